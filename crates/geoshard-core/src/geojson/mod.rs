@@ -1,0 +1,122 @@
+//! One GeoJSON record: a Feature or a bare geometry.
+
+mod coordinates;
+mod crs;
+mod number;
+mod object;
+mod scanner;
+
+use std::borrow::Cow;
+
+pub use crs::check_geojson_crs;
+use scanner::Scanner;
+
+use crate::hash::sha256_half;
+use crate::limits::MAX_RECORD_BYTES;
+use crate::rejection::excerpt;
+use crate::{Geometry, Rejection, RejectionKind};
+
+/// A GeoJSON Feature or geometry that has passed the gate, with its text untouched.
+#[derive(Debug, Clone)]
+pub struct Record<'a> {
+    text: &'a str,
+    geometry: Geometry,
+    /// Whether there is white space between tokens.
+    spaced: bool,
+}
+
+impl<'a> Record<'a> {
+    /// Parses and checks one record.
+    ///
+    /// # Errors
+    /// If it is not GeoJSON in UTF-8, declares a CRS other than WGS 84, or has a geometry that is
+    /// null, empty, not finite, out of range or invalid. Nothing is ever repaired.
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Rejection> {
+        if bytes.len() > MAX_RECORD_BYTES {
+            let reason = format!("the record is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+            return Err(Rejection::new(RejectionKind::Limit, reason));
+        }
+        let text = str::from_utf8(bytes.trim_ascii()).map_err(|error| {
+            let at = error.valid_up_to() + 1;
+            Rejection::unparseable(format!("byte {at} is not UTF-8: save the file as UTF-8"))
+        })?;
+        let mut scanner = Scanner::new(text);
+        let shape = object::read_record(&mut scanner)?;
+        let shape =
+            shape.ok_or_else(|| Rejection::new(RejectionKind::Empty, "the geometry is null"))?;
+        Ok(Self { text, geometry: shape.try_into()?, spaced: scanner.spaced() })
+    }
+
+    /// The checked geometry.
+    pub fn geometry(&self) -> &Geometry {
+        &self.geometry
+    }
+
+    /// The text as it was given. Only a record that spans lines changes: it loses the white
+    /// space between its tokens.
+    pub fn line(&self) -> Cow<'a, str> {
+        if self.spaced && (self.text.contains('\n') || self.text.contains('\r')) {
+            self.compact()
+        } else {
+            Cow::Borrowed(self.text)
+        }
+    }
+
+    /// The first 16 bytes, big-endian, of the SHA-256 digest of the text without the white space
+    /// between its tokens.
+    pub fn content_id(&self) -> u128 {
+        sha256_half(self.compact().as_bytes())
+    }
+
+    /// A string's value or a number's spelling: the property of this name, or else the record's
+    /// own member, such as a Feature's `id`.
+    ///
+    /// # Errors
+    /// If there is no such field, or it holds anything else.
+    pub fn field(&self, name: &str) -> Result<Cow<'a, str>, Rejection> {
+        let value = member(self.text, "properties")
+            .and_then(|properties| member(properties, name))
+            .filter(|value| *value != "null")
+            .or_else(|| member(self.text, name));
+        let fault = match value {
+            Some(text) if text.starts_with('"') => return Scanner::new(text).string(),
+            Some(text) if text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {
+                return Ok(Cow::Borrowed(text));
+            }
+            None | Some("null") => "is missing or null",
+            Some(_) => "is neither a string nor a number",
+        };
+        Err(Rejection::new(RejectionKind::Field, format!("the field {} {fault}", excerpt(name))))
+    }
+
+    fn compact(&self) -> Cow<'a, str> {
+        if !self.spaced {
+            return Cow::Borrowed(self.text);
+        }
+        let (mut in_string, mut escaped) = (false, false);
+        let mut compact = self.text.to_owned();
+        compact.retain(|c| {
+            in_string ^= c == '"' && !escaped;
+            escaped = c == '\\' && !escaped;
+            in_string || !c.is_ascii_whitespace()
+        });
+        Cow::Owned(compact)
+    }
+}
+
+/// The text of an object's member. Of two with one name the last counts, as in most parsers.
+fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
+    let mut found = None;
+    let walk = Scanner::new(object).members(|scanner, name| {
+        let value = scanner.raw_value()?;
+        if name == wanted {
+            found = Some(value);
+        }
+        Ok(())
+    });
+    walk.ok().and(found)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,211 @@
+//! Cutting the grid's cell order into ranges of equal load.
+
+use std::cmp::Reverse;
+
+use super::{FEWEST_TO_BE_HOT, chance_excess, imbalance};
+use crate::plan::{Pin, Range, Ranges};
+use crate::{Cell, Grid};
+
+/// A cell of the finest resolution and its count of records.
+pub(super) type Atom = (Cell, usize);
+
+#[derive(Clone, Copy)]
+pub(super) struct Cutter {
+    pub(super) grid: Grid,
+    pub(super) finest: u8,
+    pub(super) partitions: u32,
+    pub(super) max_salts: u32,
+    pub(super) max_imbalance: f64,
+}
+
+/// The load that pinned cells put on each partition.
+struct Pinned {
+    pins: Vec<Pin>,
+    loads: Vec<f64>,
+    /// Partitions that one cell has to itself.
+    reserved: Vec<bool>,
+}
+
+impl Cutter {
+    /// Ranges for `atoms`, which are in order, with about `per_partition` for each partition.
+    pub(super) fn cut(self, atoms: &[Atom], per_partition: u32) -> Ranges {
+        // Big atoms can make every run of neighbours uneven. Then ever smaller ones are placed by
+        // themselves, until the aim is met or that stops helping.
+        let total: usize = atoms.iter().map(|atom| atom.1).sum();
+        let mut best: Option<(f64, Ranges)> = None;
+        for halvings in 0..7 {
+            let lump = ((total / self.partitions as usize) >> halvings).max(FEWEST_TO_BE_HOT - 1);
+            let pinned = self.pin(atoms, total, lump);
+            let unavoidable = pinned.loads.iter().copied().fold(0.0, f64::max)
+                * f64::from(self.partitions)
+                / total as f64;
+            let ranges = self.fill(atoms, total, pinned, per_partition);
+            let reached = imbalance(&self.loads(&ranges, atoms));
+            if best.as_ref().is_none_or(|(before, _)| reached < *before) {
+                best = Some((reached, ranges));
+            }
+            if reached <= self.max_imbalance.max(unavoidable * (1.0 + 1e-9))
+                || lump < FEWEST_TO_BE_HOT
+            {
+                break;
+            }
+        }
+        best.expect("the loop runs at least once").1
+    }
+
+    /// The records that each partition gets, with salts taken as even.
+    pub(super) fn loads(self, ranges: &Ranges, atoms: &[Atom]) -> Vec<f64> {
+        let mut loads = vec![0.0; self.partitions as usize];
+        for (cell, count) in atoms {
+            let partitions = ranges.partitions_at(cell.path());
+            for &partition in partitions {
+                loads[partition as usize] += *count as f64 / partitions.len() as f64;
+            }
+        }
+        loads
+    }
+
+    /// Places each atom of more than `lump` records, the largest first, on the emptiest partitions.
+    fn pin(self, atoms: &[Atom], total: usize, lump: usize) -> Pinned {
+        let partitions = self.partitions as usize;
+        let mut pinned = Pinned {
+            pins: Vec::new(),
+            loads: vec![0.0; partitions],
+            reserved: vec![false; partitions],
+        };
+        let mut lumps: Vec<Atom> = atoms.iter().copied().filter(|atom| atom.1 > lump).collect();
+        lumps.sort_by_key(|atom| Reverse(atom.1));
+        let fair_share = total as f64 / partitions as f64;
+        let mut open: Vec<usize> = (0..partitions).collect();
+        for (cell, count) in lumps {
+            let count = count as f64;
+            open.sort_by(|&a, &b| pinned.loads[a].total_cmp(&pinned.loads[b]));
+            let salts = if count > fair_share * self.max_imbalance {
+                self.salts(count, fair_share, open.iter().map(|&partition| pinned.loads[partition]))
+            } else {
+                1
+            };
+            let mut chosen = open[..salts].to_vec();
+            chosen.sort_unstable();
+            let piece = count / salts as f64;
+            for &partition in &chosen {
+                pinned.loads[partition] += piece;
+                // One partition must stay open for the rest of the Earth.
+                if piece > fair_share && open.len() > 1 {
+                    pinned.reserved[partition] = true;
+                    open.retain(|&other| other != partition);
+                }
+            }
+            pinned.pins.push(Pin {
+                cell,
+                partitions: chosen.iter().map(|&partition| partition as u32).collect(),
+            });
+        }
+        pinned.pins.sort_by_key(|pin| pin.cell);
+        pinned
+    }
+
+    /// The fewest of the emptiest partitions that take `count` within a fair share, or else the
+    /// number that comes nearest.
+    fn salts(
+        self,
+        count: f64,
+        fair_share: f64,
+        loads_from_emptiest: impl Iterator<Item = f64>,
+    ) -> usize {
+        let fullest = (1..=self.max_salts)
+            .zip(loads_from_emptiest)
+            .map(|(salts, load)| (load + count / f64::from(salts)).max(fair_share));
+        fullest.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(1, |(index, _)| index + 1)
+    }
+
+    /// Deals the atoms that are not pinned out to the partitions, in turn, so as to level them.
+    fn fill(self, atoms: &[Atom], total: usize, pinned: Pinned, per_partition: u32) -> Ranges {
+        let is_pinned =
+            |cell: Cell| pinned.pins.binary_search_by_key(&cell, |pin| pin.cell).is_ok();
+        let mut free: Vec<Atom> = atoms.iter().copied().filter(|atom| !is_pinned(atom.0)).collect();
+        let free_load = free.iter().map(|atom| atom.1).sum::<usize>() as f64;
+        let mut room = pinned.room(free_load.max(1e-3));
+        if free.is_empty() {
+            // The sample says nothing of the rest of the Earth, so that is shared out by area.
+            free = self.grid.roots().flat_map(Cell::children).map(|cell| (cell, 1)).collect();
+            room.iter_mut().for_each(|(_, room)| *room *= free.len() as f64 / 1e-3);
+        }
+        let mut before = vec![0.0];
+        before.extend(free.iter().scan(0.0, |sum, atom| {
+            *sum += atom.1 as f64;
+            Some(*sum)
+        }));
+
+        // A cut may move this far to find a coarse cell's edge. It spends the part of the aim that
+        // sampling error, in this sample and in a like one to come, leaves over.
+        let aim = self.max_imbalance - 1.0;
+        let spare =
+            (aim - 2f64.sqrt() * chance_excess(total, self.partitions)).max(aim / 4.0).min(0.5);
+        let reach =
+            spare / 2.0 * before[free.len()] / (room.len() as f64 * f64::from(per_partition));
+
+        let mut ranges: Vec<Range> = Vec::new();
+        let (mut start, mut dealt) = (0, 0.0);
+        for &(partition, room) in room.iter().cycle().take(room.len() * per_partition as usize) {
+            dealt += room / f64::from(per_partition);
+            let end = best_cut(&free, &before, dealt, reach).max(start);
+            if end > start && ranges.last().is_none_or(|last| last.partition != partition) {
+                ranges.push(Range { from: self.range_start(&free, start), partition });
+            }
+            start = end;
+        }
+        Ranges { finest: self.finest, ranges, pins: pinned.pins }
+    }
+
+    fn range_start(self, atoms: &[Atom], index: usize) -> Cell {
+        match index {
+            0 => Cell::new(self.grid, 0, *self.grid.resolutions().start()),
+            _ => edge_before(atoms, index),
+        }
+    }
+}
+
+impl Pinned {
+    /// How much of `load` each partition takes, if it is poured into the emptiest first.
+    fn room(&self, load: f64) -> Vec<(u32, f64)> {
+        let open =
+            || (0..).zip(&self.loads).filter(|(partition, _)| !self.reserved[*partition as usize]);
+        let mut floors: Vec<f64> = open().map(|(_, floor)| *floor).collect();
+        floors.sort_by(f64::total_cmp);
+        let (mut volume, mut level) = (load, f64::INFINITY);
+        for (index, floor) in floors.into_iter().enumerate() {
+            if floor < level {
+                volume += floor;
+                level = volume / (index + 1) as f64;
+            }
+        }
+        open()
+            .filter(|(_, floor)| **floor < level)
+            .map(|(partition, floor)| (partition, level - floor))
+            .collect()
+    }
+}
+
+/// The coarsest cell that starts between an atom and the one before it.
+fn edge_before(atoms: &[Atom], index: usize) -> Cell {
+    atoms[index].0.ancestor_without(atoms[index - 1].0.path())
+}
+
+/// The index of the first atom after a cut that has about `load` before it.
+///
+/// The edge of a coarse cell adds less boundary between partitions than a ragged line through it.
+fn best_cut(atoms: &[Atom], before: &[f64], load: f64, reach: f64) -> usize {
+    let miss = |index: usize| (before[index] - load).abs();
+    let above = before.partition_point(|&sum| sum < load).clamp(1, atoms.len());
+    let nearest = if miss(above - 1) < miss(above) { above - 1 } else { above };
+    let first = before.partition_point(|&sum| sum < load - reach).max(1);
+    let end = before.partition_point(|&sum| sum <= load + reach).min(atoms.len());
+    if nearest == atoms.len() {
+        return nearest;
+    }
+    let coarseness = |index: usize| edge_before(atoms, index).resolution();
+    (first..end)
+        .min_by(|&a, &b| coarseness(a).cmp(&coarseness(b)).then(miss(a).total_cmp(&miss(b))))
+        .unwrap_or(nearest)
+}

@@ -1,0 +1,75 @@
+//! Pairs of neighbouring records, on which to measure how many a plan splits.
+
+use rstar::RTree;
+use rstar::primitives::GeomWithData;
+
+use super::Observation;
+use crate::hash::scramble;
+use crate::sphere::{self, EARTH_RADIUS_KM, Vector};
+
+const MOST_INDEXED: usize = 40_000;
+const PROBES: u64 = 4_000;
+
+/// With no radius given, a typical indexed record has about this many neighbours.
+const USUAL_NEIGHBOURS: usize = 10;
+
+pub(super) struct Neighbours {
+    pub(super) radius_km: f64,
+    /// Indices into the sample: a random record, and a random one within the radius of it.
+    pub(super) pairs: Vec<(usize, usize)>,
+}
+
+impl Neighbours {
+    pub(super) fn find(observations: &[Observation], radius_km: Option<f64>, seed: u64) -> Self {
+        let on_sphere = |index: usize| {
+            let anchor = observations[index].anchor;
+            sphere::from_degrees(anchor.lon(), anchor.lat())
+        };
+        let draw = |stream: u64, counter: u64, below: usize| {
+            (scramble(scramble(seed, stream), counter) % below as u64) as usize
+        };
+        let count = observations.len();
+        let indexed = (0..count).filter(|&index| draw(0, index as u64, count) < MOST_INDEXED);
+        let tree = RTree::bulk_load(
+            indexed.map(|index| GeomWithData::new(on_sphere(index), index)).collect(),
+        );
+        let probes: Vec<usize> = (0..PROBES).map(|probe| draw(1, probe, count)).collect();
+
+        let radius_km = radius_km.unwrap_or_else(|| {
+            usual_radius_km(&tree, probes[..201].iter().map(|&at| on_sphere(at)))
+        });
+        let chord =
+            2.0 * (radius_km / EARTH_RADIUS_KM / 2.0).min(std::f64::consts::FRAC_PI_2).sin();
+        let pairs = (0..).zip(probes).filter_map(|(counter, probe)| {
+            let near = tree
+                .locate_within_distance(on_sphere(probe), chord * chord)
+                .map(|point| point.data);
+            let near: Vec<usize> = near.filter(|&other| other != probe).collect();
+            (!near.is_empty()).then(|| (probe, near[draw(2, counter, near.len())]))
+        });
+        Self { radius_km, pairs: pairs.collect() }
+    }
+
+    /// The share of pairs whose records are on different partitions.
+    pub(super) fn split(&self, partitions: &[u32]) -> Option<f64> {
+        let apart = self.pairs.iter().filter(|(a, b)| partitions[*a] != partitions[*b]).count();
+        (!self.pairs.is_empty()).then(|| apart as f64 / self.pairs.len() as f64)
+    }
+}
+
+/// The median distance that takes in the usual number of neighbours, rounded up to 1, 2 or 5.
+fn usual_radius_km(
+    tree: &RTree<GeomWithData<Vector, usize>>,
+    probes: impl Iterator<Item = Vector>,
+) -> f64 {
+    let reach = |probe: Vector| {
+        let farthest = tree.nearest_neighbor_iter(probe).take(USUAL_NEIGHBOURS + 1).last();
+        farthest.map_or(0.0, |point| sphere::chord(probe, *point.geom()) * EARTH_RADIUS_KM)
+    };
+    let mut distances: Vec<f64> = probes.map(reach).collect();
+    distances.sort_by(f64::total_cmp);
+    let median_metres = distances[distances.len() / 2] * 1000.0;
+    let mut round_metres =
+        (2..8).flat_map(|power| [1, 2, 5].map(|step| f64::from(step * 10u32.pow(power))));
+    round_metres.find(|&metres| metres >= median_metres).unwrap_or(median_metres) / 1000.0
+}

@@ -1,0 +1,82 @@
+//! Learning a plan from a sample.
+
+mod cut;
+mod drift;
+mod locality;
+mod options;
+mod refine;
+mod report;
+mod sample;
+
+pub use options::{Assign, HashOptions, LearnOptions, RangeOptions};
+pub use report::{Figures, HotCell, Report};
+pub use sample::{Observation, Sample};
+
+use crate::plan::Assignment;
+use crate::{Plan, PlanError};
+
+/// A plan, and what was measured while learning it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Learned {
+    /// The plan.
+    pub plan: Plan,
+    /// How it does on the sample, beside the default hash.
+    pub report: Report,
+}
+
+/// What a way of learning found, besides its plan.
+#[derive(Default)]
+struct Findings {
+    ranges_per_partition: Option<u32>,
+    later_imbalance: Option<f64>,
+    /// Cells whose records are spread over several keys.
+    salted: Vec<crate::Cell>,
+    notes: Vec<String>,
+}
+
+impl Sample {
+    /// Learns a plan from the records added so far.
+    ///
+    /// # Errors
+    /// If there are none.
+    pub fn learn(&self) -> Result<Learned, PlanError> {
+        let observations = self.observations();
+        if observations.is_empty() {
+            return Err(PlanError::EmptySample);
+        }
+        let (base, options) = (self.base(), self.options());
+        let mut findings = Findings::default();
+        let plan = match options.assign {
+            Assign::Range(range) => {
+                let ranges =
+                    drift::learn(base, options.max_salts, range, &observations, &mut findings);
+                base.with_assignment(base.resolution(), Assignment::Range(ranges))
+            }
+            Assign::Hash(hash) => refine::learn(base, options, hash, &observations, &mut findings),
+        };
+        let report = Report::new(self, &plan, &observations, findings)?;
+        Ok(Learned { plan, report })
+    }
+}
+
+/// How far chance alone puts the fullest partition above the mean, as a share of the mean.
+fn chance_excess(records: usize, partitions: u32) -> f64 {
+    let partitions = f64::from(partitions);
+    (2.0 * partitions.ln() * partitions / records as f64).sqrt()
+}
+
+/// The fullest partition over the mean.
+fn imbalance(loads: &[f64]) -> f64 {
+    loads.iter().copied().fold(0.0, f64::max) * loads.len() as f64 / loads.iter().sum::<f64>()
+}
+
+/// Each distinct item and how often it occurs, in order.
+fn tally<T: Ord + Copy>(items: impl Iterator<Item = T>) -> Vec<(T, usize)> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_unstable();
+    items.chunk_by(T::eq).map(|run| (run[0], run.len())).collect()
+}
+
+/// With fewer records than this in a cell, its share of the sample says little.
+const FEWEST_TO_BE_HOT: usize = 10;

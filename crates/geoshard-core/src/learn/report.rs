@@ -1,0 +1,180 @@
+//! What a learned plan does on its sample.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::locality::Neighbours;
+use super::{Assign, Findings, HashOptions, Observation, Sample, chance_excess, imbalance};
+use crate::{Key, Plan, PlanError, PlanOptions};
+
+const HOTTEST_LISTED: usize = 5;
+
+/// With fewer records than this a partition, a drift of a tenth cannot be told from chance.
+const FEWEST_PER_PARTITION: usize = 1000;
+
+/// A learned plan's figures on its sample, beside those of the default hash.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The id of the plan.
+    pub plan_id: String,
+    /// How many records were offered.
+    pub records: u64,
+    /// How many of them the figures rest on.
+    pub sampled: usize,
+    /// The figures of the plan.
+    pub plan: Figures,
+    /// The figures of H3 at resolution 6 with SHA-256, on as many partitions.
+    pub default_hash: Figures,
+    /// The distance within which records count as neighbours.
+    pub radius_km: f64,
+    /// The imbalance that placing this many records at random would give.
+    pub chance_imbalance: f64,
+    /// Whether there are too few records to tell balance or drift from chance.
+    pub sample_too_small: bool,
+    /// The resolution of the keys, where load does not make them finer.
+    pub resolution: u8,
+    /// How many ranges each partition has, in a plan that assigns by range.
+    pub ranges_per_partition: Option<u32>,
+    /// The imbalance of the sample's later half, under ranges cut on its earlier half.
+    pub later_imbalance: Option<f64>,
+    /// The cells whose records are spread over several keys, and so lose their order.
+    pub salted_cells: Vec<String>,
+    /// What a reader should know, in sentences.
+    pub notes: Vec<String>,
+}
+
+/// Balance and locality under one plan.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Figures {
+    /// The sampled records on each partition.
+    pub loads: Vec<u64>,
+    /// The fullest partition over the mean.
+    pub imbalance: f64,
+    /// The share of pairs of neighbours that are on different partitions, if there are any pairs.
+    pub split: Option<f64>,
+    /// The keys with the most records, the hottest first.
+    pub hottest: Vec<HotCell>,
+}
+
+/// One busy key.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct HotCell {
+    /// The key.
+    pub key: String,
+    /// Its partition.
+    pub partition: u32,
+    /// Its share of the sample.
+    pub share: f64,
+    /// The longitude of one of its records.
+    pub lon: f64,
+    /// The latitude of that record.
+    pub lat: f64,
+}
+
+impl Report {
+    pub(super) fn new(
+        sample: &Sample,
+        plan: &Plan,
+        observations: &[Observation],
+        findings: Findings,
+    ) -> Result<Self, PlanError> {
+        let options = sample.options();
+        let neighbours = Neighbours::find(observations, options.radius_km, options.seed);
+        let default_hash = Plan::new(PlanOptions {
+            partitions: Some(plan.partitions()),
+            ..PlanOptions::default()
+        })?;
+        let wanted = FEWEST_PER_PARTITION * plan.partitions() as usize;
+        let mut report = Self {
+            plan_id: plan.id().to_string(),
+            records: sample.seen(),
+            sampled: observations.len(),
+            plan: Figures::measure(plan, observations, &neighbours),
+            default_hash: Figures::measure(&default_hash, observations, &neighbours),
+            radius_km: neighbours.radius_km,
+            chance_imbalance: (1.0 + chance_excess(observations.len(), plan.partitions()))
+                .min(plan.partitions().into()),
+            sample_too_small: observations.len() < wanted && plan.partitions() > 1,
+            resolution: plan.resolution(),
+            ranges_per_partition: findings.ranges_per_partition,
+            later_imbalance: findings.later_imbalance,
+            salted_cells: findings.salted.iter().map(ToString::to_string).collect(),
+            notes: findings.notes,
+        };
+        if report.sample_too_small {
+            report.notes.push(format!(
+                "The sample is too small to tell: with {} records, chance alone gives an imbalance of about {:.2}, \
+                 so new records will be less even than these figures. Use {wanted} or more.",
+                report.sampled, report.chance_imbalance
+            ));
+        }
+        if !report.salted_cells.is_empty() {
+            report.notes.push(format!(
+                "These salted cells lose their ordering: {}.",
+                report.salted_cells.join(", ")
+            ));
+        }
+        report.notes.extend(report.shortfall(options.assign));
+        Ok(report)
+    }
+
+    fn shortfall(&self, assign: Assign) -> Option<String> {
+        let reached = self.plan.imbalance;
+        match assign {
+            Assign::Range(range) => {
+                (reached > range.max_imbalance && !self.sample_too_small).then(|| {
+                    format!(
+                        "The imbalance of {reached:.3} misses the aim of {}.",
+                        range.max_imbalance
+                    )
+                })
+            }
+            Assign::Hash(HashOptions { rate, capacity }) => {
+                let (rate, capacity) = (rate?, capacity?);
+                let fullest = reached * rate / self.plan.loads.len() as f64;
+                (fullest > capacity).then(|| {
+                    format!(
+                        "The fullest partition gets {fullest:.0} events a second, over the capacity of {capacity}. \
+                         The stream needs {:.0} partitions even when it is spread evenly, and more when it is hashed.",
+                        (rate / capacity).ceil()
+                    )
+                })
+            }
+        }
+    }
+}
+
+impl Figures {
+    fn measure(plan: &Plan, observations: &[Observation], neighbours: &Neighbours) -> Self {
+        let mut loads = vec![0; plan.partitions() as usize];
+        let mut partitions = Vec::with_capacity(observations.len());
+        // Each key's count, and its first record.
+        let mut keys: HashMap<Key, (u32, u32)> = HashMap::new();
+        for (index, seen) in (0..).zip(observations) {
+            let route = plan.route_anchor(seen.anchor, || seen.content_id);
+            loads[route.partition() as usize] += 1;
+            partitions.push(route.partition());
+            keys.entry(*route.key()).or_insert((0, index)).0 += 1;
+        }
+        let mut keys: Vec<_> = keys.iter().collect();
+        keys.sort_unstable_by_key(|(_, (count, first))| (Reverse(*count), *first));
+        let hottest = keys.into_iter().take(HOTTEST_LISTED).map(|(key, &(count, first))| HotCell {
+            key: key.to_string(),
+            partition: partitions[first as usize],
+            share: f64::from(count) / observations.len() as f64,
+            lon: observations[first as usize].anchor.lon(),
+            lat: observations[first as usize].anchor.lat(),
+        });
+        Self {
+            imbalance: imbalance(&loads.iter().map(|&load| load as f64).collect::<Vec<_>>()),
+            split: neighbours.split(&partitions),
+            hottest: hottest.collect(),
+            loads,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Turns geometries into partition keys that keep load even and neighbours together.
+//!
+//! This crate does no I/O, so it can sit inside any producer.
+//!
+//! # Key a record
+//!
+//! ```
+//! use geoshard_core::{Plan, Record};
+//!
+//! let record = Record::parse(br#"{"type":"Point","coordinates":[-122.4194,37.7749]}"#)?;
+//! let route = Plan::default().route(&record);
+//! assert_eq!((route.key().as_str(), route.partition()), ("86283082fffffff", 3));
+//! # Ok::<(), geoshard_core::Rejection>(())
+//! ```
+//!
+//! # Other tasks
+//!
+//! - Learn a balanced plan: [`Sample`]. Store it: [`Plan::to_json`] and [`Plan::from_json`].
+//! - Key a geometry that is not GeoJSON: [`Geometry`] and [`Plan::route_anchor`].
+//! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
+
+mod cover;
+mod geojson;
+mod geometry;
+mod grid;
+mod hash;
+mod learn;
+pub mod limits;
+mod lonlat;
+mod names;
+mod plan;
+mod rejection;
+mod sphere;
+
+pub use cover::Cover;
+pub use geojson::{Record, check_geojson_crs};
+pub use geometry::{Anchor, Geometry};
+pub use grid::{Cell, Grid, GridError};
+pub use hash::KeyHash;
+pub use learn::{
+    Assign, Figures, HashOptions, HotCell, LearnOptions, Learned, Observation, RangeOptions,
+    Report, Sample,
+};
+pub use lonlat::LonLat;
+pub use names::UnknownName;
+pub use plan::{Key, Plan, PlanError, PlanId, PlanOptions, Route};
+pub use rejection::{Rejection, RejectionKind};

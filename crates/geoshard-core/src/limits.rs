@@ -1,0 +1,19 @@
+//! Stated limits. Each lies above real needs, and input past it is refused.
+
+/// The largest record, in bytes.
+pub const MAX_RECORD_BYTES: usize = 256 << 20;
+
+/// The deepest nesting of arrays and objects in a record.
+pub const MAX_DEPTH: usize = 128;
+
+/// The most partitions in a plan.
+pub const MAX_PARTITIONS: u32 = 10_000;
+
+/// The most cells in one geometry's covering.
+pub const MAX_COVER_CELLS: usize = 500_000;
+
+/// The most keys that one salted cell is spread over.
+pub const MAX_SALTS: u32 = 256;
+
+/// The largest plan file, in bytes.
+pub const MAX_PLAN_BYTES: usize = 64 << 20;

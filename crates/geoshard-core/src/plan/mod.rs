@@ -1,0 +1,211 @@
+//! Plans: the stored rule that gives every record its key and partition.
+
+mod file;
+mod hashed;
+mod ranges;
+mod route;
+
+use std::fmt;
+use std::num::NonZeroU32;
+
+pub(crate) use hashed::{Hashed, Refinement};
+pub(crate) use ranges::{Pin, Range, Ranges};
+pub use route::{Key, Route};
+
+use crate::limits::MAX_PARTITIONS;
+use crate::{Anchor, Grid, GridError, KeyHash, LonLat, Record, UnknownName};
+
+/// Routes every point on Earth to a key and a partition. One key always has one partition.
+///
+/// The default is the usual Python recipe: H3 at resolution 6, SHA-256 and 12 partitions.
+/// [`Sample::learn`](crate::Sample::learn) makes one that is balanced and keeps neighbours together.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    id: PlanId,
+    anchor: Anchor,
+    grid: Grid,
+    resolution: u8,
+    partitions: NonZeroU32,
+    assignment: Assignment,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Assignment {
+    Hash(Hashed),
+    Range(Ranges),
+}
+
+/// A digest of a plan's rule, shown as 16 hexadecimal digits. Equal ids mean equal routes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PlanId([u8; 16]);
+
+/// The choices of a plan. `None` takes the default.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct PlanOptions {
+    /// Which point stands for a geometry.
+    pub anchor: Option<Anchor>,
+    /// The grid of the keys.
+    pub grid: Option<Grid>,
+    /// The resolution of the keys, where load does not make them finer.
+    pub resolution: Option<u8>,
+    /// The number of partitions. The default is 12.
+    pub partitions: Option<u32>,
+    /// How a key becomes a partition, in a plan that hashes.
+    pub hash: Option<KeyHash>,
+}
+
+/// Why a plan cannot be made or read.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlanError {
+    /// An option is out of range, or does not go with another.
+    #[error("{0}")]
+    Option(String),
+    /// The text is not a whole and consistent plan.
+    #[error("not a valid plan: {0}")]
+    Malformed(String),
+    /// The plan was written by a later release.
+    #[error("the plan has format version {0}, which this release cannot read: upgrade geoshard")]
+    Version(u64),
+    /// There is no record to learn from.
+    #[error("there is no usable record to learn a plan from")]
+    EmptySample,
+}
+
+impl From<GridError> for PlanError {
+    fn from(error: GridError) -> Self {
+        Self::Option(error.to_string())
+    }
+}
+
+impl From<UnknownName> for PlanError {
+    fn from(error: UnknownName) -> Self {
+        Self::Option(error.to_string())
+    }
+}
+
+impl Plan {
+    /// A plan that hashes each record's cell.
+    ///
+    /// # Errors
+    /// If the resolution or the number of partitions is out of range.
+    pub fn new(options: PlanOptions) -> Result<Self, PlanError> {
+        let grid = options.grid.unwrap_or_default();
+        let resolution = options.resolution.unwrap_or(grid.default_resolution());
+        grid.check(resolution)?;
+        let count = options.partitions.unwrap_or(12);
+        let partitions =
+            NonZeroU32::new(count).filter(|_| count <= MAX_PARTITIONS).ok_or_else(|| {
+                PlanError::Option(format!(
+                    "a plan has 1 to {MAX_PARTITIONS} partitions, not {count}"
+                ))
+            })?;
+        let assignment = Assignment::Hash(Hashed::plain(options.hash.unwrap_or_default()));
+        let anchor = options.anchor.unwrap_or_default();
+        Ok(Self { id: PlanId([0; 16]), anchor, grid, resolution, partitions, assignment }
+            .identified())
+    }
+
+    pub(crate) fn with_assignment(&self, resolution: u8, assignment: Assignment) -> Self {
+        Self { resolution, assignment, ..*self }.identified()
+    }
+
+    /// The record's key and partition.
+    #[inline]
+    pub fn route(&self, record: &Record<'_>) -> Route {
+        self.route_anchor(record.geometry().anchor(self.anchor), || record.content_id())
+    }
+
+    /// The key and partition of an anchor that is already known.
+    ///
+    /// `content_id` is called only in a salted cell, where it picks the salt. To agree with
+    /// [`route`](Self::route), give [`Record::content_id`].
+    #[inline]
+    pub fn route_anchor(&self, anchor: LonLat, content_id: impl FnOnce() -> u128) -> Route {
+        match &self.assignment {
+            Assignment::Hash(hashed) => hashed.route(self, anchor, content_id),
+            Assignment::Range(ranges) => ranges.route(self, anchor, content_id),
+        }
+    }
+
+    /// The digest of this plan's rule.
+    pub fn id(&self) -> &PlanId {
+        &self.id
+    }
+
+    /// Which point stands for a geometry.
+    pub fn anchor(&self) -> Anchor {
+        self.anchor
+    }
+
+    /// The grid of the keys.
+    pub fn grid(&self) -> Grid {
+        self.grid
+    }
+
+    /// The number of partitions.
+    pub fn partitions(&self) -> u32 {
+        self.partitions.get()
+    }
+
+    /// Checks that the plan has each choice that `options` makes.
+    ///
+    /// # Errors
+    /// Names the first choice that differs.
+    pub fn check_options(&self, options: PlanOptions) -> Result<(), PlanError> {
+        fn same(
+            name: &str,
+            ours: impl ToString,
+            wanted: Option<impl ToString>,
+        ) -> Result<(), PlanError> {
+            match (ours.to_string(), wanted.map(|wanted| wanted.to_string())) {
+                (ours, Some(wanted)) if ours != wanted => {
+                    Err(PlanError::Option(format!("the plan has {name} {ours}, not {wanted}")))
+                }
+                _ => Ok(()),
+            }
+        }
+        let hash = match &self.assignment {
+            Assignment::Hash(hashed) => hashed.hash.name(),
+            Assignment::Range(_) => "none (it assigns by range)",
+        };
+        same("anchor", self.anchor, options.anchor)?;
+        same("grid", self.grid, options.grid)?;
+        same("resolution", self.resolution, options.resolution)?;
+        same("partitions", self.partitions, options.partitions)?;
+        same("hash", hash, options.hash)
+    }
+
+    pub(crate) fn resolution(&self) -> u8 {
+        self.resolution
+    }
+
+    pub(crate) fn hash_partition(&self, hash: KeyHash, key: &Key) -> u32 {
+        hash.partition(key.as_bytes(), self.partitions)
+    }
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self::new(PlanOptions::default()).expect("the defaults are in range")
+    }
+}
+
+impl PlanId {
+    /// The 16 hexadecimal digits.
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for PlanId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// Which of a salted cell's keys a record takes.
+fn salt(content_id: u128, salts: usize) -> usize {
+    (content_id % salts as u128) as usize
+}

@@ -1,0 +1,147 @@
+//! The embedded topic: a directory with a plan and one JSON-lines file a partition.
+//!
+//! A record exists once its newline is written. Readers stop at the last newline, and a writer
+//! removes only what follows it, so a reader never sees a torn record and needs no lock.
+
+mod reader;
+mod writer;
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+
+use geoshard_core::Plan;
+
+use crate::TopicError;
+use crate::topic::{Backend, Sink, Source};
+
+const PLAN: &str = "plan.json";
+const NEW_PLAN: &str = ".plan.json.new";
+const LOCK: &str = ".lock";
+
+#[derive(Clone)]
+pub(crate) struct Directory(PathBuf);
+
+impl Directory {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    fn partition_path(&self, partition: u32) -> PathBuf {
+        self.0.join(format!("partition-{partition:04}.jsonl"))
+    }
+
+    /// The system drops the lock with the process, so a kill leaves none behind.
+    fn lock(&self) -> Result<File, TopicError> {
+        let path = self.0.join(LOCK);
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .map_err(TopicError::on("open", &path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => Err(TopicError::Busy(format!(
+                "{self} is locked by another producer, and takes one at a time"
+            ))),
+            Err(TryLockError::Error(cause)) => Err(TopicError::on("lock", &path)(cause)),
+        }
+    }
+
+    /// The plan comes last and all at once, so a directory that has one is a whole topic.
+    fn create(&self, plan: &Plan) -> io::Result<()> {
+        for partition in 0..plan.partitions() {
+            File::options().create(true).append(true).open(self.partition_path(partition))?;
+        }
+        let mut file = File::create(self.0.join(NEW_PLAN))?;
+        file.write_all(plan.to_json().as_bytes())?;
+        file.sync_all()?;
+        fs::rename(self.0.join(NEW_PLAN), self.0.join(PLAN))?;
+        if cfg!(unix) { File::open(&self.0)?.sync_all() } else { Ok(()) }
+    }
+
+    /// Whether it holds anything but what an interrupted `create` leaves.
+    fn has_other_files(&self) -> io::Result<bool> {
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let unused = name.starts_with("partition-") && entry.metadata()?.len() == 0;
+            if !(unused || name == LOCK || name == NEW_PLAN) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Backend for Directory {
+    fn stored_plan(&self) -> Result<Option<Plan>, TopicError> {
+        if !self.0.exists() {
+            return Ok(None);
+        }
+        if !self.0.is_dir() {
+            return Err(TopicError::NotATopic(format!(
+                "{self} is a file, and a topic is a directory"
+            )));
+        }
+        let path = self.0.join(PLAN);
+        // Listed first: a producer that is creating the topic writes records only after the plan.
+        let has_other_files = self.has_other_files().map_err(TopicError::on("list", &self.0))?;
+        if path.exists() && self.partition_path(0).exists() {
+            let text = fs::read_to_string(&path).map_err(TopicError::on("read", &path))?;
+            let plan = Plan::from_json(&text);
+            return plan
+                .map(Some)
+                .map_err(|error| TopicError::Unreadable(format!("{}: {error}", path.display())));
+        }
+        if has_other_files {
+            return Err(TopicError::NotATopic(format!(
+                "{self} is not a topic, and is not empty: a topic has {PLAN} and partition-0000.jsonl"
+            )));
+        }
+        Ok(None)
+    }
+
+    fn open_sink(&self, plan: &Plan) -> Result<(Plan, Box<dyn Sink>), TopicError> {
+        // Asked before the lock as well, so that no lock file is left in someone else's directory.
+        self.stored_plan()?;
+        fs::create_dir_all(&self.0).map_err(TopicError::on("create", &self.0))?;
+        let lock = self.lock()?;
+        let plan = match self.stored_plan()? {
+            Some(stored) => stored,
+            None => self
+                .create(plan)
+                .map(|()| plan.clone())
+                .map_err(TopicError::on("create", &self.0))?,
+        };
+        let writer = writer::Writer::open(self.clone(), plan.partitions(), lock)?;
+        Ok((plan, Box::new(writer)))
+    }
+
+    fn open_source(&self, partitions: Vec<u32>) -> Result<Box<dyn Source>, TopicError> {
+        Ok(Box::new(reader::Reader::open(self.clone(), partitions)?))
+    }
+}
+
+impl std::fmt::Display for Directory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
+
+/// The length of a file up to and with its last newline.
+fn whole_length(file: &mut File) -> io::Result<u64> {
+    let mut end = file.metadata()?.len();
+    let mut block = Vec::new();
+    while end > 0 {
+        let start = end.saturating_sub(8 << 10);
+        block.clear();
+        file.seek(SeekFrom::Start(start))?;
+        Read::take(&mut *file, end - start).read_to_end(&mut block)?;
+        if let Some(newline) = memchr::memrchr(b'\n', &block) {
+            return Ok(start + newline as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(0)
+}

@@ -1,0 +1,4 @@
+pub mod consume;
+pub mod key;
+pub mod plan;
+pub mod produce;

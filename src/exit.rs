@@ -1,0 +1,57 @@
+//! How a run ends, and the status that says so.
+
+use std::fmt;
+use std::io::Write;
+use std::process::ExitCode;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Done,
+    /// The run finished, but records were rejected.
+    Problems,
+}
+
+/// The arguments are wrong, whatever the data.
+#[derive(Debug)]
+pub struct Usage(String);
+
+/// The reader of standard output has gone, as `head` does.
+#[derive(Debug)]
+pub struct ClosedPipe;
+
+pub fn usage(reason: impl ToString) -> anyhow::Error {
+    Usage(reason.to_string()).into()
+}
+
+pub fn status(result: anyhow::Result<Outcome>) -> ExitCode {
+    match result {
+        Ok(Outcome::Done) => ExitCode::SUCCESS,
+        Ok(Outcome::Problems) => ExitCode::from(3),
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            tell(format!("error: {error:#}"));
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn tell(mut line: String) {
+    line.push('\n');
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+impl std::error::Error for Usage {}
+impl std::error::Error for ClosedPipe {}

@@ -1,0 +1,58 @@
+//! Standard output, and the files that a command is asked to write.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use same_file::Handle;
+
+use crate::exit::{ClosedPipe, usage};
+
+/// Writes to standard output, at once.
+pub fn print(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+        other => other.context("cannot write to standard output"),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+}
+
+/// Writes a file whole or not at all, so that a failure keeps what was there.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if target.exists() && !target.is_file() {
+            return fs::write(path, bytes);
+        }
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let mut file = builder.prefix(".geoshard").tempfile_in(folder_of(&target))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(&target).map(drop).map_err(|error| error.error)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Refuses to write `flag`'s file over one that the run reads. `-` is standard input.
+pub fn keep_apart(flag: &str, output: &Path, used: &Path) -> Result<()> {
+    let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let used_handle = if used == Path::new("-") { Handle::stdin().ok() } else { handle(used) };
+    if output == used || (used_handle.is_some() && used_handle == handle(output)) {
+        return Err(usage(format!(
+            "{flag} would overwrite {}, which this run uses",
+            output.display()
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The `geoshard` command: arguments, progress and tables over the geoshard libraries.
+
+mod commands;
+mod exit;
+mod files;
+mod input;
+mod plan_flags;
+mod plan_table;
+mod rejects;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use commands::{consume, key, plan, produce};
+use exit::Outcome;
+
+/// Decides where spatial data goes, so that load is even and neighbours stay together.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  geoshard key events.geojsonl --format tsv
+  geoshard plan sample.geojsonl --partitions 12 -o plan.json
+  geoshard produce events.geojsonl --to topic --plan plan.json
+  geoshard consume topic
+
+Exit status: 0 done; 1 failed; 2 wrong usage; 3 finished, but records were rejected."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Key(key::Args),
+    Plan(plan::Args),
+    Produce(produce::Args),
+    Consume(consume::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "\
+Examples:
+  geoshard completions bash > ~/.local/share/bash-completion/completions/geoshard
+  geoshard completions fish > ~/.config/fish/completions/geoshard.fish")]
+    Completions {
+        /// The shell that will run it
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    exit::status(match Cli::parse().command {
+        Command::Key(args) => key::run(&args),
+        Command::Plan(args) => plan::run(&args),
+        Command::Produce(args) => produce::run(&args),
+        Command::Consume(args) => consume::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "geoshard", &mut script);
+            files::print(&script).map(|()| Outcome::Done)
+        }
+    })
+}

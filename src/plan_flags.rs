@@ -1,0 +1,200 @@
+//! The flags that choose a plan, learn one, or shape envelopes.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use geoshard_core::limits::MAX_PLAN_BYTES;
+use geoshard_core::{
+    Anchor, Assign, Grid, HashOptions, KeyHash, LearnOptions, Plan, PlanOptions, RangeOptions,
+    UnknownName,
+};
+use geoshard_io::Reader;
+use geoshard_stream::Keyer;
+
+use crate::exit::usage;
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = UnknownName> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.to_ascii_lowercase().parse())
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Keys")]
+pub struct KeyFlags {
+    /// The grid of the keys [default: h3]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Grid>(Grid::NAMES))]
+    grid: Option<Grid>,
+
+    /// The resolution of the keys [default: 6 for h3, 10 for s2, 12 for quadkey, 5 for geohash]
+    #[arg(long, value_name = "RES")]
+    resolution: Option<u8>,
+
+    /// The number of partitions [default: 12]
+    #[arg(long, value_name = "N")]
+    partitions: Option<u32>,
+
+    /// How a key becomes a partition: murmur2 as Java does, crc32 as librdkafka, fnv1a as sarama [default: sha256]
+    #[arg(long, ignore_case = true, value_parser = one_of::<KeyHash>(KeyHash::NAMES))]
+    hash: Option<KeyHash>,
+
+    /// The point that stands for a geometry [default: surface]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Anchor>(Anchor::NAMES))]
+    anchor: Option<Anchor>,
+}
+
+impl KeyFlags {
+    pub fn options(&self) -> PlanOptions {
+        let mut options = PlanOptions::default();
+        options.grid = self.grid;
+        options.resolution = self.resolution;
+        options.partitions = self.partitions;
+        options.hash = self.hash;
+        options.anchor = self.anchor;
+        options
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RouteFlags {
+    #[command(flatten)]
+    pub keys: KeyFlags,
+
+    /// Route by this plan file, from `geoshard plan`
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+
+    /// Take each event id from this property, or from the Feature's own member, not from the content
+    #[arg(long, value_name = "NAME")]
+    id_field: Option<String>,
+
+    /// Add the cells that each geometry touches at this resolution, as routing hints
+    #[arg(long, value_name = "RES")]
+    pub cover: Option<u8>,
+}
+
+impl RouteFlags {
+    pub fn plan_path(&self) -> Option<&Path> {
+        self.plan.as_deref()
+    }
+
+    /// The plan of `--plan`, which the other flags must agree with, or else the one that they describe.
+    pub fn plan(&self) -> Result<Plan> {
+        let Some(path) = &self.plan else { return Plan::new(self.keys.options()).map_err(usage) };
+        let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
+        let plan = plan.with_context(|| path.display().to_string())?;
+        let agreed = plan.check_options(self.keys.options());
+        agreed.map_err(|error| {
+            usage(format!("the options conflict with {}: {error}", path.display()))
+        })?;
+        Ok(plan)
+    }
+
+    pub fn keyer(&self, plan: Plan) -> Result<Keyer> {
+        let mut keyer = Keyer::new(plan);
+        if let Some(name) = &self.id_field {
+            keyer = keyer.with_id_field(name);
+        }
+        match self.cover {
+            Some(resolution) => {
+                keyer.with_cover(resolution).map_err(|error| usage(format!("--cover: {error}")))
+            }
+            None => Ok(keyer),
+        }
+    }
+
+    /// One covering can take megabytes, so a batch must then hold few.
+    pub fn fit_batches(&self, reader: Reader) -> Reader {
+        const COVERED_RECORDS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+        if self.cover.is_some() { reader.with_batch_records(COVERED_RECORDS) } else { reader }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum AssignName {
+    /// Ranges of the grid's cell order: even load, and neighbours together
+    Range,
+    /// A hash of the cell, refined only where cells are too hot
+    Hash,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Learning")]
+pub struct LearnFlags {
+    /// How keys are assigned to partitions [default: range]
+    #[arg(long, ignore_case = true)]
+    assign: Option<AssignName>,
+
+    /// The aim for the fullest partition over the mean [default: 1.05]
+    #[arg(long, value_name = "RATIO")]
+    max_imbalance: Option<f64>,
+
+    /// Give each partition this many ranges [default: as many as drift calls for]
+    #[arg(long, value_name = "N")]
+    ranges_per_partition: Option<u32>,
+
+    /// Spread a cell that is too hot to split over several partitions, at the cost of its order
+    #[arg(long)]
+    salt: bool,
+
+    /// The most partitions that --salt spreads one cell over [default: 16]
+    #[arg(long, value_name = "N", requires = "salt")]
+    max_salts: Option<u32>,
+
+    /// Events a second in the whole stream, for --assign hash
+    #[arg(long, value_name = "EVENTS", requires = "capacity")]
+    rate: Option<f64>,
+
+    /// Events a second that one consumer can take, for --assign hash
+    #[arg(long, value_name = "EVENTS", requires = "rate")]
+    capacity: Option<f64>,
+
+    /// The most records to learn from, chosen evenly from the whole input [default: 1000000]
+    #[arg(long, value_name = "N")]
+    sample: Option<usize>,
+
+    /// Decides which records are sampled [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// Report locality for neighbours within this distance [default: from the sample's density]
+    #[arg(long, value_name = "KM")]
+    radius: Option<f64>,
+}
+
+impl LearnFlags {
+    pub fn options(&self, keys: &KeyFlags) -> Result<LearnOptions> {
+        let mut options = LearnOptions::default();
+        options.plan = keys.options();
+        options.assign = self.assign(keys)?;
+        options.max_salts = if self.salt { self.max_salts.unwrap_or(16) } else { 1 };
+        options.sample_size = self.sample.unwrap_or(options.sample_size);
+        options.seed = self.seed.unwrap_or(options.seed);
+        options.radius_km = self.radius;
+        Ok(options)
+    }
+
+    fn assign(&self, keys: &KeyFlags) -> Result<Assign> {
+        if self.assign == Some(AssignName::Hash) {
+            if self.max_imbalance.is_some() || self.ranges_per_partition.is_some() {
+                return Err(usage(
+                    "--max-imbalance and --ranges-per-partition do not go with --assign hash",
+                ));
+            }
+            let mut hash = HashOptions::default();
+            (hash.rate, hash.capacity) = (self.rate, self.capacity);
+            return Ok(Assign::Hash(hash));
+        }
+        if self.rate.is_some() || keys.hash.is_some() {
+            return Err(usage("--hash, --rate and --capacity need --assign hash"));
+        }
+        let mut range = RangeOptions::default();
+        range.max_imbalance = self.max_imbalance.unwrap_or(range.max_imbalance);
+        range.ranges_per_partition = self.ranges_per_partition;
+        Ok(Assign::Range(range))
+    }
+}

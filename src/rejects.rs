@@ -1,0 +1,101 @@
+//! Where rejected records are reported and kept.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use geoshard_core::{Rejection, RejectionKind};
+use geoshard_io::{Place, RawRecord};
+use serde::Serialize;
+
+use crate::exit::tell;
+
+/// With a file that has them all, standard error shows only this many.
+const SHOWN_BESIDE_A_FILE: u64 = 20;
+
+pub struct Rejected {
+    place: Place,
+    rejection: Rejection,
+    bytes: Vec<u8>,
+    whole: bool,
+}
+
+impl Rejected {
+    pub fn new(raw: RawRecord<'_>, rejection: Rejection) -> Self {
+        Self { place: raw.place(), rejection, bytes: raw.bytes().to_vec(), whole: raw.is_whole() }
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    file: &'a str,
+    #[serde(flatten)]
+    place: Place,
+    kind: RejectionKind,
+    reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record_base64: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+}
+
+pub struct Rejects {
+    file: Option<(PathBuf, BufWriter<File>)>,
+    count: u64,
+}
+
+impl Rejects {
+    pub fn create(path: Option<&Path>) -> Result<Self> {
+        let open = |path: &Path| {
+            let file =
+                File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+            anyhow::Ok((path.to_owned(), BufWriter::new(file)))
+        };
+        Ok(Self { file: path.map(open).transpose()?, count: 0 })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn add(&mut self, input: &str, batch: &[Rejected]) -> Result<()> {
+        for Rejected { place, rejection, .. } in batch {
+            self.count += 1;
+            if self.file.is_none() || self.count <= SHOWN_BESIDE_A_FILE {
+                tell(format!("rejected: {input}: {place}: {rejection}"));
+            }
+        }
+        let Some((path, file)) = &mut self.file else { return Ok(()) };
+        let written = batch.iter().try_for_each(|rejected| {
+            let record = str::from_utf8(&rejected.bytes).ok();
+            let line = Line {
+                file: input,
+                place: rejected.place,
+                kind: rejected.rejection.kind(),
+                reason: rejected.rejection.to_string(),
+                record,
+                record_base64: record.is_none().then(|| BASE64_STANDARD.encode(&rejected.bytes)),
+                truncated: !rejected.whole,
+            };
+            serde_json::to_writer(&mut *file, &line)?;
+            file.write_all(b"\n")
+        });
+        written
+            .and_then(|()| file.flush())
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn summarize(&self, records: u64) {
+        let whereabouts = match &self.file {
+            Some((path, _)) => format!("they are in {}", path.display()),
+            None => "--rejects FILE would keep them".to_owned(),
+        };
+        if self.count > 0 {
+            tell(format!("{} of {records} records rejected; {whereabouts}", self.count));
+        }
+    }
+}
