@@ -1,1 +1,7 @@
-//! x
+//! The real binary, as users run it.
+
+mod corpus;
+mod key;
+mod plan;
+mod support;
+mod topic;

@@ -37,8 +37,8 @@ impl<'a> Record<'a> {
             let reason = format!("the record is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
             return Err(Rejection::new(RejectionKind::Limit, reason));
         }
-        let text = str::from_utf8(bytes.trim_ascii()).map_err(|error| {
-            let at = error.valid_up_to() + 1;
+        let text = simdutf8::basic::from_utf8(bytes.trim_ascii()).map_err(|_| {
+            let at = bytes.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()) + 1;
             Rejection::unparseable(format!("byte {at} is not UTF-8: save the file as UTF-8"))
         })?;
         let mut scanner = Scanner::new(text);
@@ -108,8 +108,8 @@ impl<'a> Record<'a> {
 /// The text of an object's member. Of two with one name the last counts, as in most parsers.
 fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
     let mut found = None;
-    let walk = Scanner::new(object).members(|scanner, name| {
-        let value = scanner.raw_value()?;
+    let walk = Scanner::new(object).members(|scanner| {
+        let (name, value) = (scanner.name()?, scanner.raw_value()?);
         if name == wanted {
             found = Some(value);
         }

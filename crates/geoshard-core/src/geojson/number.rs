@@ -1,7 +1,9 @@
 //! JSON numbers, rounded exactly as the standard library rounds them.
 
-const POWERS_OF_TEN: [f64; 16] =
-    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+const POWERS_OF_TEN: [f64; 18] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+    1e17,
+];
 
 /// The number at the start of `bytes`, and its length.
 #[inline(always)]
@@ -21,7 +23,7 @@ pub(super) fn parse(bytes: &[u8]) -> Option<(f64, usize)> {
         }
         end += 1 + decimals;
     }
-    if whole + decimals > 15 || matches!(bytes.get(end), Some(b'e' | b'E')) {
+    if whole + decimals > 18 || mantissa >> 53 != 0 || matches!(bytes.get(end), Some(b'e' | b'E')) {
         return parse_in_full(bytes, end);
     }
     // Both operands are exact in an f64, so the one rounding of the division is the right one.

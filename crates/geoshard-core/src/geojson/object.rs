@@ -23,6 +23,17 @@ pub(super) enum Type {
 impl Type {
     #[inline(always)]
     fn read(scanner: &mut Scanner<'_>) -> Scan<Self> {
+        // The usual spellings are matched in place, which spares a search for the closing quote.
+        if scanner.eat_word("\"Feature\"") {
+            Ok(Self::Feature)
+        } else if scanner.eat_word("\"Point\"") {
+            Ok(Self::Point)
+        } else {
+            Self::read_any(scanner)
+        }
+    }
+
+    fn read_any(scanner: &mut Scanner<'_>) -> Scan<Self> {
         Ok(match &*scanner.string()? {
             "Feature" => Self::Feature,
             "Point" => Self::Point,
@@ -48,6 +59,42 @@ impl Type {
 
 const BODIES: [&str; 3] = ["geometry", "geometries", "coordinates"];
 
+enum Member {
+    Type,
+    /// An index into `BODIES`.
+    Body(usize),
+    Properties,
+    /// One that has been checked and passed.
+    Other,
+}
+
+impl Member {
+    #[inline(always)]
+    fn read(scanner: &mut Scanner<'_>) -> Scan<Self> {
+        if scanner.eat_word("\"type\":") {
+            Ok(Self::Type)
+        } else if scanner.eat_word("\"geometry\":") {
+            Ok(Self::Body(0))
+        } else if scanner.eat_word("\"coordinates\":") {
+            Ok(Self::Body(2))
+        } else if scanner.eat_word("\"properties\":") {
+            Ok(Self::Properties)
+        } else {
+            Self::read_any(scanner)
+        }
+    }
+
+    fn read_any(scanner: &mut Scanner<'_>) -> Scan<Self> {
+        let name = scanner.name()?;
+        match (&*name, BODIES.iter().position(|body| *body == name)) {
+            (_, Some(body)) => Ok(Self::Body(body)),
+            ("type", _) => Ok(Self::Type),
+            ("properties", _) => Ok(Self::Properties),
+            _ => check_other_member(scanner, &name).map(|()| Self::Other),
+        }
+    }
+}
+
 /// The geometry of a whole record, or `None` where it is null.
 #[inline]
 pub(super) fn read_record(scanner: &mut Scanner<'_>) -> Scan<Option<Shape>> {
@@ -62,15 +109,20 @@ fn read_object(scanner: &mut Scanner<'_>, outermost: bool, shape: &mut Option<Sh
     let mut has_body = false;
     // A body that comes before `type` is read again once the type is known.
     let mut early: Vec<(usize, Scanner<'_>)> = Vec::new();
-    scanner.members(|scanner, name| {
-        let body = match name {
-            "type" if kind.is_some() => return Err(repeated(name)),
-            "type" => return Type::read(scanner).map(|found| kind = Some(found)),
-            "geometry" => 0,
-            "geometries" => 1,
-            "coordinates" => 2,
-            _ => return check_other_member(scanner, name),
+    scanner.members(|scanner| {
+        let body = match Member::read(scanner)? {
+            Member::Type if kind.is_some() => return Err(repeated("type")),
+            Member::Type => return Type::read(scanner).map(|found| kind = Some(found)),
+            Member::Body(body) => body,
+            Member::Properties if matches!(scanner.peek(), b'{' | b'n') => {
+                return scanner.skip_value();
+            }
+            Member::Properties => {
+                return Err(scanner.unexpected("an object or null as \"properties\""));
+            }
+            Member::Other => return Ok(()),
         };
+        let name = BODIES[body];
         if early.iter().any(|(seen, _)| *seen == body) {
             return Err(repeated(name));
         }
@@ -128,13 +180,9 @@ fn read_body(
     Ok(())
 }
 
-#[inline(always)]
 fn check_other_member(scanner: &mut Scanner<'_>, name: &str) -> Scan<()> {
     match (name, scanner.peek()) {
-        (_, b'n') | ("properties", b'{') | ("id", b'"' | b'-' | b'0'..=b'9') => {
-            scanner.skip_value()
-        }
-        ("properties", _) => Err(scanner.unexpected("an object or null as \"properties\"")),
+        (_, b'n') | ("id", b'"' | b'-' | b'0'..=b'9') => scanner.skip_value(),
         ("id", _) => Err(scanner.unexpected("a string or a number as \"id\"")),
         ("crs", _) => check_geojson_crs(scanner.raw_value()?),
         ("bbox", _) => check_bbox(scanner),

@@ -47,7 +47,7 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     pub(super) fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == byte;
+        let found = self.byte() == byte || self.peek() == byte;
         if found {
             self.at += 1;
         }
@@ -59,7 +59,7 @@ impl<'a> Scanner<'a> {
         if self.eat(byte) { Ok(()) } else { Err(self.unexpected(wanted)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn eat_word(&mut self, word: &str) -> bool {
         self.peek();
         let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
@@ -106,23 +106,34 @@ impl<'a> Scanner<'a> {
         if self.depth > MAX_DEPTH { Err(too_deep()) } else { Ok(()) }
     }
 
-    /// Calls `read` for each member of an object, with the scanner before its value.
+    /// Calls `read` for each member of an object, with the scanner before its name.
     #[inline(always)]
-    pub(super) fn members(
-        &mut self,
-        mut read: impl FnMut(&mut Self, &str) -> Scan<()>,
-    ) -> Scan<()> {
+    pub(super) fn members(&mut self, read: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
         self.enter(b'{', "a JSON object")?;
-        if !self.eat(b'}') {
+        self.items(b'}', "a comma or a closing brace", read)
+    }
+
+    /// Reads a member's name and its colon.
+    pub(super) fn name(&mut self) -> Scan<Cow<'a, str>> {
+        let name = self.string()?;
+        self.expect(b':', "a colon").map(|()| name)
+    }
+
+    #[inline(always)]
+    fn items(
+        &mut self,
+        closing: u8,
+        wanted: &str,
+        mut read: impl FnMut(&mut Self) -> Scan<()>,
+    ) -> Scan<()> {
+        if !self.eat(closing) {
             loop {
-                let name = self.string()?;
-                self.expect(b':', "a colon")?;
-                read(self, &name)?;
+                read(self)?;
                 if !self.eat(b',') {
                     break;
                 }
             }
-            self.expect(b'}', "a comma or a closing brace")?;
+            self.expect(closing, wanted)?;
         }
         self.depth -= 1;
         Ok(())
@@ -133,23 +144,12 @@ impl<'a> Scanner<'a> {
     pub(super) fn elements(
         &mut self,
         wanted: &str,
-        mut read: impl FnMut(&mut Self) -> Scan<()>,
+        read: impl FnMut(&mut Self) -> Scan<()>,
     ) -> Scan<()> {
         self.enter(b'[', wanted)?;
-        if !self.eat(b']') {
-            loop {
-                read(self)?;
-                if !self.eat(b',') {
-                    break;
-                }
-            }
-            self.expect(b']', "a comma or a closing bracket")?;
-        }
-        self.depth -= 1;
-        Ok(())
+        self.items(b']', "a comma or a closing bracket", read)
     }
 
-    #[inline(always)]
     pub(super) fn string(&mut self) -> Scan<Cow<'a, str>> {
         self.peek();
         let start = self.at;
@@ -232,7 +232,11 @@ impl<'a> Scanner<'a> {
 
     fn skip_other_value(&mut self) -> Scan<()> {
         match self.peek() {
-            b'{' => self.members(|scanner, _| scanner.skip_value()),
+            b'{' => self.members(|scanner| {
+                scanner.skip_string()?;
+                scanner.expect(b':', "a colon")?;
+                scanner.skip_value()
+            }),
             b'[' => self.elements("an array", Self::skip_value),
             _ if self.eat_word("null") || self.eat_word("true") || self.eat_word("false") => Ok(()),
             _ => Err(self.unexpected("a JSON value")),

@@ -58,9 +58,9 @@ impl TryFrom<Shape> for Geometry {
 fn check(shape: &Shape) -> Result<(), Rejection> {
     let mut empty = true;
     for_each_part(shape, &mut |part: Part<'_>| {
-        for coord in part.paths().flatten() {
-            LonLat::new(coord.x, coord.y)?;
-            empty = false;
+        for path in part.paths() {
+            path.iter().try_for_each(|coord| LonLat::new(coord.x, coord.y).map(drop))?;
+            empty &= path.is_empty();
         }
         validity::check(part)
     })?;

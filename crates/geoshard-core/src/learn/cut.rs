@@ -1,9 +1,8 @@
 //! Cutting the grid's cell order into ranges of equal load.
 
-use std::cmp::Reverse;
-
+use super::pin::Pinned;
 use super::{FEWEST_TO_BE_HOT, chance_excess, imbalance};
-use crate::plan::{Pin, Range, Ranges};
+use crate::plan::{Range, Ranges};
 use crate::{Cell, Grid};
 
 /// A cell of the finest resolution and its count of records.
@@ -18,14 +17,6 @@ pub(super) struct Cutter {
     pub(super) max_imbalance: f64,
 }
 
-/// The load that pinned cells put on each partition.
-struct Pinned {
-    pins: Vec<Pin>,
-    loads: Vec<f64>,
-    /// Partitions that one cell has to itself.
-    reserved: Vec<bool>,
-}
-
 impl Cutter {
     /// Ranges for `atoms`, which are in order, with about `per_partition` for each partition.
     pub(super) fn cut(self, atoms: &[Atom], per_partition: u32) -> Ranges {
@@ -35,7 +26,7 @@ impl Cutter {
         let mut best: Option<(f64, Ranges)> = None;
         for halvings in 0..7 {
             let lump = ((total / self.partitions as usize) >> halvings).max(FEWEST_TO_BE_HOT - 1);
-            let pinned = self.pin(atoms, total, lump);
+            let pinned = Pinned::place(self, atoms, total, lump);
             let unavoidable = pinned.loads.iter().copied().fold(0.0, f64::max)
                 * f64::from(self.partitions)
                 / total as f64;
@@ -63,60 +54,6 @@ impl Cutter {
             }
         }
         loads
-    }
-
-    /// Places each atom of more than `lump` records, the largest first, on the emptiest partitions.
-    fn pin(self, atoms: &[Atom], total: usize, lump: usize) -> Pinned {
-        let partitions = self.partitions as usize;
-        let mut pinned = Pinned {
-            pins: Vec::new(),
-            loads: vec![0.0; partitions],
-            reserved: vec![false; partitions],
-        };
-        let mut lumps: Vec<Atom> = atoms.iter().copied().filter(|atom| atom.1 > lump).collect();
-        lumps.sort_by_key(|atom| Reverse(atom.1));
-        let fair_share = total as f64 / partitions as f64;
-        let mut open: Vec<usize> = (0..partitions).collect();
-        for (cell, count) in lumps {
-            let count = count as f64;
-            open.sort_by(|&a, &b| pinned.loads[a].total_cmp(&pinned.loads[b]));
-            let salts = if count > fair_share * self.max_imbalance {
-                self.salts(count, fair_share, open.iter().map(|&partition| pinned.loads[partition]))
-            } else {
-                1
-            };
-            let mut chosen = open[..salts].to_vec();
-            chosen.sort_unstable();
-            let piece = count / salts as f64;
-            for &partition in &chosen {
-                pinned.loads[partition] += piece;
-                // One partition must stay open for the rest of the Earth.
-                if piece > fair_share && open.len() > 1 {
-                    pinned.reserved[partition] = true;
-                    open.retain(|&other| other != partition);
-                }
-            }
-            pinned.pins.push(Pin {
-                cell,
-                partitions: chosen.iter().map(|&partition| partition as u32).collect(),
-            });
-        }
-        pinned.pins.sort_by_key(|pin| pin.cell);
-        pinned
-    }
-
-    /// The fewest of the emptiest partitions that take `count` within a fair share, or else the
-    /// number that comes nearest.
-    fn salts(
-        self,
-        count: f64,
-        fair_share: f64,
-        loads_from_emptiest: impl Iterator<Item = f64>,
-    ) -> usize {
-        let fullest = (1..=self.max_salts)
-            .zip(loads_from_emptiest)
-            .map(|(salts, load)| (load + count / f64::from(salts)).max(fair_share));
-        fullest.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(1, |(index, _)| index + 1)
     }
 
     /// Deals the atoms that are not pinned out to the partitions, in turn, so as to level them.
@@ -163,27 +100,6 @@ impl Cutter {
             0 => Cell::new(self.grid, 0, *self.grid.resolutions().start()),
             _ => edge_before(atoms, index),
         }
-    }
-}
-
-impl Pinned {
-    /// How much of `load` each partition takes, if it is poured into the emptiest first.
-    fn room(&self, load: f64) -> Vec<(u32, f64)> {
-        let open =
-            || (0..).zip(&self.loads).filter(|(partition, _)| !self.reserved[*partition as usize]);
-        let mut floors: Vec<f64> = open().map(|(_, floor)| *floor).collect();
-        floors.sort_by(f64::total_cmp);
-        let (mut volume, mut level) = (load, f64::INFINITY);
-        for (index, floor) in floors.into_iter().enumerate() {
-            if floor < level {
-                volume += floor;
-                level = volume / (index + 1) as f64;
-            }
-        }
-        open()
-            .filter(|(_, floor)| **floor < level)
-            .map(|(partition, floor)| (partition, level - floor))
-            .collect()
     }
 }
 

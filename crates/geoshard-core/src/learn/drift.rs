@@ -6,9 +6,7 @@
 
 use super::cut::{Atom, Cutter};
 use super::options::MOST_RANGES_PER_PARTITION;
-use super::{
-    FEWEST_TO_BE_HOT, Findings, Observation, RangeOptions, chance_excess, imbalance, tally,
-};
+use super::{FEWEST_TO_BE_HOT, Findings, Observation, RangeOptions, imbalance, tally};
 use crate::Plan;
 use crate::plan::Ranges;
 
@@ -23,10 +21,12 @@ struct Trial {
     later_imbalance: f64,
     /// Whether the loads changed between the halves by more than chance explains.
     drifts: bool,
-    /// Whether the later half's imbalance is within the aim, or within reach of chance.
+    /// Whether the later half's imbalance is within the aim.
     even: bool,
     /// The root mean square of the change in load, as a share of the mean.
     spread: f64,
+    /// The standard error of `spread`, as a share of it.
+    spread_error: f64,
 }
 
 pub(super) fn learn(
@@ -75,10 +75,10 @@ fn choose(run: impl Fn(u32) -> Trial, most: u32, findings: &mut Findings) -> Opt
     let first = trials.first()?.later_imbalance;
     let chosen = match trials.pop_if(|trial| trial.even || !trial.drifts) {
         Some(enough) => enough,
-        // Nothing absorbs this drift, so stop where more ranges no longer buy much.
+        // Nothing absorbs this drift. Take the fewest that are within a standard error of the best.
         None => {
             let least = trials.iter().map(|trial| trial.spread).fold(f64::INFINITY, f64::min);
-            trials.into_iter().find(|trial| trial.spread <= 1.25 * least)?
+            trials.into_iter().find(|trial| trial.spread <= least * (1.0 + trial.spread_error))?
         }
     };
     if chosen.per_partition > 1 {
@@ -109,17 +109,18 @@ impl Trial {
         let variance = 2.0 / (9.0 * freedom);
         let deviate = ((chi_square / freedom).cbrt() - 1.0 + variance) / variance.sqrt();
 
-        // Each half has its own sampling error, hence the √2.
         let records = after.iter().sum::<f64>();
-        let chance = 2f64.sqrt() * chance_excess(records as usize, cutter.partitions);
-        let later_imbalance = imbalance(&after);
+        let (earlier_imbalance, later_imbalance) = (imbalance(&before), imbalance(&after));
+        // Where a hot cell rules the aim out, it applies to the change alone.
+        let floor = if earlier_imbalance > cutter.max_imbalance { earlier_imbalance } else { 1.0 };
         let squares: f64 = pairs().map(|(a, b)| (a - b).powi(2)).sum();
         Self {
             per_partition,
             later_imbalance,
             drifts: deviate > ONE_IN_A_THOUSAND,
-            even: later_imbalance <= cutter.max_imbalance.max(imbalance(&before) + chance),
+            even: later_imbalance <= floor * cutter.max_imbalance,
             spread: (squares * f64::from(cutter.partitions)).sqrt() / records,
+            spread_error: (2.0 * freedom).sqrt().recip(),
         }
     }
 }

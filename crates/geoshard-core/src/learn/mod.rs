@@ -4,6 +4,7 @@ mod cut;
 mod drift;
 mod locality;
 mod options;
+mod pin;
 mod refine;
 mod report;
 mod sample;

@@ -5,6 +5,7 @@ mod order;
 mod rings;
 mod small;
 mod sweep;
+mod thin;
 
 use geo_types::Coord;
 
@@ -18,7 +19,9 @@ pub(super) fn check(part: Part<'_>) -> Result<(), Rejection> {
         }
         Part::Point(_) | Part::Line(_) => Ok(()),
         Part::Polygons([polygon]) if small::is_plainly_valid(polygon) => Ok(()),
-        Part::Polygons(polygons) => sweep::check(&rings::Rings::new(polygons)?),
+        Part::Polygons(polygons) => sweep::check(&rings::Rings::new(
+            thin::thinned(polygons).as_deref().unwrap_or(polygons),
+        )?),
     }
 }
 

@@ -1,6 +1,6 @@
 //! A sorted list in chunks, so that an insertion moves few items however long the list is.
 
-const LONGEST_CHUNK: usize = 128;
+const LONGEST_CHUNK: usize = 64;
 
 /// A gap in the list. It is valid until the next insertion or removal.
 #[derive(Clone, Copy)]

@@ -14,6 +14,9 @@ use super::rings::Rings;
 use super::{opposite, precedes, side};
 use crate::Rejection;
 
+/// A coordinate and its number among the rings' vertices.
+type Vertex = (Coord, u32);
+
 #[derive(Clone, Copy)]
 struct Edge {
     west: Coord,
@@ -50,12 +53,10 @@ struct Sweep<'a> {
 }
 
 pub(super) fn check(rings: &Rings) -> Result<(), Rejection> {
-    let mut vertices: Vec<u32> = (0..rings.vertices.len() as u32).collect();
+    let mut vertices: Vec<Vertex> = rings.vertices.iter().copied().zip(0..).collect();
     // The stable sort merges the long monotone runs that real rings have.
-    vertices.sort_by(|&a, &b| {
-        let (a, b) = (rings.at(a), rings.at(b));
-        (a.x, a.y).partial_cmp(&(b.x, b.y)).unwrap_or(Ordering::Equal)
-    });
+    vertices
+        .sort_by(|(a, _), (b, _)| (a.x, a.y).partial_cmp(&(b.x, b.y)).unwrap_or(Ordering::Equal));
     let mut sweep = Sweep {
         rings,
         order: Order::new(),
@@ -64,7 +65,7 @@ pub(super) fn check(rings: &Rings) -> Result<(), Rejection> {
         passes: Vec::new(),
         leaving: Vec::new(),
     };
-    for here in vertices.chunk_by(|&a, &b| rings.at(a) == rings.at(b)) {
+    for here in vertices.chunk_by(|a, b| a.0 == b.0) {
         sweep.advance(here)?;
     }
     sweep.check_nesting()?;
@@ -77,10 +78,10 @@ pub(super) fn check(rings: &Rings) -> Result<(), Rejection> {
 impl Sweep<'_> {
     /// Moves the sweep line past one point, given all the vertices that lie on it.
     #[inline]
-    fn advance(&mut self, here: &[u32]) -> Result<(), Rejection> {
-        let point = self.rings.at(here[0]);
+    fn advance(&mut self, here: &[Vertex]) -> Result<(), Rejection> {
+        let point = here[0].0;
         let gap = self.order.find(|edge| edge.side_of(point) > 0.0);
-        if let [vertex] = *here
+        if let [(_, vertex)] = *here
             && let Some(edge) = self.continuation(vertex, point, gap)
         {
             self.order.replace(gap, edge);
@@ -101,7 +102,7 @@ impl Sweep<'_> {
     }
 
     /// Takes out every edge that reaches the point, and puts in those that leave it eastward.
-    fn rearrange(&mut self, here: &[u32], point: Coord, mut gap: Gap) -> Result<(), Rejection> {
+    fn rearrange(&mut self, here: &[Vertex], point: Coord, mut gap: Gap) -> Result<(), Rejection> {
         self.passes.clear();
         self.leaving.clear();
         while self.order.after(gap, 0).is_some_and(|edge| edge.side_of(point) == 0.0) {
@@ -111,7 +112,7 @@ impl Sweep<'_> {
                 self.leaving.push(edge);
             }
         }
-        for &vertex in here {
+        for &(_, vertex) in here {
             let ring = self.rings.ring_of[vertex as usize];
             let (before, after) = self.rings.around(vertex);
             let ends = [self.rings.at(before), self.rings.at(after)];

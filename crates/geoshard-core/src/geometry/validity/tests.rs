@@ -88,3 +88,38 @@ fn one_crossing_is_found_among_thousands_of_open_edges() {
         assert!(by_sweep(&[Polygon::new(bent.into(), vec![])]).is_err(), "tooth {tooth}");
     }
 }
+
+#[test]
+fn thinning_keeps_the_verdict() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let (mut thinned, mut valid) = (0, 0);
+    for _ in 0..3000 {
+        // Each edge becomes 64, exactly on it or bowed, with some vertices repeated.
+        let bow = [0.0, 0.0, 1.0 / 8192.0][rng.usize(..3)];
+        let mut dense_ring = |size| {
+            let mut ring = lattice_ring(&mut rng, 3, size);
+            ring.close();
+            let steps =
+                ring.lines().flat_map(|edge| (0..64).map(move |step| (edge, f64::from(step))));
+            let points = steps.map(|(edge, step)| {
+                edge.start
+                    + edge.delta() * (step / 64.0)
+                    + Coord { x: bow * step * (64.0 - step), y: 0.0 }
+            });
+            points
+                .flat_map(|point| vec![point; 1 + usize::from(rng.u8(..) == 0)])
+                .collect::<LineString>()
+        };
+        let (first, second) = (dense_ring(8), dense_ring(2));
+        let polygons = match rng.bool() {
+            true => vec![Polygon::new(first, vec![second])],
+            false => vec![Polygon::new(first, vec![]), Polygon::new(second, vec![])],
+        };
+        if let Some(thin) = thin::thinned(&polygons) {
+            assert_eq!(by_sweep(&thin).is_ok(), by_sweep(&polygons).is_ok(), "{polygons:?}");
+            thinned += 1;
+            valid += usize::from(by_sweep(&thin).is_ok());
+        }
+    }
+    assert!(thinned > 1000 && valid > 200, "{thinned} thinned, {valid} valid");
+}

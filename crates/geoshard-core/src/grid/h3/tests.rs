@@ -56,7 +56,7 @@ fn the_fast_encoder_equals_h3o() {
 }
 
 #[test]
-#[ignore = "takes minutes; run with --release"]
+#[ignore = "takes a minute or two"]
 fn the_fast_encoder_equals_h3o_on_100_million_points() {
     std::thread::scope(|scope| {
         scope.spawn(|| compare(50_000_000, 2));

@@ -1,0 +1,101 @@
+"""Measures geoshard beside its peers. docs/benchmarks.md has the method and the results."""
+
+import argparse
+import json
+import sys
+import tempfile
+import timeit
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+import workloads
+from scipy.spatial import KDTree
+from timing import GEOSHARD, ROOT, Command, best_of, output_of, print_table
+
+MICRO = ["cargo", "bench", "--quiet", "-p", "geoshard-core", "--bench", "micro", "--"]
+PLANS = [("world", 12, 5.0), ("world", 64, 5.0), ("valley", 12, 0.2), ("quakes", 64, 50.0)]
+
+
+def keys(folder: Path) -> Iterator[list[str]]:
+    yield ["Input", "Program", "CPU s", "Wall s", "Peak MB", "Peer's CPU over this", "Answer"]
+    for name, peer in [("events", "polars"), ("buildings", "shapely")]:
+        source = folder / f"{name}.geojsonl"
+        commands: dict[str, Command] = {
+            peer: [sys.executable, ROOT / "bench" / "peers.py", peer, source],
+            "geoshard, 1 thread": [GEOSHARD, "key", source, "--format", "tsv", "--threads", "1"],
+            "geoshard, 2 threads": [GEOSHARD, "key", source, "--format", "tsv", "--threads", "2"],
+        }
+        costs = best_of(list(commands.values()))
+        for program, cost in zip(commands, costs, strict=True):
+            yield [name, program, *cost.cells(), f"{costs[0].cpu / cost.cpu:.1f}", cost.answer]
+
+
+def encoder(_: Path) -> Iterator[list[str]]:
+    yield ["Resolution", "geoshard ns", "h3o ns", "Ratio"]
+    for resolution, ours, theirs in map(str.split, output_of(MICRO).splitlines()):
+        yield [resolution, ours, theirs, f"{float(theirs) / float(ours):.1f}"]
+
+
+def validity(_: Path) -> Iterator[list[str]]:
+    yield ["Shape", "geoshard ms", "GEOS ms", "Ours over GEOS"]
+    for name, shape in [*workloads.hard_polygons(1), *workloads.hard_polygons(10)]:
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write(shapely.to_wkt(shape, rounding_precision=-1))
+            file.flush()
+            ours = float(output_of([*MICRO, file.name]))
+        theirs = min(timeit.repeat(partial(shapely.is_valid, shape), number=1, repeat=7))
+        yield [name, f"{ours * 1000:.1f}", f"{theirs * 1000:.1f}", f"{ours / theirs:.2f}"]
+
+
+def neighbour_pairs(source: Path, radius_km: float) -> list[tuple[int, int]]:
+    """Random records, each with a random other record within the radius."""
+    with source.open(encoding="utf-8") as file:
+        lon, lat = np.radians([json.loads(line)["geometry"]["coordinates"] for line in file]).T
+    tree = KDTree(6371 * np.column_stack([workloads.circle_at(lon) * np.cos(lat)[:, None], np.sin(lat)]))
+    rng = np.random.default_rng(0)
+    pairs = []
+    for probe in rng.integers(len(lon), size=10_000):
+        near = tree.query_ball_point(tree.data[probe], radius_km)
+        near.remove(probe)
+        if near:
+            pairs.append((probe, near[rng.integers(len(near))]))
+    return pairs
+
+
+def plans(folder: Path) -> Iterator[list[str]]:
+    yield ["Workload", "Partitions", "Radius km", "Plan: imbalance", "Plan: split", "Hash: imbalance", "Hash: split"]
+    for name, count, radius_km in PLANS:
+        learn, score = (folder / f"{name}-{half}.geojsonl" for half in ("learn", "score"))
+        if not learn.exists():
+            continue
+        first, second = np.array(neighbour_pairs(score, radius_km)).T
+        row = [name, str(count), f"{radius_km:g}"]
+        with tempfile.NamedTemporaryFile() as plan:
+            output_of([GEOSHARD, "plan", learn, f"--partitions={count}", "-o", plan.name])
+            for choice in (f"--plan={plan.name}", f"--partitions={count}"):
+                placed = np.array(output_of([GEOSHARD, "key", score, choice, "--format=tsv"]).split()[1::2], dtype=int)
+                row.append(f"{np.bincount(placed).max() * count / len(placed):.3f}")
+                row.append(f"{np.mean(placed[first] != placed[second]):.1%}")
+        yield row
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (keys, encoder, validity, plans)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
+    parser.add_argument(
+        "--workloads", type=Path, default=ROOT / "target" / "workloads", help="missing inputs are written here"
+    )
+    arguments = parser.parse_args()
+    output_of(["cargo", "build", "--release", "--quiet"])
+    workloads.write_all(arguments.workloads)
+    for name in arguments.only or tables:
+        rows = tables[name](arguments.workloads.resolve())
+        print_table(next(rows), rows)
+
+
+if __name__ == "__main__":
+    main()

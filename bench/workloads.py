@@ -1,0 +1,81 @@
+"""Benchmark inputs: synthetic rows with real skew, scattered round the example's towns."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+TOWNS = Path(__file__).resolve().parent.parent / "examples" / "towns.geojsonl"
+
+
+def places(count: int, seed: int) -> tuple[Floats, list[dict[str, Any]]]:
+    """Points, and the properties of the town that each lies near. Larger towns get more."""
+    rng = np.random.default_rng(seed)
+    towns = [json.loads(line) for line in TOWNS.read_text(encoding="utf-8").splitlines()]
+    people = np.array([town["properties"]["population"] for town in towns], dtype=float)
+    centres = np.array([town["geometry"]["coordinates"] for town in towns])
+    picks = rng.choice(len(towns), size=count, p=people / people.sum())
+    offsets = rng.standard_normal((count, 2)) * (people[picks, None] ** 0.5 / 30_000)
+    points = np.clip(centres[picks] + offsets, [-179.9, -89], [179.9, 89]).round(7)
+    return points, [towns[pick]["properties"] for pick in picks]
+
+
+def footprints(points: Floats, seed: int) -> Any:
+    """A polygon of 4 to 14 corners, about 20 m across, at each point."""
+    rng = np.random.default_rng(seed)
+    corners = rng.integers(4, 15, size=len(points))
+    owner = np.repeat(np.arange(len(points)), corners)
+    step = np.arange(len(owner)) - np.repeat(np.cumsum(corners) - corners, corners)
+    ring = circle_at(2 * np.pi * step / corners[owner]) * rng.uniform(5e-5, 1e-4, (len(owner), 1))
+    return shapely.polygons(shapely.linearrings((points[owner] + ring).round(7), indices=owner))
+
+
+def circle_at(angles: Any) -> Floats:
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def write_features(path: Path, shapes: Any, properties: list[dict[str, Any]]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for number, (shape, own) in enumerate(zip(shapely.to_geojson(shapes), properties, strict=True)):
+            text = json.dumps({"id": number, **own}, separators=(",", ":"))
+            file.write(f'{{"type":"Feature","properties":{text},"geometry":{shape}}}\n')
+
+
+def write_all(folder: Path) -> None:
+    """Writes the inputs that the folder lacks."""
+    folder.mkdir(parents=True, exist_ok=True)
+    sizes = {"events": 2_000_000, "buildings": 300_000, "world-learn": 250_000, "world-score": 250_000}
+    for seed, (name, count) in enumerate(sizes.items()):
+        if not (path := folder / f"{name}.geojsonl").exists():
+            points, properties = places(count, seed)
+            shapes = footprints(points, seed) if name == "buildings" else shapely.points(points)
+            write_features(path, shapes, properties)
+
+
+def hard_polygons(scale: int) -> Iterator[tuple[str, Any]]:
+    """Valid shapes that make a simple validity check quadratic."""
+    rng = np.random.default_rng(0)
+    vertices, parts = 100_000 * scale, 5_000 * scale
+    turn = np.linspace(0, 2 * np.pi, vertices, endpoint=False)
+    yield f"circle, {vertices:,} vertices", shapely.Polygon(circle_at(turn) * 10)
+    waves = 10 + np.sin(300 * turn) / 5
+    yield f"waves, {vertices:,} vertices", shapely.Polygon(circle_at(turn) * waves[:, None])
+    ragged = 10 + np.sin(40 * turn) + rng.uniform(0, 400 / vertices, vertices)
+    yield f"coast, {vertices:,} vertices", shapely.Polygon(circle_at(turn) * ragged[:, None])
+
+    side = int(np.ceil(parts**0.5))
+    x, y = np.divmod(np.arange(parts), side)
+    squares = shapely.box(x / side, y / side, (x + 0.5) / side, (y + 0.5) / side)
+    yield f"{parts:,} parts", shapely.MultiPolygon(list(squares))
+    holes = [square.exterior for square in squares]
+    yield f"{parts:,} holes", shapely.Polygon(shapely.box(-1, -1, 2, 2).exterior, holes)
+
+    north = np.linspace(0, 10, vertices)
+    for name, east in [("straight", np.ones(vertices)), ("jagged", 1 + rng.uniform(0, 1e-4, vertices))]:
+        outline = np.vstack([np.stack([east, north], axis=1), [[0, 10], [0, 0]]])
+        yield f"{name} north-south edge, {vertices:,} vertices", shapely.Polygon(outline)

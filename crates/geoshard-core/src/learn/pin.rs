@@ -1,0 +1,106 @@
+//! Placing the cells that are too heavy to share a range with their neighbours.
+
+use std::cmp::Reverse;
+
+use super::cut::{Atom, Cutter};
+use crate::plan::Pin;
+
+/// The pinned cells, and the load that they put on each partition.
+pub(super) struct Pinned {
+    pub(super) pins: Vec<Pin>,
+    pub(super) loads: Vec<f64>,
+    /// Partitions that one cell has to itself.
+    reserved: Vec<bool>,
+}
+
+impl Pinned {
+    /// Places each atom of more than `lump` records, the largest first, on the emptiest partitions.
+    pub(super) fn place(cutter: Cutter, atoms: &[Atom], total: usize, lump: usize) -> Self {
+        let partitions = cutter.partitions as usize;
+        let mut pinned = Self {
+            pins: Vec::new(),
+            loads: vec![0.0; partitions],
+            reserved: vec![false; partitions],
+        };
+        let mut lumps: Vec<Atom> = atoms.iter().copied().filter(|atom| atom.1 > lump).collect();
+        lumps.sort_by_key(|atom| Reverse(atom.1));
+        let fair_share = total as f64 / partitions as f64;
+        let aim = fair_share * cutter.max_imbalance;
+        let mut open: Vec<usize> = (0..partitions).collect();
+        for &(cell, count) in &lumps {
+            let count = count as f64;
+            open.sort_by(|&a, &b| pinned.loads[a].total_cmp(&pinned.loads[b]));
+            // The fewest of the emptiest that take it within a fair share, or else come nearest.
+            let most_salts = if count > aim { cutter.max_salts as usize } else { 1 };
+            let fullest = |salts: &usize| {
+                (pinned.loads[open[salts - 1]] + count / *salts as f64).max(fair_share)
+            };
+            let salts = (1..=most_salts.min(open.len()))
+                .min_by(|a, b| fullest(a).total_cmp(&fullest(b)))
+                .unwrap_or(1);
+            let mut chosen = open[..salts].to_vec();
+            chosen.sort_unstable();
+            let piece = count / salts as f64;
+            for &partition in &chosen {
+                pinned.loads[partition] += piece;
+                // One partition must stay open for the rest of the Earth.
+                if piece > fair_share && open.len() > 1 {
+                    pinned.reserved[partition] = true;
+                    open.retain(|&other| other != partition);
+                }
+            }
+            pinned.pins.push(Pin {
+                cell,
+                partitions: chosen.iter().map(|&partition| partition as u32).collect(),
+            });
+        }
+        for _ in 0..partitions.min(200) * 4 {
+            if pinned.exchange(&lumps, &open, aim).is_none() {
+                break;
+            }
+        }
+        pinned.pins.sort_by_key(|pin| pin.cell);
+        pinned
+    }
+
+    /// Swaps a cell of the fullest partition, if that is over the aim, for a lighter one elsewhere.
+    fn exchange(&mut self, lumps: &[Atom], open: &[usize], aim: f64) -> Option<()> {
+        let fullest = *open.iter().max_by(|&&a, &&b| self.loads[a].total_cmp(&self.loads[b]))?;
+        let unsalted = self.pins.iter().enumerate().filter(|(_, pin)| pin.partitions.len() == 1);
+        let homes = unsalted.map(|(index, pin)| (index, pin.partitions[0] as usize));
+        let (own, others): (Vec<_>, Vec<_>) = homes.partition(|(_, home)| *home == fullest);
+        let swaps = own
+            .iter()
+            .flat_map(|&(heavy, _)| others.iter().map(move |&(light, home)| (heavy, light, home)));
+        let shift = |heavy: usize, light: usize| lumps[heavy].1 as f64 - lumps[light].1 as f64;
+        let peak = |&(heavy, light, home): &(usize, usize, usize)| {
+            (self.loads[fullest] - shift(heavy, light)).max(self.loads[home] + shift(heavy, light))
+        };
+        let best = swaps.min_by(|a, b| peak(a).total_cmp(&peak(b)));
+        let (heavy, light, home) = best.filter(|swap| self.loads[fullest] > aim.max(peak(swap)))?;
+        self.loads[fullest] -= shift(heavy, light);
+        self.loads[home] += shift(heavy, light);
+        self.pins[heavy].partitions = vec![home as u32];
+        self.pins[light].partitions = vec![fullest as u32];
+        Some(())
+    }
+
+    /// How much of `load` each partition takes, if it is poured into the emptiest first.
+    pub(super) fn room(&self, load: f64) -> Vec<(u32, f64)> {
+        let open =
+            || (0..).zip(&self.loads).filter(|(partition, _)| !self.reserved[*partition as usize]);
+        let mut floors: Vec<f64> = open().map(|(_, floor)| *floor).collect();
+        floors.sort_by(f64::total_cmp);
+        let (mut volume, mut level) = (load, f64::INFINITY);
+        for (index, floor) in floors.into_iter().enumerate() {
+            if floor < level {
+                volume += floor;
+                level = volume / (index + 1) as f64;
+            }
+        }
+        open()
+            .filter(|(_, floor)| **floor < level)
+            .map(|(partition, floor)| (partition, level - floor))
+            .collect()
+    }
+}

@@ -1,0 +1,110 @@
+use std::io::Write;
+
+use crate::support::{Folder, SAN_FRANCISCO, eventually};
+
+/// The lines of `input` as `consume` must print them: by partition, and in order within each.
+fn in_partition_order(here: &Folder, input: &str) -> String {
+    let routes = here.feed("key - --plan topic/plan.json --format tsv", input).ok();
+    let mut lines: Vec<_> = routes.lines().zip(input.lines()).collect();
+    lines.sort_by_key(|(route, _)| route.split_once('\t').unwrap().1.parse::<u32>().unwrap());
+    lines.iter().flat_map(|(_, line)| [*line, "\n"]).collect()
+}
+
+#[test]
+fn records_come_back_untouched_and_in_order_across_appends() {
+    let here = Folder::new();
+    let towns = here.read("towns");
+    let summary = here.feed("produce - --to topic --balance --json", &towns).json();
+    assert_eq!(summary["produced"], 18_000);
+    assert!(summary["loads"].as_array().unwrap().iter().all(|load| load.as_u64() <= Some(1575)));
+    here.feed("produce - --to topic", SAN_FRANCISCO).ok();
+    here.run("produce towns --to topic --balance").ok();
+    assert!(
+        here.run("consume topic").ok()
+            == in_partition_order(&here, &format!("{towns}{SAN_FRANCISCO}\n{towns}"))
+    );
+}
+
+#[test]
+fn a_conflicting_plan_is_refused_and_nothing_is_written() {
+    let here = Folder::new();
+    here.feed("produce - --to topic --partitions 4", SAN_FRANCISCO).ok();
+    here.run("plan towns -o other.json").ok();
+    for flags in ["--partitions 12", "--grid s2", "--plan other.json", "--balance"] {
+        here.run(&format!("produce towns --to topic {flags}")).fails(1, "conflict");
+    }
+    here.feed("produce - --to topic --grid h3", SAN_FRANCISCO).ok();
+    assert_eq!(here.run("consume topic").ok().lines().count(), 2);
+}
+
+#[test]
+fn a_directory_of_other_files_is_left_alone() {
+    let here = Folder::new();
+    here.run("produce towns --to .").fails(1, "is not a topic");
+    here.run("consume absent").fails(1, "no topic at absent");
+    assert_eq!(std::fs::read_dir(here.path(".")).unwrap().count(), 1);
+}
+
+#[test]
+fn one_writer_holds_the_topic_until_it_is_killed() {
+    let here = Folder::new();
+    let mut writer = here.command("produce - --to topic").spawn().unwrap();
+    writeln!(writer.stdin.as_mut().unwrap(), "{SAN_FRANCISCO}").unwrap();
+    eventually(|| here.run("consume topic").out.lines().count() == 1);
+    here.run("produce towns --to topic").fails(1, "locked by another producer");
+    writer.kill().unwrap();
+    writer.wait().unwrap();
+    here.run("produce towns --to topic").ok();
+}
+
+#[test]
+fn a_torn_tail_is_never_read_and_is_then_replaced() {
+    let here = Folder::new();
+    here.feed("produce - --to topic", SAN_FRANCISCO).ok();
+    let whole = here.read("topic/partition-0003.jsonl");
+    for cut in [1, 50, whole.len() - 1] {
+        here.write("topic/partition-0003.jsonl", format!("{whole}{}", &whole[..cut]));
+        assert_eq!(here.run("consume topic --partition 3").ok(), format!("{SAN_FRANCISCO}\n"));
+        here.feed("produce - --to topic", SAN_FRANCISCO).ok();
+        assert_eq!(here.read("topic/partition-0003.jsonl"), whole.repeat(2));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_full_disk_leaves_whole_records_and_says_how_many() {
+    let here = Folder::new();
+    let run = here.shell("trap '' XFSZ; ulimit -f 100; $0 produce towns --to topic --partitions 1");
+    let kept = here.run("consume topic").ok();
+    run.fails(1, &format!("stopped after writing {} records", kept.lines().count()));
+    assert!(!kept.is_empty() && here.read("towns").starts_with(&kept));
+    assert!(here.read("topic/partition-0000.jsonl").ends_with('\n'));
+}
+
+#[test]
+#[cfg(unix)]
+fn many_partitions_need_few_file_handles() {
+    let run = Folder::new()
+        .shell("ulimit -n 32; $0 produce towns --to topic --partitions 200 && $0 consume topic");
+    assert_eq!(run.ok().lines().count(), 18_000);
+}
+
+#[test]
+fn a_version_1_topic_opens_and_a_later_envelope_is_refused_by_name() {
+    let here = Folder::new();
+    here.shell(&format!("cp -r '{}/tests/fixtures/topic-v1' topic", env!("CARGO_MANIFEST_DIR")))
+        .ok();
+    let ids = |text: &str| {
+        crate::support::json_lines(text)
+            .iter()
+            .map(|record| record["id"].as_u64().unwrap())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(ids(&here.run("consume topic").ok()), [0, 2, 4, 1, 3]);
+    let name = "topic/partition-0000.jsonl";
+    here.write(name, here.read(name).replacen("\"v\":1", "\"v\":99", 1));
+    assert_eq!(
+        ids(&here.run("consume topic").fails(3, "line 1: the envelope has format version 99").out),
+        [2, 4, 1, 3]
+    );
+}
