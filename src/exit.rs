@@ -41,6 +41,11 @@ pub fn tell(mut line: String) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
+/// "1 record", "2 records".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -10,7 +10,7 @@ use geoshard_core::{Rejection, RejectionKind};
 use geoshard_io::{Place, RawRecord};
 use serde::Serialize;
 
-use crate::exit::tell;
+use crate::exit::{counted, tell};
 
 /// With a file that has them all, standard error shows only this many.
 const SHOWN_BESIDE_A_FILE: u64 = 20;
@@ -94,8 +94,14 @@ impl Rejects {
             Some((path, _)) => format!("they are in {}", path.display()),
             None => "--rejects FILE would keep them".to_owned(),
         };
-        if self.count > 0 {
-            tell(format!("{} of {records} records rejected; {whereabouts}", self.count));
+        if records == 0 {
+            tell("The input has no records.".to_owned());
+        } else if self.count > 0 {
+            tell(format!(
+                "{} of {} rejected; {whereabouts}",
+                self.count,
+                counted(records, "record")
+            ));
         }
     }
 }

@@ -49,6 +49,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     if let Some(path) = file {
         keep_apart("-o", path, args.input.path())?;
+        if path.ends_with("plan.json") && path.with_file_name("partition-0000.jsonl").exists() {
+            return Err(usage(
+                "-o would replace a topic's plan, so its keys would move and lose their order",
+            ));
+        }
         ensure!(
             files::folder_of(path).is_dir(),
             "cannot write {}: its folder does not exist",

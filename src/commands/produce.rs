@@ -7,7 +7,7 @@ use geoshard_io::Reader;
 use geoshard_stream::{Envelopes, Topic, TopicError};
 use serde::Serialize;
 
-use crate::exit::{Outcome, tell, usage};
+use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
 use crate::input::InputFlags;
 use crate::plan_flags::{LearnFlags, RouteFlags};
@@ -63,6 +63,7 @@ struct Summary<'a> {
 pub fn run(args: &Args) -> Result<Outcome> {
     let topic = Topic::at(&args.to).map_err(usage)?;
     let stored = topic.stored_plan()?;
+    let is_new = stored.is_none();
     if let Some(rejects) = args.input.rejects_path()
         && same_file::is_same_file(files::folder_of(rejects), Path::new(&args.to)).unwrap_or(false)
     {
@@ -99,11 +100,14 @@ pub fn run(args: &Args) -> Result<Outcome> {
         },
     );
     let finished = producer.finish();
-    let loads = producer.acknowledged();
+    let loads = &producer.acknowledged().to_vec();
     let produced: u64 = loads.iter().sum();
-    let counts = passed
-        .and_then(|counts| Ok(finished.map(|()| counts)?))
-        .with_context(|| format!("stopped after writing {produced} records to {topic}"))?;
+    if is_new && produced == 0 && !passed.as_ref().is_ok_and(|counts| counts.rejected == 0) {
+        producer.remove_if_empty()?;
+    }
+    let counts = passed.and_then(|counts| Ok(finished.map(|()| counts)?)).with_context(|| {
+        format!("stopped after writing {} to {topic}", counted(produced, "record"))
+    })?;
 
     if args.json {
         files::print_json(&Summary {
@@ -117,8 +121,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         })?;
     } else {
         tell(format!(
-            "Wrote {produced} records to {topic}: {} partitions, plan {}",
-            plan.partitions(),
+            "Wrote {} to {topic}: {}, plan {}",
+            counted(produced, "record"),
+            counted(plan.partitions().into(), "partition"),
             plan.id()
         ));
     }

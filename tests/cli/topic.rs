@@ -108,3 +108,19 @@ fn a_version_1_topic_opens_and_a_later_envelope_is_refused_by_name() {
         [2, 4, 1, 3]
     );
 }
+
+#[test]
+fn a_swapped_plan_file_is_noticed() {
+    let here = Folder::new();
+    here.run("produce towns --to topic").ok();
+    here.run("plan towns -o topic/plan.json").fails(2, "a topic's plan");
+    here.write("topic/plan.json", here.run("plan towns -o -").ok());
+    here.run("produce towns --to topic").fails(1, "put the first one back");
+}
+
+#[test]
+fn a_first_run_that_writes_nothing_does_not_fix_the_plan() {
+    let here = Folder::new();
+    here.feed("produce - --to topic", "lon,lat\n1,2\n").fails(3, "2 of 2 records rejected");
+    here.run("produce towns --to topic --balance").ok();
+}

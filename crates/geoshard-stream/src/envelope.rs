@@ -132,6 +132,13 @@ impl<'a> Envelope<'a> {
     }
 }
 
+/// The plan id in the start of a stored envelope. It stands before any of the user's JSON.
+pub(crate) fn plan_id_of(start: &[u8]) -> Option<&str> {
+    const OPENING: &[u8] = b",\"plan_id\":\"";
+    let id = start[memchr::memmem::find(start, OPENING)? + OPENING.len()..].get(..16)?;
+    str::from_utf8(id).ok()
+}
+
 /// The record inside a stored envelope, or what is wrong with it.
 pub(crate) fn value_of(line: &[u8]) -> Result<&[u8], String> {
     #[derive(Deserialize)]

@@ -20,6 +20,7 @@ pub(crate) trait Sink: Send {
     fn send(&mut self, envelopes: &Envelopes) -> Result<(), TopicError>;
     fn flush(&mut self) -> Result<(), TopicError>;
     fn finish(&mut self) -> Result<(), TopicError>;
+    fn remove_if_empty(&mut self) -> Result<(), TopicError>;
     fn acknowledged(&self) -> &[u64];
 }
 
@@ -163,6 +164,15 @@ impl Producer {
     /// If a write fails.
     pub fn finish(&mut self) -> Result<(), TopicError> {
         self.sink.finish()
+    }
+
+    /// Removes the topic if it holds no record, so that a failed first run does not fix its plan.
+    ///
+    /// # Errors
+    /// If it cannot be removed.
+    pub fn remove_if_empty(mut self) -> Result<(), TopicError> {
+        self.sink.flush()?;
+        self.sink.remove_if_empty()
     }
 
     /// How many of this producer's records each partition has taken, also after an error.

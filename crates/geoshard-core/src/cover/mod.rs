@@ -7,12 +7,12 @@
 mod region;
 
 use geo_types::{Coord, Line};
-use region::Region;
+use region::{Reach, Region};
 
 use crate::geometry::interior::Interior;
 use crate::geometry::parts::{Part, for_each_part};
 use crate::limits::MAX_COVER_CELLS;
-use crate::{Cell, Geometry, Grid, GridError, LonLat, Rejection, RejectionKind};
+use crate::{Cell, Geometry, Grid, GridError, LonLat, Rejection, RejectionKind, sphere};
 
 /// Lists the cells of one grid and resolution that geometries touch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,26 +56,30 @@ impl Search {
             .paths()
             .flat_map(|path| path.array_windows().map(|[from, to]| Line::new(*from, *to)))
             .collect();
-        if edges.is_empty() || Region::of(home).surely_holds(&edges) {
+        let reach = Reach::of(*first, &edges);
+        if edges.is_empty() || Region::of(home).surely_holds(&reach) {
             return self.add_all_under(home);
         }
+        if edges.iter().any(|edge| fewest_cells_along(*edge, self.cover) > MAX_COVER_CELLS as f64) {
+            return Err(self.over_limit());
+        }
         self.interior = matches!(part, Part::Polygons(_)).then(|| Interior::new(&edges));
-        grid.roots().try_for_each(|root| self.visit(root, &edges))
+        grid.roots().try_for_each(|root| self.visit(root, &edges, &reach))
     }
 
-    fn visit(&mut self, cell: Cell, edges: &[Line]) -> Result<(), Rejection> {
-        if cell.resolution() == self.cover.resolution {
-            let region = Region::of(cell);
-            if edges.iter().any(|edge| region.may_touch(*edge)) {
-                return self.add_all_under(cell);
-            }
-        } else {
-            let region = Region::of_descendants(cell);
-            let near: Vec<Line> =
-                edges.iter().copied().filter(|edge| region.may_touch(*edge)).collect();
-            if !near.is_empty() {
-                return cell.children().try_for_each(|child| self.visit(child, &near));
-            }
+    fn visit(&mut self, cell: Cell, edges: &[Line], reach: &Reach) -> Result<(), Rejection> {
+        let is_last = cell.resolution() == self.cover.resolution;
+        let region = if is_last { Region::of(cell) } else { Region::of_descendants(cell) };
+        if region.is_beyond(reach) {
+            return Ok(());
+        }
+        if is_last && edges.iter().any(|edge| region.may_touch(*edge)) {
+            return self.add_all_under(cell);
+        }
+        let mut near = Vec::new();
+        edges.iter().filter(|_| !is_last).for_each(|edge| region.keep_near(*edge, &mut near));
+        if !near.is_empty() {
+            return cell.children().try_for_each(|child| self.visit(child, &near, reach));
         }
         let inside = self.interior.as_ref().is_some_and(|interior| {
             let center = cell.center();
@@ -96,13 +100,26 @@ impl Search {
     fn tidy(&mut self) -> Result<(), Rejection> {
         self.cells.sort();
         self.cells.dedup();
-        if self.cells.len() <= MAX_COVER_CELLS {
-            return Ok(());
-        }
+        if self.cells.len() <= MAX_COVER_CELLS { Ok(()) } else { Err(self.over_limit()) }
+    }
+
+    fn over_limit(&self) -> Rejection {
         let reason = format!(
             "the covering at resolution {} is over the limit of {MAX_COVER_CELLS} cells: choose a coarser one",
             self.cover.resolution
         );
-        Err(Rejection::new(RejectionKind::Limit, reason))
+        Rejection::new(RejectionKind::Limit, reason)
     }
+}
+
+/// A lower bound, so that a hopeless covering is refused before it is searched.
+fn fewest_cells_along(edge: Line, cover: Cover) -> f64 {
+    let (widest_root, shrink) = match cover.grid {
+        Grid::H3 => (0.48, 7f64.sqrt()),
+        Grid::S2 => (2.5, 2.0),
+        // Their search is quick in any case.
+        Grid::Quadkey | Grid::Geohash => return 0.0,
+    };
+    let [from, to] = [edge.start, edge.end].map(|end| sphere::from_degrees(end.x, end.y));
+    sphere::chord(from, to) / widest_root * shrink.powi(cover.resolution.into())
 }

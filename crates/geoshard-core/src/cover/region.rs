@@ -1,5 +1,7 @@
 //! Ground that holds a cell, in a form that edges can be tested against. Tests err towards touching.
 
+use std::sync::LazyLock;
+
 use geo_types::{Coord, Line, Rect};
 
 use crate::grid::Outline;
@@ -21,6 +23,35 @@ pub(super) enum Region {
         sides: Vec<(Vector, f64)>,
         width: f64,
     },
+}
+
+/// How far a shape, with all that it encloses, extends from one of its vertices.
+pub(super) struct Reach {
+    origin: Coord,
+    on_sphere: Vector,
+    degrees: Coord,
+    radians: f64,
+}
+
+impl Reach {
+    pub(super) fn of(origin: Coord, edges: &[Line]) -> Self {
+        let steps = edges.iter().flat_map(|edge| [edge.start - origin, edge.end - origin]);
+        let degrees = steps.fold(Coord::zero(), |most: Coord, step| Coord {
+            x: most.x.max(step.x.abs() + SLACK_DEGREES),
+            y: most.y.max(step.y.abs() + SLACK_DEGREES),
+        });
+        let on_sphere = sphere::from_degrees(origin.x, origin.y);
+        Self { origin, on_sphere, degrees, radians: degrees.x.hypot(degrees.y).to_radians() }
+    }
+}
+
+/// Every H3 covering starts from these.
+static BASE_CELLS: LazyLock<Vec<(Cell, Vector)>> =
+    LazyLock::new(|| Grid::H3.roots().map(|cell| (cell, center(cell))).collect());
+
+fn center(cell: Cell) -> Vector {
+    let center = cell.center();
+    sphere::from_degrees(center.lon(), center.lat())
 }
 
 impl Region {
@@ -49,8 +80,27 @@ impl Region {
         // On a face's plane, base cells are 0.382 apart, and each level moves a centre by at most
         // 1/√7 of the step before. That sums to 0.233, and the sphere only shrinks it.
         let radius = 0.24 / 7f64.sqrt().powi(cell.resolution().into());
-        let center = cell.center();
-        Self::Cap { center: sphere::from_degrees(center.lon(), center.lat()), radius }
+        let known = BASE_CELLS.binary_search_by_key(&cell, |base| base.0);
+        Self::Cap {
+            center: known.map_or_else(|_| center(cell), |index| BASE_CELLS[index].1),
+            radius,
+        }
+    }
+
+    /// Adds the pieces of an edge that may touch, cut short so that finer cells test little of it.
+    pub(super) fn keep_near(&self, edge: Line, near: &mut Vec<Line>) {
+        let size = match self {
+            Self::Box(_) => f64::INFINITY,
+            Self::Cap { radius, .. } => 2.0 * radius,
+            Self::Convex { width, .. } => *width,
+        };
+        let (middle, length) = (edge.start + edge.delta() / 2.0, longest_arc(edge));
+        if length <= 2.0 * size {
+            near.extend(self.may_touch(edge).then_some(edge));
+        } else if self.distance_outside(sphere::from_degrees(middle.x, middle.y)) <= length / 2.0 {
+            self.keep_near(Line::new(edge.start, middle), near);
+            self.keep_near(Line::new(middle, edge.end), near);
+        }
     }
 
     pub(super) fn may_touch(&self, edge: Line) -> bool {
@@ -61,40 +111,37 @@ impl Region {
         };
         // Halve the edge until each piece is too far away to reach, or is shown to be close.
         let middle = edge.start + edge.delta() / 2.0;
-        let (outside, reach) = (self.distance_outside(middle), longest_arc(edge) / 2.0);
+        let (outside, reach) = (
+            self.distance_outside(sphere::from_degrees(middle.x, middle.y)),
+            longest_arc(edge) / 2.0,
+        );
         outside <= reach
             && (outside <= tolerance
                 || self.may_touch(Line::new(edge.start, middle))
                 || self.may_touch(Line::new(middle, edge.end)))
     }
 
-    /// True only if the edges, and all that they enclose, keep clear of the cell's sides.
-    pub(super) fn surely_holds(&self, edges: &[Line]) -> bool {
-        let origin = edges[0].start;
-        let (lon, lat) = edges
-            .iter()
-            .flat_map(|edge| [edge.start - origin, edge.end - origin])
-            .fold((0.0, 0.0), |(lon, lat): (f64, f64), step| {
-                (lon.max(step.x.abs()), lat.max(step.y.abs()))
-            });
-        let depth = match self {
+    /// True only if all within the reach keeps clear of the cell's sides.
+    pub(super) fn surely_holds(&self, reach: &Reach) -> bool {
+        match self {
             Self::Box(rect) => {
-                let (low, high) = (origin - rect.min(), rect.max() - origin);
-                return lon + SLACK_DEGREES < low.x.min(high.x)
-                    && lat + SLACK_DEGREES < low.y.min(high.y);
+                let (low, high) = (reach.origin - rect.min(), rect.max() - reach.origin);
+                reach.degrees.x < low.x.min(high.x) && reach.degrees.y < low.y.min(high.y)
             }
-            Self::Cap { .. } => 0.0,
+            Self::Cap { .. } => false,
             Self::Convex { sides, .. } => {
-                let point = sphere::from_degrees(origin.x, origin.y);
-                sides.iter().map(|&(outward, _)| -dot(outward, point)).fold(f64::INFINITY, f64::min)
+                sides.iter().all(|&(outward, _)| dot(outward, reach.on_sphere) < -reach.radians)
             }
-        };
-        (lon.hypot(lat) + SLACK_DEGREES).to_radians() < depth
+        }
+    }
+
+    /// True only if nothing within the reach is in the region.
+    pub(super) fn is_beyond(&self, reach: &Reach) -> bool {
+        self.distance_outside(reach.on_sphere) > reach.radians
     }
 
     /// A lower bound on the angle from the region to a point.
-    fn distance_outside(&self, point: Coord) -> f64 {
-        let point = sphere::from_degrees(point.x, point.y);
+    fn distance_outside(&self, point: Vector) -> f64 {
         match self {
             Self::Box(_) => 0.0,
             Self::Cap { center, radius } => chord(*center, point) - radius,

@@ -211,7 +211,7 @@ fn repeated(name: &str) -> Rejection {
 fn unknown_type(name: &str) -> Rejection {
     Rejection::unparseable(match name {
         "FeatureCollection" => {
-            "a FeatureCollection needs a \"features\" array, and cannot itself be a record"
+            "this FeatureCollection has no \"features\" array, or stands inside an array or another object"
                 .to_owned()
         }
         _ => format!(

@@ -74,7 +74,7 @@ impl<'a> Scanner<'a> {
         if self.at == self.text.len() {
             return Ok(());
         }
-        Err(self.unexpected("the end of the record (each one needs a line of its own)"))
+        Err(self.unexpected("the end of the record (one a line, with no comma after it)"))
     }
 
     #[cold]

@@ -9,7 +9,9 @@ use crate::{Cell, Grid};
 pub(super) type Atom = (Cell, usize);
 
 #[derive(Clone, Copy)]
-pub(super) struct Cutter {
+pub(super) struct Cutter<'a> {
+    /// Hot cells whose records are mostly one and the same, so that no salt can spread them.
+    pub(super) uniform: &'a [Cell],
     pub(super) grid: Grid,
     pub(super) finest: u8,
     pub(super) partitions: u32,
@@ -17,7 +19,7 @@ pub(super) struct Cutter {
     pub(super) max_imbalance: f64,
 }
 
-impl Cutter {
+impl Cutter<'_> {
     /// Ranges for `atoms`, which are in order, with about `per_partition` for each partition.
     pub(super) fn cut(self, atoms: &[Atom], per_partition: u32) -> Ranges {
         // Big atoms can make every run of neighbours uneven. Then ever smaller ones are placed by

@@ -6,7 +6,7 @@
 
 use super::cut::{Atom, Cutter};
 use super::options::MOST_RANGES_PER_PARTITION;
-use super::{FEWEST_TO_BE_HOT, Findings, Observation, RangeOptions, imbalance, tally};
+use super::{Findings, Observation, RangeOptions, hot, imbalance, tally};
 use crate::Plan;
 use crate::plan::Ranges;
 
@@ -38,9 +38,12 @@ pub(super) fn learn(
 ) -> Ranges {
     let (grid, partitions) = (base.grid(), base.partitions());
     let finest = grid.metre_resolution().max(base.resolution());
-    let cutter =
-        Cutter { grid, finest, partitions, max_salts, max_imbalance: options.max_imbalance };
     let cells: Vec<_> = observations.iter().map(|seen| grid.encode(seen.anchor, finest)).collect();
+    let atoms = tally(cells.iter().copied());
+    let uniform =
+        if max_salts > 1 { hot::uniform_cells(&cells, &atoms, observations) } else { Vec::new() };
+    let max_imbalance = options.max_imbalance;
+    let cutter = Cutter { uniform: &uniform, grid, finest, partitions, max_salts, max_imbalance };
     let (earlier, later) = cells.split_at(cells.len() / 2);
     let most = earlier.len() / (partitions as usize * FEWEST_IN_A_RANGE);
     let [earlier, later] = [earlier, later].map(|half| tally(half.iter().copied()));
@@ -58,9 +61,8 @@ pub(super) fn learn(
     findings.ranges_per_partition = Some(per_partition);
     findings.later_imbalance = chosen.map(|trial| trial.later_imbalance);
 
-    let atoms = tally(cells.into_iter());
     let ranges = cutter.cut(&atoms, per_partition);
-    note_hot_cells(&ranges, &atoms, cutter, observations.len(), findings);
+    hot::note(&ranges, &atoms, cutter, observations.len(), findings);
     ranges
 }
 
@@ -98,7 +100,7 @@ fn choose(run: impl Fn(u32) -> Trial, most: u32, findings: &mut Findings) -> Opt
 }
 
 impl Trial {
-    fn run(cutter: Cutter, earlier: &[Atom], later: &[Atom], per_partition: u32) -> Self {
+    fn run(cutter: Cutter<'_>, earlier: &[Atom], later: &[Atom], per_partition: u32) -> Self {
         let ranges = cutter.cut(earlier, per_partition);
         let (before, after) = (cutter.loads(&ranges, earlier), cutter.loads(&ranges, later));
         let pairs = || before.iter().zip(&after);
@@ -121,28 +123,6 @@ impl Trial {
             even: later_imbalance <= floor * cutter.max_imbalance,
             spread: (squares * f64::from(cutter.partitions)).sqrt() / records,
             spread_error: (2.0 * freedom).sqrt().recip(),
-        }
-    }
-}
-
-fn note_hot_cells(
-    ranges: &Ranges,
-    atoms: &[Atom],
-    cutter: Cutter,
-    total: usize,
-    findings: &mut Findings,
-) {
-    let too_hot = total as f64 / f64::from(cutter.partitions) * cutter.max_imbalance;
-    for &(cell, count) in
-        atoms.iter().filter(|atom| atom.1 >= FEWEST_TO_BE_HOT && atom.1 as f64 > too_hot)
-    {
-        let share = 100.0 * count as f64 / total as f64;
-        match ranges.partitions_at(cell.path()) {
-            [partition] => findings.notes.push(format!(
-                "Cell {cell} holds {share:.1}% of the load in about a square metre, so it cannot be split. \
-                 It has partition {partition} to itself. --salt would spread it, at the cost of its order."
-            )),
-            _ => findings.salted.push(cell),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod cut;
 mod drift;
+mod hot;
 mod locality;
 mod options;
 mod pin;

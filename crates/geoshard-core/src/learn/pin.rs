@@ -15,7 +15,7 @@ pub(super) struct Pinned {
 
 impl Pinned {
     /// Places each atom of more than `lump` records, the largest first, on the emptiest partitions.
-    pub(super) fn place(cutter: Cutter, atoms: &[Atom], total: usize, lump: usize) -> Self {
+    pub(super) fn place(cutter: Cutter<'_>, atoms: &[Atom], total: usize, lump: usize) -> Self {
         let partitions = cutter.partitions as usize;
         let mut pinned = Self {
             pins: Vec::new(),
@@ -31,7 +31,8 @@ impl Pinned {
             let count = count as f64;
             open.sort_by(|&a, &b| pinned.loads[a].total_cmp(&pinned.loads[b]));
             // The fewest of the emptiest that take it within a fair share, or else come nearest.
-            let most_salts = if count > aim { cutter.max_salts as usize } else { 1 };
+            let overflows = pinned.loads[open[0]] + count > aim && !cutter.uniform.contains(&cell);
+            let most_salts = if overflows { cutter.max_salts as usize } else { 1 };
             let fullest = |salts: &usize| {
                 (pinned.loads[open[salts - 1]] + count / *salts as f64).max(fair_share)
             };

@@ -15,6 +15,10 @@ struct Refiner<'a> {
     max_salts: u32,
     /// The most records of the sample that one key may have.
     fits: usize,
+    /// The most that one partition should have.
+    partition_fits: usize,
+    /// A key with more than this is worth the loss of its order.
+    worth_salting: usize,
 }
 
 pub(super) fn learn(
@@ -25,16 +29,18 @@ pub(super) fn learn(
     findings: &mut Findings,
 ) -> Plan {
     let grid = base.grid();
-    let share = match (load.rate, load.capacity) {
-        (Some(rate), Some(capacity)) => capacity / rate,
-        // A key shares its partition with others, so it may take only half of a fair share.
-        _ => 0.5 / f64::from(base.partitions()),
-    };
+    let fair_share = 1.0 / f64::from(base.partitions());
+    let capacity = load.capacity.zip(load.rate).map(|(capacity, rate)| capacity / rate);
+    let records =
+        |share: f64| ((share * observations.len() as f64) as usize).max(FEWEST_TO_BE_HOT - 1);
     let refiner = Refiner {
         base,
         hash: options.plan.hash.unwrap_or_default(),
         max_salts: options.max_salts,
-        fits: ((share * observations.len() as f64) as usize).max(FEWEST_TO_BE_HOT - 1),
+        // A key shares its partition with others, so by default it gets half of a fair share.
+        fits: records(capacity.unwrap_or(0.5 * fair_share)),
+        partition_fits: records(capacity.unwrap_or(1.25 * fair_share)),
+        worth_salting: records(capacity.unwrap_or(fair_share)),
     };
     let points: Vec<LonLat> = observations.iter().map(|seen| seen.anchor).collect();
     let resolution = options.plan.resolution.unwrap_or_else(|| refiner.resolution(&points));
@@ -68,21 +74,29 @@ impl Refiner<'_> {
         tally(points.iter().map(|&point| self.base.grid().encode(point, resolution)))
     }
 
-    /// The coarsest with enough cells whose busiest fits. If none fits, the coarsest with enough
-    /// cells, since some must be refined in any case.
+    /// The coarsest with enough cells whose busiest fits, and whose partitions fit too if that can
+    /// be had. If no busiest cell fits, the coarsest with enough, since some must be refined anyway.
     fn resolution(&self, points: &[LonLat]) -> u8 {
         let grid = self.base.grid();
-        let mut first_with_enough = None;
+        let (mut first_with_enough, mut first_that_fits) = (None, None);
         for resolution in *grid.resolutions().start()..=finest_for_all(grid) {
             let cells = self.count(points, resolution);
-            if cells.len() >= CELLS_PER_PARTITION * self.base.partitions() as usize {
-                if cells.iter().all(|(_, count)| *count <= self.fits) {
+            if cells.len() < CELLS_PER_PARTITION * self.base.partitions() as usize {
+                continue;
+            }
+            first_with_enough.get_or_insert(resolution);
+            if cells.iter().all(|(_, count)| *count <= self.fits) {
+                let mut loads = vec![0; self.base.partitions() as usize];
+                for (cell, count) in cells {
+                    loads[self.base.hash_partition(self.hash, &Key::new(cell)) as usize] += count;
+                }
+                if loads.iter().all(|&load| load <= self.partition_fits) {
                     return resolution;
                 }
-                first_with_enough.get_or_insert(resolution);
+                first_that_fits.get_or_insert(resolution);
             }
         }
-        first_with_enough.unwrap_or(finest_for_all(grid))
+        first_that_fits.or(first_with_enough).unwrap_or(finest_for_all(grid))
     }
 
     /// The coarsest resolution at which each part of a hot cell fits, or is nearly all one spot.
@@ -114,7 +128,8 @@ impl Refiner<'_> {
         let resolution = (cell.resolution()..finest).find(settled).unwrap_or(finest);
 
         let mut salts = BTreeMap::new();
-        for (hot, count) in too_hot(resolution) {
+        for (hot, count) in too_hot(resolution).into_iter().filter(|hot| hot.1 > self.worth_salting)
+        {
             let key = if hot == cell { Key::new(cell) } else { Key::new(cell).refined(hot) };
             if self.max_salts > 1 {
                 salts.insert(hot, self.salts(&key, count));
@@ -133,7 +148,7 @@ impl Refiner<'_> {
     fn salts(&self, key: &Key, count: usize) -> u32 {
         let fullest = |salts: &u32| {
             let partitions = (0..*salts as usize)
-                .map(|salt| self.base.hash_partition(self.hash, &key.salted(salt)));
+                .map(|salt| self.base.hash_partition(self.hash, &key.clone().salted(salt)));
             let most = tally(partitions).iter().map(|(_, salts)| *salts).max().unwrap_or(1);
             (count * most / *salts as usize).max(self.fits)
         };

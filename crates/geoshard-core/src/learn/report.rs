@@ -127,7 +127,7 @@ impl Report {
         let reached = self.plan.imbalance;
         match assign {
             Assign::Range(range) => {
-                (reached > range.max_imbalance && !self.sample_too_small).then(|| {
+                (reached > range.max_imbalance + 5e-4 && !self.sample_too_small).then(|| {
                     format!(
                         "The imbalance of {reached:.3} misses the aim of {}.",
                         range.max_imbalance

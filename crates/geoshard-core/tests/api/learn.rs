@@ -207,3 +207,35 @@ fn a_long_stream_is_sampled_from_end_to_end() {
     assert_eq!((report.records, report.sampled), (100_000, 20_000));
     assert!(imbalance_on(&plan, &points) < 1.1);
 }
+
+#[test]
+fn salt_evens_out_thirteen_equal_sensors_but_not_identical_records() {
+    let sensors: Vec<LonLat> = (0..26_000).map(|index| at(f64::from(index % 13), 0.0)).collect();
+    let report = learn(&sensors, |options| options.max_salts = 16).report;
+    assert!(report.plan.imbalance <= 1.05 && report.salted_cells.len() == 1);
+    let hashed =
+        learn(&sensors, |options| (options.max_salts, options.assign) = (16, by_hash(None)));
+    assert!(hashed.report.salted_cells.is_empty());
+
+    let mut options = LearnOptions::default();
+    options.max_salts = 16;
+    let mut sample = Sample::new(options).unwrap();
+    with_depot(50_000).into_iter().for_each(|point| sample.add(Observation::at(point, 7)));
+    let report = sample.learn().unwrap().report;
+    assert!(report.salted_cells.is_empty() && report.notes[0].contains("identical"));
+}
+
+#[test]
+fn a_hash_plan_goes_finer_until_the_fullest_partition_fits() {
+    let report =
+        learn(&towns(60_000, 1), |options| options.assign = by_hash(Some((1000.0, 100.0)))).report;
+    assert!(report.plan.imbalance * 1000.0 / 12.0 <= 100.0);
+}
+
+#[test]
+fn a_jittering_source_that_is_cut_up_is_named() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let points: Vec<LonLat> =
+        (0..20_000).map(|_| at(DEPOT.0 + rng.f64() * 1e-4, DEPOT.1 + rng.f64() * 1e-4)).collect();
+    assert!(learn(&points, |_| {}).report.notes[0].contains("jitters"));
+}

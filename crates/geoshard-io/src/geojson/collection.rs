@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use geoshard_core::{Rejection, check_geojson_crs};
+use geoshard_core::{Rejection, RejectionKind, check_geojson_crs};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -81,19 +81,7 @@ impl Framer {
 
     /// Opens the collection, if the array that starts just before `at` is its `features`.
     pub(super) fn open_collection(&mut self, at: usize, mut extent: Extent) -> Result<bool, Stop> {
-        let key = self.buffer.pending()[..at - 1].trim_ascii_end();
-        if !key
-            .strip_suffix(b":")
-            .is_some_and(|key| key.trim_ascii_end().ends_with(b"\"features\""))
-        {
-            return Ok(false);
-        }
-        let Ok(heading) = Members::parse(&[&self.buffer.pending()[..at], b"]}"]) else {
-            return Ok(false);
-        };
-        if !heading.of_collection() {
-            return Ok(false);
-        }
+        let Some(heading) = self.heading(at) else { return Ok(false) };
         let mut end = at;
         let whole = loop {
             let pending = self.buffer.pending();
@@ -117,7 +105,7 @@ impl Framer {
 
     pub(super) fn step_in_collection(&mut self) -> Result<bool, Stop> {
         match self.skip(|byte| byte.is_ascii_whitespace() || byte == b',')? {
-            None | Some(RS) => return Err(self.damage("is cut short")),
+            None | Some(RS) => return Err(self.damage("is cut short, or has an unclosed bracket,")),
             Some(b']') => self.close_collection()?,
             Some(b'{' | b'[') => self.take_element()?,
             Some(_) => {
@@ -135,13 +123,45 @@ impl Framer {
                 _ if at > self.record_limit => {
                     return self.take_oversize(Extent::new(usize::MAX), 0);
                 }
+                Some(Event::ArrayMember) if self.is_next_collection(at) => {
+                    let reason = "the FeatureCollection before this one is cut short";
+                    self.collection = None;
+                    self.emit(0, Some(Rejection::new(RejectionKind::Unparseable, reason)));
+                    return Ok(());
+                }
                 Some(Event::ArrayMember) => {}
+                Some(Event::Complete) => break,
                 None if self.more()? => {}
-                _ => break,
+                _ => {
+                    // A cut can leave brackets open that then swallow the next line's collection.
+                    let swallowed = &self.buffer.pending()[..at];
+                    let next = self
+                        .features_key
+                        .find(swallowed)
+                        .and_then(|key| memchr::memrchr(b'\n', &swallowed[..key]));
+                    at = next.unwrap_or(at);
+                    break;
+                }
             }
         }
         self.emit(at, self.collection.as_ref().and_then(|collection| collection.crs.clone()));
         Ok(())
+    }
+
+    /// Whether an element, whose array opens just before `at`, is really the next collection.
+    fn is_next_collection(&self, at: usize) -> bool {
+        let named =
+            memchr::memmem::find(&self.buffer.pending()[..at], b"\"FeatureCollection\"").is_some();
+        named
+            && self.collection.as_ref().is_some_and(|collection| collection.in_object)
+            && self.heading(at).is_some()
+    }
+
+    /// The members before `features`, if the array that opens just before `at` is a collection's.
+    fn heading(&self, at: usize) -> Option<Members> {
+        let key = self.buffer.pending()[..at - 1].trim_ascii_end().strip_suffix(b":")?;
+        key.trim_ascii_end().strip_suffix(b"\"features\"")?;
+        Members::parse(&[&self.buffer.pending()[..at], b"]}"]).ok().filter(Members::of_collection)
     }
 
     /// Reads what follows the features. It is too late by now to reject them, so a fault is fatal.
@@ -173,7 +193,12 @@ impl Framer {
                         )));
                     }
                 }
-                Err(_) => return Err(self.damage("has an ending that is not JSON")),
+                Err(error) => {
+                    // The error's own position is within the ending alone.
+                    let cause = error.to_string();
+                    let cause = cause.split(" at line ").next().unwrap_or_default();
+                    return Err(self.damage(&format!("is not JSON ({cause})")));
+                }
             }
         }
         self.buffer.consume(end);

@@ -62,7 +62,8 @@ impl Extent {
             let byte = *bytes.get(*at)?;
             let mut event = None;
             match byte {
-                b'"' => self.in_string = true,
+                // A quote where no string can start is a stray one, and must not invert all the rest.
+                b'"' => self.in_string = matches!(self.previous, b'{' | b'[' | b',' | b':'),
                 b'{' if !self.awaits_value() => return Some(Event::Broken),
                 b'{' | b'[' if self.depth == self.deepest => return Some(Event::Broken),
                 b'{' | b'[' => {

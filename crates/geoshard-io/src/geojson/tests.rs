@@ -121,10 +121,16 @@ fn a_collection_that_is_cut_short_is_an_error() {
         &[
             "1: 1",
             "1: Unparseable",
-            "in: line 1: the FeatureCollection is cut short after feature 2",
+            "in: line 1: the FeatureCollection is cut short, or has an unclosed bracket, after feature 2",
         ],
     );
-    check("FCP1,\n", &["1: 1", "in: line 2: the FeatureCollection is cut short after feature 1"]);
+    check(
+        "FCP1,\n",
+        &[
+            "1: 1",
+            "in: line 2: the FeatureCollection is cut short, or has an unclosed bracket, after feature 1",
+        ],
+    );
 }
 
 #[test]
@@ -156,5 +162,15 @@ fn records_do_not_depend_on_how_the_bytes_arrive() {
             &(0..rng.usize(..14)).map(|_| tokens[rng.usize(..tokens.len())]).collect::<String>(),
         );
         assert_eq!(read(&text, 3, 1, 4000), read(&text, 1 << 20, 99, 4000), "{text:?}");
+    }
+}
+
+#[test]
+fn a_stray_quote_or_a_cut_page_spares_the_features_after_it() {
+    check("FCP1,{\"a\":\"5\" pipe\"},P2]}", &["1: 1", "1: Unparseable", "1: 2"]);
+    check("FCP1,\nFCP2]}\n", &["1: 1", "2: Unparseable", "2: 2"]);
+    for cut in ["{\"ty", "{\"geometry\":", "{\"a\":[1"] {
+        let expected = ["1: 1", "1: Unparseable", "2: Unparseable", "2: 2", "3: 3"];
+        check(&format!("FCP1,{cut}\nFCP2]}}\nFCP3]}}\n"), &expected);
     }
 }

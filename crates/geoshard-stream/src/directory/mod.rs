@@ -60,6 +60,17 @@ impl Directory {
         if cfg!(unix) { File::open(&self.0)?.sync_all() } else { Ok(()) }
     }
 
+    /// Undoes `create`. The directory stays, since it may be the user's.
+    fn remove_if_empty(&self, partitions: u32) -> io::Result<()> {
+        let paths: Vec<PathBuf> =
+            (0..partitions).map(|partition| self.partition_path(partition)).collect();
+        if paths.iter().all(|path| path.metadata().is_ok_and(|file| file.len() == 0)) {
+            fs::remove_file(self.0.join(PLAN))?;
+            paths.iter().try_for_each(fs::remove_file)?;
+        }
+        Ok(())
+    }
+
     /// Whether it holds anything but what an interrupted `create` leaves.
     fn has_other_files(&self) -> io::Result<bool> {
         for entry in fs::read_dir(&self.0)? {
@@ -114,7 +125,7 @@ impl Backend for Directory {
                 .map(|()| plan.clone())
                 .map_err(TopicError::on("create", &self.0))?,
         };
-        let writer = writer::Writer::open(self.clone(), plan.partitions(), lock)?;
+        let writer = writer::Writer::open(self.clone(), &plan, lock)?;
         Ok((plan, Box::new(writer)))
     }
 

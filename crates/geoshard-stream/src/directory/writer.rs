@@ -1,7 +1,10 @@
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
+
+use geoshard_core::Plan;
 
 use super::{Directory, whole_length};
+use crate::envelope::plan_id_of;
 use crate::topic::Sink;
 use crate::{Envelopes, TopicError};
 
@@ -17,11 +20,8 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn open(
-        directory: Directory,
-        partitions: u32,
-        lock: File,
-    ) -> Result<Self, TopicError> {
+    pub(super) fn open(directory: Directory, plan: &Plan, lock: File) -> Result<Self, TopicError> {
+        let partitions = plan.partitions();
         let count = partitions as usize;
         let writer = Self {
             directory,
@@ -31,7 +31,19 @@ impl Writer {
             _lock: lock,
         };
         for partition in 0..partitions {
-            writer.with_file(partition, |file| drop_torn_tail(file).map(drop))?;
+            let mut start = Vec::new();
+            writer.with_file(partition, |file| {
+                drop_torn_tail(file)?;
+                file.rewind()?;
+                file.take(4096).read_to_end(&mut start).map(drop)
+            })?;
+            if let Some(other) = plan_id_of(&start).filter(|id| *id != plan.id().as_str()) {
+                return Err(TopicError::Unreadable(format!(
+                    "{} holds records of plan {other}, but its plan.json is plan {}: put the first one back",
+                    writer.directory,
+                    plan.id()
+                )));
+            }
         }
         Ok(writer)
     }
@@ -103,6 +115,11 @@ impl Sink for Writer {
         self.flush()?;
         let mut written = (0..).zip(&self.acknowledged).filter(|(_, count)| **count > 0);
         written.try_for_each(|(partition, _)| self.with_file(partition, |file| file.sync_data()))
+    }
+
+    fn remove_if_empty(&mut self) -> Result<(), TopicError> {
+        let removed = self.directory.remove_if_empty(self.queues.len() as u32);
+        removed.map_err(TopicError::on("remove", &self.directory.0))
     }
 
     fn acknowledged(&self) -> &[u64] {
