@@ -1,26 +1,52 @@
 //! The input of a command: its flags, and one pass over its records.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Seek};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use geoshard_core::{Record, Rejection};
-use geoshard_io::Reader;
+use geoshard_io::{Location, Reader};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, tell};
 use crate::files::keep_apart;
-use crate::rejects::{Rejected, Rejects};
+use crate::rejects::Rejects;
 
-const STDIN_NAME: &str = "standard input";
+/// Parses a path or a URL. Unlike clap's own errors, this one does not repeat a password.
+pub fn location() -> impl TypedValueParser<Value = Location> {
+    #[derive(Clone)]
+    struct Parser;
+    impl TypedValueParser for Parser {
+        type Value = Location;
+        fn parse_ref(
+            &self,
+            command: &clap::Command,
+            arg: Option<&clap::Arg>,
+            value: &std::ffi::OsStr,
+        ) -> Result<Location, clap::Error> {
+            let address = OsStringValueParser::new().parse_ref(command, arg, value)?;
+            Location::parse(address).map_err(|error| {
+                clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{error}\n"))
+            })
+        }
+    }
+    Parser
+}
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// A GeoJSON file (lines, RFC 8142, a FeatureCollection or bare geometries), or - for standard input
-    input: PathBuf,
+    /// GeoJSON (lines, RFC 8142, a FeatureCollection or bare geometries), a GeoParquet file or directory, an object store URL, or - for standard input
+    #[arg(value_parser = location())]
+    input: Location,
 
+    #[command(flatten)]
+    pub run: RunFlags,
+}
+
+#[derive(clap::Args)]
+pub struct RunFlags {
     /// Keep each rejected record's bytes and reason in this file, as JSON lines
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
@@ -28,6 +54,25 @@ pub struct InputFlags {
     /// Threads to use; the output is the same for any number [default: one a core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+}
+
+impl RunFlags {
+    pub fn rejects_path(&self) -> Option<&Path> {
+        self.rejects.as_deref()
+    }
+
+    /// Opens `--rejects`, unless it is one of the files that the run uses.
+    pub fn rejects(&self, used: &[Option<&Path>]) -> Result<Rejects> {
+        if let Some(path) = &self.rejects {
+            used.iter().flatten().try_for_each(|used| keep_apart("--rejects", path, used))?;
+        }
+        Rejects::create(self.rejects_path())
+    }
+
+    pub fn threads(&self) -> NonZeroUsize {
+        let asked = self.threads.and_then(|count| NonZeroUsize::new(count.into()));
+        asked.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
 }
 
 /// How many records a pass met, and how many of them it rejected.
@@ -44,42 +89,31 @@ impl Counts {
 }
 
 impl InputFlags {
-    pub fn path(&self) -> &Path {
-        &self.input
-    }
-
-    pub fn rejects_path(&self) -> Option<&Path> {
-        self.rejects.as_deref()
-    }
-
-    fn is_stdin(&self) -> bool {
-        self.input == Path::new("-")
+    pub fn path(&self) -> Option<&Path> {
+        self.input.local_path()
     }
 
     pub fn open(&self) -> Result<Reader> {
-        Ok(if self.is_stdin() {
-            Reader::from_stream(STDIN_NAME, io::stdin())
-        } else {
-            Reader::open(&self.input)?
-        })
+        Ok(Reader::open(&self.input)?)
     }
 
     /// Gives a way to read the input many times. A pipe is first copied to a temporary file.
     pub fn rereadable(&self) -> Result<impl Fn() -> Result<Reader>> {
-        let name =
-            if self.is_stdin() { STDIN_NAME.to_owned() } else { self.input.display().to_string() };
-        let spool = || -> io::Result<File> {
+        let is_stdin = self.path() == Some(Path::new("-"));
+        let name = if is_stdin { "standard input".to_owned() } else { self.input.to_string() };
+        let spool = |pipe: &Path| {
             let mut copy = tempfile::tempfile()?;
-            match self.is_stdin() {
-                true => io::copy(&mut io::stdin().lock(), &mut copy)?,
-                false => io::copy(&mut File::open(&self.input)?, &mut copy)?,
-            };
-            Ok(copy)
+            match is_stdin {
+                true => io::copy(&mut io::stdin().lock(), &mut copy),
+                false => io::copy(&mut std::fs::File::open(pipe)?, &mut copy),
+            }
+            .map(|_| copy)
         };
-        let is_pipe = self.is_stdin()
-            || self.input.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-        let copy = is_pipe
-            .then(spool)
+        let pipe = self.path().filter(|path| {
+            is_stdin || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        });
+        let copy = pipe
+            .map(spool)
             .transpose()
             .with_context(|| format!("cannot copy {name} to a temporary file"))?;
         Ok(move || match &copy {
@@ -94,14 +128,7 @@ impl InputFlags {
 
     /// Opens `--rejects`, unless it is the input or one of the `others` that the run uses.
     pub fn rejects(&self, others: &[Option<&Path>]) -> Result<Rejects> {
-        if let Some(path) = &self.rejects {
-            others
-                .iter()
-                .flatten()
-                .chain([&self.path()])
-                .try_for_each(|used| keep_apart("--rejects", path, used))?;
-        }
-        Rejects::create(self.rejects_path())
+        self.run.rejects(&[others, &[self.path()]].concat())
     }
 
     /// Folds each batch of records into a `T` on any thread, and hands those to `sink` in order,
@@ -113,19 +140,20 @@ impl InputFlags {
         add: impl Fn(&Record<'_>, &mut T) -> Result<(), Rejection> + Sync,
         mut sink: impl FnMut(T, bool) -> Result<()> + Send,
     ) -> Result<Counts> {
-        let threads = self.threads.and_then(|count| NonZeroUsize::new(count.into()));
-        let threads =
-            threads.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-        let (name, bar) = (reader.name().to_owned(), progress_bar(reader.progress().is_some()));
+        if rejects.is_some() {
+            reader.notes().iter().for_each(|note| tell(format!("note: {note}")));
+        }
+        // A bar would garble the data that `key` prints to the same terminal.
+        let bar = progress_bar(reader.progress().is_some() && !io::stdout().is_terminal());
         let mut records = 0;
         let outcome = reader.process(
-            threads,
+            self.run.threads(),
             |batch| {
                 let (mut folded, mut rejected) = (T::default(), Vec::new());
                 for raw in batch.iter() {
                     if let Err(rejection) = raw.parse().and_then(|record| add(&record, &mut folded))
                     {
-                        rejected.push(Rejected::new(raw, rejection));
+                        rejected.push(raw.rejected(rejection));
                     }
                 }
                 (folded, rejected, batch.iter().len(), batch.input_paused())
@@ -134,7 +162,7 @@ impl InputFlags {
                 records += count as u64;
                 bar.set_position((progress.unwrap_or(0.0) * 1000.0) as u64);
                 if let Some(rejects) = rejects.as_mut().filter(|_| !rejected.is_empty()) {
-                    bar.suspend(|| rejects.add(&name, &rejected))?;
+                    bar.suspend(|| rejects.add(&rejected))?;
                 }
                 sink(folded, paused)
             },
@@ -149,9 +177,9 @@ impl InputFlags {
     }
 }
 
-/// Drawn only on a terminal, and only where no data is being printed to it.
-fn progress_bar(size_known: bool) -> ProgressBar {
-    if !size_known || io::stdout().is_terminal() {
+/// A bar of 1,000 steps, drawn only if standard error is a terminal.
+pub fn progress_bar(wanted: bool) -> ProgressBar {
+    if !wanted {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template("{wide_bar} {percent}% {eta}");

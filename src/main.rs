@@ -1,5 +1,6 @@
 //! The `geoshard` command: arguments, progress and tables over the geoshard libraries.
 
+mod area_flags;
 mod commands;
 mod exit;
 mod files;
@@ -11,7 +12,7 @@ mod rejects;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{consume, key, plan, produce};
+use commands::{consume, key, lake, plan, produce};
 use exit::Outcome;
 
 /// Decides where spatial data goes, so that load is even and neighbours stay together.
@@ -25,8 +26,10 @@ Examples:
   geoshard plan sample.geojsonl --partitions 12 -o plan.json
   geoshard produce events.geojsonl --to topic --plan plan.json
   geoshard consume topic
+  geoshard lake write places.parquet --to lake --by country_code
 
-Exit status: 0 done; 1 failed; 2 wrong usage; 3 finished, but records were rejected."
+Exit status: 0 done; 1 failed; 2 wrong usage; 3 finished, but records were rejected or a check found
+problems."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -39,6 +42,8 @@ enum Command {
     Plan(plan::Args),
     Produce(produce::Args),
     Consume(consume::Args),
+    #[command(subcommand)]
+    Lake(lake::Command),
     /// Print a completion script for a shell
     #[command(after_help = "\
 Examples:
@@ -56,6 +61,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => plan::run(&args),
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
+        Command::Lake(command) => lake::run(&command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "geoshard", &mut script);

@@ -3,20 +3,22 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use geoshard_core::limits::MAX_PLAN_BYTES;
 use geoshard_core::{
-    Anchor, Assign, Grid, HashOptions, KeyHash, LearnOptions, Plan, PlanOptions, RangeOptions,
-    UnknownName,
+    Anchor, Areas, Assign, Grid, HashOptions, KeyHash, LearnOptions, Plan, PlanOptions,
+    RangeOptions, UnknownName,
 };
 use geoshard_io::Reader;
 use geoshard_stream::Keyer;
 
-use crate::exit::usage;
+use crate::area_flags::AreaFlags;
+use crate::exit::{tell, usage};
 
-fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: FromStr<Err = UnknownName> + Clone + Send + Sync + 'static,
 {
@@ -65,7 +67,7 @@ pub struct RouteFlags {
     pub keys: KeyFlags,
 
     /// Route by this plan file, from `geoshard plan`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "areas")]
     plan: Option<PathBuf>,
 
     /// Take each event id from this property, or from the Feature's own member, not from the content
@@ -75,6 +77,9 @@ pub struct RouteFlags {
     /// Add the cells that each geometry touches at this resolution, as routing hints
     #[arg(long, value_name = "RES")]
     pub cover: Option<u8>,
+
+    #[command(flatten)]
+    areas: AreaFlags,
 }
 
 impl RouteFlags {
@@ -82,9 +87,29 @@ impl RouteFlags {
         self.plan.as_deref()
     }
 
+    /// The files that these flags read.
+    pub fn paths(&self) -> [Option<&Path>; 2] {
+        [self.plan_path(), self.areas.path()]
+    }
+
+    pub fn areas(&self) -> Result<Option<Arc<Areas>>> {
+        let areas = self.areas.read()?;
+        areas
+            .iter()
+            .flat_map(|areas| areas.warnings())
+            .for_each(|warning| tell(format!("note: {warning}")));
+        Ok(areas)
+    }
+
     /// The plan of `--plan`, which the other flags must agree with, or else the one that they describe.
     pub fn plan(&self) -> Result<Plan> {
-        let Some(path) = &self.plan else { return Plan::new(self.keys.options()).map_err(usage) };
+        let Some(path) = &self.plan else {
+            let options = self.keys.options();
+            return self
+                .areas()?
+                .map_or_else(|| Plan::new(options), |areas| Plan::by_area(options, areas))
+                .map_err(usage);
+        };
         let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
         let plan = plan.with_context(|| path.display().to_string())?;
         let agreed = plan.check_options(self.keys.options());

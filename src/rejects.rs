@@ -6,27 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use geoshard_core::{Rejection, RejectionKind};
-use geoshard_io::{Place, RawRecord};
+use geoshard_core::RejectionKind;
+use geoshard_io::{Place, Rejected};
 use serde::Serialize;
 
 use crate::exit::{counted, tell};
 
 /// With a file that has them all, standard error shows only this many.
 const SHOWN_BESIDE_A_FILE: u64 = 20;
-
-pub struct Rejected {
-    place: Place,
-    rejection: Rejection,
-    bytes: Vec<u8>,
-    whole: bool,
-}
-
-impl Rejected {
-    pub fn new(raw: RawRecord<'_>, rejection: Rejection) -> Self {
-        Self { place: raw.place(), rejection, bytes: raw.bytes().to_vec(), whole: raw.is_whole() }
-    }
-}
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -62,24 +49,24 @@ impl Rejects {
         self.count
     }
 
-    pub fn add(&mut self, input: &str, batch: &[Rejected]) -> Result<()> {
-        for Rejected { place, rejection, .. } in batch {
+    pub fn add(&mut self, batch: &[Rejected]) -> Result<()> {
+        for Rejected { file, place, rejection, .. } in batch {
             self.count += 1;
             if self.file.is_none() || self.count <= SHOWN_BESIDE_A_FILE {
-                tell(format!("rejected: {input}: {place}: {rejection}"));
+                tell(format!("rejected: {file}: {place}: {rejection}"));
             }
         }
         let Some((path, file)) = &mut self.file else { return Ok(()) };
         let written = batch.iter().try_for_each(|rejected| {
             let record = str::from_utf8(&rejected.bytes).ok();
             let line = Line {
-                file: input,
+                file: &rejected.file,
                 place: rejected.place,
                 kind: rejected.rejection.kind(),
                 reason: rejected.rejection.to_string(),
                 record,
                 record_base64: record.is_none().then(|| BASE64_STANDARD.encode(&rejected.bytes)),
-                truncated: !rejected.whole,
+                truncated: rejected.truncated,
             };
             serde_json::to_writer(&mut *file, &line)?;
             file.write_all(b"\n")

@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     let keyer = args.route.keyer(args.route.plan()?)?;
     let reader = args.route.fit_batches(args.input.open()?);
-    let mut rejects = args.input.rejects(&[args.route.plan_path()])?;
+    let mut rejects = args.input.rejects(&args.route.paths())?;
 
     let add = |record: &Record<'_>, (out, scratch): &mut (Vec<u8>, Envelopes)| {
         match args.format {

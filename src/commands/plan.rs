@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return Err(usage("-o - and --json both print to standard output"));
     }
     if let Some(path) = file {
-        keep_apart("-o", path, args.input.path())?;
+        args.input.path().map_or(Ok(()), |input| keep_apart("-o", path, input))?;
         if path.ends_with("plan.json") && path.with_file_name("partition-0000.jsonl").exists() {
             return Err(usage(
                 "-o would replace a topic's plan, so its keys would move and lose their order",

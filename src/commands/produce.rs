@@ -34,7 +34,7 @@ pub struct Args {
     to: OsString,
 
     /// Learn a balanced plan from the input first
-    #[arg(long, conflicts_with = "plan")]
+    #[arg(long, conflicts_with_all = ["plan", "areas"])]
     balance: bool,
 
     /// Print the summary as JSON
@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let topic = Topic::at(&args.to).map_err(usage)?;
     let stored = topic.stored_plan()?;
     let is_new = stored.is_none();
-    if let Some(rejects) = args.input.rejects_path()
+    if let Some(rejects) = args.input.run.rejects_path()
         && same_file::is_same_file(files::folder_of(rejects), Path::new(&args.to)).unwrap_or(false)
     {
         return Err(usage("--rejects must lie outside the topic's directory"));
@@ -76,7 +76,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         (choose_plan(args, &topic, stored)?, args.input.open()?, None)
     };
     let keyer = args.route.keyer(plan.clone())?;
-    let mut rejects = args.input.rejects(&[args.route.plan_path()])?;
+    let mut rejects = args.input.rejects(&args.route.paths())?;
     let mut producer = match topic.producer(&plan) {
         Err(TopicError::Conflict(reason)) => {
             let flag = if args.balance { "--balance" } else { "--plan" };
@@ -151,6 +151,11 @@ fn choose_plan(args: &Args, topic: &Topic, stored: Option<Plan>) -> Result<Plan>
             let agreed = stored.check_options(args.route.keys.options());
             agreed
                 .with_context(|| format!("the options conflict with the stored plan of {topic}"))?;
+            if args.route.areas()?.is_some_and(|areas| stored.areas() != Some(&areas)) {
+                bail!(
+                    "--areas conflicts with the stored plan of {topic}: leave it out to append under that plan"
+                );
+            }
             Ok(stored)
         }
         _ => args.route.plan(),

@@ -17,8 +17,10 @@
 //!
 //! - Learn a balanced plan: [`Sample`]. Store it: [`Plan::to_json`] and [`Plan::from_json`].
 //! - Key a geometry that is not GeoJSON: [`Geometry`] and [`Plan::route_anchor`].
+//! - Key by country or district: [`Areas`] and [`Plan::by_area`].
 //! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
 
+mod areas;
 mod cover;
 mod geojson;
 mod geometry;
@@ -32,6 +34,7 @@ mod plan;
 mod rejection;
 mod sphere;
 
+pub use areas::{Areas, NO_AREA};
 pub use cover::Cover;
 pub use geojson::{Record, check_geojson_crs};
 pub use geometry::{Anchor, Geometry};

@@ -15,5 +15,8 @@ pub const MAX_COVER_CELLS: usize = 500_000;
 /// The most keys that one salted cell is spread over.
 pub const MAX_SALTS: u32 = 256;
 
-/// The largest plan file, in bytes.
-pub const MAX_PLAN_BYTES: usize = 64 << 20;
+/// The largest plan file, in bytes. Only the boundaries in a plan of areas come near it.
+pub const MAX_PLAN_BYTES: usize = 1 << 30;
+
+/// The most vertices in one set of areas.
+pub const MAX_AREA_VERTICES: usize = 40_000_000;

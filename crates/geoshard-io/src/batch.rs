@@ -1,11 +1,13 @@
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use geoshard_core::{Record, Rejection};
 
 /// Consecutive records of an input, not yet parsed. Reuse one to reuse its memory.
 #[derive(Debug, Default)]
 pub struct Batch {
+    pub(crate) file: Arc<str>,
     pub(crate) bytes: Vec<u8>,
     pub(crate) entries: Vec<Entry>,
     pub(crate) input_paused: bool,
@@ -36,19 +38,38 @@ pub struct Place {
     /// Its position in a FeatureCollection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feature: Option<u64>,
+    /// Its row, in a Parquet file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub row: Option<u64>,
+}
+
+/// A record that was rejected, with all that is needed to find and mend it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Rejected {
+    /// What messages call its file.
+    pub file: Arc<str>,
+    /// Where it is in that file.
+    pub place: Place,
+    /// What is wrong.
+    pub rejection: Rejection,
+    /// Its bytes. A row of a table is given as a GeoJSON Feature.
+    pub bytes: Vec<u8>,
+    /// Whether it was past the size limit, so that `bytes` is only its first 64 KiB.
+    pub truncated: bool,
 }
 
 /// One record's bytes and place.
 #[derive(Debug, Clone, Copy)]
 pub struct RawRecord<'a> {
-    bytes: &'a [u8],
+    batch: &'a Batch,
     entry: &'a Entry,
 }
 
 impl Batch {
     /// The records, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = RawRecord<'_>> {
-        self.entries.iter().map(|entry| RawRecord { bytes: &self.bytes[entry.span.clone()], entry })
+        self.entries.iter().map(|entry| RawRecord { batch: self, entry })
     }
 
     /// Whether the input had no more to give for now. Output should then be flushed, not held.
@@ -64,20 +85,24 @@ impl<'a> RawRecord<'a> {
     /// As [`Record::parse`], or if its file declares another CRS.
     #[inline]
     pub fn parse(self) -> Result<Record<'a>, Rejection> {
-        match &self.entry.fault {
-            None => Record::parse(self.bytes),
-            Some(fault) => Err(fault.rejection.clone()),
-        }
+        self.check_framing().and_then(|()| Record::parse(self.bytes()))
     }
 
-    /// The original bytes. Of a record past the size limit, only the first 64 KiB.
-    pub fn bytes(self) -> &'a [u8] {
-        self.head().unwrap_or(self.bytes)
+    /// The record with what is wrong with it, to keep.
+    pub fn rejected(self, rejection: Rejection) -> Rejected {
+        let (bytes, truncated) =
+            (self.head().unwrap_or(self.bytes()).to_vec(), self.head().is_some());
+        Rejected { file: self.batch.file.clone(), place: self.place(), rejection, bytes, truncated }
     }
 
-    /// Whether [`bytes`](Self::bytes) is all of the record.
-    pub fn is_whole(self) -> bool {
-        self.head().is_none()
+    #[inline]
+    pub(crate) fn check_framing(self) -> Result<(), Rejection> {
+        self.entry.fault.as_ref().map_or(Ok(()), |fault| Err(fault.rejection.clone()))
+    }
+
+    #[inline]
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        &self.batch.bytes[self.entry.span.clone()]
     }
 
     /// Where it is in the input.
@@ -92,7 +117,7 @@ impl<'a> RawRecord<'a> {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [("line", self.line), ("feature", self.feature)];
+        let parts = [("line", self.line), ("feature", self.feature), ("row", self.row)];
         let parts = parts.iter().filter_map(|(name, count)| Some(format!("{name} {}", (*count)?)));
         f.write_str(&parts.collect::<Vec<_>>().join(", "))
     }

@@ -16,16 +16,29 @@
 //! # Ok::<(), geoshard_io::ReadError>(())
 //! ```
 //!
-//! [`Reader::process`] does the same on several threads, and keeps the order.
+//! [`Reader::process`] does the same on several threads, and keeps the order. [`Table`] reads the
+//! same inputs as Arrow batches, and [`Location`] reaches them on disk or in an object store.
 
 mod batch;
 mod error;
+mod footer;
 mod geojson;
+mod hive;
+mod location;
 mod parallel;
 mod reader;
+mod rows;
+mod shapes;
+mod table;
 mod text;
+mod wkb;
 
-pub use batch::{Batch, Place, RawRecord};
+pub use batch::{Batch, Place, RawRecord, Rejected};
 pub use error::ReadError;
+pub use footer::{Footer, GeometryColumn};
+pub use location::{Listed, Location};
 pub use reader::Reader;
+pub use shapes::{read_areas, read_region};
+pub use table::{PartReader, Rows, Table};
 pub use text::read_text;
+pub use wkb::{Bounds, GeometryType, Wkb};

@@ -2,32 +2,57 @@ use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::geojson::{self, Framer};
-use crate::{Batch, ReadError};
+use crate::rows::RowRecords;
+use crate::table::{is_parquet, is_pipe};
+use crate::{Batch, Location, ReadError, Table};
 
 /// Yields the records of one input, in order.
 ///
 /// It takes GeoJSON as lines, as an RFC 8142 sequence, as FeatureCollections of any size, as an
-/// array of Features, or as bare geometries.
+/// array of Features, or as bare geometries. It takes GeoParquet as a file or a directory, and
+/// gives each row as a Feature.
 pub struct Reader {
-    name: String,
-    framer: Framer,
-    size: Option<u64>,
+    name: Arc<str>,
+    source: Source,
     batch_records: usize,
+    notes: Vec<String>,
+}
+
+enum Source {
+    /// With its size, unless it is a stream.
+    Text(Box<Framer>, Option<u64>),
+    Rows(Box<RowRecords>),
 }
 
 impl Reader {
-    /// Opens a file.
+    /// Opens a file or a directory. A path of `-` is standard input.
     ///
     /// # Errors
     /// If it cannot be opened.
-    pub fn open(path: &Path) -> Result<Self, ReadError> {
-        let file = File::open(path).map_err(|cause| ReadError::io(path.display(), cause))?;
-        Self::from_file(path.display().to_string(), file)
+    pub fn open(input: &Location) -> Result<Self, ReadError> {
+        match input.local_path() {
+            Some(path) if path == Path::new("-") => {
+                return Ok(Self::from_stream("standard input", std::io::stdin()));
+            }
+            Some(path) if is_pipe(path) => {
+                return Self::from_file(input.to_string(), input.open(None)?);
+            }
+            _ => {}
+        }
+        if let [file] = &input.list()?[..]
+            && !is_parquet(input, file)?
+        {
+            return Self::from_file(input.to_string(), input.open(None)?);
+        }
+        let table = Table::open(std::slice::from_ref(input), &mut |_| Ok(()))?;
+        let (notes, source) = (table.notes().to_vec(), Source::Rows(RowRecords::new(table).into()));
+        Ok(Self { name: input.to_string().into(), source, batch_records: usize::MAX, notes })
     }
 
-    /// Reads a file that is open at its start. Messages call it `name`.
+    /// Reads a GeoJSON file that is open at its start. Messages call it `name`.
     ///
     /// # Errors
     /// If it cannot be read.
@@ -40,15 +65,22 @@ impl Reader {
         }
         let closing_crs = geojson::closing_crs(&mut file, metadata.len()).map_err(failed)?;
         let mut reader = Self::from_stream(name, file);
-        reader.size = Some(metadata.len());
-        reader.framer.expect_closing_crs(closing_crs);
+        if let Source::Text(framer, size) = &mut reader.source {
+            *size = Some(metadata.len());
+            framer.expect_closing_crs(closing_crs);
+        }
         Ok(reader)
     }
 
-    /// Reads a stream, such as standard input. Messages call it `name`.
+    /// Reads a stream of GeoJSON. Messages call it `name`.
     pub fn from_stream(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
-        let framer = Framer::new(Box::new(crate::text::as_utf8(source)));
-        Self { name: name.into(), framer, size: None, batch_records: usize::MAX }
+        let source = Source::Text(Framer::new(Box::new(crate::text::as_utf8(source))).into(), None);
+        Self { name: name.into().into(), source, batch_records: usize::MAX, notes: Vec::new() }
+    }
+
+    /// What a user should know of how the input is read.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Puts at most this many records in a batch, for work whose output is far larger than its input.
@@ -67,15 +99,26 @@ impl Reader {
     /// # Errors
     /// If the input cannot be read, or is damaged outside its records.
     pub fn read_batch(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
-        self.framer
-            .read_batch(batch, self.batch_records)
-            .map_err(|fault| fault.in_input(&self.name))?;
-        batch.input_paused &= self.size.is_none();
+        match &mut self.source {
+            Source::Text(framer, size) => {
+                framer
+                    .read_batch(batch, self.batch_records)
+                    .map_err(|fault| fault.in_input(&self.name))?;
+                batch.input_paused &= size.is_none();
+                batch.file = self.name.clone();
+            }
+            Source::Rows(rows) => rows.read_batch(batch, self.batch_records)?,
+        }
         Ok(!batch.entries.is_empty())
     }
 
     /// The share of the input that has been read, if its size is known.
     pub fn progress(&self) -> Option<f64> {
-        self.size.map(|size| (self.framer.bytes_read() as f64 / size.max(1) as f64).min(1.0))
+        match &self.source {
+            Source::Text(framer, size) => {
+                size.map(|size| (framer.bytes_read() as f64 / size.max(1) as f64).min(1.0))
+            }
+            Source::Rows(rows) => Some(rows.progress()),
+        }
     }
 }

@@ -109,11 +109,21 @@ impl<'a> Envelope<'a> {
             out.extend_from_slice(value);
         };
         field("{\"v\":", number.format(VERSION).as_bytes());
-        field(",\"key\":\"", route.key().as_bytes());
-        field("\",\"partition\":", number.format(route.partition()).as_bytes());
+        if route.key().cell().is_some() {
+            field(",\"key\":\"", route.key().as_bytes());
+            field("\"", b"");
+        } else {
+            field(
+                ",\"key\":",
+                serde_json::Value::from(route.key().as_str()).to_string().as_bytes(),
+            );
+        }
+        field(",\"partition\":", number.format(route.partition()).as_bytes());
         if let Some(cell) = route.key().cell() {
             field(",\"scheme\":\"", cell.grid().name().as_bytes());
             field("\",\"resolution\":", number.format(cell.resolution()).as_bytes());
+        } else {
+            field(",\"scheme\":\"area\",\"resolution\":null", b"");
         }
         field(",\"plan_id\":\"", plan.as_str().as_bytes());
         field("\",\"id\":\"", &self.all.text[id.clone()]);

@@ -83,7 +83,7 @@ impl Search {
         }
         let inside = self.interior.as_ref().is_some_and(|interior| {
             let center = cell.center();
-            interior.contains(Coord { x: center.lon(), y: center.lat() })
+            interior.covers(Coord { x: center.lon(), y: center.lat() })
         });
         if inside { self.add_all_under(cell) } else { Ok(()) }
     }

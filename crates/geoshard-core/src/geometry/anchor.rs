@@ -1,7 +1,8 @@
 use geo_types::{Coord, Geometry as Shape, Polygon};
 use interior_point::interior_point;
 
-use super::parts::bounds;
+use super::parts::{bounds, for_each_part, with_plain_types};
+use crate::LonLat;
 use crate::names::named_choices;
 
 /// Which point stands for a geometry.
@@ -19,6 +20,18 @@ pub enum Anchor {
 named_choices!(Anchor { Surface => "surface", BboxCenter => "bbox-center" });
 
 impl Anchor {
+    /// The anchor of a shape that need not be valid, for work that must keep every row.
+    /// It is `None` if the shape is empty, or has a coordinate that is not on Earth.
+    pub fn of_unchecked(self, shape: Shape) -> Option<LonLat> {
+        let shape = with_plain_types(shape);
+        let in_range = for_each_part(&shape, &mut |part| {
+            part.paths().flatten().try_for_each(|coord| LonLat::new(coord.x, coord.y).map(drop))
+        });
+        in_range.ok().and(bounds(&shape))?;
+        let point = self.of(&shape);
+        LonLat::new(point.x, point.y).ok()
+    }
+
     /// The anchor of a shape that has at least one coordinate.
     pub(super) fn of(self, shape: &Shape) -> Coord {
         let on_surface = match (self, shape) {
@@ -44,7 +57,7 @@ fn largest(polygons: &[Polygon]) -> Option<&Polygon> {
 }
 
 /// Rounds as GEOS does. Between parts of nearly equal size, the last bit decides the key.
-fn area(polygon: &Polygon) -> f64 {
+pub(crate) fn area(polygon: &Polygon) -> f64 {
     let shell = ring_area(&polygon.exterior().0);
     polygon.interiors().iter().fold(shell, |rest, hole| rest - ring_area(&hole.0))
 }

@@ -33,12 +33,20 @@ impl Interior {
         (((lat - self.south) * self.bands_per_degree) as usize).min(self.bands.len() - 1)
     }
 
-    /// Whether `point` is inside. One exactly on an edge may count either way.
-    pub(crate) fn contains(&self, point: Coord) -> bool {
-        let passes_east = |edge: &&Line| {
-            let rises = edge.end.y > point.y;
-            (edge.start.y > point.y) != rises && (side(edge.start, edge.end, point) > 0.0) == rises
-        };
-        self.bands[self.band(point.y)].iter().filter(passes_east).count() % 2 == 1
+    /// Whether `point` is inside, or exactly on an edge.
+    pub(crate) fn covers(&self, point: Coord) -> bool {
+        let mut inside = false;
+        for Line { start, end } in &self.bands[self.band(point.y)] {
+            let passes = start.y.min(end.y) <= point.y && point.y <= start.y.max(end.y);
+            if !passes || start.x.max(end.x) < point.x {
+                continue;
+            }
+            let (turn, rises) = (side(*start, *end, point), end.y > point.y);
+            if turn == 0.0 && start.x.min(end.x) <= point.x {
+                return true;
+            }
+            inside ^= (start.y > point.y) != rises && (turn > 0.0) == rises;
+        }
+        inside
     }
 }

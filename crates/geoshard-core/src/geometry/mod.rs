@@ -8,6 +8,7 @@ mod validity;
 use geo_types::Geometry as Shape;
 
 pub use anchor::Anchor;
+pub(crate) use anchor::area;
 use parts::{Part, for_each_part};
 
 use crate::{LonLat, Rejection, RejectionKind};

@@ -55,6 +55,13 @@ impl Cell {
         Ok(self.ancestor(resolution))
     }
 
+    /// Where the cell starts in its grid's order. Its descendants start at or after this, and
+    /// before the next cell.
+    #[inline]
+    pub fn position(self) -> u64 {
+        self.path
+    }
+
     /// A point in the middle of the cell.
     pub fn center(self) -> LonLat {
         let (lon, lat) = match self.grid {

@@ -105,6 +105,15 @@ impl Grid {
             .ok_or_else(|| GridError(format!("{} is not a cell of {self}", excerpt(text))))
     }
 
+    /// The coarsest cell that starts after the finest cell at one [position](Cell::position), and
+    /// holds the finest cell at a later one. It is `None` unless they are such positions.
+    pub fn cell_between(self, earlier: u64, later: u64) -> Option<Cell> {
+        let on_earth = later < self.roots().last()?.path_end();
+        let cell = (earlier < later && on_earth)
+            .then(|| Cell::new(self, later, *self.resolutions().end()))?;
+        self.parse_cell(&cell.ancestor_without(earlier).to_string()).ok()
+    }
+
     #[inline]
     pub(crate) fn check(self, resolution: u8) -> Result<(), GridError> {
         if self.resolutions().contains(&resolution) { Ok(()) } else { Err(self.lacks(resolution)) }

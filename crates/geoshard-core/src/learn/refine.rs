@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{FEWEST_TO_BE_HOT, Findings, HashOptions, LearnOptions, Observation, tally};
-use crate::plan::{Assignment, Hashed, Key, Refinement};
+use crate::plan::{Assignment, CellKey, Hashed, Refinement};
 use crate::{Cell, Grid, KeyHash, LonLat, Plan};
 
 /// Hashing evens out only with many cells a partition.
@@ -88,7 +88,8 @@ impl Refiner<'_> {
             if cells.iter().all(|(_, count)| *count <= self.fits) {
                 let mut loads = vec![0; self.base.partitions() as usize];
                 for (cell, count) in cells {
-                    loads[self.base.hash_partition(self.hash, &Key::new(cell)) as usize] += count;
+                    loads[self.base.hash_partition(self.hash, &CellKey::new(cell).key())
+                        as usize] += count;
                 }
                 if loads.iter().all(|&load| load <= self.partition_fits) {
                     return resolution;
@@ -130,14 +131,16 @@ impl Refiner<'_> {
         let mut salts = BTreeMap::new();
         for (hot, count) in too_hot(resolution).into_iter().filter(|hot| hot.1 > self.worth_salting)
         {
-            let key = if hot == cell { Key::new(cell) } else { Key::new(cell).refined(hot) };
+            let key =
+                if hot == cell { CellKey::new(cell) } else { CellKey::new(cell).refined(hot) };
             if self.max_salts > 1 {
-                salts.insert(hot, self.salts(&key, count));
+                salts.insert(hot, self.salts(key, count));
                 findings.salted.push(hot);
             } else {
                 findings.notes.push(format!(
-                    "Key {key} is too hot for one consumer, and finer cells do not split it. \
-                     --salt would spread it, at the cost of its order."
+                    "Key {} is too hot for one consumer, and finer cells do not split it. \
+                     --salt would spread it, at the cost of its order.",
+                    key.key()
                 ));
             }
         }
@@ -145,10 +148,10 @@ impl Refiner<'_> {
     }
 
     /// The fewest salts that fit once they are hashed, or else the number that comes nearest.
-    fn salts(&self, key: &Key, count: usize) -> u32 {
+    fn salts(&self, key: CellKey, count: usize) -> u32 {
         let fullest = |salts: &u32| {
             let partitions = (0..*salts as usize)
-                .map(|salt| self.base.hash_partition(self.hash, &key.clone().salted(salt)));
+                .map(|salt| self.base.hash_partition(self.hash, &key.salted(salt).key()));
             let most = tally(partitions).iter().map(|(_, salts)| *salts).max().unwrap_or(1);
             (count * most / *salts as usize).max(self.fits)
         };

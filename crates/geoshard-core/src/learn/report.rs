@@ -159,7 +159,7 @@ impl Figures {
             let route = plan.route_anchor(seen.anchor, || seen.content_id);
             loads[route.partition() as usize] += 1;
             partitions.push(route.partition());
-            keys.entry(*route.key()).or_insert((0, index)).0 += 1;
+            keys.entry(route.key().clone()).or_insert((0, index)).0 += 1;
         }
         let mut keys: Vec<_> = keys.iter().collect();
         keys.sort_unstable_by_key(|(_, (count, first))| (Reverse(*count), *first));

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::area_file::AreaFile;
 use super::{
     Assignment, Hashed, Pin, Plan, PlanError, PlanId, PlanOptions, Range, Ranges, Refinement,
 };
+use crate::Areas;
 use crate::hash::sha256_prefix;
 use crate::limits::{MAX_PLAN_BYTES, MAX_SALTS};
 
@@ -43,6 +45,12 @@ enum AssignFile {
         ranges: Vec<RangeFile>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pinned: Vec<PinFile>,
+    },
+    Area {
+        hash: String,
+        field: String,
+        snap_km: f64,
+        areas: Vec<AreaFile>,
     },
 }
 
@@ -96,7 +104,7 @@ impl Plan {
     /// If it is not a plan, has an unknown version, breaks a rule of plans, or does not match its id.
     pub fn from_json(text: &str) -> Result<Self, PlanError> {
         let malformed = |error: serde_json::Error| PlanError::Malformed(error.to_string());
-        require(text.len() <= MAX_PLAN_BYTES, "it is over the limit of 64 MiB")?;
+        require(text.len() <= MAX_PLAN_BYTES, "it is over the limit of 1 GiB")?;
         let heading: Heading = serde_json::from_str(text).map_err(malformed)?;
         require(heading.format == FORMAT, "its \"format\" is not \"geoshard-plan\"")?;
         if heading.version != VERSION {
@@ -123,6 +131,12 @@ impl Plan {
 
     fn to_file(&self) -> PlanFile {
         let assign = match &self.assignment {
+            Assignment::Area(hash, areas) => AssignFile::Area {
+                hash: hash.to_string(),
+                field: areas.field().to_owned(),
+                snap_km: areas.snap_km(),
+                areas: areas.features().map(AreaFile::new).collect(),
+            },
             Assignment::Hash(hashed) => AssignFile::Hash {
                 hash: hashed.hash.to_string(),
                 refined: Vec::from_iter(hashed.refined.iter().map(|(cell, refinement)| {
@@ -172,6 +186,10 @@ impl Plan {
             hash: None,
         })?;
         let assignment = match &file.assign {
+            AssignFile::Area { hash, field, snap_km, areas } => {
+                let shapes = areas.iter().map(AreaFile::read).collect::<Result<_, _>>()?;
+                Assignment::Area(hash.parse()?, Areas::new(field, shapes, *snap_km)?.into())
+            }
             AssignFile::Hash { hash, refined } => Assignment::Hash(Hashed {
                 hash: hash.parse()?,
                 refined: base.read_refined(refined)?,

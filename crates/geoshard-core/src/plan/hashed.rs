@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Key, Plan, Route, salt};
+use super::{CellKey, Plan, Route, salt};
 use crate::{Cell, KeyHash, LonLat};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,7 +34,7 @@ impl Hashed {
         content_id: impl FnOnce() -> u128,
     ) -> Route {
         let mut cell = plan.grid.encode(anchor, plan.resolution);
-        let mut key = Key::new(cell);
+        let mut key = CellKey::new(cell);
         if let Some(refinement) = self.refined.get(&cell) {
             // H3 cells do not nest, so a finer cell can straddle two hot ones. The key names both.
             if refinement.resolution > plan.resolution {
@@ -45,6 +45,7 @@ impl Hashed {
                 key = key.salted(salt(content_id(), salts as usize));
             }
         }
+        let key = key.key();
         Route { partition: plan.hash_partition(self.hash, &key), key }
     }
 }

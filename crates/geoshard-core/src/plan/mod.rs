@@ -1,5 +1,6 @@
 //! Plans: the stored rule that gives every record its key and partition.
 
+mod area_file;
 mod file;
 mod hashed;
 mod ranges;
@@ -7,13 +8,15 @@ mod route;
 
 use std::fmt;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 pub(crate) use hashed::{Hashed, Refinement};
 pub(crate) use ranges::{Pin, Range, Ranges};
+pub(crate) use route::CellKey;
 pub use route::{Key, Route};
 
 use crate::limits::MAX_PARTITIONS;
-use crate::{Anchor, Grid, GridError, KeyHash, LonLat, Record, UnknownName};
+use crate::{Anchor, Areas, Grid, GridError, KeyHash, LonLat, NO_AREA, Record, UnknownName};
 
 /// Routes every point on Earth to a key and a partition. One key always has one partition.
 ///
@@ -33,6 +36,7 @@ pub struct Plan {
 pub(crate) enum Assignment {
     Hash(Hashed),
     Range(Ranges),
+    Area(KeyHash, Arc<Areas>),
 }
 
 /// A digest of a plan's rule, shown as 16 hexadecimal digits. Equal ids mean equal routes.
@@ -107,6 +111,31 @@ impl Plan {
             .identified())
     }
 
+    /// A plan that hashes the name of each record's area, or [`NO_AREA`].
+    ///
+    /// # Errors
+    /// If the number of partitions is out of range, or `options` has a resolution.
+    pub fn by_area(options: PlanOptions, areas: Arc<Areas>) -> Result<Self, PlanError> {
+        if options.resolution.is_some() {
+            return Err(PlanError::Option(
+                "a resolution has no effect on keys that are areas".to_owned(),
+            ));
+        }
+        let base = Self::new(options)?;
+        Ok(base.with_assignment(
+            base.resolution,
+            Assignment::Area(options.hash.unwrap_or_default(), areas),
+        ))
+    }
+
+    /// The areas, in a plan whose keys are areas.
+    pub fn areas(&self) -> Option<&Arc<Areas>> {
+        match &self.assignment {
+            Assignment::Area(_, areas) => Some(areas),
+            _ => None,
+        }
+    }
+
     pub(crate) fn with_assignment(&self, resolution: u8, assignment: Assignment) -> Self {
         Self { resolution, assignment, ..*self }.identified()
     }
@@ -126,6 +155,13 @@ impl Plan {
         match &self.assignment {
             Assignment::Hash(hashed) => hashed.route(self, anchor, content_id),
             Assignment::Range(ranges) => ranges.route(self, anchor, content_id),
+            Assignment::Area(hash, areas) => {
+                let name = areas
+                    .locate(anchor)
+                    .map_or_else(|| NO_AREA.into(), |area| areas.names()[area].clone());
+                let key = Key::named(name);
+                Route { partition: self.hash_partition(*hash, &key), key }
+            }
         }
     }
 
@@ -167,7 +203,7 @@ impl Plan {
             }
         }
         let hash = match &self.assignment {
-            Assignment::Hash(hashed) => hashed.hash.name(),
+            Assignment::Hash(Hashed { hash, .. }) | Assignment::Area(hash, _) => hash.name(),
             Assignment::Range(_) => "none (it assigns by range)",
         };
         same("anchor", self.anchor, options.anchor)?;

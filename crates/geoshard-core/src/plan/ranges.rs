@@ -1,6 +1,6 @@
 //! Assignment by ranges of the grid's cell order.
 
-use super::{Key, Plan, Route, salt};
+use super::{CellKey, Plan, Route, salt};
 use crate::{Cell, LonLat};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,10 +38,13 @@ impl Ranges {
     ) -> Route {
         let leaf = plan.grid.encode(anchor, self.finest);
         match self.pin(leaf.path()) {
-            Some(&[partition]) => return Route { key: Key::new(leaf), partition },
+            Some(&[partition]) => return Route { key: CellKey::new(leaf).key(), partition },
             Some(partitions) => {
                 let salt = salt(content_id(), partitions.len());
-                return Route { key: Key::new(leaf).salted(salt), partition: partitions[salt] };
+                return Route {
+                    key: CellKey::new(leaf).salted(salt).key(),
+                    partition: partitions[salt],
+                };
             }
             None => {}
         }
@@ -53,7 +56,7 @@ impl Ranges {
             .map(|resolution| leaf.ancestor(resolution))
             .find(|cell| from.path() <= cell.path() && cell.path_end() <= end)
             .unwrap_or(leaf);
-        Route { key: Key::new(cell), partition }
+        Route { key: CellKey::new(cell).key(), partition }
     }
 
     /// The partitions that the records at a path are spread over.

@@ -1,9 +1,10 @@
 use std::fmt;
+use std::sync::Arc;
 
 use crate::Cell;
 
 /// Where a record goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Route {
     pub(super) key: Key,
     pub(super) partition: u32,
@@ -26,15 +27,26 @@ impl Route {
 /// Two cells of 30 digits, their separator, and a salt with its own.
 const LONGEST_KEY: usize = 30 + 1 + 30 + 4;
 
-/// A partition key: `CELL`, or `CELL/FINER` in a refined cell, with `#SALT` after a salted one.
+/// A partition key: an area's name, `CELL`, or `CELL/FINER` in a refined cell. A salted key ends
+/// in `#SALT`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key(Spelling);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Spelling {
+    Cell(CellKey),
+    Name(Arc<str>),
+}
+
+/// The key of a cell, held in place so that routing allocates nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key {
+pub(crate) struct CellKey {
     cell: Cell,
     text: [u8; LONGEST_KEY],
     length: u8,
 }
 
-impl Key {
+impl CellKey {
     #[inline]
     pub(crate) fn new(cell: Cell) -> Self {
         let mut text = [0; LONGEST_KEY];
@@ -59,15 +71,32 @@ impl Key {
         self.length += bytes.len() as u8;
     }
 
+    #[inline]
+    pub(crate) fn key(self) -> Key {
+        Key(Spelling::Cell(self))
+    }
+}
+
+impl Key {
+    pub(crate) fn named(name: Arc<str>) -> Self {
+        Self(Spelling::Name(name))
+    }
+
     /// The cell that the key starts with. It is `None` for a key that is not a cell.
     pub fn cell(&self) -> Option<Cell> {
-        Some(self.cell)
+        match &self.0 {
+            Spelling::Cell(key) => Some(key.cell),
+            Spelling::Name(_) => None,
+        }
     }
 
     /// The key as it is hashed and sent.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        &self.text[..self.length.into()]
+        match &self.0 {
+            Spelling::Cell(key) => &key.text[..key.length.into()],
+            Spelling::Name(name) => name.as_bytes(),
+        }
     }
 
     /// The key as text.

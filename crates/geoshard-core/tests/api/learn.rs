@@ -155,7 +155,7 @@ fn a_hash_plan_changes_only_the_keys_of_hot_cells() {
     let recipe = Plan::default();
     let mut counts = HashMap::new();
     points.iter().for_each(|&point| {
-        *counts.entry(*recipe.route_anchor(point, || 0).key()).or_insert(0) += 1
+        *counts.entry(recipe.route_anchor(point, || 0).key().clone()).or_insert(0) += 1
     });
     for &point in &points {
         let (ours, theirs) = (plan.route_anchor(point, || 0), recipe.route_anchor(point, || 0));
@@ -193,7 +193,7 @@ fn any_sample_gives_a_plan_that_routes_the_earth_with_one_partition_a_key() {
             let route = plan.route_anchor(point, || id);
             assert!(route.partition() < plan.partitions());
             assert_eq!(
-                *partitions.entry(*route.key()).or_insert(route.partition()),
+                *partitions.entry(route.key().clone()).or_insert(route.partition()),
                 route.partition()
             );
         }

@@ -1,5 +1,6 @@
 //! The public interface, against its own promises and against outside references.
 
+mod areas;
 mod corpus;
 mod cover;
 mod grids;

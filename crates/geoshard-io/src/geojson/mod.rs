@@ -167,7 +167,7 @@ impl Framer {
             b'{' => self.take_object()?,
             b'[' if self.at_start && self.open_array()? => {}
             _ if self.at_start && self.is_binary() => {
-                let reason = "this is not GeoJSON text; if it is compressed, unpack it first";
+                let reason = "this is not GeoJSON text; unpack it if it is compressed, and give Parquet as a file";
                 return Err(Stop::Damaged(reason.to_owned()));
             }
             _ => self.take_line()?,
@@ -206,7 +206,7 @@ impl Framer {
                 break;
             }
             self.sequence |= first > start;
-            let place = Place { line: Some(line), feature: None };
+            let place = Place { line: Some(line), feature: None, row: None };
             self.entries.push(Entry { span: origin + first..origin + end, place, fault: None });
             (start, line) = (end + ending, line + 1);
         }
@@ -311,6 +311,7 @@ impl Framer {
         Place {
             line: Some(self.buffer.line()),
             feature: self.collection.as_mut().map(Collection::count_feature),
+            row: None,
         }
     }
 }

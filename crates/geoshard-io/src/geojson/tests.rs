@@ -144,7 +144,8 @@ fn a_crs_applies_wherever_it_stands() {
     assert!(streamed.last().unwrap().contains("declared after the features"));
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(large.as_bytes()).unwrap();
-    let (mut reader, mut batch) = (Reader::open(file.path()).unwrap(), Batch::default());
+    let (mut reader, mut batch) =
+        (Reader::open(&file.path().to_owned().into()).unwrap(), Batch::default());
     while reader.read_batch(&mut batch).unwrap() {
         assert!(batch.iter().all(|raw| raw.parse().unwrap_err().kind() == RejectionKind::Crs));
     }

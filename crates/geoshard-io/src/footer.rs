@@ -1,0 +1,184 @@
+//! What a Parquet file's footer says of its columns and geometries.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, SchemaRef};
+use geoshard_core::check_geojson_crs;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use serde_json::{Map, Value};
+
+use crate::{Location, ReadError};
+
+/// The footer of one Parquet file.
+#[derive(Debug, Clone)]
+pub struct Footer(ArrowReaderMetadata);
+
+/// A column of geometries, as its file describes it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct GeometryColumn {
+    /// The column's name.
+    pub name: String,
+    /// `WKB`, or the name of a GeoArrow type.
+    pub encoding: String,
+    /// The GeoParquet members that say what the coordinates mean: `crs`, `epoch`, `edges`,
+    /// `algorithm` and `orientation`. A `crs` of WGS 84 and planar `edges` are left out.
+    pub meaning: Map<String, Value>,
+    /// The paths of the columns that hold each row's xmin, ymin, xmax and ymax.
+    pub covering: Option<[Vec<String>; 4]>,
+}
+
+impl Footer {
+    /// Reads the footer of a file of `size` bytes.
+    ///
+    /// # Errors
+    /// If it cannot be read, or is not a whole Parquet file.
+    pub fn read(file: &Location, size: u64) -> Result<Self, ReadError> {
+        let not_whole = || {
+            ReadError::damaged(
+                file,
+                "it does not end as a Parquet file does, so it may be cut short",
+            )
+        };
+        let mut tail = if size < 12 {
+            Vec::new()
+        } else {
+            file.read_range(size.saturating_sub(32 << 10)..size)?
+        };
+        let length =
+            tail.strip_suffix(b"PAR1").and_then(<[u8]>::last_chunk).ok_or_else(not_whole)?;
+        let length = u64::from(u32::from_le_bytes(*length)) + 8;
+        if length > tail.len() as u64 {
+            tail = file.read_range(size.checked_sub(length).ok_or_else(not_whole)?..size)?;
+        }
+        ParquetMetaDataReader::decode_metadata(&tail[tail.len() - length as usize..tail.len() - 8])
+            .and_then(|metadata| {
+                ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
+            })
+            .map(Self)
+            .map_err(|error| ReadError::damaged(file, error))
+    }
+
+    /// The row groups and their statistics.
+    pub fn parquet(&self) -> &Arc<ParquetMetaData> {
+        self.0.metadata()
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> &SchemaRef {
+        self.0.schema()
+    }
+
+    /// The JSON under a key of the file's metadata, such as `geo`. It is null if there is none.
+    pub fn json(&self, key: &str) -> Value {
+        self.text(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        let pairs = self.parquet().file_metadata().key_value_metadata()?;
+        pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
+    }
+
+    /// The columns of geometries, the primary one first.
+    pub fn geometry_columns(&self) -> Vec<GeometryColumn> {
+        let (geo, fields) = (self.json("geo"), self.schema().fields());
+        let described = |field: &Field| {
+            geo["columns"].get(field.name()).cloned().or_else(|| self.extension(field))
+        };
+        let mut columns: Vec<_> = fields
+            .iter()
+            .filter_map(|field| Some(GeometryColumn::new(field.name(), &described(field)?)))
+            .collect();
+        if columns.is_empty() {
+            let is_wkb = |field: &&Arc<Field>| {
+                matches!(
+                    field.data_type(),
+                    DataType::Binary | DataType::LargeBinary | DataType::BinaryView
+                ) && ["geometry", "geom", "wkb_geometry", "wkb"]
+                    .contains(&field.name().to_lowercase().as_str())
+            };
+            columns.extend(
+                fields
+                    .iter()
+                    .find(is_wkb)
+                    .map(|field| GeometryColumn::new(field.name(), &Value::Null)),
+            );
+        }
+        columns.sort_by_key(|column| geo["primary_column"] != *column.name);
+        columns
+    }
+
+    /// Parquet's own geometry types reach Arrow as this extension.
+    fn extension(&self, field: &Field) -> Option<Value> {
+        field.extension_type_name().filter(|name| *name == "geoarrow.wkb")?;
+        let mut members: Map<String, Value> =
+            serde_json::from_str(field.extension_type_metadata().unwrap_or("{}"))
+                .unwrap_or_default();
+        let crs = members.entry("crs").or_insert(Value::Null);
+        if let Some(key) = crs.as_str().and_then(|crs| crs.strip_prefix("projjson:")) {
+            *crs = Some(self.json(key)).filter(Value::is_object).unwrap_or(crs.clone());
+        }
+        if let Some(algorithm) =
+            members.remove("edges").filter(|edges| edges.is_string() && edges != "planar")
+        {
+            members.insert("edges".into(), "spherical".into());
+            members.extend((algorithm != "spherical").then(|| ("algorithm".into(), algorithm)));
+        }
+        Some(members.into())
+    }
+}
+
+impl GeometryColumn {
+    pub(crate) fn new(name: &str, members: &Value) -> Self {
+        let meaning =
+            ["crs", "epoch", "edges", "algorithm", "orientation"].into_iter().filter_map(|key| {
+                let value = members
+                    .get(key)
+                    .filter(|value| *value != "planar" && (key == "crs" || !value.is_null()))?;
+                (key != "crs" || !is_wgs84(value)).then(|| (key.to_owned(), value.clone()))
+            });
+        let paths =
+            ["xmin", "ymin", "xmax", "ymax"].map(|side| members["covering"]["bbox"][side].clone());
+        Self {
+            name: name.to_owned(),
+            encoding: members["encoding"].as_str().unwrap_or("WKB").to_owned(),
+            meaning: meaning.collect(),
+            covering: serde_json::from_value(Value::from(paths.to_vec())).ok(),
+        }
+    }
+
+    /// Whether its edges are arcs on the globe, not straight in longitude and latitude.
+    pub fn is_spherical(&self) -> bool {
+        self.meaning.contains_key("edges")
+    }
+
+    /// The name of its CRS, if it declares one other than WGS 84.
+    pub fn foreign_crs(&self) -> Option<String> {
+        self.meaning.get("crs").filter(|crs| !crs.is_null()).map(crs_name)
+    }
+}
+
+/// The code of a PROJJSON object or of WKT, or else its name.
+fn crs_name(crs: &Value) -> String {
+    let id = crs.get("id").unwrap_or(&crs["ids"][0]);
+    match (crs, &id["authority"]) {
+        (_, Value::String(authority)) => {
+            format!("{authority}:{}", id["code"].to_string().trim_matches('"'))
+        }
+        (Value::String(text), _) => {
+            match text.rsplit_once("ID[").or_else(|| text.rsplit_once("AUTHORITY[")) {
+                Some((_, code)) if code.matches(']').count() == 2 => {
+                    code.replace(['"', ']', ' ', '\n'], "").replace(',', ":")
+                }
+                _ => text.replace("srid:", "EPSG:").chars().take(60).collect(),
+            }
+        }
+        _ => crs["name"].as_str().unwrap_or("unnamed").to_owned(),
+    }
+}
+
+fn is_wgs84(crs: &Value) -> bool {
+    let name = crs_name(crs).replace("WGS 84 (CRS84)", "CRS84");
+    !crs.is_null() && check_geojson_crs(&Value::from(name).to_string()).is_ok()
+}

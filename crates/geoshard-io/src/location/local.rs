@@ -1,0 +1,99 @@
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use super::{Backend, Listed, Location};
+
+pub(super) struct Local(pub(super) PathBuf);
+
+impl Local {
+    /// A rename lasts only once its directory is synced.
+    fn sync_folder(&self) -> io::Result<()> {
+        match self.0.parent().filter(|folder| cfg!(unix) && folder.is_dir()) {
+            Some(folder) => File::open(folder)?.sync_all(),
+            None => Ok(()),
+        }
+    }
+}
+
+fn walk(path: &Path, relative: String, found: &mut Vec<Listed>) -> io::Result<()> {
+    let metadata = path.metadata()?;
+    if !metadata.is_dir() {
+        let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        found.push(Listed {
+            path: relative,
+            size: metadata.len(),
+            stamp: modified.as_nanos().to_string(),
+        });
+        return Ok(());
+    }
+    // Collected first, so that depth costs no file handles.
+    for name in
+        fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?
+    {
+        let text = name
+            .to_str()
+            .ok_or_else(|| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
+        walk(
+            &path.join(&name),
+            if relative.is_empty() { text.to_owned() } else { format!("{relative}/{text}") },
+            found,
+        )?;
+    }
+    Ok(())
+}
+
+impl Backend for Local {
+    fn local_path(&self) -> Option<&Path> {
+        Some(&self.0)
+    }
+
+    fn join(&self, relative: &str) -> Location {
+        self.0.join(relative).into()
+    }
+
+    fn list(&self) -> io::Result<Vec<Listed>> {
+        let mut found = Vec::new();
+        if self.0.try_exists()? {
+            walk(&self.0, String::new(), &mut found)?;
+        }
+        Ok(found)
+    }
+
+    fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
+        let Some(range) = range else { return fs::read(&self.0) };
+        let (mut file, mut bytes) =
+            (File::open(&self.0)?, vec![0; (range.end - range.start) as usize]);
+        file.seek(SeekFrom::Start(range.start))?;
+        file.read_exact(&mut bytes).map(|()| bytes)
+    }
+
+    fn open(&self, _: Option<Range<u64>>) -> io::Result<File> {
+        File::open(&self.0)
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        let draft = self.0.with_added_extension("new");
+        let written = File::create(&draft)
+            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()));
+        written.and_then(|()| self.move_in(&draft)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    fn move_in(&self, file: &Path) -> io::Result<()> {
+        self.0.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::rename(file, &self.0)?;
+        self.sync_folder()
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        fs::remove_file(&self.0)
+    }
+}
+
+impl std::fmt::Display for Local {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.display().fmt(f)
+    }
+}

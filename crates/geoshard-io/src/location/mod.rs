@@ -1,0 +1,146 @@
+//! A file or directory, on disk or in an object store.
+
+mod local;
+#[cfg(feature = "cloud")]
+mod remote;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use crate::ReadError;
+
+/// A path, or an `s3://`, `gs://` or `az://` URL. Credentials come from the environment.
+#[derive(Clone)]
+pub struct Location(Arc<dyn Backend>);
+
+/// A file that was found at or under a [`Location`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its path from there, with `/` between the parts. It is empty for the location itself.
+    pub path: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Text that changes whenever the file does.
+    pub stamp: String,
+}
+
+trait Backend: fmt::Display + Send + Sync {
+    fn local_path(&self) -> Option<&Path>;
+    fn join(&self, relative: &str) -> Location;
+    /// The file itself, or all the files under it, or nothing if it does not exist.
+    fn list(&self) -> io::Result<Vec<Listed>>;
+    fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>>;
+    /// A file that has at least the bytes of `range`, at their own offsets.
+    fn open(&self, range: Option<Range<u64>>) -> io::Result<File>;
+    fn write(&self, bytes: &[u8]) -> io::Result<()>;
+    fn move_in(&self, file: &Path) -> io::Result<()>;
+    fn remove(&self) -> io::Result<()>;
+}
+
+impl Location {
+    /// # Errors
+    /// If it is a URL of another kind, or one whose settings are wrong.
+    pub fn parse(address: impl AsRef<OsStr>) -> Result<Self, ReadError> {
+        let address = address.as_ref();
+        let url = address.to_str().and_then(|text| text.split_once("://"));
+        match url.filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+            None => Ok(PathBuf::from(address).into()),
+            #[cfg(feature = "cloud")]
+            Some((scheme, rest)) => Ok(Self(Arc::new(remote::Remote::connect(scheme, rest)?))),
+            #[cfg(not(feature = "cloud"))]
+            Some((scheme, _)) => Err(ReadError::damaged(
+                format!("{scheme}://"),
+                "this build lacks the `cloud` feature",
+            )),
+        }
+    }
+
+    /// The path, if it is on disk.
+    pub fn local_path(&self) -> Option<&Path> {
+        self.0.local_path()
+    }
+
+    /// What lies at a [listed](Listed::path) path from here.
+    #[must_use]
+    pub fn join(&self, relative: &str) -> Self {
+        if relative.is_empty() { self.clone() } else { self.0.join(relative) }
+    }
+
+    /// This file, or every file under this directory in order, or nothing if neither exists.
+    ///
+    /// # Errors
+    /// If it cannot be listed.
+    pub fn list(&self) -> Result<Vec<Listed>, ReadError> {
+        let mut files = self.0.list().map_err(|cause| ReadError::io(self, cause))?;
+        files.sort();
+        Ok(files)
+    }
+
+    /// The whole file, or `None` if there is none.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub fn read(&self) -> Result<Option<Vec<u8>>, ReadError> {
+        match self.0.read(None) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            other => other.map(Some).map_err(|cause| ReadError::io(self, cause)),
+        }
+    }
+
+    /// Replaces the file, all at once and durably.
+    ///
+    /// # Errors
+    /// If it cannot be written.
+    pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write(bytes)
+    }
+
+    /// Moves a local file here, so that it appears all at once. On disk, both must be on one file system.
+    ///
+    /// # Errors
+    /// If it cannot be moved.
+    pub fn move_in(&self, file: &Path) -> io::Result<()> {
+        self.0.move_in(file)
+    }
+
+    /// Removes the file, if there is one.
+    ///
+    /// # Errors
+    /// If it is there and cannot be removed.
+    pub fn remove(&self) -> io::Result<()> {
+        self.0.remove().or_else(|error| {
+            if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
+        })
+    }
+
+    pub(crate) fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>, ReadError> {
+        self.0.read(Some(range)).map_err(|cause| ReadError::io(self, cause))
+    }
+
+    pub(crate) fn open(&self, range: Option<Range<u64>>) -> Result<File, ReadError> {
+        self.0.open(range).map_err(|cause| ReadError::io(self, cause))
+    }
+}
+
+impl From<PathBuf> for Location {
+    fn from(path: PathBuf) -> Self {
+        Self(Arc::new(local::Local(path)))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,167 @@
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::path::Path as Key;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::runtime::Runtime;
+
+use super::{Backend, Listed, Location};
+use crate::ReadError;
+
+/// One request moves this much, which bounds both its memory and its time.
+const PIECE_BYTES: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub(super) struct Remote {
+    store: Arc<dyn ObjectStore>,
+    runtime: Arc<Runtime>,
+    bucket_url: String,
+    /// As the store spells it. `Key::from` would escape it again.
+    key: String,
+}
+
+impl Remote {
+    pub(super) fn connect(scheme: &str, rest: &str) -> Result<Self, ReadError> {
+        let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+        // Until the URL is known to hold no password, messages show only its scheme.
+        let refuse =
+            |reason: &dyn ToString| ReadError::damaged(format!("{scheme}://…"), reason.to_string());
+        if bucket.contains(':') || rest.contains('?') {
+            return Err(refuse(&"credentials and endpoints go in the environment, not in the URL"));
+        }
+        let bucket_url = format!("{scheme}://{bucket}");
+        let retry = RetryConfig {
+            max_retries: 6,
+            retry_timeout: Duration::from_secs(60),
+            ..RetryConfig::default()
+        };
+        macro_rules! build {
+            ($builder:ty) => {
+                Arc::new(
+                    <$builder>::from_env()
+                        .with_url(&bucket_url)
+                        .with_retry(retry)
+                        .build()
+                        .map_err(|error| refuse(&error))?,
+                )
+            };
+        }
+        let store: Arc<dyn ObjectStore> = match scheme {
+            "s3" | "s3a" => build!(AmazonS3Builder),
+            "gs" => build!(GoogleCloudStorageBuilder),
+            "az" | "abfs" | "abfss" => build!(MicrosoftAzureBuilder),
+            _ => return Err(refuse(&"a location is a path, or an s3://, gs:// or az:// URL")),
+        };
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = Arc::new(runtime.map_err(|error| refuse(&error))?);
+        Ok(Self { store, runtime, bucket_url, key: key.trim_end_matches('/').to_owned() })
+    }
+
+    fn request<T>(&self, send: impl AsyncFnOnce(&Key) -> object_store::Result<T>) -> io::Result<T> {
+        let key = Key::parse(&self.key).map_err(io::Error::other)?;
+        Ok(self.runtime.block_on(send(&key))?)
+    }
+}
+
+impl Backend for Remote {
+    fn local_path(&self) -> Option<&std::path::Path> {
+        None
+    }
+
+    fn join(&self, relative: &str) -> Location {
+        let key = format!("{}/{relative}", self.key).trim_start_matches('/').to_owned();
+        Location(Arc::new(Self { key, ..self.clone() }))
+    }
+
+    fn list(&self) -> io::Result<Vec<Listed>> {
+        let mut objects: Vec<ObjectMeta> =
+            self.request(async |key| self.store.list(Some(key)).try_collect().await)?;
+        if objects.is_empty() && !self.key.is_empty() {
+            match self.request(async |key| self.store.head(key).await) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                // Some stores show a folder as an empty object.
+                found => objects.extend(Some(found?).filter(|object| object.size > 0)),
+            }
+        }
+        let listed = |object: ObjectMeta| Listed {
+            path: object
+                .location
+                .as_ref()
+                .get(self.key.len()..)
+                .unwrap_or_default()
+                .trim_start_matches('/')
+                .to_owned(),
+            size: object.size,
+            stamp: object.e_tag.unwrap_or_else(|| object.last_modified.to_string()),
+        };
+        Ok(objects.into_iter().map(listed).filter(|file| file.size > 0).collect())
+    }
+
+    fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
+        let bytes = self.request(async |key| match range {
+            Some(range) => self.store.get_range(key, range).await,
+            None => self.store.get(key).await?.bytes().await,
+        });
+        bytes.map(Vec::from)
+    }
+
+    fn open(&self, range: Option<Range<u64>>) -> io::Result<File> {
+        let range = match range {
+            Some(range) => range,
+            None => 0..self.request(async |key| self.store.head(key).await)?.size,
+        };
+        let mut file = tempfile::tempfile()?;
+        file.seek(SeekFrom::Start(range.start))?;
+        for start in range.clone().step_by(PIECE_BYTES as usize) {
+            file.write_all(&self.read(Some(start..range.end.min(start + PIECE_BYTES)))?)?;
+        }
+        file.rewind().map(|()| file)
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        self.request(async |key| self.store.put(key, bytes.to_vec().into()).await).map(drop)
+    }
+
+    fn move_in(&self, path: &std::path::Path) -> io::Result<()> {
+        let mut file = File::open(path)?;
+        let size = file.metadata()?.len();
+        if size <= PIECE_BYTES {
+            self.write(&std::fs::read(path)?)?;
+            return std::fs::remove_file(path);
+        }
+        // S3 takes at most 10,000 parts.
+        let piece_bytes = PIECE_BYTES.max(size.div_ceil(10_000));
+        let mut upload = self.request(async |key| self.store.put_multipart(key).await)?;
+        let sent = (0..size.div_ceil(piece_bytes)).try_for_each(|_| {
+            let mut piece = Vec::new();
+            Read::take(&mut file, piece_bytes).read_to_end(&mut piece)?;
+            self.request(async |_| upload.put_part(piece.into()).await)
+        });
+        match sent.and_then(|()| self.request(async |_| upload.complete().await)) {
+            Ok(_) => std::fs::remove_file(path),
+            Err(error) => {
+                // The first error is the one to report.
+                let _ = self.request(async |_| upload.abort().await);
+                Err(error)
+            }
+        }
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        self.request(async |key| self.store.delete(key).await)
+    }
+}
+
+impl std::fmt::Display for Remote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.bucket_url, self.key)
+    }
+}

@@ -1,0 +1,86 @@
+//! Small files of shapes that are read whole: areas, and the region of a query.
+
+use arrow_array::cast::AsArray;
+use geo_types::{Geometry as Shape, Polygon};
+use geoshard_core::Areas;
+
+use crate::rows::as_text;
+use crate::{Bounds, Location, ReadError, Table, Wkb};
+
+/// The name of an area whose field is null or empty.
+const UNNAMED: &str = "unknown";
+
+/// A shape that is left out would change other answers without a trace, so any bad record fails.
+fn open(file: &Location) -> Result<Table, ReadError> {
+    Table::open(std::slice::from_ref(file), &mut |rejected| match rejected.first() {
+        Some(first) => Err(std::io::Error::other(format!("{}: {}", first.place, first.rejection))),
+        None => Ok(()),
+    })
+}
+
+/// Calls `visit` with each geometry that is not null, and with the text of one column beside it.
+fn for_each_shape(
+    table: &Table,
+    column: Option<usize>,
+    mut visit: impl FnMut(Wkb<'_>, Option<&str>),
+) -> Result<(), ReadError> {
+    for rows in table.read(0..table.parts()) {
+        let rows = rows?;
+        let texts = column.map(|column| as_text(rows.batch.column(column))).transpose();
+        let texts = texts.map_err(|error| ReadError::damaged(&rows.file, error))?;
+        let mut texts = texts.iter().flat_map(|texts| texts.as_string::<i32>());
+        for (row, bytes) in (rows.offset + 1..)
+            .zip(rows.batch[&table.geometry_columns()[0].name].as_binary::<i32>())
+        {
+            let (text, damaged) = (texts.next().flatten(), || {
+                ReadError::damaged(&rows.file, format!("row {row}: the geometry is not WKB"))
+            });
+            if let Some(bytes) = bytes {
+                visit(Wkb::parse(bytes).ok_or_else(damaged)?, text);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads the polygons of a file as areas, named by one of its columns. See [`Areas::new`].
+///
+/// # Errors
+/// If any of it cannot be read, it lacks the column, or it has no polygon.
+pub fn read_areas(file: &Location, field: &str, snap_km: f64) -> Result<Areas, ReadError> {
+    let table = open(file)?;
+    let column = table.column(field).map_err(|reason| ReadError::damaged(file, reason))?;
+    let mut shapes = Vec::new();
+    for_each_shape(&table, Some(column), |wkb, name| {
+        let polygons: Vec<Polygon> =
+            pieces(wkb.to_shape()).into_iter().filter_map(|piece| piece.try_into().ok()).collect();
+        if !polygons.is_empty() {
+            shapes.push((
+                name.filter(|name| !name.is_empty()).unwrap_or(UNNAMED).to_owned(),
+                polygons.into_iter().collect(),
+            ));
+        }
+    })?;
+    Areas::new(table.schema().field(column).name(), shapes, snap_km)
+        .map_err(|error| ReadError::damaged(file, error))
+}
+
+/// The box round each point, line and polygon of a file.
+///
+/// # Errors
+/// If any of it cannot be read.
+pub fn read_region(file: &Location) -> Result<Vec<Bounds>, ReadError> {
+    let (table, mut boxes) = (open(file)?, Vec::new());
+    for_each_shape(&table, None, |wkb, _| {
+        wkb.add_member_bounds(table.geometry_columns()[0].is_spherical(), &mut boxes)
+    })?;
+    Ok(boxes)
+}
+
+fn pieces(shape: Shape) -> Vec<Shape> {
+    match shape {
+        Shape::MultiPolygon(polygons) => polygons.into_iter().map(Shape::Polygon).collect(),
+        Shape::GeometryCollection(members) => members.into_iter().flat_map(pieces).collect(),
+        other => vec![other],
+    }
+}

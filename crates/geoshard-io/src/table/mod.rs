@@ -1,0 +1,178 @@
+//! Any inputs as one Arrow table, with geometries as WKB.
+
+mod columns;
+mod features;
+mod json_columns;
+mod part;
+mod sources;
+mod types;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{Schema, SchemaRef};
+pub use part::{PartReader, Rows};
+use sources::Source;
+pub(crate) use sources::{is_parquet, is_pipe};
+
+use crate::{GeometryColumn, Location, ReadError, Rejected};
+
+/// Row groups are read in parts of about this many bytes before compression.
+const PART_BYTES: u64 = 16 << 20;
+
+/// Files and directories of GeoParquet or GeoJSON, read as one table.
+///
+/// Columns are matched by name, and are null where a file lacks them. Hive keys become columns.
+/// Coverings, and the keys that geoshard added to a lake, are left out. Every row that can be parsed
+/// is kept, whatever its geometry.
+#[derive(Clone)]
+pub struct Table(Arc<Contents>);
+
+#[derive(Clone)]
+struct Contents {
+    sources: Arc<[Source]>,
+    parts: Vec<Vec<Piece>>,
+    declared: SchemaRef,
+    plain: SchemaRef,
+    geometries: Vec<GeometryColumn>,
+    notes: Vec<String>,
+}
+
+/// Some row groups of a Parquet file, or all of a text file.
+#[derive(Clone)]
+struct Piece {
+    source: usize,
+    row_groups: Range<usize>,
+}
+
+impl Table {
+    /// Reads the footers of Parquet inputs, and all of any GeoJSON to learn its columns. A path of
+    /// `-` is standard input. `rejected` is given the records that cannot be parsed, in order.
+    ///
+    /// # Errors
+    /// If an input is missing, damaged or not in WGS 84, or a column has clashing types.
+    pub fn open(
+        inputs: &[Location],
+        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
+    ) -> Result<Self, ReadError> {
+        let (mut sources, mut notes) = (Vec::new(), Vec::new());
+        for input in inputs {
+            sources::find(input, rejected, &mut sources, &mut notes)?;
+        }
+        let (declared, geometries) = columns::unify(&mut sources, &mut notes)?;
+        let (parts, plain) = (parts(&sources), types::plain_schema(&declared));
+        Ok(Self(Arc::new(Contents {
+            sources: sources.into(),
+            parts,
+            declared: declared.into(),
+            plain,
+            geometries,
+            notes,
+        })))
+    }
+
+    /// The same rows with exactly the columns of `schema`.
+    ///
+    /// # Errors
+    /// If the table has a column that `schema` lacks, or one of another kind.
+    pub fn conformed(
+        &self,
+        schema: Schema,
+        geometries: Vec<GeometryColumn>,
+    ) -> Result<Self, ReadError> {
+        self.0
+            .sources
+            .iter()
+            .try_for_each(|source| columns::check_fit(source, &schema, &geometries))?;
+        let plain = types::plain_schema(&schema);
+        Ok(Self(Arc::new(Contents {
+            declared: schema.into(),
+            plain,
+            geometries,
+            ..(*self.0).clone()
+        })))
+    }
+
+    /// The columns as the inputs declare them.
+    pub fn declared_schema(&self) -> &SchemaRef {
+        &self.0.declared
+    }
+
+    /// The columns as they are read: dictionaries and views become the plain values that they hold.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.0.plain
+    }
+
+    /// The columns of geometries, the primary one first. There is at least one.
+    pub fn geometry_columns(&self) -> &[GeometryColumn] {
+        &self.0.geometries
+    }
+
+    /// The index of the column with this name, or of the only one that has it in another case.
+    ///
+    /// # Errors
+    /// If there is none. The message lists the columns.
+    pub fn column(&self, name: &str) -> Result<usize, String> {
+        let names: Vec<&str> =
+            self.schema().fields().iter().map(|field| field.name().as_str()).collect();
+        let alike: Vec<usize> =
+            (0..names.len()).filter(|&index| names[index].eq_ignore_ascii_case(name)).collect();
+        let found =
+            names.iter().position(|other| *other == name).or((alike.len() == 1).then(|| alike[0]));
+        found.ok_or_else(|| {
+            format!("there is no column {name:?}; the columns are {}", names.join(", "))
+        })
+    }
+
+    /// Whether a column holds the names of areas that geoshard added to a lake among the inputs.
+    pub fn is_area_column(&self, name: &str) -> bool {
+        let mut holders = self.0.sources.iter().filter(|source| source.has_column(name)).peekable();
+        holders.peek().is_some()
+            && holders.all(|source| source.area_column.as_deref() == Some(name))
+    }
+
+    /// How many rows it has.
+    pub fn rows(&self) -> u64 {
+        self.0.sources.iter().map(Source::rows).sum()
+    }
+
+    /// Each file that it reads, with text that changes whenever that file does.
+    pub fn files(&self) -> impl Iterator<Item = (&Location, &str)> {
+        self.0.sources.iter().map(|source| (&source.location, source.identity.as_str()))
+    }
+
+    /// What a user should know of how the inputs were read.
+    pub fn notes(&self) -> &[String] {
+        &self.0.notes
+    }
+
+    /// How many parts there are. Parts are in order, and threads can read one each.
+    pub fn parts(&self) -> usize {
+        self.0.parts.len()
+    }
+
+    /// Reads some parts, in batches of a few megabytes at most.
+    pub fn read(&self, parts: Range<usize>) -> PartReader {
+        PartReader::new(self.0.clone(), self.0.parts[parts].concat())
+    }
+}
+
+fn parts(sources: &[Source]) -> Vec<Vec<Piece>> {
+    let (mut parts, mut filled): (Vec<Vec<Piece>>, u64) = (Vec::new(), PART_BYTES);
+    for (source, file) in sources.iter().enumerate() {
+        for (group, &(_, bytes)) in file.row_groups.iter().enumerate() {
+            if filled >= PART_BYTES {
+                parts.push(Vec::new());
+                filled = 0;
+            }
+            filled += bytes;
+            let last = parts.len() - 1;
+            match parts[last].last_mut() {
+                Some(piece) if piece.source == source => piece.row_groups.end += 1,
+                _ => parts[last].push(Piece { source, row_groups: group..group + 1 }),
+            }
+        }
+    }
+    parts
+}

@@ -1,0 +1,200 @@
+//! Reading a table's files, and giving every batch the table's columns.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{ArrowError, Field, Fields, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+
+use super::features::FeatureColumns;
+use super::sources::{Format, Source};
+use super::types::plain_schema;
+use super::{Contents, Piece};
+use crate::wkb::from_geoarrow;
+use crate::{Batch, Footer, ReadError, Reader};
+
+const BATCH_ROWS: u64 = 8192;
+const BATCH_BYTES: u64 = 1 << 20;
+
+/// Consecutive rows of one file.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Rows {
+    /// The rows, with the columns of [`Table::schema`](super::Table::schema).
+    pub batch: RecordBatch,
+    /// What messages call the file.
+    pub file: Arc<str>,
+    /// How many rows of the file come before them.
+    pub offset: u64,
+}
+
+/// The batches of some parts of a [`Table`](super::Table).
+pub struct PartReader {
+    table: Arc<Contents>,
+    pieces: std::vec::IntoIter<Piece>,
+    open: Option<(usize, Open)>,
+    offset: u64,
+}
+
+enum Open {
+    Parquet(ParquetRecordBatchReader),
+    GeoJson(Box<Reader>, Arc<FeatureColumns>),
+}
+
+impl PartReader {
+    pub(super) fn new(table: Arc<Contents>, pieces: Vec<Piece>) -> Self {
+        Self { table, pieces: pieces.into_iter(), open: None, offset: 0 }
+    }
+
+    fn read(&mut self) -> Result<Option<Rows>, ReadError> {
+        loop {
+            if let Some((source, open)) = &mut self.open {
+                let source = &self.table.sources[*source];
+                let damaged = |error: ArrowError| {
+                    ReadError::damaged(&source.name, format!("after row {}: {error}", self.offset))
+                };
+                let read = match open {
+                    Open::Parquet(reader) => {
+                        reader.next().transpose().map_err(damaged)?.map(|batch| {
+                            (batch.schema().fields().clone(), batch.columns().to_vec())
+                        })
+                    }
+                    Open::GeoJson(reader, columns) => {
+                        let mut batch = Batch::default();
+                        reader
+                            .read_batch(&mut batch)?
+                            .then(|| (source.fields.clone(), columns.build(&batch)))
+                    }
+                };
+                if let Some((fields, arrays)) = read {
+                    let batch = conform(&self.table, source, &fields, &arrays).map_err(damaged)?;
+                    let offset = self.offset;
+                    self.offset += batch.num_rows() as u64;
+                    return Ok(Some(Rows { batch, file: source.name.clone(), offset }));
+                }
+            }
+            self.open = None;
+            let Some(piece) = self.pieces.next() else { return Ok(None) };
+            let source = &self.table.sources[piece.source];
+            self.offset =
+                source.row_groups[..piece.row_groups.start].iter().map(|(rows, _)| rows).sum();
+            let open = match &source.format {
+                Format::Parquet { size } => Open::Parquet(open_parquet(source, *size, &piece)?),
+                Format::GeoJson(columns) => {
+                    Open::GeoJson(source.text_reader()?.into(), columns.clone())
+                }
+            };
+            self.open = Some((piece.source, open));
+        }
+    }
+}
+
+impl Iterator for PartReader {
+    type Item = Result<Rows, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().inspect_err(|_| (self.open, self.pieces) = Default::default()).transpose()
+    }
+}
+
+fn open_parquet(
+    source: &Source,
+    size: u64,
+    piece: &Piece,
+) -> Result<ParquetRecordBatchReader, ReadError> {
+    let footer = Footer::read(&source.location, size)?;
+    let groups = footer.parquet().row_groups().get(piece.row_groups.clone());
+    let groups = groups
+        .ok_or_else(|| ReadError::damaged(&source.name, "it changed while it was being read"))?;
+    let chunks = groups.iter().flat_map(|group| group.columns()).map(|chunk| {
+        let start = chunk
+            .dictionary_page_offset()
+            .filter(|&offset| offset > 0)
+            .unwrap_or(chunk.data_page_offset()) as u64;
+        start..start.saturating_add(chunk.compressed_size() as u64)
+    });
+    let span = chunks.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+    if span.end > size {
+        return Err(ReadError::damaged(&source.name, "its footer points past its end"));
+    }
+    // A dictionary can make a column far larger in memory than it is before compression.
+    let row_bytes = groups.iter().map(|group| {
+        let columns = group.columns().iter().map(|chunk| {
+            chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size())
+        });
+        columns.fold(0, i64::saturating_add) / group.num_rows().max(1)
+    });
+    let batch_rows =
+        (BATCH_BYTES / row_bytes.max().unwrap_or(0).max(1) as u64).clamp(1, BATCH_ROWS);
+
+    let file = source.location.open(Some(span))?;
+    let options = ArrowReaderOptions::new()
+        .with_schema(plain_schema(&Schema::new(footer.schema().fields().clone())));
+    let wanted = footer
+        .schema()
+        .fields()
+        .iter()
+        .enumerate()
+        .filter(|(_, field)| source.fields.find(field.name()).is_some());
+    let mask = ProjectionMask::roots(
+        footer.parquet().file_metadata().schema_descr(),
+        wanted.map(|(index, _)| index),
+    );
+    ArrowReaderMetadata::try_new(footer.parquet().clone(), options)
+        .and_then(|metadata| {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+                .with_row_groups(piece.row_groups.clone().collect())
+                .with_projection(mask)
+                .with_batch_size(batch_rows as usize)
+                .build()
+        })
+        .map_err(|error| ReadError::damaged(&source.name, error))
+}
+
+fn conform(
+    table: &Contents,
+    source: &Source,
+    fields: &Fields,
+    arrays: &[ArrayRef],
+) -> Result<RecordBatch, ArrowError> {
+    let rows = arrays.first().map_or(0, |array| array.len());
+    let column = |wanted: &Arc<Field>| {
+        let name = if *wanted.name() == table.geometries[0].name {
+            &source.geometries[0].name
+        } else {
+            wanted.name()
+        };
+        let native = source
+            .geometries
+            .iter()
+            .find(|column| column.name == *name && column.encoding != "WKB");
+        let array: ArrayRef =
+            match (fields.find(name), native, source.keys.iter().find(|(key, _)| key == name)) {
+                (Some((index, _)), Some(column), _) => Arc::new(
+                    from_geoarrow::convert(&arrays[index], &column.encoding).ok_or_else(|| {
+                        ArrowError::SchemaError(format!(
+                            "column {name:?} does not have its declared encoding {:?}",
+                            column.encoding
+                        ))
+                    })?,
+                ),
+                (Some((index, _)), None, _) => arrays[index].clone(),
+                (None, _, Some((_, value))) => {
+                    Arc::new(StringArray::from(vec![value.as_deref(); rows]))
+                }
+                (None, _, None) => new_null_array(wanted.data_type(), rows),
+            };
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        cast_with_options(&array, wanted.data_type(), &strict)
+            .map_err(|error| ArrowError::CastError(format!("column {name:?}: {error}")))
+    };
+    RecordBatch::try_new(
+        table.plain.clone(),
+        table.plain.fields().iter().map(column).collect::<Result<_, _>>()?,
+    )
+}

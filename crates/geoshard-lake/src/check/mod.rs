@@ -1,0 +1,187 @@
+//! Audits any Hive-partitioned GeoParquet lake from its paths and footers.
+
+mod metadata;
+mod paths;
+mod sizes;
+
+use geoshard_io::{Listed, Location};
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::inventory::{self, FileFacts};
+use crate::manifest::{Manifest, Settings};
+use crate::skew::{PartitionSize, Skew, partitions};
+use crate::{LakeError, WriteOptions};
+
+const PATHS_SHOWN: usize = 10;
+
+/// What counts as too large or too small. `None` takes the lake's own setting, or else the default.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// The most bytes in a file.
+    pub max_file_size: Option<u64>,
+    /// No partition needs splitting into pieces under this many bytes.
+    pub min_file_size: Option<u64>,
+    /// The most rows in a partition, as a multiple of the median.
+    pub skew_limit: Option<f64>,
+}
+
+/// What a check found.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Audit {
+    /// How many Parquet files there are.
+    pub files: usize,
+    /// The rows in them.
+    pub rows: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// The skew of the deepest directories.
+    pub skew: Skew,
+    /// How many row groups hold a typical place in their file: 1 if they tile it. It is `None` where
+    /// no file has several row groups with statistics.
+    pub row_group_overlap: Option<f64>,
+    /// How many findings are problems.
+    pub problems: usize,
+    /// The problems, then the advice.
+    pub findings: Vec<Finding>,
+    /// The deepest directories, the largest first.
+    pub partitions: Vec<PartitionSize>,
+}
+
+/// One thing that is wrong, wherever it occurs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A name for programs, such as `mixed_depth`.
+    pub code: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What is wrong.
+    pub message: String,
+    /// What to do about it.
+    pub fix: String,
+    /// How many files or directories it concerns.
+    pub count: usize,
+    /// The first few of them.
+    pub paths: Vec<String>,
+}
+
+/// How much a [`Finding`] matters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Severity {
+    /// Some reader fails, gets wrong rows, or reads far more than it need.
+    Problem,
+    /// The lake works, but could be better.
+    Advice,
+}
+
+type File<'a> = (&'a Listed, FileFacts);
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    /// Records a finding, unless it concerns no path.
+    fn add<P: ToString>(
+        &mut self,
+        severity: Severity,
+        code: &'static str,
+        paths: impl IntoIterator<Item = P>,
+        message: &str,
+        fix: &str,
+    ) {
+        let mut paths: Vec<String> = paths.into_iter().map(|path| path.to_string()).collect();
+        paths.dedup();
+        let count = paths.len();
+        paths.truncate(PATHS_SHOWN);
+        if count > 0 {
+            self.0.push(Finding {
+                code,
+                severity,
+                message: message.to_owned(),
+                fix: fix.to_owned(),
+                count,
+                paths,
+            });
+        }
+    }
+}
+
+/// The paths of the files for which `test` holds.
+fn those<'a>(
+    files: &'a [File<'a>],
+    test: impl Fn(&FileFacts) -> bool + 'a,
+) -> impl Iterator<Item = &'a String> {
+    files.iter().filter(move |(_, facts)| test(facts)).map(|(file, _)| &file.path)
+}
+
+/// Audits a lake, whoever wrote it. It reads footers and no rows.
+///
+/// # Errors
+/// If there is no lake there, or it cannot be listed. A damaged file is a finding.
+pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
+    let (listed, others) = inventory::list(lake)?;
+    let (mut findings, mut files, mut unreadable) = (Findings::default(), Vec::new(), Vec::new());
+    for (file, facts) in listed.iter().zip(inventory::read_all(lake, &listed)) {
+        match facts {
+            Ok(facts) => files.push((file, facts)),
+            Err(error) => unreadable.push(error),
+        }
+    }
+    let fix = "Restore them, or move them out of the lake.";
+    findings.add(
+        Severity::Problem,
+        "unreadable",
+        unreadable,
+        "Files are damaged or are not Parquet, so queries fail.",
+        fix,
+    );
+
+    let manifest = match listed[0].path.is_empty() {
+        true => None,
+        false => Manifest::load(lake).or_else(|error| {
+            let LakeError::Refused(reason) = error else { return Err(error) };
+            let fix = "Write the lake afresh to another place with `geoshard lake write`.";
+            findings.add(
+                Severity::Problem,
+                "manifest",
+                [reason],
+                "The manifest cannot be read, so nothing can be appended.",
+                fix,
+            );
+            Ok(None)
+        })?,
+    };
+    let mut wanted = WriteOptions::default();
+    (wanted.max_file_size, wanted.min_file_size, wanted.skew_limit) =
+        (options.max_file_size, options.min_file_size, options.skew_limit);
+    let settings: Settings =
+        wanted.settings(manifest.as_ref().map(|manifest| manifest.layout.settings))?;
+
+    let partitions = partitions(
+        files.iter().map(|(file, facts)| (file.path.as_str(), facts.rows(), file.size)),
+        usize::MAX,
+    );
+    let skew = Skew::of(partitions.iter().map(|partition| partition.rows));
+    paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
+    metadata::check(&files, &mut findings);
+    sizes::check(&files, &partitions, skew, &settings, &mut findings);
+    let row_group_overlap = sizes::check_clustering(&files, &mut findings);
+
+    let mut findings = findings.0;
+    findings.sort_by_key(|finding| finding.severity);
+    Ok(Audit {
+        files: listed.len(),
+        rows: partitions.iter().map(|partition| partition.rows).sum(),
+        bytes: listed.iter().map(|file| file.size).sum(),
+        skew,
+        row_group_overlap,
+        problems: findings.iter().filter(|finding| finding.severity == Severity::Problem).count(),
+        findings,
+        partitions,
+    })
+}

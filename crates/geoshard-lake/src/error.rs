@@ -1,0 +1,42 @@
+use std::io;
+
+use geoshard_io::ReadError;
+
+/// Why a lake cannot be written or read, grouped by what the caller can do next.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LakeError {
+    /// An option is out of range, or does not suit the input.
+    #[error("{0}")]
+    Option(String),
+    /// What is already there rules this out. Nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+    /// An input or a lake cannot be read.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// The system refused a write. The lake is as it was, or the same run will complete it.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was being done, and to what.
+        action: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+}
+
+pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;
+
+pub(crate) trait During<T> {
+    /// Says what was being done, as in "write the manifest of", and to what.
+    fn during(self, verb: &str, object: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> During<T> for Result<T, E> {
+    fn during(self, verb: &str, object: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|cause| {
+            let cause = cause.into().downcast().map_or_else(io::Error::other, |cause| *cause);
+            LakeError::Io { action: format!("{verb} {object}"), cause }
+        })
+    }
+}

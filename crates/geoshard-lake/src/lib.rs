@@ -1,0 +1,35 @@
+//! Writes, queries and audits Hive-partitioned GeoParquet lakes.
+//!
+//! ```
+//! use geoshard_io::Location;
+//! use geoshard_lake::{Partitioning, Window, WriteOptions};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (input, lake) = (folder.path().join("in.geojson"), folder.path().join("lake"));
+//! # std::fs::write(&input, r#"{"properties":{"country":"LI"},"geometry":{"type":"Point","coordinates":[9.5,47.1]}}"#)?;
+//! let (input, lake) = (Location::from(input), Location::from(lake));
+//! let mut options = WriteOptions::default();
+//! options.partitioning = Some(Partitioning::Column("country".into()));
+//! let written = geoshard_lake::write(&[input], &lake, &options, &())?;
+//! assert_eq!(written.rows, 1);
+//!
+//! let sql = geoshard_lake::condition(&lake, &[Window::new(9.0, 47.0, 10.0, 48.0)?])?;
+//! assert!(sql.starts_with("country = 'LI' AND bbox.xmin <= 10"));
+//! assert_eq!(geoshard_lake::check(&lake, &Default::default())?.problems, 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod check;
+mod condition;
+mod error;
+mod inventory;
+mod manifest;
+mod names;
+mod skew;
+mod write;
+
+pub use check::{Audit, CheckOptions, Finding, Severity, check};
+pub use condition::{Window, condition};
+pub use error::LakeError;
+pub use skew::{PartitionSize, Skew};
+pub use write::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written, write};

@@ -1,0 +1,327 @@
+//! Which partitions are split, and into which directories, files and blocks.
+
+mod stops;
+
+use std::ops::Range;
+
+use geoshard_core::{Cell, Grid};
+use stops::{Cap, Stop};
+
+use super::cluster::Block;
+use super::encoder::Encoder;
+use super::ingest::Ingested;
+use super::options::Budget;
+use super::partitioner::cell_name;
+use super::sort::{Key, NOWHERE, Size};
+use super::workers;
+use crate::error::{During, Result};
+use crate::manifest::{By, DataFile, Manifest, Settings};
+use crate::names::{ALL, NO_PLACE};
+use crate::{LakeError, Skew};
+
+const MAX_FILES: f64 = 1e6;
+
+/// Files aim for this share of the largest size, since their size is an estimate until they are written.
+const SIZE_MARGIN: f64 = 0.92;
+
+/// Pieces aim for this multiple of the smallest size, since cuts have leeway and sizes are estimates.
+const FLOOR_MARGIN: f64 = 1.3;
+
+/// How many stretches of a partition are encoded to learn how well it compresses.
+const TRIALS: usize = 6;
+
+pub(super) struct FilePlan {
+    /// From the lake's directory, without an extension.
+    pub(super) stem: String,
+    pub(super) partition: u32,
+    /// Ranges of rows that fit in memory, in order.
+    pub(super) blocks: Vec<(Range<Key>, Size)>,
+    estimated_bytes: u64,
+    cell: String,
+}
+
+impl FilePlan {
+    pub(super) fn estimate(&self) -> DataFile {
+        let rows = self.blocks.iter().map(|(_, size)| size.rows).sum();
+        DataFile {
+            path: format!("{}.parquet", self.stem),
+            rows,
+            bytes: self.estimated_bytes,
+            bbox: None,
+        }
+    }
+}
+
+/// How a partition's rows are given to `cell` directories.
+enum Cells<'a> {
+    /// Each piece is a directory.
+    New,
+    /// Those that the partition has, as where each starts and its name.
+    Stored(Vec<(u64, &'a str)>),
+    /// The lake has no such level.
+    None,
+}
+
+struct Planner<'a> {
+    ingested: &'a Ingested,
+    encoder: &'a Encoder,
+    settings: &'a Settings,
+    budget: Budget,
+    grid: Grid,
+    /// The rows that the skew limit allows, or infinity where directories cannot be split.
+    skew_rows: f64,
+    /// Whether rows with no place get a directory even where nothing else is split.
+    adaptive: bool,
+    always_measure: bool,
+}
+
+/// Plans every file, and records in the manifest which partitions are split. `entries` has each
+/// partition's index there.
+pub(super) fn plan(
+    ingested: &Ingested,
+    entries: &[usize],
+    encoder: &Encoder,
+    manifest: &mut Manifest,
+    settings: &Settings,
+    budget: Budget,
+    always_measure: bool,
+) -> Result<Vec<FilePlan>> {
+    let (is_new, has_cells) = (manifest.files.is_empty(), manifest.layout.keys.cell.is_some());
+    let rows = || ingested.sizes.iter().map(|size| size.rows);
+    if rows().sum::<u64>() as f64 / settings.max_rows.unwrap_or(u64::MAX) as f64 > MAX_FILES {
+        return Err(LakeError::Refused(format!(
+            "this gives more than the limit of {MAX_FILES} files: allow more rows in each"
+        )));
+    }
+    let planner = Planner {
+        ingested,
+        encoder,
+        settings,
+        budget,
+        grid: manifest.layout.grid.parse().during("read", "the lake's grid")?,
+        skew_rows: if is_new {
+            settings.skew_limit * Skew::of(rows()).median_rows
+        } else {
+            f64::INFINITY
+        },
+        adaptive: manifest.layout.partitioning == By::AdaptiveCell,
+        always_measure,
+    };
+    let planned = workers::run(entries.len(), budget.workers, |partition| {
+        let entry = &manifest.partitions[entries[partition]];
+        let prefix = manifest
+            .layout
+            .keys
+            .partition
+            .as_ref()
+            .map(|key| format!("{key}={}/", entry.name))
+            .unwrap_or_default();
+        let cells = match has_cells {
+            false => Cells::None,
+            true if manifest.files.iter().any(|file| file.path.starts_with(&prefix)) => {
+                Cells::Stored(planner.starts(&entry.cells)?)
+            }
+            true => Cells::New,
+        };
+        Ok((prefix, matches!(cells, Cells::New), planner.plan_partition(partition as u32, &cells)?))
+    })?;
+
+    if is_new
+        && !planner.adaptive
+        && planned.iter().flat_map(|(.., files)| files).all(|file| file.cell == ALL)
+    {
+        manifest.layout.keys.cell = None;
+    }
+    let mut all = Vec::new();
+    for ((prefix, new_cells, mut files), &entry) in planned.into_iter().zip(entries) {
+        for folder in files.chunk_by_mut(|a, b| a.cell == b.cell) {
+            let cell = folder[0].cell.clone();
+            let level = manifest
+                .layout
+                .keys
+                .cell
+                .as_ref()
+                .map(|key| format!("{key}={cell}/"))
+                .unwrap_or_default();
+            for (number, file) in folder.iter_mut().enumerate() {
+                file.stem = format!("{prefix}{level}part-{:04}-{number:04}", manifest.generation);
+            }
+            manifest.partitions[entry]
+                .cells
+                .extend((new_cells && cell != ALL && cell != NO_PLACE).then_some(cell));
+        }
+        all.extend(files);
+    }
+    Ok(all)
+}
+
+impl Planner<'_> {
+    fn starts<'a>(&self, names: &'a [String]) -> Result<Vec<(u64, &'a str)>> {
+        let start = |name: &'a String| {
+            let cell = self
+                .grid
+                .parse_cell(name.split_once('_').map_or("", |(_, cell)| cell))
+                .during("read", "the lake's cells")?;
+            Ok((cell.position(), name.as_str()))
+        };
+        names.iter().map(start).collect()
+    }
+
+    fn plan_partition(&self, partition: u32, cells: &Cells<'_>) -> Result<Vec<FilePlan>> {
+        let (size, settings) = (self.ingested.sizes[partition as usize], self.settings);
+        let room =
+            settings.max_file_size.saturating_sub(self.encoder.footer_bytes()).max(1000) as f64;
+        let block_cap = Cap { in_memory: self.budget.block_bytes as f64, ..Cap::NONE };
+        let mut cap =
+            Cap { rows: settings.max_rows.map_or(f64::INFINITY, |rows| rows as f64), ..Cap::NONE };
+
+        // Until it is measured, take it that compression gains nothing.
+        let mut bytes_per_weight =
+            1.0 + 16.0 * size.rows as f64 / size.weight as f64 + self.encoder.group_overhead(size);
+        let most_bytes = bytes_per_weight * size.weight as f64;
+        let floor = (FLOOR_MARGIN * settings.min_file_size as f64).max(1.0);
+        let skewed = size.rows as f64 > self.skew_rows && most_bytes >= 2.0 * floor;
+        let smallest = Cap {
+            rows: cap.rows.min(if skewed {
+                self.skew_rows.max(size.rows as f64 * floor / most_bytes)
+            } else {
+                f64::INFINITY
+            }),
+            weight: room / bytes_per_weight,
+            in_memory: block_cap.in_memory,
+        };
+        let mut boundaries: Vec<u64> = match cells {
+            Cells::Stored(starts) => starts.iter().skip(1).map(|(position, _)| *position).collect(),
+            _ => Vec::new(),
+        };
+        let must_walk = self.adaptive
+            || !boundaries.is_empty()
+            || smallest.load(size) > 1.0
+            || matches!(cells, Cells::Stored(starts) if !starts.is_empty());
+        boundaries.push(NOWHERE);
+        let stops = match must_walk {
+            true => stops::find(&self.ingested.runs, partition, size, smallest, &boundaries)?,
+            false => Stop::ends(partition, size).to_vec(),
+        };
+
+        if most_bytes > room || skewed || self.always_measure {
+            bytes_per_weight = self.measure(partition, &stops)?;
+        }
+        let bytes = bytes_per_weight * size.weight as f64;
+        if bytes > room {
+            cap.weight = SIZE_MARGIN * room / bytes_per_weight;
+        }
+        let mut spans = vec![0..stops.len() - 1];
+        let is_split = cap.load(size) > 1.0 || (skewed && bytes >= 2.0 * floor);
+        if is_split || self.adaptive || matches!(cells, Cells::Stored(starts) if !starts.is_empty())
+        {
+            let forced: Vec<usize> =
+                (0..stops.len()).filter(|&index| stops[index].forced).collect();
+            spans = forced.array_windows().map(|[start, end]| *start..*end).collect();
+        }
+        if skewed {
+            // Even pieces within the limit, or the most pieces that are each over the floor.
+            let (wanted, affordable) =
+                ((size.rows as f64 / self.skew_rows).ceil(), (bytes / floor).floor());
+            if wanted < affordable {
+                cap.rows = cap.rows.min(self.skew_rows);
+            } else if affordable >= 2.0 {
+                cap.weight =
+                    cap.weight.min(size.weight as f64 / (affordable - 0.5).max(affordable * 0.9));
+            }
+        }
+
+        let mut files: Vec<FilePlan> = Vec::new();
+        for piece in spans.into_iter().flat_map(|span| stops::cut(&stops, span, cap)) {
+            let range = |span: Range<usize>| {
+                (
+                    stops[span.start].key..stops[span.end].key,
+                    stops[span.end].before - stops[span.start].before,
+                )
+            };
+            let weight = range(piece.clone()).1.weight;
+            files.push(FilePlan {
+                stem: String::new(),
+                partition,
+                cell: self.cell_of(&stops[piece.start], cells, is_split, files.last())?,
+                blocks: stops::cut(&stops, piece, block_cap).into_iter().map(range).collect(),
+                estimated_bytes: self.encoder.footer_bytes()
+                    + (bytes_per_weight * weight as f64) as u64,
+            });
+        }
+        Ok(files)
+    }
+
+    /// The directory of the file that starts at a stop.
+    fn cell_of(
+        &self,
+        start: &Stop,
+        cells: &Cells<'_>,
+        is_split: bool,
+        last: Option<&FilePlan>,
+    ) -> Result<String> {
+        let position = start.key.position;
+        let has_ranges = match cells {
+            Cells::New => is_split,
+            Cells::Stored(starts) => !starts.is_empty(),
+            Cells::None => return Ok(ALL.to_owned()),
+        };
+        Ok(match (cells, last) {
+            _ if position == NOWHERE && (has_ranges || self.adaptive) => NO_PLACE.to_owned(),
+            _ if !has_ranges => ALL.to_owned(),
+            (Cells::Stored(starts), _) => starts
+                [starts.partition_point(|(start, _)| *start <= position).saturating_sub(1)]
+            .1
+            .to_owned(),
+            // Rows at one point cannot be told apart by cell, so they roll over into another file.
+            (_, Some(last)) if start.coarseness() == 0 => last.cell.clone(),
+            (_, Some(_)) => cell_name(
+                self.grid
+                    .cell_between(start.previous, position)
+                    .ok_or("it has none there")
+                    .during("find", "a cell")?,
+            ),
+            (_, None) => cell_name(self.first_cell()?),
+        })
+    }
+
+    /// The first range starts at the start of the grid, so that later rows all have a range.
+    fn first_cell(&self) -> Result<Cell> {
+        let first = match self.grid {
+            Grid::H3 => "8001fffffffffff",
+            Grid::S2 => "1",
+            _ => "0",
+        };
+        self.grid.parse_cell(first).during("find", "the grid's first cell")
+    }
+
+    /// Encodes some stretches of a partition as they would be written, for its bytes per weight.
+    fn measure(&self, partition: u32, stops: &[Stop]) -> Result<f64> {
+        let trial = Cap {
+            rows: self
+                .settings
+                .max_rows
+                .unwrap_or(u64::MAX)
+                .min(self.settings.row_group_rows as u64) as f64,
+            weight: 4.0 * self.settings.max_file_size as f64,
+            in_memory: self.budget.block_bytes as f64,
+        };
+        let stretches = stops::cut(stops, 0..stops.len() - 1, trial);
+        let (mut bytes, mut weight) = (0, 0);
+        for stretch in stretches.iter().step_by(stretches.len().div_ceil(TRIALS)) {
+            let range = stops[stretch.start].key..stops[stretch.end].key;
+            let mut block = Block::load(&self.ingested.runs, &range, self.encoder)?;
+            block.encode(
+                &range,
+                self.encoder,
+                self.ingested.values[partition as usize].as_deref(),
+                |group| {
+                    bytes += group.bytes;
+                    Ok(())
+                },
+            )?;
+            weight += (stops[stretch.end].before - stops[stretch.start].before).weight;
+        }
+        Ok(bytes as f64 / weight as f64)
+    }
+}

@@ -1,0 +1,133 @@
+//! The places where a partition's sorted rows may be cut, and the choice among them.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::write::sort::{Key, NOWHERE, Runs, Size};
+
+/// A piece of the largest size has about this many stops to choose from.
+const STOPS_IN_A_PIECE: f64 = 32.0;
+
+/// How far a piece may be from an even share, to end on the edge of a coarser cell.
+const LEEWAY: f64 = 0.12;
+
+/// A gap between two rows.
+#[derive(Clone, Copy)]
+pub(super) struct Stop {
+    /// The row after it.
+    pub(super) key: Key,
+    /// The position of the row before it.
+    pub(super) previous: u64,
+    /// All the partition's rows before it.
+    pub(super) before: Size,
+    /// Whether a directory ends here in any case.
+    pub(super) forced: bool,
+}
+
+impl Stop {
+    /// How coarse a cell starts here. It is 0 between rows at one point.
+    pub(super) fn coarseness(&self) -> u32 {
+        u64::BITS - (self.previous ^ self.key.position).leading_zeros()
+    }
+
+    /// The first and last stops of a partition.
+    pub(super) fn ends(partition: u32, size: Size) -> [Self; 2] {
+        [(partition, Size::default()), (partition + 1, size)].map(|(partition, before)| Self {
+            key: Key::start_of(partition),
+            previous: NOWHERE,
+            before,
+            forced: true,
+        })
+    }
+}
+
+/// The most that a piece may hold.
+#[derive(Clone, Copy)]
+pub(super) struct Cap {
+    pub(super) rows: f64,
+    pub(super) weight: f64,
+    pub(super) in_memory: f64,
+}
+
+impl Cap {
+    pub(super) const NONE: Self =
+        Self { rows: f64::INFINITY, weight: f64::INFINITY, in_memory: f64::INFINITY };
+
+    /// How many pieces some rows fill.
+    #[inline]
+    pub(super) fn load(self, size: Size) -> f64 {
+        (size.rows as f64 / self.rows)
+            .max(size.weight as f64 / self.weight)
+            .max(size.in_memory() as f64 / self.in_memory)
+    }
+}
+
+/// Walks a partition's keys, and keeps the coarsest gap of each short stretch. A stop is forced
+/// before the first row at or after each of `boundaries`, which are positions in order.
+pub(super) fn find(
+    runs: &Runs,
+    partition: u32,
+    size: Size,
+    smallest: Cap,
+    mut boundaries: &[u64],
+) -> Result<Vec<Stop>> {
+    let [first, last] = Stop::ends(partition, size);
+    // The cap's rows, weight and memory, for one stretch.
+    let stretch = [smallest.rows, smallest.weight, smallest.in_memory]
+        .map(|most| (most / STOPS_IN_A_PIECE) as u64);
+    let (mut stops, mut best): (Vec<Stop>, Option<Stop>) = (vec![first], None);
+    let (mut before, mut stretch_start, mut previous) = (Size::default(), Size::default(), 0);
+    runs.for_each_key(&(first.key..last.key), |key| {
+        let mut stop = Stop { key, previous, before, forced: false };
+        while let Some((_, rest)) =
+            boundaries.split_first().filter(|(boundary, _)| **boundary <= key.position)
+        {
+            (boundaries, stop.forced) = (rest, true);
+        }
+        if before.rows == 0 {
+            stops[0].key = key;
+        } else if stop.forced {
+            stops.extend(best.take().into_iter().chain([stop]));
+        } else if best.is_none_or(|best| stop.coarseness() >= best.coarseness()) {
+            best = Some(stop);
+        }
+        (before, previous) = (before + Size::of(&key), key.position);
+        let walked = before - stretch_start;
+        if walked.rows >= stretch[0]
+            || walked.weight >= stretch[1]
+            || walked.in_memory() >= stretch[2]
+        {
+            stops.extend(best.take());
+            stretch_start = before;
+        }
+    })?;
+    stops.extend(best.into_iter().chain([last]));
+    Ok(stops)
+}
+
+/// Cuts the rows from one stop to another into nearly the fewest even pieces within the cap.
+pub(super) fn cut(stops: &[Stop], span: Range<usize>, cap: Cap) -> Vec<Range<usize>> {
+    let (mut pieces, mut start) = (Vec::new(), span.start);
+    while start < span.end {
+        let load_to = |stop: &Stop| cap.load(stop.before - stops[start].before);
+        let rest = load_to(&stops[span.end]);
+        let end = if rest <= 1.0 {
+            span.end
+        } else {
+            let even = rest / rest.ceil();
+            // A piece under the last bound would leave too much for the others.
+            let (least, most) = (
+                (even * (1.0 - LEEWAY)).max(rest - (rest.ceil() - 1.0)),
+                (even * (1.0 + LEEWAY)).min(1.0),
+            );
+            let ahead = &stops[start + 1..span.end];
+            let window = ahead.partition_point(|stop| load_to(stop) < least)
+                ..ahead.partition_point(|stop| load_to(stop) <= most);
+            let fullest = window.end.saturating_sub(1);
+            start + 1 + window.max_by_key(|&index| ahead[index].coarseness()).unwrap_or(fullest)
+        };
+        pieces.push(start..end);
+        start = end;
+    }
+    pieces
+}

@@ -1,0 +1,102 @@
+//! The one pass over the input, which leaves its rows in sorted runs.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use geoshard_core::NO_AREA;
+use geoshard_io::Table;
+
+use super::options::Budget;
+use super::partitioner::{Local, Partitioner};
+use super::sort::{Key, Runs, Size, Unsorted};
+use super::{Observer, Partitioning, Stage, weight, workers};
+use crate::error::Result;
+use crate::names::NO_PLACE;
+
+pub(super) struct Ingested {
+    pub(super) runs: Runs,
+    /// Each partition's value and size, by its number.
+    pub(super) values: Vec<Option<String>>,
+    pub(super) sizes: Vec<Size>,
+    not_wkb: u64,
+    no_place: u64,
+    no_area: u64,
+}
+
+pub(super) fn run(
+    table: &Table,
+    partitioner: &Partitioner<'_>,
+    budget: Budget,
+    scratch: &Path,
+    observer: &dyn Observer,
+) -> Result<Ingested> {
+    let mut runs = Runs::new(table.schema().clone(), budget, scratch);
+    let (rows_read, total_rows) = (AtomicU64::new(0), table.rows());
+    let counts = workers::run(table.parts(), budget.workers, |part| {
+        let (mut local, mut unsorted) = (Local::default(), Unsorted::default());
+        // Numbering rows by their part makes every tie break the same way on any thread.
+        let mut ordinal = (part as u64) << 40;
+        for rows in table.read(part..part + 1) {
+            let batch = rows?.batch;
+            let mut weights = weight::of_rows(&batch).into_iter();
+            let mut keys = Vec::with_capacity(batch.num_rows());
+            partitioner.place(&batch, &mut local, |partition, position| {
+                keys.push(Key {
+                    partition,
+                    position,
+                    ordinal,
+                    weight: weights.next().unwrap_or(0),
+                });
+                ordinal += 1;
+            })?;
+            let done = rows_read.fetch_add(keys.len() as u64, Ordering::Relaxed);
+            observer.progress(Stage::Reading, done as f64 / total_rows as f64);
+            unsorted.push(batch, keys);
+            if unsorted.bytes() > 5 * budget.block_bytes / 2 {
+                runs.add(std::mem::take(&mut unsorted))?;
+            }
+        }
+        runs.add(unsorted)?;
+        Ok([local.not_wkb, local.no_place, local.no_area])
+    })?;
+    runs.finish()?;
+    let [not_wkb, no_place, no_area] =
+        [0, 1, 2].map(|kind| counts.iter().map(|count| count[kind]).sum());
+    Ok(Ingested {
+        sizes: runs.sizes(),
+        runs,
+        values: partitioner.values(),
+        not_wkb,
+        no_place,
+        no_area,
+    })
+}
+
+impl Ingested {
+    pub(super) fn notes(&self, partitioning: &Partitioning) -> Vec<String> {
+        let mut notes = match partitioning {
+            Partitioning::Areas(areas) => areas.warnings(),
+            _ => Vec::new(),
+        };
+        let mut note = |count: u64, what: &str| {
+            notes.extend((count > 0).then(|| format!("Rows {what}: {count}.")))
+        };
+        note(
+            self.no_place,
+            &format!(
+                "whose geometry is null, empty or not on Earth are kept, under {NO_PLACE} where the key depends on place"
+            ),
+        );
+        note(
+            self.not_wkb,
+            "whose geometry is not WKB are among those, and readers may refuse them",
+        );
+        note(
+            self.no_area,
+            &format!(
+                "that lie in no area are under {NO_AREA}, and --snap KM would give those near one to it"
+            ),
+        );
+        notes
+    }
+}

@@ -1,0 +1,175 @@
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use geoshard_core::{Areas, Grid};
+use geoshard_io::Rejected;
+use serde::{Deserialize, Serialize};
+
+use crate::LakeError;
+use crate::error::Result;
+use crate::manifest::Settings;
+
+/// How to write a lake. `None` takes the lake's own setting when appending, and else the default.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// What the first level of directories is. The default is adaptive cells.
+    pub partitioning: Option<Partitioning>,
+    /// The grid of the cells. The default is H3 for fixed cells, and S2 otherwise.
+    pub grid: Option<Grid>,
+    /// The most rows in a file. By default there is no such limit.
+    pub max_rows: Option<u64>,
+    /// The most bytes in a file. The default is 512 MB.
+    pub max_file_size: Option<u64>,
+    /// Skew alone splits no partition into pieces under this many bytes. The default is 32 MB.
+    pub min_file_size: Option<u64>,
+    /// Splits a partition that has this many times the median's rows. The default is 20.
+    pub skew_limit: Option<f64>,
+    /// The most rows in a row group. The default is 8,192.
+    pub row_group_rows: Option<usize>,
+    /// The version to write. The default is 1.1.
+    pub geoparquet: Option<GeoParquet>,
+    /// Keeps to the plain and dictionary encodings, which the oldest readers know. Files are larger.
+    pub plain_encoding: Option<bool>,
+    /// What to do if the lake exists.
+    pub mode: Mode,
+    /// Works out the partitions and writes nothing.
+    pub dry_run: bool,
+    /// About the most bytes to hold in memory. The default is 2 GB.
+    pub memory: Option<u64>,
+    /// The most threads to use. The lake is the same for any number. The default is one a core.
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// What the first level of a lake's directories is.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Partitioning {
+    /// The values of a column.
+    Column(String),
+    /// The area that holds each row's anchor.
+    Areas(Arc<Areas>),
+    /// The cell of each row's anchor, at this resolution.
+    FixedCells(u8),
+    /// Ranges of cells, as many as the limits on a file call for.
+    AdaptiveCells,
+}
+
+/// A version of GeoParquet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum GeoParquet {
+    /// WKB in a plain binary column, which every reader takes.
+    #[serde(rename = "1.1")]
+    V1_1,
+    /// Parquet's own geometry type and statistics.
+    #[serde(rename = "2.0")]
+    V2_0,
+}
+
+/// What to do if the lake exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Refuse.
+    #[default]
+    Create,
+    /// Replace it.
+    Overwrite,
+    /// Add files under its layout, unless these very inputs were appended before.
+    Append,
+    /// Add files under its layout in any case.
+    AppendAgain,
+}
+
+/// A step of a write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Reading and sorting the input.
+    Reading,
+    /// Clustering and encoding the files.
+    Writing,
+}
+
+/// Follows a write. `()` is one that ignores progress and fails on a rejected record.
+pub trait Observer: Sync {
+    /// The share of a stage that is done.
+    fn progress(&self, _stage: Stage, _done: f64) {}
+
+    /// GeoJSON records that cannot be parsed, and so are left out. The list may be empty.
+    ///
+    /// # Errors
+    /// An error stops the write before anything has changed.
+    fn rejected(&self, records: &[Rejected]) -> io::Result<()> {
+        records.first().map_or(Ok(()), |first| {
+            Err(io::Error::other(format!("{}: {}", first.place, first.rejection)))
+        })
+    }
+}
+
+impl Observer for () {}
+
+const DEFAULTS: Settings = Settings {
+    max_rows: None,
+    max_file_size: 512_000_000,
+    min_file_size: 32_000_000,
+    skew_limit: 20.0,
+    row_group_rows: 8192,
+    geoparquet: GeoParquet::V1_1,
+    plain_encoding: false,
+};
+
+/// How the memory is shared out.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    /// The rows that one thread clusters at a time. It shapes the files, so threads must not change it.
+    pub(super) block_bytes: u64,
+    /// The sorted rows that stay in memory instead of going to disk.
+    pub(super) resident_bytes: u64,
+    pub(super) workers: usize,
+}
+
+fn require(holds: bool, rule: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(LakeError::Option(rule.to_owned())) }
+}
+
+impl WriteOptions {
+    pub(crate) fn settings(&self, stored: Option<Settings>) -> Result<Settings> {
+        let base = stored.unwrap_or(DEFAULTS);
+        let settings = Settings {
+            max_rows: self.max_rows.or(base.max_rows),
+            max_file_size: self.max_file_size.unwrap_or(base.max_file_size),
+            min_file_size: self.min_file_size.unwrap_or(base.min_file_size),
+            skew_limit: self.skew_limit.unwrap_or(base.skew_limit),
+            row_group_rows: self.row_group_rows.unwrap_or(base.row_group_rows),
+            geoparquet: self.geoparquet.unwrap_or(base.geoparquet),
+            plain_encoding: self.plain_encoding.unwrap_or(base.plain_encoding),
+        };
+        require(
+            settings.max_rows != Some(0) && settings.row_group_rows > 0,
+            "a file and a row group need room for a row",
+        )?;
+        require(
+            settings.max_file_size >= 16_000,
+            "the largest file size must be 16kB or more: give a unit, as in 512MB",
+        )?;
+        require(
+            settings.skew_limit >= 1.0 && settings.skew_limit.is_finite(),
+            "the skew limit is a multiple of the median, so it is 1 or more",
+        )?;
+        Ok(settings)
+    }
+
+    pub(super) fn budget(&self) -> Result<Budget> {
+        let memory = self.memory.unwrap_or(2_000_000_000);
+        require(memory >= 16_000_000, "the memory must be 16MB or more: give a unit, as in 256MB")?;
+        // A worker needs about three blocks: the rows, their keys and boxes, and what it has encoded.
+        let block_bytes = (memory / 9).min(96_000_000);
+        let threads =
+            self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let workers = threads.min((memory * 3 / 4 / (3 * block_bytes)) as usize);
+        Ok(Budget { block_bytes, resident_bytes: memory / 4, workers })
+    }
+}

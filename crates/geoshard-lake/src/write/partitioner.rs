@@ -1,0 +1,198 @@
+//! Each row's partition, and its position in the grid's order.
+
+use std::sync::Mutex;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
+use foldhash::HashMap;
+use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
+use geoshard_io::{Table, Wkb};
+
+use super::Partitioning;
+use super::sort::NOWHERE;
+use super::workers::lock;
+use crate::LakeError;
+use crate::error::{During, Result};
+use crate::names::NO_PLACE;
+
+const MAX_PARTITIONS: usize = 100_000;
+
+enum Rule<'a> {
+    Column(usize),
+    Areas(&'a Areas),
+    Cells(u8),
+    Whole,
+}
+
+pub(super) struct Partitioner<'a> {
+    rule: Rule<'a>,
+    grid: Grid,
+    geometry: usize,
+    spherical: bool,
+    /// Numbered as they are met, so the numbers depend on the threads and must not reach the output.
+    values: Mutex<HashMap<Option<String>, u32>>,
+}
+
+/// One thread's copy of the numbers that it has needed, and its counts.
+#[derive(Default)]
+pub(super) struct Local {
+    by_text: HashMap<String, u32>,
+    by_area: HashMap<Option<usize>, u32>,
+    by_cell: HashMap<Cell, u32>,
+    /// For a null, or for a row with no place.
+    otherwise: Option<u32>,
+    pub(super) not_wkb: u64,
+    pub(super) no_place: u64,
+    pub(super) no_area: u64,
+}
+
+/// A cell as a directory's value. The grid's name keeps `1e5` and `0123` from being read as numbers.
+pub(super) fn cell_name(cell: Cell) -> String {
+    format!("{}_{cell}", cell.grid())
+}
+
+impl<'a> Partitioner<'a> {
+    pub(super) fn new(partitioning: &'a Partitioning, grid: Grid, table: &Table) -> Result<Self> {
+        let rule = match partitioning {
+            Partitioning::Column(name) => {
+                let index = table.column(name).map_err(LakeError::Option)?;
+                let kind = table.schema().field(index).data_type();
+                if kind.is_nested() || matches!(kind, DataType::Binary | DataType::LargeBinary) {
+                    return Err(LakeError::Option(format!(
+                        "column {name:?} is {kind}, and a partition needs text, a number or a date"
+                    )));
+                }
+                Rule::Column(index)
+            }
+            Partitioning::Areas(areas) => Rule::Areas(areas),
+            Partitioning::FixedCells(resolution) => {
+                let origin = LonLat::new(0.0, 0.0).during("use", "the grid")?;
+                grid.cell(origin, *resolution)
+                    .map_err(|error| LakeError::Option(error.to_string()))?;
+                Rule::Cells(*resolution)
+            }
+            Partitioning::AdaptiveCells => Rule::Whole,
+        };
+        let primary = &table.geometry_columns()[0];
+        let geometry = table.column(&primary.name).map_err(LakeError::Option)?;
+        Ok(Self {
+            rule,
+            grid,
+            geometry,
+            spherical: primary.is_spherical(),
+            values: Mutex::default(),
+        })
+    }
+
+    /// The value of each partition, by its number.
+    pub(super) fn values(&self) -> Vec<Option<String>> {
+        let mut numbered: Vec<_> =
+            lock(&self.values).iter().map(|(value, &number)| (number, value.clone())).collect();
+        numbered.sort_unstable();
+        numbered.into_iter().map(|(_, value)| value).collect()
+    }
+
+    fn number(&self, value: Option<&str>) -> Result<u32> {
+        let mut values = lock(&self.values);
+        let next = values.len();
+        let number = *values.entry(value.map(str::to_owned)).or_insert(next as u32);
+        if values.len() > MAX_PARTITIONS {
+            let reason = format!(
+                "this gives more than the limit of {MAX_PARTITIONS} partitions: choose a coarser key"
+            );
+            return Err(LakeError::Refused(reason));
+        }
+        Ok(number)
+    }
+
+    /// Calls `emit` with each row's partition and position.
+    pub(super) fn place(
+        &self,
+        batch: &RecordBatch,
+        local: &mut Local,
+        mut emit: impl FnMut(u32, u64),
+    ) -> Result<()> {
+        let texts = match self.rule {
+            Rule::Column(index) => Some(
+                arrow_cast::cast(batch.column(index), &DataType::LargeUtf8)
+                    .during("partition by", "that column")?,
+            ),
+            _ => None,
+        };
+        let mut texts = texts.iter().flat_map(|texts| texts.as_string::<i64>());
+        let finest = *self.grid.resolutions().end();
+        for bytes in batch.column(self.geometry).as_binary::<i32>() {
+            let wkb = bytes.and_then(Wkb::parse);
+            local.not_wkb += u64::from(bytes.is_some() && wkb.is_none());
+            let point = wkb.and_then(|wkb| self.point(&wkb));
+            local.no_place += u64::from(point.is_none());
+            let partition = self.partition(texts.next().flatten(), point, local)?;
+            emit(
+                partition,
+                point
+                    .and_then(|point| self.grid.cell(point, finest).ok())
+                    .map_or(NOWHERE, Cell::position),
+            );
+        }
+        Ok(())
+    }
+
+    /// Where a key depends on it, the anchor. Where it only orders the rows, the box's centre will do.
+    #[inline]
+    fn point(&self, wkb: &Wkb<'_>) -> Option<LonLat> {
+        let bounds = wkb.bounds(self.spherical)?;
+        if matches!(self.rule, Rule::Areas(_) | Rule::Cells(_))
+            && (bounds.xmin < bounds.xmax || bounds.ymin < bounds.ymax)
+        {
+            return Anchor::Surface.of_unchecked(wkb.to_shape());
+        }
+        let (lon, lat) = bounds.center();
+        LonLat::new(lon, lat).ok()
+    }
+
+    #[inline]
+    fn partition(
+        &self,
+        text: Option<&str>,
+        point: Option<LonLat>,
+        local: &mut Local,
+    ) -> Result<u32> {
+        match (&self.rule, text, point) {
+            (Rule::Column(_), Some(text), _) => match local.by_text.get(text) {
+                Some(&number) => Ok(number),
+                None => cached(&mut local.by_text, text.to_owned(), || self.number(Some(text))),
+            },
+            (Rule::Areas(areas), _, Some(point)) => {
+                let area = areas.locate(point);
+                local.no_area += u64::from(area.is_none());
+                cached(&mut local.by_area, area, || {
+                    self.number(Some(area.map_or(NO_AREA, |area| &areas.names()[area])))
+                })
+            }
+            (Rule::Cells(resolution), _, Some(point)) => {
+                let cell = self.grid.cell(point, *resolution).during("use", "the grid")?;
+                cached(&mut local.by_cell, cell, || self.number(Some(&cell_name(cell))))
+            }
+            (rule, ..) => match local.otherwise {
+                Some(number) => Ok(number),
+                None => {
+                    let value = matches!(rule, Rule::Areas(_) | Rule::Cells(_)).then_some(NO_PLACE);
+                    Ok(*local.otherwise.insert(self.number(value)?))
+                }
+            },
+        }
+    }
+}
+
+#[inline]
+fn cached<K: std::hash::Hash + Eq>(
+    cache: &mut HashMap<K, u32>,
+    key: K,
+    look_up: impl FnOnce() -> Result<u32>,
+) -> Result<u32> {
+    Ok(match cache.entry(key) {
+        std::collections::hash_map::Entry::Occupied(known) => *known.get(),
+        std::collections::hash_map::Entry::Vacant(new) => *new.insert(look_up()?),
+    })
+}

@@ -1,0 +1,211 @@
+//! An external sort that is never merged: sorted runs, from which any range of keys can be loaded.
+
+mod chunk;
+mod merge;
+
+use std::ops::{Add, Range, Sub};
+use std::path::Path;
+use std::sync::Mutex;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use arrow_select::interleave::interleave_record_batch;
+use chunk::{Chunk, Shelf};
+
+use super::options::Budget;
+use super::workers::{self, lock};
+use crate::error::{During, Result};
+
+/// The position of a row that has no place. It sorts after every cell.
+pub(super) const NOWHERE: u64 = u64::MAX;
+
+/// A chunk is the least that can be loaded. Smaller ones waste less of a load, and cost more each.
+const CHUNK_ROWS: usize = 1024;
+const CHUNK_BYTES: u64 = 128 << 10;
+
+/// No two rows have the same key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    pub(super) partition: u32,
+    pub(super) position: u64,
+    pub(super) ordinal: u64,
+    /// The row's bytes. It never decides the order.
+    pub(super) weight: u32,
+}
+
+impl Key {
+    /// At or before every row of the partition.
+    pub(super) fn start_of(partition: u32) -> Self {
+        Self { partition, position: 0, ordinal: 0, weight: 0 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub(super) struct Size {
+    pub(super) rows: u64,
+    pub(super) weight: u64,
+}
+
+impl Size {
+    pub(super) fn of(key: &Key) -> Self {
+        Self { rows: 1, weight: key.weight.into() }
+    }
+
+    /// The bytes that these rows take while they are clustered.
+    pub(super) fn in_memory(self) -> u64 {
+        self.weight + 64 * self.rows
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, weight: self.weight + other.weight }
+    }
+}
+
+impl Sub for Size {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self { rows: self.rows - other.rows, weight: self.weight - other.weight }
+    }
+}
+
+/// Where a row is among some batches.
+type Address = (u32, u32);
+
+#[derive(Default)]
+pub(super) struct Unsorted {
+    batches: Vec<RecordBatch>,
+    rows: Vec<(Key, Address)>,
+    batch_bytes: usize,
+}
+
+impl Unsorted {
+    pub(super) fn push(&mut self, batch: RecordBatch, keys: Vec<Key>) {
+        let index = self.batches.len() as u32;
+        self.rows.extend(keys.into_iter().zip(0..).map(|(key, row)| (key, (index, row))));
+        self.batch_bytes += batch.get_array_memory_size();
+        self.batches.push(batch);
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        (self.batch_bytes + size_of_val(&self.rows[..])) as u64
+    }
+}
+
+pub(super) struct Runs {
+    shelf: Shelf,
+    budget: Budget,
+    /// Runs and partition sizes, while threads are adding to them.
+    growing: Mutex<(Vec<Vec<Chunk>>, Vec<Size>)>,
+    runs: Vec<Vec<Chunk>>,
+}
+
+impl Runs {
+    pub(super) fn new(schema: SchemaRef, budget: Budget, scratch: &Path) -> Self {
+        Self {
+            shelf: Shelf::new(schema, budget.resident_bytes, scratch),
+            budget,
+            growing: Mutex::default(),
+            runs: Vec::new(),
+        }
+    }
+
+    pub(super) fn add(&self, mut unsorted: Unsorted) -> Result<()> {
+        unsorted.rows.sort_unstable_by_key(|(key, _)| {
+            (u128::from(key.partition) << 64 | u128::from(key.position), key.ordinal)
+        });
+        let (batches, mut run) = (Vec::from_iter(&unsorted.batches), Vec::new());
+        let mut rest = &unsorted.rows[..];
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fits = |(key, _): &&(Key, Address)| {
+                bytes += u64::from(key.weight);
+                bytes <= CHUNK_BYTES
+            };
+            let rows;
+            (rows, rest) =
+                rest.split_at(rest.iter().take(CHUNK_ROWS).take_while(fits).count().max(1));
+            run.push(self.shelf.put(
+                rows.iter().map(|(key, _)| *key).collect(),
+                gather(&batches, rows.iter().map(|(_, at)| *at))?,
+            )?);
+        }
+        let (runs, sizes) = &mut *lock(&self.growing);
+        for rows in unsorted.rows.chunk_by(|a, b| a.0.partition == b.0.partition) {
+            let partition = rows[0].0.partition as usize;
+            sizes.resize(sizes.len().max(partition + 1), Size::default());
+            sizes[partition] =
+                rows.iter().fold(sizes[partition], |size, (key, _)| size + Size::of(key));
+        }
+        runs.extend((!run.is_empty()).then_some(run));
+        Ok(())
+    }
+
+    /// Ends the adding. A load reads a chunk of every run, so too many runs are first merged into fewer.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.runs = std::mem::take(&mut lock(&self.growing).0);
+        let most = (2 * self.budget.block_bytes / CHUNK_BYTES) as usize;
+        while self.runs.len() > most {
+            let groups: Vec<&[Vec<Chunk>]> = self.runs.chunks(most / 2).collect();
+            let shelf = self.shelf.another();
+            let merged = workers::run(groups.len(), self.budget.workers, |group| {
+                merge::into_one(groups[group], &self.shelf, &shelf)
+            })?;
+            (self.runs, self.shelf) = (merged, shelf);
+        }
+        Ok(())
+    }
+
+    /// The size of each partition, by its number.
+    pub(super) fn sizes(&self) -> Vec<Size> {
+        lock(&self.growing).1.clone()
+    }
+
+    /// Calls `visit` with every key of a range, in order.
+    pub(super) fn for_each_key(&self, range: &Range<Key>, visit: impl FnMut(Key)) -> Result<()> {
+        merge::for_each_key(
+            self.runs.iter().map(|run| overlapping(run, range)).collect(),
+            range,
+            &self.shelf,
+            visit,
+        )
+    }
+
+    /// Calls `visit` with all the rows of a range, a batch at a time and in no particular order.
+    pub(super) fn load(
+        &self,
+        range: &Range<Key>,
+        mut visit: impl FnMut(&[Key], RecordBatch),
+    ) -> Result<()> {
+        for chunk in self.runs.iter().flat_map(|run| overlapping(run, range)) {
+            let keys = self.shelf.keys(chunk)?;
+            let wanted = keys.partition_point(|key| *key < range.start)
+                ..keys.partition_point(|key| *key < range.end);
+            if wanted.len() == keys.len() {
+                visit(&keys, self.shelf.rows(chunk)?);
+            } else if !wanted.is_empty() {
+                // A copy, since a slice would hold on to the whole chunk.
+                let rows =
+                    gather(&[&self.shelf.rows(chunk)?], wanted.clone().map(|row| (0, row as u32)))?;
+                visit(&keys[wanted], rows);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn overlapping<'a>(run: &'a [Chunk], range: &Range<Key>) -> &'a [Chunk] {
+    let from_start = &run[run.partition_point(|chunk| chunk.last < range.start)..];
+    &from_start[..from_start.partition_point(|chunk| chunk.first < range.end)]
+}
+
+pub(super) fn gather(
+    batches: &[&RecordBatch],
+    rows: impl Iterator<Item = Address>,
+) -> Result<RecordBatch> {
+    let rows: Vec<(usize, usize)> =
+        rows.map(|(batch, row)| (batch as usize, row as usize)).collect();
+    interleave_record_batch(batches, &rows).during("sort", "the rows")
+}

@@ -1,0 +1,61 @@
+//! `geoshard lake`: the commands for data lakes.
+
+mod check;
+mod condition;
+mod write;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use geoshard_lake::LakeError;
+
+use crate::exit::{Outcome, usage};
+
+/// Write, query and audit a lake of GeoParquet files
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Write(Box<write::Args>),
+    Where(condition::Args),
+    Check(check::Args),
+}
+
+pub fn run(command: &Command) -> Result<Outcome> {
+    match command {
+        Command::Write(args) => write::run(args),
+        Command::Where(args) => condition::run(args),
+        Command::Check(args) => check::run(args),
+    }
+}
+
+/// The flags that say when a partition is too large.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sizes")]
+struct SizeFlags {
+    /// The largest file [default: 512MB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_file_size: Option<u64>,
+
+    /// The most rows in a partition, as a multiple of the median [default: 20]
+    #[arg(long, value_name = "RATIO")]
+    skew_limit: Option<f64>,
+
+    /// Skew alone calls for no piece smaller than this [default: 32MB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    min_file_size: Option<u64>,
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    text.parse()
+        .map(|ByteSize(bytes)| bytes)
+        .map_err(|_: String| "give a size such as 512MB or 700KiB".to_owned())
+}
+
+fn in_units(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}
+
+fn with_status(error: LakeError) -> anyhow::Error {
+    match error {
+        LakeError::Option(reason) => usage(reason),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,232 @@
+use std::fmt::Write;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use geoshard_core::Grid;
+use geoshard_io::{Location, Rejected};
+use geoshard_lake::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written};
+use indicatif::ProgressBar;
+
+use super::{SizeFlags, in_units, size, with_status};
+use crate::area_flags::AreaFlags;
+use crate::exit::{Outcome, counted, tell, usage};
+use crate::files;
+use crate::input::{RunFlags, location, progress_bar};
+use crate::plan_flags::one_of;
+use crate::rejects::Rejects;
+
+/// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  geoshard lake write places.parquet --to lake
+  geoshard lake write places.parquet --to lake --by country_code --max-rows 250000 --dry-run
+  geoshard lake write towns.geojsonl --to lake --areas countries.parquet --area-field ISO_A2_EH --snap 5
+  geoshard lake write today/ --to s3://bucket/lake --append")]
+pub struct Args {
+    /// GeoParquet files or directories, GeoJSON files, object store URLs, or - for standard input
+    #[arg(required = true, value_name = "INPUT", value_parser = location())]
+    inputs: Vec<Location>,
+
+    /// The lake: a directory, or an s3://, gs:// or az:// URL
+    #[arg(long, value_name = "LAKE")]
+    to: std::ffi::OsString,
+
+    /// Replace the lake if it exists
+    #[arg(long, conflicts_with = "append")]
+    overwrite: bool,
+
+    /// Add files under the lake's stored layout; inputs that were appended before are not added twice
+    #[arg(long)]
+    append: bool,
+
+    /// With --append, add the inputs even if they were appended before
+    #[arg(long, requires = "append")]
+    again: bool,
+
+    /// Print the partitions and their skew, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// About the most memory to use; the rest spills to disk [default: 2GB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    memory: Option<u64>,
+
+    #[command(flatten)]
+    run: RunFlags,
+
+    /// Partition by this column's values
+    #[arg(long, value_name = "COLUMN", help_heading = "Partitions", conflicts_with_all = ["areas", "by_cell", "resolution"])]
+    by: Option<String>,
+
+    /// Partition by cell: at --resolution, or else adaptive to the largest file [default]
+    #[arg(long, help_heading = "Partitions", conflicts_with = "areas")]
+    by_cell: bool,
+
+    /// The grid of the cells [default: h3 with --resolution, else s2]
+    #[arg(long, help_heading = "Partitions", ignore_case = true, value_parser = one_of::<Grid>(Grid::NAMES))]
+    grid: Option<Grid>,
+
+    /// The resolution of fixed cells
+    #[arg(long, value_name = "RES", help_heading = "Partitions", conflicts_with = "areas")]
+    resolution: Option<u8>,
+
+    #[command(flatten)]
+    areas: AreaFlags,
+
+    #[command(flatten)]
+    sizes: SizeFlags,
+
+    /// The most rows in a file
+    #[arg(long, value_name = "N")]
+    max_rows: Option<u64>,
+
+    /// The most rows in a row group [default: 8192]
+    #[arg(long, value_name = "N")]
+    row_group_rows: Option<usize>,
+
+    /// The version of GeoParquet [default: 1.1]
+    #[arg(long, alias = "geoparquet-version", value_name = "VERSION", help_heading = "Format")]
+    geoparquet: Option<Version>,
+
+    /// Use only plain and dictionary encodings, for Spark's vectorised reader; files are larger
+    #[arg(long, help_heading = "Format")]
+    plain_encoding: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Version {
+    #[value(name = "1.1", alias = "1.1.0")]
+    Wkb,
+    #[value(name = "2.0", aliases = ["2", "2.0.0"])]
+    Native,
+}
+
+struct Follower {
+    bar: ProgressBar,
+    rejects: Mutex<Rejects>,
+}
+
+impl Observer for Follower {
+    fn progress(&self, stage: Stage, done: f64) {
+        self.bar
+            .set_position((500.0 * done) as u64 + if stage == Stage::Reading { 0 } else { 500 });
+    }
+
+    fn rejected(&self, records: &[Rejected]) -> io::Result<()> {
+        let mut rejects = self.rejects.lock().map_err(|_| io::ErrorKind::Other)?;
+        rejects.add(records).map_err(|error| io::Error::other(format!("{error:#}")))
+    }
+}
+
+impl Args {
+    fn options(&self) -> Result<WriteOptions> {
+        let mut options = WriteOptions::default();
+        options.partitioning = match (&self.by, self.areas.read()?, self.resolution) {
+            (Some(column), ..) => Some(Partitioning::Column(column.clone())),
+            (_, Some(areas), _) => Some(Partitioning::Areas(areas)),
+            (.., Some(resolution)) => Some(Partitioning::FixedCells(resolution)),
+            _ => self.by_cell.then_some(Partitioning::AdaptiveCells),
+        };
+        options.mode = match (self.overwrite, self.append, self.again) {
+            (true, ..) => Mode::Overwrite,
+            (_, true, false) => Mode::Append,
+            (_, true, true) => Mode::AppendAgain,
+            _ => Mode::Create,
+        };
+        options.geoparquet = self.geoparquet.map(|version| match version {
+            Version::Wkb => GeoParquet::V1_1,
+            Version::Native => GeoParquet::V2_0,
+        });
+        options.grid = self.grid;
+        options.max_rows = self.max_rows;
+        options.max_file_size = self.sizes.max_file_size;
+        options.min_file_size = self.sizes.min_file_size;
+        options.skew_limit = self.sizes.skew_limit;
+        options.row_group_rows = self.row_group_rows;
+        options.plain_encoding = self.plain_encoding.then_some(true);
+        options.dry_run = self.dry_run;
+        options.memory = self.memory;
+        options.threads = Some(self.run.threads());
+        Ok(options)
+    }
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let lake = Location::parse(&args.to).map_err(usage)?;
+    if args.to.is_empty() || args.to == "-" {
+        return Err(usage("a lake is a directory or an object store URL"));
+    }
+    let real = |path: &std::path::Path| path.canonicalize().ok();
+    let rejects_folder = args.run.rejects_path().and_then(|path| real(files::folder_of(path)));
+    if rejects_folder
+        .zip(lake.local_path().and_then(real))
+        .is_some_and(|(folder, lake): (PathBuf, PathBuf)| folder.starts_with(lake))
+    {
+        return Err(usage("--rejects must lie outside the lake"));
+    }
+    let options = args.options()?;
+    let used: Vec<_> =
+        args.inputs.iter().map(Location::local_path).chain([args.areas.path()]).collect();
+    let follower = Follower { rejects: args.run.rejects(&used)?.into(), bar: progress_bar(true) };
+    let written = geoshard_lake::write(&args.inputs, &lake, &options, &follower);
+    follower.bar.finish_and_clear();
+    let written = written.map_err(with_status)?;
+
+    let rejects = follower.rejects.into_inner().map_err(|_| anyhow::anyhow!("a thread failed"))?;
+    if rejects.count() > 0 {
+        rejects.summarize(written.rows + rejects.count());
+    }
+    written.notes.iter().for_each(|note| tell(format!("note: {note}")));
+    if args.json {
+        let mut summary = serde_json::to_value(&written)?;
+        summary["rejected"] = rejects.count().into();
+        files::print_json(&summary)?;
+    } else if args.dry_run {
+        files::print(
+            format!("{}Would write {}\n", table(&written)?, summary(&written, &lake, "about "))
+                .as_bytes(),
+        )?;
+    } else {
+        tell(format!("Wrote {}", summary(&written, &lake, "")));
+    }
+    Ok(if rejects.count() > 0 { Outcome::Problems } else { Outcome::Done })
+}
+
+fn summary(written: &Written, lake: &Location, about: &str) -> String {
+    let (skew, before) = (written.skew.ratio, written.skew_before_splitting.ratio);
+    format!(
+        "{} to {lake}: {} by {}, {}, {about}{}\nSkew (largest partition over median): {skew:.1}{}",
+        counted(written.rows, "row"),
+        counted(written.partitions.len() as u64, "partition"),
+        written.keys.join("/"),
+        counted(written.files as u64, "file"),
+        in_units(written.bytes),
+        if skew == before { String::new() } else { format!(", from {before:.1} before splitting") }
+    )
+}
+
+fn table(written: &Written) -> Result<String> {
+    let width =
+        written.partitions.iter().map(|partition| partition.path.len()).max().unwrap_or(0).max(9);
+    let mut text = format!(
+        "{:width$} {:>12} {:>10} {:>6} {:>9}\n",
+        "partition", "rows", "about", "files", "× median"
+    );
+    for partition in &written.partitions {
+        let (size, ratio) =
+            (in_units(partition.bytes), partition.rows as f64 / written.skew.median_rows);
+        writeln!(
+            text,
+            "{:width$} {:>12} {size:>10} {:>6} {ratio:>9.1}",
+            partition.path, partition.rows, partition.files
+        )?;
+    }
+    Ok(text)
+}
