@@ -1,16 +1,19 @@
-"""What a Python user would run instead of `geoshard key --format tsv`. Usage: peers.py PEER FILE"""
+"""What a Python user would run instead of geoshard. Usage: peers.py PEER ARGUMENT..."""
 
+import json
 import sys
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-import polars_h3
+# Each peer imports its own libraries, so that none is charged for another's.
 
 
-def print_routes(places: pl.DataFrame) -> None:
+def print_routes(places: Any) -> None:
     """Hashes each distinct cell once, which is the fastest way in Python."""
+    import polars as pl
+    import polars_h3
+
     cells = places.select(cell=polars_h3.latlng_to_cell("lat", "lon", 6))
     routes = cells.unique()
     keys = [format(cell, "x") for cell in routes["cell"]]
@@ -22,12 +25,15 @@ def print_routes(places: pl.DataFrame) -> None:
 
 def with_polars(path: str) -> None:
     """For points only, with no validation."""
+    import polars as pl
+
     schema: Any = {"geometry": pl.Struct({"coordinates": pl.List(pl.Float64)})}
     position = pl.col("geometry").struct.field("coordinates").list
     print_routes(pl.read_ndjson(path, schema=schema).select(lon=position.first(), lat=position.last()))
 
 
 def with_shapely(path: str) -> None:
+    import polars as pl
     import shapely
 
     shapes = shapely.from_geojson(Path(path).read_bytes().splitlines())
@@ -35,5 +41,37 @@ def with_shapely(path: str) -> None:
     print_routes(pl.DataFrame({"lon": anchors[:, 0], "lat": anchors[:, 1]}))
 
 
+def with_duckdb(source: str, lake: str) -> None:
+    """Countries, the large ones cut into tiles, in Hilbert order, as GeoParquet 1.1 with a covering."""
+    import duckdb
+
+    sides = ["xmin", "ymin", "xmax", "ymax"]
+    described = {"encoding": "WKB", "geometry_types": [], "covering": {"bbox": {s: ["bbox", s] for s in sides}}}
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database.load_extension("spatial")
+    database.read_parquet(source).create_view("source")
+    database.sql("CREATE TABLE heavy AS SELECT country_code FROM source GROUP BY ALL HAVING count() > 250000")
+    query = f"""
+        COPY (
+            SELECT * REPLACE (ST_AsWKB(geometry)::BLOB AS geometry),
+                struct_pack({", ".join(f"{side} := ST_{side}(geometry)" for side in sides)}) AS bbox,
+                if(country_code IN (FROM heavy), 't' || ST_QuadKey(bbox.xmin, bbox.ymin, 5), 'all') AS cell
+            FROM source
+            ORDER BY country_code, cell, ST_Hilbert(source.geometry, ST_Extent(ST_MakeEnvelope(-180, -90, 180, 90)))
+        ) TO $lake (
+            FORMAT parquet, PARTITION_BY (country_code, cell), COMPRESSION zstd, ROW_GROUP_SIZE 49152,
+            GEOPARQUET_VERSION 'NONE', KV_METADATA {{geo: '{json.dumps(geo)}'}}
+        )"""
+    database.execute(query, {"lake": lake})
+
+
+def with_geopandas(source: str, areas: str, *_: str) -> None:
+    import geopandas
+
+    places = geopandas.read_parquet(source, columns=["geometry"])
+    places.sindex.query(geopandas.read_parquet(areas).explode().geometry, predicate="intersects")
+
+
 if __name__ == "__main__":
-    {"polars": with_polars, "shapely": with_shapely}[sys.argv[1]](sys.argv[2])
+    globals()[f"with_{sys.argv[1]}"](*sys.argv[2:])

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import duckdb_extensions
 import numpy as np
 import shapely
 import workloads
+from lakes import areas, lakes, row_groups
 from scipy.spatial import KDTree
 from timing import GEOSHARD, ROOT, Command, best_of, output_of, print_table
 
@@ -83,7 +85,7 @@ def plans(folder: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (keys, encoder, validity, plans)}
+    tables = {table.__name__: table for table in (keys, encoder, validity, plans, lakes, areas, row_groups)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(
@@ -91,6 +93,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     output_of(["cargo", "build", "--release", "--quiet"])
+    duckdb_extensions.import_extension("spatial")
     workloads.write_all(arguments.workloads)
     for name in arguments.only or tables:
         rows = tables[name](arguments.workloads.resolve())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -55,6 +56,23 @@ def write_all(folder: Path) -> None:
             points, properties = places(count, seed)
             shapes = footprints(points, seed) if name == "buildings" else shapely.points(points)
             write_features(path, shapes, properties)
+    for seed, (name, count) in enumerate({"points": 6_000_000, "buildings": 2_000_000}.items()):
+        if not (path := folder / f"{name}.parquet").exists():
+            points, properties = places(count, seed)
+            shapes = footprints(points, seed) if name == "buildings" else shapely.points(points)
+            table = gpd.GeoDataFrame(properties, geometry=shapes, crs="OGC:CRS84")
+            table.reset_index(names="id").to_parquet(path, compression="zstd", row_group_size=122_880)
+    if not (path := folder / "countries.parquet").exists():
+        countries().to_parquet(path)
+
+
+def countries() -> Any:
+    """Stand-ins with long borders: each country is the land nearest to its towns."""
+    towns = gpd.read_file(TOWNS).drop_duplicates("geometry")
+    cells = shapely.voronoi_polygons(shapely.multipoints(towns.geometry.to_numpy()), ordered=True)
+    towns["geometry"] = shapely.clip_by_rect(shapely.get_parts(cells), -180, -90, 180, 90)
+    areas = towns[["country_code", "geometry"]].dissolve("country_code").reset_index(names="ADM0_A3")
+    return areas.set_geometry(areas.segmentize(0.05))
 
 
 def hard_polygons(scale: int) -> Iterator[tuple[str, Any]]:

@@ -38,7 +38,7 @@ struct SizeFlags {
     #[arg(long, value_name = "RATIO")]
     skew_limit: Option<f64>,
 
-    /// Skew alone calls for no piece smaller than this [default: 32MB]
+    /// Skew alone calls for no piece smaller than this [default: 32MB; in a check, the lake's own or 0]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     min_file_size: Option<u64>,
 }

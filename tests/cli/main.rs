@@ -2,6 +2,7 @@
 
 mod corpus;
 mod key;
+mod lake;
 mod plan;
 mod support;
 mod topic;

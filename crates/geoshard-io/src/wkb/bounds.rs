@@ -64,10 +64,20 @@ impl Bounds {
 impl Wkb<'_> {
     /// The box round its finite coordinates, or `None` if it has none. With `spherical` edges the
     /// box also holds their arcs, and any pole that a polygon encloses.
-    #[inline]
+    #[inline(always)]
     pub fn bounds(&self, spherical: bool) -> Option<Bounds> {
+        if let Body::Path(path @ Path { ordinates: &[x, y], .. }) = self.body {
+            let (x, y) = (path.decode(x), path.decode(y));
+            return (x.is_finite() && y.is_finite()).then(|| Bounds::from([x, y, x, y]));
+        }
+        self.bounds_of_many(spherical)
+    }
+
+    fn bounds_of_many(&self, spherical: bool) -> Option<Bounds> {
         match &self.body {
-            Body::Members(members) => members_bounds(members, spherical),
+            Body::Members(members) => {
+                members.iter().filter_map(|member| member.bounds(spherical)).reduce(Bounds::union)
+            }
             _ => self
                 .paths()
                 .iter()
@@ -85,11 +95,6 @@ impl Wkb<'_> {
             _ => boxes.extend(self.bounds(spherical)),
         }
     }
-}
-
-#[inline(never)]
-fn members_bounds(members: &[Wkb<'_>], spherical: bool) -> Option<Bounds> {
-    members.iter().filter_map(|member| member.bounds(spherical)).reduce(Bounds::union)
 }
 
 impl Path<'_> {

@@ -87,8 +87,19 @@ impl std::fmt::Display for GeometryType {
 
 impl<'a> Wkb<'a> {
     /// `None` if the bytes are not one of the seven OGC types, or are cut short.
-    #[inline]
+    #[inline(always)]
     pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
+        // The commonest geometry by far: a little-endian point in two dimensions.
+        if let Some(ordinates) =
+            bytes.strip_prefix(&[1, 1, 0, 0, 0]).filter(|rest| rest.len() == 16)
+        {
+            let path =
+                Path { ordinates: ordinates.as_chunks().0, dimensions: 2, big_endian: false };
+            return Some(Self {
+                kind: GeometryType { code: 1, z: false, m: false },
+                body: Body::Path(path),
+            });
+        }
         Self::read(&mut bytes, 0)
     }
 

@@ -21,7 +21,7 @@ const PATHS_SHOWN: usize = 10;
 pub struct CheckOptions {
     /// The most bytes in a file.
     pub max_file_size: Option<u64>,
-    /// No partition needs splitting into pieces under this many bytes.
+    /// No partition needs splitting into pieces under this many bytes. The default is 0.
     pub min_file_size: Option<u64>,
     /// The most rows in a partition, as a multiple of the median.
     pub skew_limit: Option<f64>,
@@ -159,6 +159,8 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
     let mut wanted = WriteOptions::default();
     (wanted.max_file_size, wanted.min_file_size, wanted.skew_limit) =
         (options.max_file_size, options.min_file_size, options.skew_limit);
+    // Only a manifest shows that small partitions were left uneven on purpose.
+    wanted.min_file_size = wanted.min_file_size.or(manifest.is_none().then_some(0));
     let settings: Settings =
         wanted.settings(manifest.as_ref().map(|manifest| manifest.layout.settings))?;
 

@@ -41,7 +41,7 @@ pub(super) fn check(
         "Partitions have over {} times the median of {} rows.",
         settings.skew_limit, skew.median_rows
     );
-    let fix = "Split them by cell: `geoshard lake write` does, by --skew-limit or --max-rows.";
+    let fix = "Split them by cell with `geoshard lake write --max-rows`, or with --skew-limit and a --min-file-size that allows it.";
     findings.add(Problem, "skew", splittable.into_iter().map(describe), &message, fix);
     let fix = format!(
         "Pieces of them would be under {}, so this matters only if one task reads each. --by-cell evens them out.",

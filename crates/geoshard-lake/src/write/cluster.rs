@@ -14,7 +14,7 @@ use crate::error::Result;
 pub(super) struct Block {
     batches: Vec<RecordBatch>,
     rows: Vec<Row>,
-    in_key_order: bool,
+    is_split: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -40,17 +40,26 @@ impl Block {
             }));
             batches.push(batch);
         })?;
-        Ok(Self { batches, rows, in_key_order: false })
+        Ok(Self { batches, rows, is_split: false })
     }
 
-    /// Prepares for `encode` to be called on each of several ranges, in order.
-    pub(super) fn split_for_several(&mut self) {
-        // Each run's rows are in order already, which the stable sort exploits.
-        self.rows.sort_by_key(|row| row.key);
-        self.in_key_order = true;
+    /// Prepares for `encode` to be called on each of several ranges, which start at these keys.
+    pub(super) fn split_at(&mut self, starts: &[Key]) {
+        let mut ranges = vec![Vec::new(); starts.len()];
+        // Rows come in sorted stretches, so the last row's range is the first guess.
+        let mut range = 0;
+        for row in std::mem::take(&mut self.rows) {
+            if row.key < starts[range] || starts.get(range + 1).is_some_and(|next| row.key >= *next)
+            {
+                range = starts.partition_point(|start| *start <= row.key) - 1;
+            }
+            ranges[range].push(row);
+        }
+        self.rows = ranges.concat();
+        self.is_split = true;
     }
 
-    /// Clusters and encodes the rows of a range: all that were loaded, unless it was split for several.
+    /// Clusters and encodes the rows of a range: all that were loaded, unless it was split.
     pub(super) fn encode(
         &mut self,
         range: &Range<Key>,
@@ -60,7 +69,7 @@ impl Block {
     ) -> Result<()> {
         let find = |key: Key| self.rows.partition_point(|row| row.key < key);
         let span =
-            if self.in_key_order { find(range.start)..find(range.end) } else { 0..self.rows.len() };
+            if self.is_split { find(range.start)..find(range.end) } else { 0..self.rows.len() };
         let (rows, batches) = (&mut self.rows[span], Vec::from_iter(&self.batches));
         let weight = rows.iter().map(|row| u64::from(row.key.weight)).sum();
         let mut waiting = vec![(encoder.group_count(rows.len(), weight), rows)];

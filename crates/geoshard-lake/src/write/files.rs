@@ -73,7 +73,7 @@ pub(super) fn write_all(
             encoder,
         )?;
         if task.len() > 1 {
-            rows.split_for_several();
+            rows.split_at(&Vec::from_iter(task.iter().map(|block| range_of(block).start)));
         }
         for &(file, block) in task {
             let plan = &plans[file];
@@ -125,7 +125,7 @@ pub(super) fn write_all(
 fn tasks(plans: &[FilePlan], budget: Budget) -> Vec<Vec<(usize, usize)>> {
     let total: u64 =
         plans.iter().flat_map(|plan| &plan.blocks).map(|(_, size)| size.in_memory()).sum();
-    let most = budget.block_bytes.min(total / (16 * budget.workers as u64));
+    let most = budget.block_bytes.min(total / (32 * budget.workers as u64));
     let (mut tasks, mut filled): (Vec<Vec<(usize, usize)>>, u64) = (Vec::new(), 0);
     for (file, plan) in plans.iter().enumerate() {
         for (block, (_, size)) in plan.blocks.iter().enumerate() {

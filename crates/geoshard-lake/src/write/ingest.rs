@@ -13,6 +13,10 @@ use super::{Observer, Partitioning, Stage, weight, workers};
 use crate::error::Result;
 use crate::names::NO_PLACE;
 
+/// A short run is sorted within the processor's cache, but each further run slows every load.
+const USUAL_RUNS: u64 = 100;
+const FEWEST_RUN_ROWS: u64 = 50_000;
+
 pub(super) struct Ingested {
     pub(super) runs: Runs,
     /// Each partition's value and size, by its number.
@@ -30,15 +34,17 @@ pub(super) fn run(
     scratch: &Path,
     observer: &dyn Observer,
 ) -> Result<Ingested> {
-    let mut runs = Runs::new(table.schema().clone(), budget, scratch);
+    let mut runs = Runs::new(partitioner.sorted_schema().clone(), budget, scratch);
     let (rows_read, total_rows) = (AtomicU64::new(0), table.rows());
+    let run_rows = (total_rows / USUAL_RUNS).max(FEWEST_RUN_ROWS);
     let counts = workers::run(table.parts(), budget.workers, |part| {
         let (mut local, mut unsorted) = (Local::default(), Unsorted::default());
         // Numbering rows by their part makes every tie break the same way on any thread.
         let mut ordinal = (part as u64) << 40;
         for rows in table.read(part..part + 1) {
             let batch = rows?.batch;
-            let mut weights = weight::of_rows(&batch).into_iter();
+            let kept = partitioner.without_key(&batch)?;
+            let mut weights = weight::of_rows(&kept).into_iter();
             let mut keys = Vec::with_capacity(batch.num_rows());
             partitioner.place(&batch, &mut local, |partition, position| {
                 keys.push(Key {
@@ -51,8 +57,8 @@ pub(super) fn run(
             })?;
             let done = rows_read.fetch_add(keys.len() as u64, Ordering::Relaxed);
             observer.progress(Stage::Reading, done as f64 / total_rows as f64);
-            unsorted.push(batch, keys);
-            if unsorted.bytes() > 5 * budget.block_bytes / 2 {
+            unsorted.push(kept, keys);
+            if unsorted.rows() >= run_rows || unsorted.bytes() > 5 * budget.block_bytes / 2 {
                 runs.add(std::mem::take(&mut unsorted))?;
             }
         }

@@ -2,9 +2,9 @@
 
 use std::sync::Mutex;
 
-use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
-use arrow_schema::DataType;
+use arrow_array::{RecordBatch, new_null_array};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
 use geoshard_io::{Table, Wkb};
@@ -27,6 +27,7 @@ enum Rule<'a> {
 
 pub(super) struct Partitioner<'a> {
     rule: Rule<'a>,
+    sorted_schema: SchemaRef,
     grid: Grid,
     geometry: usize,
     spherical: bool,
@@ -50,6 +51,10 @@ pub(super) struct Local {
 /// A cell as a directory's value. The grid's name keeps `1e5` and `0123` from being read as numbers.
 pub(super) fn cell_name(cell: Cell) -> String {
     format!("{}_{cell}", cell.grid())
+}
+
+pub(super) fn is_text(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8 | DataType::LargeUtf8)
 }
 
 impl<'a> Partitioner<'a> {
@@ -76,13 +81,39 @@ impl<'a> Partitioner<'a> {
         };
         let primary = &table.geometry_columns()[0];
         let geometry = table.column(&primary.name).map_err(LakeError::Option)?;
+        let mut fields = table.schema().fields().to_vec();
+        if let Rule::Column(index) = rule
+            && is_text(fields[index].data_type())
+        {
+            fields[index] = Field::new(fields[index].name(), DataType::Null, true).into();
+        }
         Ok(Self {
             rule,
+            sorted_schema: Schema::new(fields).into(),
             grid,
             geometry,
             spherical: primary.is_spherical(),
             values: Mutex::default(),
         })
+    }
+
+    /// The columns of the rows while they are sorted.
+    pub(super) fn sorted_schema(&self) -> &SchemaRef {
+        &self.sorted_schema
+    }
+
+    /// Blanks a partitioning column of text, since each row's partition already says what it is.
+    pub(super) fn without_key(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns =
+            batch.columns().iter().zip(self.sorted_schema.fields()).map(|(column, field)| {
+                if field.data_type().is_null() {
+                    new_null_array(&DataType::Null, column.len())
+                } else {
+                    column.clone()
+                }
+            });
+        RecordBatch::try_new(self.sorted_schema.clone(), columns.collect())
+            .during("sort", "the rows")
     }
 
     /// The value of each partition, by its number.

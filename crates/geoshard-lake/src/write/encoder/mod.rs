@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::{HashMap, HashSet};
 pub(super) use geo::Extent;
@@ -20,6 +20,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor};
 
+use super::partitioner::is_text;
 use super::sort::Size;
 use super::workers::lock;
 use crate::GeoParquet;
@@ -38,7 +39,8 @@ const CHUNK_OVERHEAD_BYTES: u64 = 110;
 /// Where a column of the files comes from.
 enum Origin {
     Input(usize),
-    Area,
+    /// The value of the partition.
+    Value,
     Covering,
 }
 
@@ -78,7 +80,9 @@ impl Encoder {
             let native = geometries.iter().find(|column| {
                 column.name == *field.name() && settings.geoparquet == GeoParquet::V2_0
             });
-            origins.push(Origin::Input(index));
+            let is_value =
+                layout.partitioning.column() == Some(field.name()) && is_text(field.data_type());
+            origins.push(if is_value { Origin::Value } else { Origin::Input(index) });
             plain.push(native.map_or_else(
                 || (**field).clone(),
                 |column| geo::as_native((**field).clone(), column),
@@ -93,7 +97,7 @@ impl Encoder {
         if let By::Area { column, .. } = &layout.partitioning
             && !layout.column_is_key()
         {
-            add(Origin::Area, Field::new(column, DataType::Utf8, true));
+            add(Origin::Value, Field::new(column, DataType::Utf8, true));
         }
         add(
             Origin::Covering,
@@ -166,10 +170,15 @@ impl Encoder {
             .map(|(column, &index)| Extent::of(rows.column(index).as_binary(), column));
         let (extents, boxes): (Vec<_>, Vec<_>) = measured.unzip();
         let columns: Vec<ArrayRef> =
-            Vec::from_iter(self.origins.iter().map(|origin| match origin {
-                Origin::Input(index) => rows.column(*index).clone(),
-                Origin::Area => Arc::new(StringArray::from(vec![value; rows.num_rows()])),
-                Origin::Covering => geo::covering(&boxes[0]),
+            Vec::from_iter(self.origins.iter().zip(self.schema.fields()).map(|(origin, field)| {
+                match origin {
+                    Origin::Input(index) => rows.column(*index).clone(),
+                    Origin::Value if *field.data_type() == DataType::Utf8 => {
+                        Arc::new(StringArray::from(vec![value; rows.num_rows()]))
+                    }
+                    Origin::Value => Arc::new(LargeStringArray::from(vec![value; rows.num_rows()])),
+                    Origin::Covering => geo::covering(&boxes[0]),
+                }
             }));
         let chunks = self.encode_columns(&columns).during("encode", "a row group")?;
         Ok(Encoded {

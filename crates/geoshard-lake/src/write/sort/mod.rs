@@ -89,6 +89,10 @@ impl Unsorted {
         self.batches.push(batch);
     }
 
+    pub(super) fn rows(&self) -> u64 {
+        self.rows.len() as u64
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         (self.batch_bytes + size_of_val(&self.rows[..])) as u64
     }

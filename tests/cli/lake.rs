@@ -1,0 +1,168 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, SAN_FRANCISCO, eventually, json_lines};
+
+fn rows(here: &Folder) -> u64 {
+    here.run("lake check lake --json").json()["rows"].as_u64().unwrap()
+}
+
+fn names(here: &Folder) -> Vec<String> {
+    let mut names: Vec<_> = std::fs::read_dir(here.path(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.sort();
+    names
+}
+
+/// Each record's key and Feature, in any order.
+fn keyed(here: &Folder, input: &str) -> Vec<String> {
+    let mut lines: Vec<_> = json_lines(&here.run(&format!("key {input}")).ok())
+        .iter()
+        .map(|line| format!("{} {}", line["key"], line["value"]))
+        .collect();
+    lines.sort();
+    lines
+}
+
+#[test]
+fn a_lake_is_an_input_like_any_other_also_for_itself() {
+    let here = Folder::new();
+    here.run("lake write towns --to lake --by country_code --max-rows 500").ok();
+    assert!(keyed(&here, "lake") == keyed(&here, "towns"));
+    here.run("lake write lake --to lake").fails(1, "--overwrite");
+    here.run("lake write lake --to lake/ --overwrite --resolution 0").ok();
+    assert!(keyed(&here, "lake") == keyed(&here, "towns"));
+    assert_eq!(here.run("produce lake --to topic --balance --json").json()["produced"], 18_000);
+    assert_eq!(names(&here), ["lake", "topic", "towns"]);
+}
+
+#[test]
+fn geojson_values_keep_their_types_and_bad_lines_are_kept_aside() {
+    let here = Folder::new();
+    let properties = [
+        json!({"id": 9_007_199_254_740_993u64, "zip": "01", "size": 1, "mixed": 1, "cell": 7, "bbox": "x", "deep": {"a": [1, null]}}),
+        json!({"id": 2, "zip": null, "size": 1.5, "mixed": "a", "cell": 8, "bbox": "y", "deep": null}),
+    ];
+    let lines = properties.each_ref().map(|properties| {
+        format!(r#"{{"id":"f","properties":{properties},"geometry":{SAN_FRANCISCO}}}"#)
+    });
+    let run = here.feed(
+        "lake write - --to lake --rejects bad --json",
+        format!("{}\n{{oops\n{}\n", lines[0], lines[1]),
+    );
+    let summary: Value = serde_json::from_str(&run.fails(3, "standard input: line 2").out).unwrap();
+    assert_eq!(
+        (&summary["keys"], json_lines(&here.read("bad"))[0]["record"].as_str()),
+        (&json!(["cell_key"]), Some("{oops"))
+    );
+    let back = json_lines(&here.run("key lake").ok());
+    let expected = json!({"feature_id": "f", "id": 9_007_199_254_740_993u64, "zip": "01", "size": 1.0, "mixed": "1", "cell": 7, "bbox": "x", "deep": {"a": [1, null]}});
+    assert_eq!(back[0]["value"]["properties"], expected);
+    assert!(
+        here.run("lake where lake --bbox -123,37,-122,38")
+            .ok()
+            .contains("geometry_bbox.xmin <= -122")
+    );
+}
+
+#[test]
+fn areas_give_keys_to_lakes_and_topics_alike() {
+    let here = Folder::new();
+    let area = |name: &str, west: i32| json!({"properties": {"name": name}, "geometry": {"type": "Polygon", "coordinates": [[[west, 0], [west + 90, 0], [west + 90, 80], [west, 80], [west, 0]]]}});
+    here.write("areas", format!("{}\n{}", area("The \"West\"", -180), area("East", 0)));
+    let flags = "--areas areas --area-field name";
+    assert_eq!(here.feed(&format!("key - {flags}"), SAN_FRANCISCO).json()["key"], "The \"West\"");
+    assert_eq!(
+        here.run(&format!("lake write towns --to lake {flags} --json")).json()["keys"],
+        json!(["name_area_key"])
+    );
+    here.feed(&format!("produce - --to topic {flags}"), SAN_FRANCISCO).ok();
+    here.feed(&format!("produce - --to topic {flags} --snap 1"), SAN_FRANCISCO)
+        .fails(1, "conflicts");
+    std::fs::remove_file(here.path("areas")).unwrap();
+    here.feed("produce - --to topic", SAN_FRANCISCO).ok();
+    let appended = here.feed("lake write - --to lake --append --json", SAN_FRANCISCO).json();
+    assert_eq!(appended["partitions"][0]["path"], "name_area_key=v_The__West_");
+}
+
+#[test]
+fn files_that_geoshard_did_not_write_are_never_deleted() {
+    let here = Folder::new();
+    here.run("lake write towns --to . --overwrite").fails(1, "never deletes");
+    here.feed("lake write - --to lake", SAN_FRANCISCO).ok();
+    here.write("lake/cell=all/notes.txt", "mine");
+    here.run("lake write towns --to lake --overwrite").ok();
+    assert_eq!(here.read("lake/cell=all/notes.txt"), "mine");
+    here.write("lake/theirs.parquet", "theirs");
+    here.run("lake write towns --to lake --overwrite").fails(1, "theirs.parquet");
+    here.run("lake write - --to other").fails(1, "no rows");
+    assert_eq!(names(&here), ["lake", "towns"]);
+}
+
+#[test]
+fn a_kill_at_any_moment_leaves_a_whole_lake_and_an_append_happens_once() {
+    let here = Folder::new();
+    here.run("lake write towns --to source").ok();
+    let kill_after = |flags: &str, milliseconds| {
+        let mut writer =
+            here.command(&format!("lake write source --to lake {flags}")).spawn().unwrap();
+        std::thread::sleep(Duration::from_millis(milliseconds));
+        writer.kill().unwrap();
+        writer.wait().unwrap();
+    };
+    for milliseconds in [0, 20, 50, 100, 200, 400, 800] {
+        here.run("lake write source --to lake --overwrite --resolution 0").ok();
+        kill_after("--overwrite --by country_code", milliseconds);
+        assert_eq!(rows(&here), 18_000);
+        kill_after("--append", milliseconds);
+        here.run("lake write source --to lake --append").ok();
+        assert_eq!(rows(&here), 36_000);
+    }
+    assert_eq!(names(&here), ["lake", "source", "towns"]);
+}
+
+#[test]
+fn a_second_writer_is_refused() {
+    let here = Folder::new();
+    let mut first = here.command("lake write - --to lake").spawn().unwrap();
+    eventually(|| here.path(".lake.geoshard-stage/new").exists());
+    here.run("lake write towns --to lake").fails(1, "another process");
+    first.kill().unwrap();
+    first.wait().unwrap();
+}
+
+#[test]
+#[cfg(unix)]
+fn a_full_disk_leaves_the_old_lake() {
+    let here = Folder::new();
+    here.run("lake write towns --to lake").ok();
+    for mode in ["--overwrite", "--append"] {
+        here.shell(&format!("trap '' XFSZ; ulimit -f 100; $0 lake write towns --to lake {mode}"))
+            .fails(1, "cannot write in");
+        assert_eq!((rows(&here), names(&here).len()), (18_000, 2));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn thousands_of_partitions_need_few_file_handles() {
+    let here = Folder::new();
+    let script = "ulimit -n 64; $0 lake write towns --to lake --resolution 3 --memory 16MB && $0 lake write lake --to again --json";
+    assert_eq!(here.shell(script).json()["rows"], 18_000);
+    assert!(std::fs::read_dir(here.path("lake")).unwrap().count() > 2000);
+}
+
+#[test]
+fn wrong_flags_are_named() {
+    let here = Folder::new();
+    here.run("lake write towns --to lake --by nation")
+        .fails(2, "the columns are name, country_code");
+    here.run("lake write towns --to lake --memory 256").fails(2, "give a unit");
+    here.run("lake write towns --to lake --by name --by-cell").fails(2, "cannot be used with");
+    here.run("lake where lake --bbox 1,5,2,4").fails(2, "W,S,E,N");
+    here.run("lake check lake").fails(1, "no lake at lake");
+    assert_eq!(names(&here), ["towns"]);
+}
