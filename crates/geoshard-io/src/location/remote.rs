@@ -36,6 +36,8 @@ impl Remote {
         if bucket.contains(':') || rest.contains('?') {
             return Err(refuse(&"credentials and endpoints go in the environment, not in the URL"));
         }
+        // It fails only where the program has chosen a provider already.
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let bucket_url = format!("{scheme}://{bucket}");
         let retry = RetryConfig {
             max_retries: 6,

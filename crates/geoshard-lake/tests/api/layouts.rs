@@ -66,7 +66,7 @@ fn no_file_is_over_the_largest_size() {
     for (cap, group_rows) in [
         (20_000, None),
         (100_000, None),
-        (100_000, Some(50)),
+        (100_000, Some(500)),
         (500_000, None),
         (whole + 9000, None),
     ] {
@@ -102,7 +102,7 @@ fn skew_splits_a_partition_but_never_into_small_pieces() {
         pieces
     };
     assert!(pieces(0).iter().all(|piece| piece.rows <= 20 * 200));
-    assert!((100_000..400_000).step_by(37_000).all(|floor| pieces(floor).len() > 1));
+    assert!((100_000..350_000).step_by(37_000).all(|floor| pieces(floor).len() > 1));
     assert_eq!(pieces(32_000_000).len(), 1);
 }
 

@@ -48,7 +48,9 @@ pub(super) struct Encoder {
     origins: Vec<Origin>,
     schema: SchemaRef,
     descriptor: SchemaDescriptor,
-    arrow_schema: String,
+    declared: Schema,
+    /// The size of that schema in a footer, without its metadata.
+    declared_bytes: usize,
     /// Each geometry column, and its index in the input.
     geometries: Vec<GeometryColumn>,
     geometry_indices: Vec<usize>,
@@ -104,7 +106,7 @@ impl Encoder {
             Field::new(&layout.keys.bbox, DataType::Struct(geo::covering_fields()), true),
         );
 
-        let schema = Arc::new(Schema::new(plain));
+        let (schema, declared) = (Arc::new(Schema::new(plain)), Schema::new(declared));
         let geometry_indices =
             geometries.iter().map(|column| table.schema().index_of(&column.name));
         Ok(Self {
@@ -113,7 +115,8 @@ impl Encoder {
                 .convert(&schema)
                 .during("store", "these columns in Parquet")?,
             schema,
-            arrow_schema: encode_arrow_schema(&Schema::new(declared)),
+            declared_bytes: encode_arrow_schema(&declared).len(),
+            declared,
             geometry_indices: geometry_indices
                 .collect::<Result<_, _>>()
                 .during("find", "the geometry")?,
@@ -141,7 +144,8 @@ impl Encoder {
             .iter()
             .map(|column| 400 + 2 * serde_json::json!(column.meaning).to_string().len())
             .sum();
-        (self.arrow_schema.len() + schema + meanings + 600) as u64
+        // The `geo` metadata is there twice, once in base64.
+        (self.declared_bytes + schema + meanings * 7 / 3 + 1000) as u64
     }
 
     /// What row groups add to some rows, as a share of their weight.
@@ -275,10 +279,12 @@ impl Encoder {
         }
         let geo =
             geo::metadata(&self.geometries, extents, &self.covering, self.settings.geoparquet);
+        // GeoPandas opens a directory through Arrow's schema, and sees only the metadata in that.
+        let declared = self.declared.clone().with_metadata([("geo".to_owned(), geo.clone())]);
         [
             ("geo", geo),
             ("geoshard", ours.to_string()),
-            (ARROW_SCHEMA_META_KEY, self.arrow_schema.clone()),
+            (ARROW_SCHEMA_META_KEY, encode_arrow_schema(&declared)),
         ]
         .map(|(key, value)| KeyValue::new(key.to_owned(), value))
     }

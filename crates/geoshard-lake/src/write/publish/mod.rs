@@ -76,13 +76,16 @@ impl Target {
         let real = |file: &Location| file.local_path().and_then(|path| path.canonicalize().ok());
         let inputs: HashSet<PathBuf> = table.files().filter_map(|(file, _)| real(file)).collect();
         let is_input = |file: &&Listed| {
-            real(&self.lake.join(&file.path)).is_some_and(|path| inputs.contains(&path))
+            file.looks_like_parquet()
+                && real(&self.lake.join(&file.path)).is_some_and(|path| inputs.contains(&path))
         };
-        let is_lake = self.stored.is_some() || self.foreign.iter().any(|file| is_input(&file));
+        // Another tool's lake has only data and markers such as `_SUCCESS`. Any other folder is someone's own.
+        let is_input_lake = self.foreign.iter().any(|file| is_input(&file));
+        let may_stay = |file: &Listed| self.stored.is_some() || (is_input_lake && file.is_hidden());
         match self
             .foreign
             .iter()
-            .filter(|file| file.looks_like_parquet() || !is_lake)
+            .filter(|file| file.looks_like_parquet() || !may_stay(file))
             .find(|file| !is_input(file))
         {
             Some(file) => Err(LakeError::Refused(format!(

@@ -1,6 +1,7 @@
 //! An external sort that is never merged: sorted runs, from which any range of keys can be loaded.
 
 mod chunk;
+mod gather;
 mod merge;
 
 use std::ops::{Add, Range, Sub};
@@ -9,12 +10,13 @@ use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use arrow_select::interleave::interleave_record_batch;
 use chunk::{Chunk, Shelf};
+use gather::Address;
+pub(super) use gather::gather;
 
 use super::options::Budget;
 use super::workers::{self, lock};
-use crate::error::{During, Result};
+use crate::error::Result;
 
 /// The position of a row that has no place. It sorts after every cell.
 pub(super) const NOWHERE: u64 = u64::MAX;
@@ -70,9 +72,6 @@ impl Sub for Size {
         Self { rows: self.rows - other.rows, weight: self.weight - other.weight }
     }
 }
-
-/// Where a row is among some batches.
-type Address = (u32, u32);
 
 #[derive(Default)]
 pub(super) struct Unsorted {
@@ -203,13 +202,4 @@ impl Runs {
 fn overlapping<'a>(run: &'a [Chunk], range: &Range<Key>) -> &'a [Chunk] {
     let from_start = &run[run.partition_point(|chunk| chunk.last < range.start)..];
     &from_start[..from_start.partition_point(|chunk| chunk.first < range.end)]
-}
-
-pub(super) fn gather(
-    batches: &[&RecordBatch],
-    rows: impl Iterator<Item = Address>,
-) -> Result<RecordBatch> {
-    let rows: Vec<(usize, usize)> =
-        rows.map(|(batch, row)| (batch as usize, row as usize)).collect();
-    interleave_record_batch(batches, &rows).during("sort", "the rows")
 }
