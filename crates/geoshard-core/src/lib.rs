@@ -19,8 +19,10 @@
 //! - Key a geometry that is not GeoJSON: [`Geometry`] and [`Plan::route_anchor`].
 //! - Key by country or district: [`Areas`] and [`Plan::by_area`].
 //! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
+//! - Carry a large record in small messages: [`Split`] and [`Reassembler`].
 
 mod areas;
+mod chunk;
 mod cover;
 mod geojson;
 mod geometry;
@@ -33,10 +35,12 @@ mod names;
 mod plan;
 mod rejection;
 mod sphere;
+mod window;
 
 pub use areas::{Areas, NO_AREA};
+pub use chunk::{Chunk, Claim, DeliveryId, Reassembler, Split, Unfinished};
 pub use cover::Cover;
-pub use geojson::{Record, check_geojson_crs};
+pub use geojson::{Record, check_geojson_crs, json_line};
 pub use geometry::{Anchor, Geometry};
 pub use grid::{Cell, Grid, GridError};
 pub use hash::KeyHash;
@@ -48,3 +52,4 @@ pub use lonlat::LonLat;
 pub use names::UnknownName;
 pub use plan::{Key, Plan, PlanError, PlanId, PlanOptions, Route};
 pub use rejection::{Rejection, RejectionKind};
+pub use window::Window;

@@ -20,3 +20,6 @@ pub const MAX_PLAN_BYTES: usize = 1 << 30;
 
 /// The most vertices in one set of areas.
 pub const MAX_AREA_VERTICES: usize = 40_000_000;
+
+/// The most chunks of one record.
+pub const MAX_CHUNKS: u32 = 1_000_000;

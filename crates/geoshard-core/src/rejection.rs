@@ -26,6 +26,14 @@ pub enum RejectionKind {
     Field,
     /// The record is past a stated limit.
     Limit,
+    /// The record does not fit a message, and cannot be chunked so that it does.
+    TooLarge,
+    /// A chunk or a pointer is damaged, or contradicts another.
+    Chunk,
+    /// Some of the record's chunks did not come.
+    Expired,
+    /// The broker would not take the message.
+    Refused,
 }
 
 impl Rejection {

@@ -4,11 +4,14 @@ mod coordinates;
 mod crs;
 mod number;
 mod object;
+mod outline;
 mod scanner;
 
 use std::borrow::Cow;
 
 pub use crs::check_geojson_crs;
+pub use outline::json_line;
+pub(crate) use outline::{Outline, first_member};
 use scanner::Scanner;
 
 use crate::hash::sha256_half;
@@ -33,14 +36,7 @@ impl<'a> Record<'a> {
     /// null, empty, not finite, out of range or invalid. Nothing is ever repaired.
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Rejection> {
-        if bytes.len() > MAX_RECORD_BYTES {
-            let reason = format!("the record is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
-            return Err(Rejection::new(RejectionKind::Limit, reason));
-        }
-        let text = simdutf8::basic::from_utf8(bytes.trim_ascii()).map_err(|_| {
-            let at = bytes.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()) + 1;
-            Rejection::unparseable(format!("byte {at} is not UTF-8: save the file as UTF-8"))
-        })?;
+        let text = text_of(bytes)?;
         let mut scanner = Scanner::new(text);
         let shape = object::read_record(&mut scanner)?;
         let shape =
@@ -56,17 +52,16 @@ impl<'a> Record<'a> {
     /// The text as it was given. Only a record that spans lines changes: it loses the white
     /// space between its tokens.
     pub fn line(&self) -> Cow<'a, str> {
-        if self.spaced && (self.text.contains('\n') || self.text.contains('\r')) {
-            self.compact()
-        } else {
-            Cow::Borrowed(self.text)
-        }
+        one_line(self.text, self.spaced)
     }
 
     /// The first 16 bytes, big-endian, of the SHA-256 digest of the text without the white space
     /// between its tokens.
     pub fn content_id(&self) -> u128 {
-        sha256_half(self.compact().as_bytes())
+        match self.spaced {
+            true => sha256_half(compact(self.text).as_bytes()),
+            false => sha256_half(self.text.as_bytes()),
+        }
     }
 
     /// A string's value or a number's spelling: the property of this name, or else the record's
@@ -89,20 +84,36 @@ impl<'a> Record<'a> {
         };
         Err(Rejection::new(RejectionKind::Field, format!("the field {} {fault}", excerpt(name))))
     }
+}
 
-    fn compact(&self) -> Cow<'a, str> {
-        if !self.spaced {
-            return Cow::Borrowed(self.text);
-        }
-        let (mut in_string, mut escaped) = (false, false);
-        let mut compact = self.text.to_owned();
-        compact.retain(|c| {
-            in_string ^= c == '"' && !escaped;
-            escaped = c == '\\' && !escaped;
-            in_string || !c.is_ascii_whitespace()
-        });
-        Cow::Owned(compact)
+#[inline(always)]
+fn text_of(bytes: &[u8]) -> Result<&str, Rejection> {
+    if bytes.len() > MAX_RECORD_BYTES {
+        let reason = format!("the record is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+        return Err(Rejection::new(RejectionKind::Limit, reason));
     }
+    simdutf8::basic::from_utf8(bytes.trim_ascii()).map_err(|_| {
+        let at = bytes.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()) + 1;
+        Rejection::unparseable(format!("byte {at} is not UTF-8: save the file as UTF-8"))
+    })
+}
+
+fn one_line(text: &str, spaced: bool) -> Cow<'_, str> {
+    match spaced && memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
+        true => Cow::Owned(compact(text)),
+        false => Cow::Borrowed(text),
+    }
+}
+
+fn compact(text: &str) -> String {
+    let (mut in_string, mut escaped) = (false, false);
+    let mut compact = text.to_owned();
+    compact.retain(|c| {
+        in_string ^= c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        in_string || !c.is_ascii_whitespace()
+    });
+    compact
 }
 
 /// The text of an object's member. Of two with one name the last counts, as in most parsers.

@@ -27,6 +27,19 @@ impl<'a> Scanner<'a> {
         self.spaced
     }
 
+    pub(super) fn offset(&self) -> usize {
+        self.at
+    }
+
+    pub(super) fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    /// Passes a value whose end was found by other means.
+    pub(super) fn pass_to(&mut self, offset: usize) {
+        self.at = offset;
+    }
+
     #[inline(always)]
     fn byte(&self) -> u8 {
         self.text.as_bytes().get(self.at).copied().unwrap_or(0)

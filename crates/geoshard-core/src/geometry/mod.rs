@@ -31,6 +31,11 @@ impl Geometry {
         LonLat::trusted(point.x, point.y)
     }
 
+    /// Its west, south, east and north. The west is never east of the east.
+    pub fn bbox(&self) -> [f64; 4] {
+        parts::bounds(&self.0).map(parts::sides).unwrap_or_default()
+    }
+
     pub(crate) fn shape(&self) -> &Shape {
         &self.0
     }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::slice;
 
-use geo_types::{Coord, Geometry as Shape, Polygon, Rect};
+use geo_types::{Coord, Geometry as Shape, LineString, Polygon, Rect};
 
 /// A piece of a geometry that is valid or invalid by itself.
 #[derive(Clone, Copy)]
@@ -66,14 +66,37 @@ pub(crate) fn with_plain_types(shape: Shape) -> Shape {
 
 /// The box round every coordinate, or `None` where there is none.
 pub(crate) fn bounds(shape: &Shape) -> Option<Rect> {
-    let mut low = Coord { x: f64::INFINITY, y: f64::INFINITY };
-    let mut high = -low;
+    let mut all: Option<Rect> = None;
     let Ok(()) = for_each_part::<Infallible>(shape, &mut |part| {
-        for coord in part.paths().flatten() {
-            low = Coord { x: low.x.min(coord.x), y: low.y.min(coord.y) };
-            high = Coord { x: high.x.max(coord.x), y: high.y.max(coord.y) };
-        }
+        let corners = all.into_iter().flat_map(|all| [all.min(), all.max()]);
+        all = bounds_of(corners.chain(part.paths().flatten().copied()));
         Ok(())
     });
+    all
+}
+
+/// The box of each member of a multi-geometry or a collection.
+pub(crate) fn member_bounds(shape: &Shape) -> Vec<Option<Rect>> {
+    let of_line = |line: &LineString| bounds_of(line.0.iter().copied());
+    match shape {
+        Shape::MultiPoint(points) => points.iter().map(|point| bounds_of([point.0])).collect(),
+        Shape::MultiLineString(lines) => lines.iter().map(of_line).collect(),
+        Shape::MultiPolygon(polygons) => polygons.iter().map(|p| of_line(p.exterior())).collect(),
+        Shape::GeometryCollection(members) => members.iter().map(bounds).collect(),
+        single => vec![bounds(single)],
+    }
+}
+
+fn bounds_of(coords: impl IntoIterator<Item = Coord>) -> Option<Rect> {
+    let mut low = Coord { x: f64::INFINITY, y: f64::INFINITY };
+    let mut high = -low;
+    coords.into_iter().for_each(|coord| {
+        low = Coord { x: low.x.min(coord.x), y: low.y.min(coord.y) };
+        high = Coord { x: high.x.max(coord.x), y: high.y.max(coord.y) };
+    });
     (low.x <= high.x).then(|| Rect::new(low, high))
+}
+
+pub(crate) fn sides(bounds: Rect) -> [f64; 4] {
+    [bounds.min().x, bounds.min().y, bounds.max().x, bounds.max().y]
 }

@@ -213,7 +213,8 @@ impl Plan {
         same("hash", hash, options.hash)
     }
 
-    pub(crate) fn resolution(&self) -> u8 {
+    /// The coarsest resolution of a key.
+    pub fn resolution(&self) -> u8 {
         self.resolution
     }
 

@@ -1,6 +1,7 @@
 //! The public interface, against its own promises and against outside references.
 
 mod areas;
+mod chunks;
 mod corpus;
 mod cover;
 mod grids;
