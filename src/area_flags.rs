@@ -5,7 +5,7 @@ use anyhow::Result;
 use geoshard_core::Areas;
 use geoshard_io::Location;
 
-use crate::input::location;
+use crate::values::location;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Areas")]

@@ -4,11 +4,19 @@ use std::fmt;
 use std::io::Write;
 use std::process::ExitCode;
 
+use geoshard_stream::TopicError;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
     Done,
     /// The run finished, but records were rejected.
     Problems,
+}
+
+impl Outcome {
+    pub fn with_problems(count: u64) -> Self {
+        if count == 0 { Self::Done } else { Self::Problems }
+    }
 }
 
 /// The arguments are wrong, whatever the data.
@@ -30,7 +38,9 @@ pub fn status(result: anyhow::Result<Outcome>) -> ExitCode {
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
             tell(format!("error: {error:#}"));
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            let is_usage =
+                error.is::<Usage>() || matches!(error.downcast_ref(), Some(TopicError::Option(_)));
+            ExitCode::from(if is_usage { 2 } else { 1 })
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Standard output, and the files that a command is asked to write.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use same_file::Handle;
+use tempfile::NamedTempFile;
 
 use crate::exit::{ClosedPipe, usage};
 
@@ -16,6 +18,13 @@ pub fn print(bytes: &[u8]) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         other => other.context("cannot write to standard output"),
     }
+}
+
+/// Makes what was printed durable, where standard output is a file.
+pub fn sync_printed() -> Result<()> {
+    let is_file = |handle: &Handle| handle.as_file().metadata().is_ok_and(|found| found.is_file());
+    let file = Handle::stdout().ok().filter(is_file);
+    file.map_or(Ok(()), |file| file.as_file().sync_data()).context("cannot sync standard output")
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
@@ -29,15 +38,20 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         if target.exists() && !target.is_file() {
             return fs::write(path, bytes);
         }
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut file = builder.prefix(".geoshard").tempfile_in(folder_of(&target))?;
+        let mut file = draft_in(folder_of(&target))?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(&target).map(drop).map_err(|error| error.error)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A temporary file with a plain file's permissions.
+pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    builder.prefix(".geoshard").tempfile_in(folder)
 }
 
 pub fn folder_of(path: &Path) -> &Path {
@@ -55,4 +69,14 @@ pub fn keep_apart(flag: &str, output: &Path, used: &Path) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+pub fn keep_outside_topic(rejects: Option<&Path>, topic: &OsStr) -> Result<()> {
+    let real = |path: &Path| path.canonicalize().ok();
+    match (rejects.map(folder_of).and_then(real), real(Path::new(topic))) {
+        (Some(folder), Some(topic)) if folder.starts_with(&topic) => {
+            Err(usage("--rejects must lie outside the topic's directory"))
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,48 +1,31 @@
 //! The input of a command: its flags, and one pass over its records.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Seek};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use geoshard_core::{Record, Rejection};
-use geoshard_io::{Location, Reader};
+use geoshard_io::{Location, RawRecord, Reader, Rejected};
+use geoshard_stream::Topic;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::exit::{Outcome, tell};
-use crate::files::keep_apart;
+use crate::exit::{Outcome, tell, usage};
+use crate::files::keep_outside_topic;
 use crate::rejects::Rejects;
-
-/// Parses a path or a URL. Unlike clap's own errors, this one does not repeat a password.
-pub fn location() -> impl TypedValueParser<Value = Location> {
-    #[derive(Clone)]
-    struct Parser;
-    impl TypedValueParser for Parser {
-        type Value = Location;
-        fn parse_ref(
-            &self,
-            command: &clap::Command,
-            arg: Option<&clap::Arg>,
-            value: &std::ffi::OsStr,
-        ) -> Result<Location, clap::Error> {
-            let address = OsStringValueParser::new().parse_ref(command, arg, value)?;
-            Location::parse(address).map_err(|error| {
-                clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{error}\n"))
-            })
-        }
-    }
-    Parser
-}
+use crate::topic_input::TopicInputFlags;
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// GeoJSON (lines, RFC 8142, a FeatureCollection or bare geometries), a GeoParquet file or directory, an object store URL, or - for standard input
-    #[arg(value_parser = location())]
-    input: Location,
+    /// GeoJSON (lines, RFC 8142, a FeatureCollection or bare geometries), a GeoParquet file or directory, an object store URL, a topic, or - for standard input
+    input: OsString,
 
     #[command(flatten)]
     pub run: RunFlags,
+
+    #[command(flatten)]
+    pub topics: TopicInputFlags,
 }
 
 #[derive(clap::Args)]
@@ -63,10 +46,7 @@ impl RunFlags {
 
     /// Opens `--rejects`, unless it is one of the files that the run uses.
     pub fn rejects(&self, used: &[Option<&Path>]) -> Result<Rejects> {
-        if let Some(path) = &self.rejects {
-            used.iter().flatten().try_for_each(|used| keep_apart("--rejects", path, used))?;
-        }
-        Rejects::create(self.rejects_path())
+        Rejects::create(self.rejects_path(), used)
     }
 
     pub fn threads(&self) -> NonZeroUsize {
@@ -76,31 +56,41 @@ impl RunFlags {
 }
 
 /// How many records a pass met, and how many of them it rejected.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub records: u64,
     pub rejected: u64,
+    /// What an input topic could not deliver.
+    pub lost: u64,
 }
 
 impl Counts {
     pub fn outcome(self) -> Outcome {
-        if self.rejected == 0 { Outcome::Done } else { Outcome::Problems }
+        Outcome::with_problems(self.rejected + self.lost)
     }
 }
 
 impl InputFlags {
     pub fn path(&self) -> Option<&Path> {
-        self.input.local_path()
+        Some(Path::new(&self.input)).filter(|_| !self.input.to_string_lossy().contains("://"))
+    }
+
+    pub fn topic(&self) -> Result<Option<Topic>> {
+        self.topics.topic(&self.input)
     }
 
     pub fn open(&self) -> Result<Reader> {
-        Ok(Reader::open(&self.input)?)
+        match self.topic()? {
+            Some(topic) => self.topics.reader(&topic),
+            None => Ok(Reader::open(&Location::parse(&self.input).map_err(usage)?)?),
+        }
     }
 
     /// Gives a way to read the input many times. A pipe is first copied to a temporary file.
     pub fn rereadable(&self) -> Result<impl Fn() -> Result<Reader>> {
         let is_stdin = self.path() == Some(Path::new("-"));
-        let name = if is_stdin { "standard input".to_owned() } else { self.input.to_string() };
+        let name =
+            if is_stdin { "standard input".to_owned() } else { self.input.display().to_string() };
         let spool = |pipe: &Path| {
             let mut copy = tempfile::tempfile()?;
             match is_stdin {
@@ -128,17 +118,31 @@ impl InputFlags {
 
     /// Opens `--rejects`, unless it is the input or one of the `others` that the run uses.
     pub fn rejects(&self, others: &[Option<&Path>]) -> Result<Rejects> {
-        self.run.rejects(&[others, &[self.path()]].concat())
+        if Topic::is_at(&self.input) {
+            keep_outside_topic(self.run.rejects_path(), &self.input)?;
+        }
+        self.run.rejects(&[others, &[self.path(), self.topics.broker.path()]].concat())
     }
 
     /// Folds each batch of records into a `T` on any thread, and hands those to `sink` in order,
-    /// with whether the input has paused. With no `rejects`, bad records are passed over in silence.
+    /// with the records that it rejected. With no `rejects`, bad records are passed over in silence.
     pub fn pass<T: Default + Send>(
         &self,
         reader: Reader,
-        mut rejects: Option<&mut Rejects>,
+        rejects: Option<&mut Rejects>,
         add: impl Fn(&Record<'_>, &mut T) -> Result<(), Rejection> + Sync,
-        mut sink: impl FnMut(T, bool) -> Result<()> + Send,
+        sink: impl FnMut(T, Vec<Rejected>) -> Result<()> + Send,
+    ) -> Result<Counts> {
+        self.pass_unparsed(reader, rejects, |raw, _, folded| add(&raw.parse()?, folded), sink)
+    }
+
+    /// As [`pass`](Self::pass), before the gate. `add` is also told how many records came earlier.
+    pub fn pass_unparsed<T: Default + Send>(
+        &self,
+        reader: Reader,
+        mut rejects: Option<&mut Rejects>,
+        add: impl Fn(RawRecord<'_>, u64, &mut T) -> Result<(), Rejection> + Sync,
+        mut sink: impl FnMut(T, Vec<Rejected>) -> Result<()> + Send,
     ) -> Result<Counts> {
         if rejects.is_some() {
             reader.notes().iter().for_each(|note| tell(format!("note: {note}")));
@@ -150,21 +154,20 @@ impl InputFlags {
             self.run.threads(),
             |batch| {
                 let (mut folded, mut rejected) = (T::default(), Vec::new());
-                for raw in batch.iter() {
-                    if let Err(rejection) = raw.parse().and_then(|record| add(&record, &mut folded))
-                    {
+                for (position, raw) in (batch.records_before()..).zip(batch.iter()) {
+                    if let Err(rejection) = add(raw, position, &mut folded) {
                         rejected.push(raw.rejected(rejection));
                     }
                 }
-                (folded, rejected, batch.iter().len(), batch.input_paused())
+                (folded, rejected, batch.iter().len())
             },
-            |(folded, rejected, count, paused), progress| {
+            |(folded, rejected, count), progress| {
                 records += count as u64;
                 bar.set_position((progress.unwrap_or(0.0) * 1000.0) as u64);
                 if let Some(rejects) = rejects.as_mut().filter(|_| !rejected.is_empty()) {
                     bar.suspend(|| rejects.add(&rejected))?;
                 }
-                sink(folded, paused)
+                sink(folded, rejected)
             },
         );
         bar.finish_and_clear();
@@ -173,7 +176,7 @@ impl InputFlags {
             rejects.summarize(records);
             rejects.count()
         });
-        Ok(Counts { records, rejected })
+        Ok(Counts { records, rejected, lost: self.topics.losses() })
     }
 }
 

@@ -8,11 +8,15 @@ mod input;
 mod plan_flags;
 mod plan_table;
 mod rejects;
+mod signals;
+mod topic_flags;
+mod topic_input;
+mod values;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{consume, key, lake, plan, produce};
+use commands::{assemble, chunk, consume, dead_letters, key, lake, plan, produce};
 use exit::Outcome;
 
 /// Decides where spatial data goes, so that load is even and neighbours stay together.
@@ -24,8 +28,8 @@ use exit::Outcome;
 Examples:
   geoshard key events.geojsonl --format tsv
   geoshard plan sample.geojsonl --partitions 12 -o plan.json
-  geoshard produce events.geojsonl --to topic --plan plan.json
-  geoshard consume topic
+  geoshard produce events.geojsonl --to kafka://localhost:9092/events --plan plan.json
+  geoshard consume kafka://localhost:9092/events --group mapper
   geoshard lake write places.parquet --to lake --by country_code
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 finished, but records were rejected or a check found
@@ -43,6 +47,10 @@ enum Command {
     Produce(produce::Args),
     Consume(consume::Args),
     #[command(subcommand)]
+    DeadLetters(dead_letters::Command),
+    Chunk(chunk::Args),
+    Assemble(assemble::Args),
+    #[command(subcommand)]
     Lake(lake::Command),
     /// Print a completion script for a shell
     #[command(after_help = "\
@@ -56,15 +64,20 @@ Examples:
 }
 
 fn main() -> ExitCode {
-    exit::status(match Cli::parse().command {
-        Command::Key(args) => key::run(&args),
-        Command::Plan(args) => plan::run(&args),
-        Command::Produce(args) => produce::run(&args),
-        Command::Consume(args) => consume::run(&args),
-        Command::Lake(command) => lake::run(&command),
+    // A thread that waits on a pipe may outlive the command, with its arguments.
+    let cli: &'static Cli = Box::leak(Box::new(Cli::parse()));
+    exit::status(match &cli.command {
+        Command::Key(args) => key::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Produce(args) => produce::run(args),
+        Command::Consume(args) => consume::run(args),
+        Command::DeadLetters(command) => dead_letters::run(command),
+        Command::Chunk(args) => chunk::run(args),
+        Command::Assemble(args) => assemble::run(args),
+        Command::Lake(command) => lake::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "geoshard", &mut script);
+            clap_complete::generate(*shell, &mut Cli::command(), "geoshard", &mut script);
             files::print(&script).map(|()| Outcome::Done)
         }
     })

@@ -70,6 +70,16 @@ pub struct RouteFlags {
     #[arg(long, value_name = "FILE", conflicts_with = "areas")]
     plan: Option<PathBuf>,
 
+    #[command(flatten)]
+    pub envelopes: EnvelopeFlags,
+
+    #[command(flatten)]
+    areas: AreaFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Keys")]
+pub struct EnvelopeFlags {
     /// Take each event id from this property, or from the Feature's own member, not from the content
     #[arg(long, value_name = "NAME")]
     id_field: Option<String>,
@@ -77,9 +87,6 @@ pub struct RouteFlags {
     /// Add the cells that each geometry touches at this resolution, as routing hints
     #[arg(long, value_name = "RES")]
     pub cover: Option<u8>,
-
-    #[command(flatten)]
-    areas: AreaFlags,
 }
 
 impl RouteFlags {
@@ -102,9 +109,11 @@ impl RouteFlags {
     }
 
     /// The plan of `--plan`, which the other flags must agree with, or else the one that they describe.
-    pub fn plan(&self) -> Result<Plan> {
+    /// That has `partitions`, if they name no number.
+    pub fn plan(&self, partitions: Option<u32>) -> Result<Plan> {
         let Some(path) = &self.plan else {
-            let options = self.keys.options();
+            let mut options = self.keys.options();
+            options.partitions = options.partitions.or(partitions);
             return self
                 .areas()?
                 .map_or_else(|| Plan::new(options), |areas| Plan::by_area(options, areas))
@@ -118,9 +127,10 @@ impl RouteFlags {
         })?;
         Ok(plan)
     }
+}
 
-    pub fn keyer(&self, plan: Plan) -> Result<Keyer> {
-        let mut keyer = Keyer::new(plan);
+impl EnvelopeFlags {
+    pub fn configure(&self, mut keyer: Keyer) -> Result<Keyer> {
         if let Some(name) = &self.id_field {
             keyer = keyer.with_id_field(name);
         }

@@ -8,9 +8,11 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use geoshard_core::RejectionKind;
 use geoshard_io::{Place, Rejected};
+use geoshard_stream::DeadLetter;
 use serde::Serialize;
 
 use crate::exit::{counted, tell};
+use crate::files::keep_apart;
 
 /// With a file that has them all, standard error shows only this many.
 const SHOWN_BESIDE_A_FILE: u64 = 20;
@@ -32,17 +34,20 @@ struct Line<'a> {
 
 pub struct Rejects {
     file: Option<(PathBuf, BufWriter<File>)>,
+    elsewhere: Option<String>,
     count: u64,
 }
 
 impl Rejects {
-    pub fn create(path: Option<&Path>) -> Result<Self> {
+    /// Opens `--rejects`, unless it is one of the files that the run uses.
+    pub fn create(path: Option<&Path>, used: &[Option<&Path>]) -> Result<Self> {
         let open = |path: &Path| {
+            used.iter().flatten().try_for_each(|used| keep_apart("--rejects", path, used))?;
             let file =
                 File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
             anyhow::Ok((path.to_owned(), BufWriter::new(file)))
         };
-        Ok(Self { file: path.map(open).transpose()?, count: 0 })
+        Ok(Self { file: path.map(open).transpose()?, elsewhere: None, count: 0 })
     }
 
     pub fn count(&self) -> u64 {
@@ -56,10 +61,9 @@ impl Rejects {
                 tell(format!("rejected: {file}: {place}: {rejection}"));
             }
         }
-        let Some((path, file)) = &mut self.file else { return Ok(()) };
-        let written = batch.iter().try_for_each(|rejected| {
+        self.write(batch.iter().map(|rejected| {
             let record = str::from_utf8(&rejected.bytes).ok();
-            let line = Line {
+            Line {
                 file: &rejected.file,
                 place: rejected.place,
                 kind: rejected.rejection.kind(),
@@ -67,7 +71,19 @@ impl Rejects {
                 record,
                 record_base64: record.is_none().then(|| BASE64_STANDARD.encode(&rejected.bytes)),
                 truncated: rejected.truncated,
-            };
+            }
+        }))
+    }
+
+    /// Keeps a letter that the caller has reported.
+    pub fn keep(&mut self, letter: &DeadLetter) -> Result<()> {
+        self.count += 1;
+        self.write([letter])
+    }
+
+    fn write(&mut self, lines: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
+        let Some((path, file)) = &mut self.file else { return Ok(()) };
+        let written = lines.into_iter().try_for_each(|line| {
             serde_json::to_writer(&mut *file, &line)?;
             file.write_all(b"\n")
         });
@@ -76,10 +92,15 @@ impl Rejects {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// Says that rejected records are kept elsewhere too.
+    pub fn also_kept(self, whereabouts: String) -> Self {
+        Self { elsewhere: Some(whereabouts), ..self }
+    }
+
     pub fn summarize(&self, records: u64) {
         let whereabouts = match &self.file {
             Some((path, _)) => format!("they are in {}", path.display()),
-            None => "--rejects FILE would keep them".to_owned(),
+            None => self.elsewhere.clone().unwrap_or("--rejects FILE would keep them".to_owned()),
         };
         if records == 0 {
             tell("The input has no records.".to_owned());

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use geoshard_core::Record;
-use geoshard_stream::Envelopes;
+use geoshard_stream::{Envelopes, Keyer};
 
 use crate::exit::{Outcome, usage};
 use crate::files::print;
@@ -36,11 +36,11 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    if args.format == Format::Tsv && args.route.cover.is_some() {
+    if args.format == Format::Tsv && args.route.envelopes.cover.is_some() {
         return Err(usage("--format tsv has no column for --cover"));
     }
-    let keyer = args.route.keyer(args.route.plan()?)?;
-    let reader = args.route.fit_batches(args.input.open()?);
+    let keyer = args.route.envelopes.configure(Keyer::new(args.route.plan(None)?))?;
+    let reader = args.route.envelopes.fit_batches(args.input.open()?);
     let mut rejects = args.input.rejects(&args.route.paths())?;
 
     let add = |record: &Record<'_>, (out, scratch): &mut (Vec<u8>, Envelopes)| {

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use geoshard_lake::LakeError;
 
 use crate::exit::{Outcome, usage};
+use crate::values::size;
 
 /// Write, query and audit a lake of GeoParquet files
 #[derive(clap::Subcommand)]
@@ -41,12 +42,6 @@ struct SizeFlags {
     /// Skew alone calls for no piece smaller than this [default: 32MB; in a check, the lake's own or 0]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     min_file_size: Option<u64>,
-}
-
-fn size(text: &str) -> Result<u64, String> {
-    text.parse()
-        .map(|ByteSize(bytes)| bytes)
-        .map_err(|_: String| "give a size such as 512MB or 700KiB".to_owned())
 }
 
 fn in_units(bytes: u64) -> String {

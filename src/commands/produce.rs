@@ -1,10 +1,11 @@
+mod feed;
+
 use std::ffi::OsString;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use geoshard_core::{Learned, Plan, PlanError, Report, Sample};
 use geoshard_io::Reader;
-use geoshard_stream::{Envelopes, Topic, TopicError};
+use geoshard_stream::{Consumer, ConsumerOptions, Keyer, Topic, TopicError};
 use serde::Serialize;
 
 use crate::exit::{Outcome, counted, tell, usage};
@@ -12,6 +13,7 @@ use crate::files;
 use crate::input::InputFlags;
 use crate::plan_flags::{LearnFlags, RouteFlags};
 use crate::plan_table::PlanTable;
+use crate::topic_flags::{AssemblyFlags, MessageFlags};
 
 /// Write records to the partitions of a topic
 #[derive(clap::Args)]
@@ -22,16 +24,25 @@ A new topic stores its plan. Later runs append under that plan, and need no opti
 
 Examples:
   geoshard produce events.geojsonl --to topic --balance
-  geoshard produce events.geojsonl --to topic --plan plan.json
-  tail -f events.geojsonl | geoshard produce - --to topic"
+  geoshard produce events.geojsonl --to kafka://localhost:9092/events --plan plan.json -F kcat.conf
+  tail -f events.geojsonl | geoshard produce - --to redis://localhost:6379/events
+  geoshard produce kafka://localhost:9092/raw --to kafka://localhost:9092/events --group keyer"
 )]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
 
-    /// The topic: a directory, which is created if it is missing
-    #[arg(long, value_name = "TOPIC")]
+    /// A directory, kafka://host:port/name or redis://host:port/name; it is created if it is missing
+    #[arg(long, value_name = "TOPIC", help_heading = None::<&str>)]
     to: OsString,
+
+    /// With a topic as input, keep this group's place in it, and wait for more
+    #[arg(long, value_name = "NAME", help_heading = "Topics")]
+    group: Option<String>,
+
+    /// With --group, stop where the input ends now
+    #[arg(long, help_heading = "Topics")]
+    until_end: bool,
 
     /// Learn a balanced plan from the input first
     #[arg(long, conflicts_with_all = ["plan", "areas"])]
@@ -46,6 +57,27 @@ pub struct Args {
 
     #[command(flatten)]
     learn: LearnFlags,
+
+    #[command(flatten)]
+    messages: MessageFlags,
+
+    #[command(flatten)]
+    assembly: AssemblyFlags,
+}
+
+impl Args {
+    fn consumer_options(&self) -> ConsumerOptions {
+        let mut options = ConsumerOptions::default();
+        options.group = self.group.clone();
+        options.until_end = self.until_end || self.group.is_none();
+        options.assembly = self.assembly.options(&self.input.topics.claims);
+        options
+    }
+}
+
+enum Feed {
+    Reader(Reader),
+    Topic(Box<Consumer>),
 }
 
 #[derive(Serialize)]
@@ -60,25 +92,34 @@ struct Summary<'a> {
     learned: Option<&'a Report>,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
-    let topic = Topic::at(&args.to).map_err(usage)?;
+pub fn run(args: &'static Args) -> Result<Outcome> {
+    let (input, claims) = (&args.input, &args.input.topics.claims);
+    let (topic, source) = (input.topics.broker.topic(&args.to)?, input.topic()?);
+    check_apart(args, &topic, source.as_ref())?;
     let stored = topic.stored_plan()?;
     let is_new = stored.is_none();
-    if let Some(rejects) = args.input.run.rejects_path()
-        && same_file::is_same_file(files::folder_of(rejects), Path::new(&args.to)).unwrap_or(false)
-    {
-        return Err(usage("--rejects must lie outside the topic's directory"));
-    }
+    // Someone may have made the topic beforehand, with its partitions.
+    let partitions = if is_new { topic.partitions()? } else { None };
     let (plan, reader, learned) = if args.balance {
-        let (learned, reader) = balance(args)?;
-        (learned.plan.clone(), reader, Some(learned))
+        let (learned, reader) = balance(args, partitions)?;
+        (learned.plan.clone(), Some(reader), Some(learned))
     } else {
-        (choose_plan(args, &topic, stored)?, args.input.open()?, None)
+        (choose_plan(args, &topic, stored, partitions)?, None, None)
     };
-    let keyer = args.route.keyer(plan.clone())?;
-    let mut rejects = args.input.rejects(&args.route.paths())?;
-    let mut producer = match topic.producer(&plan) {
-        Err(TopicError::Conflict(reason)) => {
+    // All that can be refused comes first, so that a mistake creates no topic.
+    args.route.envelopes.configure(Keyer::new(plan.clone()))?;
+    let feed = match &source {
+        Some(source) => Feed::Topic(source.consumer(&args.consumer_options())?.into()),
+        None => {
+            Feed::Reader(args.route.envelopes.fit_batches(reader.map_or_else(|| input.open(), Ok)?))
+        }
+    };
+    let rejects = input.rejects(&args.route.paths())?;
+    let rejects = rejects.also_kept(format!("`geoshard dead-letters list {topic}` has them"));
+    let mut producer = match topic.producer(&plan, &args.messages.options(claims)) {
+        Err(TopicError::Conflict(reason))
+            if !is_new && (args.balance || args.route.plan_path().is_some()) =>
+        {
             let flag = if args.balance { "--balance" } else { "--plan" };
             bail!(
                 "{reason}. Leave out {flag} to append under the stored plan, or write to a new topic"
@@ -90,24 +131,31 @@ pub fn run(args: &Args) -> Result<Outcome> {
         tell(PlanTable(learned).to_string());
     }
 
-    let passed = args.input.pass(
-        args.route.fit_batches(reader),
-        Some(&mut rejects),
-        |record, envelopes: &mut Envelopes| keyer.add(record, envelopes),
-        |envelopes, paused| {
-            producer.send(&envelopes)?;
-            Ok(if paused { producer.flush() } else { Ok(()) }?)
-        },
-    );
-    let finished = producer.finish();
-    let loads = &producer.acknowledged().to_vec();
+    let keyer = args.route.envelopes.configure(producer.keyer())?;
+    let fed = match feed {
+        Feed::Reader(reader) => feed::from_reader(input, reader, rejects, keyer, &mut producer),
+        Feed::Topic(consumer) => feed::from_topic(*consumer, rejects, &keyer, &mut producer),
+    };
+    // A broker that has just timed out is not waited for again.
+    let is_down = fed
+        .as_ref()
+        .is_err_and(|error| matches!(error.downcast_ref(), Some(TopicError::Unavailable(_))));
+    let flushed = if is_down { Ok(()) } else { producer.flush() };
+    let (loads, refused) = (&producer.acknowledged(), producer.refused());
     let produced: u64 = loads.iter().sum();
-    if is_new && produced == 0 && !passed.as_ref().is_ok_and(|counts| counts.rejected == 0) {
+    if is_new && produced == 0 && !fed.as_ref().is_ok_and(|counts| counts.rejected == 0) {
         producer.remove_if_empty()?;
     }
-    let counts = passed.and_then(|counts| Ok(finished.map(|()| counts)?)).with_context(|| {
-        format!("stopped after writing {} to {topic}", counted(produced, "record"))
+    let mut counts = fed.and_then(|counts| Ok(flushed.map(|()| counts)?)).with_context(|| {
+        format!("stopped after writing {} (acknowledged) to {topic}", counted(produced, "record"))
     })?;
+    if refused > 0 {
+        counts.rejected += refused;
+        tell(format!(
+            "The broker refused {}; `geoshard dead-letters list {topic}` has them",
+            counted(refused, "message")
+        ));
+    }
 
     if args.json {
         files::print_json(&Summary {
@@ -130,9 +178,27 @@ pub fn run(args: &Args) -> Result<Outcome> {
     Ok(counts.outcome())
 }
 
+fn check_apart(args: &Args, topic: &Topic, source: Option<&Topic>) -> Result<()> {
+    files::keep_outside_topic(args.input.run.rejects_path(), &args.to)?;
+    let is_same_folder = |path| same_file::is_same_file(path, &args.to).unwrap_or(false);
+    match source {
+        None if args.group.is_some() => Err(usage("--group needs a topic as the input")),
+        Some(source)
+            if source.to_string() == topic.to_string()
+                || args.input.path().is_some_and(is_same_folder) =>
+        {
+            Err(usage(
+                "the input and --to are the same topic, so every event would come round again",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Learns a plan in a first pass, and gives the reader for the second.
-fn balance(args: &Args) -> Result<(Learned, Reader)> {
-    let options = args.learn.options(&args.route.keys)?;
+fn balance(args: &Args, partitions: Option<u32>) -> Result<(Learned, Reader)> {
+    let mut options = args.learn.options(&args.route.keys)?;
+    options.plan.partitions = options.plan.partitions.or(partitions);
     let sample = Sample::new(options).map_err(usage)?;
     let open = args.input.rereadable()?;
     let learned = super::plan::learn(&args.input, open()?, sample, &options, None);
@@ -145,7 +211,12 @@ fn balance(args: &Args) -> Result<(Learned, Reader)> {
 }
 
 /// The stored plan, unless `--plan` names one or there is none yet.
-fn choose_plan(args: &Args, topic: &Topic, stored: Option<Plan>) -> Result<Plan> {
+fn choose_plan(
+    args: &Args,
+    topic: &Topic,
+    stored: Option<Plan>,
+    partitions: Option<u32>,
+) -> Result<Plan> {
     match stored {
         Some(stored) if args.route.plan_path().is_none() => {
             let agreed = stored.check_options(args.route.keys.options());
@@ -158,6 +229,6 @@ fn choose_plan(args: &Args, topic: &Topic, stored: Option<Plan>) -> Result<Plan>
             }
             Ok(stored)
         }
-        _ => args.route.plan(),
+        _ => args.route.plan(partitions),
     }
 }

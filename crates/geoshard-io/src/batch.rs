@@ -10,7 +10,8 @@ pub struct Batch {
     pub(crate) file: Arc<str>,
     pub(crate) bytes: Vec<u8>,
     pub(crate) entries: Vec<Entry>,
-    pub(crate) input_paused: bool,
+    /// How many records came before it.
+    pub(crate) records_before: u64,
 }
 
 #[derive(Debug)]
@@ -28,8 +29,8 @@ pub(crate) struct Fault {
     pub(crate) head: Option<Vec<u8>>,
 }
 
-/// Where a record is in its input. Counts start at 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+/// Where a record is in its input. Counts in a file start at 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Place {
     /// The line that it starts on, in a text file.
@@ -41,6 +42,19 @@ pub struct Place {
     /// Its row, in a Parquet file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<u64>,
+    /// Its partition, in a topic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<u32>,
+    /// Its offset in that partition, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+impl Place {
+    /// The place of a topic's message.
+    pub fn in_topic(partition: u32, offset: u64) -> Self {
+        Self { partition: Some(partition), offset: Some(offset), ..Self::default() }
+    }
 }
 
 /// A record that was rejected, with all that is needed to find and mend it.
@@ -72,9 +86,9 @@ impl Batch {
         self.entries.iter().map(|entry| RawRecord { batch: self, entry })
     }
 
-    /// Whether the input had no more to give for now. Output should then be flushed, not held.
-    pub fn input_paused(&self) -> bool {
-        self.input_paused
+    /// How many of the input's records came before this batch.
+    pub fn records_before(&self) -> u64 {
+        self.records_before
     }
 }
 
@@ -93,6 +107,14 @@ impl<'a> RawRecord<'a> {
         let (bytes, truncated) =
             (self.head().unwrap_or(self.bytes()).to_vec(), self.head().is_some());
         Rejected { file: self.batch.file.clone(), place: self.place(), rejection, bytes, truncated }
+    }
+
+    /// Its bytes, unparsed.
+    ///
+    /// # Errors
+    /// If it is past the size limit, or its file declares another CRS.
+    pub fn unparsed(self) -> Result<&'a [u8], Rejection> {
+        self.check_framing().map(|()| self.bytes())
     }
 
     #[inline]
@@ -117,7 +139,14 @@ impl<'a> RawRecord<'a> {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [("line", self.line), ("feature", self.feature), ("row", self.row)];
+        let partition = self.partition.map(u64::from);
+        let parts = [
+            ("line", self.line),
+            ("feature", self.feature),
+            ("row", self.row),
+            ("partition", partition),
+            ("offset", self.offset),
+        ];
         let parts = parts.iter().filter_map(|(name, count)| Some(format!("{name} {}", (*count)?)));
         f.write_str(&parts.collect::<Vec<_>>().join(", "))
     }

@@ -1,13 +1,14 @@
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::batch::Entry;
 use crate::geojson::{self, Framer};
 use crate::rows::RowRecords;
 use crate::table::{is_parquet, is_pipe};
-use crate::{Batch, Location, ReadError, Table};
+use crate::{Batch, Location, Place, ReadError, Table};
 
 /// Yields the records of one input, in order.
 ///
@@ -19,13 +20,20 @@ pub struct Reader {
     source: Source,
     batch_records: usize,
     notes: Vec<String>,
+    records: u64,
 }
 
 enum Source {
     /// With its size, unless it is a stream.
     Text(Box<Framer>, Option<u64>),
     Rows(Box<RowRecords>),
+    Messages(NextMessage),
 }
+
+type NextMessage = Box<dyn FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send>;
+
+/// About the size of a batch of messages.
+const MESSAGE_BATCH_BYTES: usize = 200 << 10;
 
 impl Reader {
     /// Opens a file or a directory. A path of `-` is standard input.
@@ -49,7 +57,7 @@ impl Reader {
         }
         let table = Table::open(std::slice::from_ref(input), &mut |_| Ok(()))?;
         let (notes, source) = (table.notes().to_vec(), Source::Rows(RowRecords::new(table).into()));
-        Ok(Self { name: input.to_string().into(), source, batch_records: usize::MAX, notes })
+        Ok(Self { notes, ..Self::new(input.to_string(), source) })
     }
 
     /// Reads a GeoJSON file that is open at its start. Messages call it `name`.
@@ -75,7 +83,20 @@ impl Reader {
     /// Reads a stream of GeoJSON. Messages call it `name`.
     pub fn from_stream(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
         let source = Source::Text(Framer::new(Box::new(crate::text::as_utf8(source))).into(), None);
-        Self { name: name.into().into(), source, batch_records: usize::MAX, notes: Vec::new() }
+        Self::new(name.into(), source)
+    }
+
+    /// Reads records that are already apart, such as a topic's messages. `next` appends one and gives
+    /// its place, or gives `None` from the end on.
+    pub fn from_messages(
+        name: impl Into<String>,
+        next: impl FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send + 'static,
+    ) -> Self {
+        Self::new(name.into(), Source::Messages(Box::new(next)))
+    }
+
+    fn new(name: String, source: Source) -> Self {
+        Self { name: name.into(), source, batch_records: usize::MAX, notes: Vec::new(), records: 0 }
     }
 
     /// What a user should know of how the input is read.
@@ -100,15 +121,34 @@ impl Reader {
     /// If the input cannot be read, or is damaged outside its records.
     pub fn read_batch(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
         match &mut self.source {
-            Source::Text(framer, size) => {
+            Source::Text(framer, _) => {
                 framer
                     .read_batch(batch, self.batch_records)
                     .map_err(|fault| fault.in_input(&self.name))?;
-                batch.input_paused &= size.is_none();
                 batch.file = self.name.clone();
             }
             Source::Rows(rows) => rows.read_batch(batch, self.batch_records)?,
+            Source::Messages(next) => {
+                batch.bytes.clear();
+                batch.entries.clear();
+                batch.file = self.name.clone();
+                while batch.bytes.len() + batch.entries.len() < MESSAGE_BATCH_BYTES
+                    && batch.entries.len() < self.batch_records
+                {
+                    let start = batch.bytes.len();
+                    let found =
+                        next(&mut batch.bytes).map_err(|cause| ReadError::io(&self.name, cause))?;
+                    let Some(place) = found else { break };
+                    batch.entries.push(Entry {
+                        span: start..batch.bytes.len(),
+                        place,
+                        fault: None,
+                    });
+                }
+            }
         }
+        batch.records_before = self.records;
+        self.records += batch.entries.len() as u64;
         Ok(!batch.entries.is_empty())
     }
 
@@ -119,6 +159,7 @@ impl Reader {
                 size.map(|size| (framer.bytes_read() as f64 / size.max(1) as f64).min(1.0))
             }
             Source::Rows(rows) => Some(rows.progress()),
+            Source::Messages(_) => None,
         }
     }
 }

@@ -113,8 +113,7 @@ impl RowRecords {
                 }
             }
             out.push(b'}');
-            let place =
-                Place { line: None, feature: None, row: Some(rows.offset + row as u64 + 1) };
+            let place = Place { row: Some(rows.offset + row as u64 + 1), ..Place::default() };
             batch.entries.push(Entry { span: start..out.len(), place, fault });
         }
         Ok(())

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use geoshard_core::Window;
 use geoshard_io::{Bounds, Listed, Location};
 
 use crate::error::Result;
@@ -20,38 +21,6 @@ const RESERVED: &str = "all and any array as asc between both by case cast check
     over partition pivot primary qualify range references right row rows select set show some table then to trailing true \
     union unique user using values when where window with";
 
-/// A box in degrees. One whose west is east of its east crosses the antimeridian.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Window(Bounds);
-
-impl Window {
-    /// # Errors
-    /// If a side is out of range, or the south is north of the north.
-    pub fn new(west: f64, south: f64, east: f64, north: f64) -> Result<Self> {
-        for (lon, lat) in [(west, south), (east, north)] {
-            geoshard_core::LonLat::new(lon, lat)
-                .map_err(|rejection| LakeError::Option(rejection.to_string()))?;
-        }
-        if south > north {
-            return Err(LakeError::Option(format!(
-                "the south, {south}, is north of the north, {north}: the order is W,S,E,N"
-            )));
-        }
-        Ok(Self([west, south, east, north].into()))
-    }
-
-    /// Its one or two boxes that do not wrap. Files may hold longitudes a little past 180.
-    fn boxes(self) -> Vec<Bounds> {
-        match self.0.xmin <= self.0.xmax {
-            true => vec![self.0],
-            false => vec![
-                Bounds { xmax: f64::INFINITY, ..self.0 },
-                Bounds { xmin: f64::NEG_INFINITY, ..self.0 },
-            ],
-        }
-    }
-}
-
 /// A condition on partition keys and the covering that keeps every row whose box meets a window.
 ///
 /// It holds for the lake as it is now. It is `FALSE` where no file can match.
@@ -59,7 +28,8 @@ impl Window {
 /// # Errors
 /// If the lake cannot be read, or is not in WGS 84.
 pub fn condition(lake: &Location, windows: &[Window]) -> Result<String> {
-    let boxes: Vec<Bounds> = windows.iter().flat_map(|window| window.boxes()).collect();
+    let boxes: Vec<Bounds> =
+        windows.iter().flat_map(|window| window.boxes()).map(Bounds::from).collect();
     let (files, _) = inventory::list(lake)?;
     let (bounds, covering) = file_bounds(lake, &files)?;
     let is_needed = |bounds: &Option<Bounds>| {

@@ -1,8 +1,9 @@
 //! Writes, queries and audits Hive-partitioned GeoParquet lakes.
 //!
 //! ```
+//! use geoshard_core::Window;
 //! use geoshard_io::Location;
-//! use geoshard_lake::{Partitioning, Window, WriteOptions};
+//! use geoshard_lake::{Partitioning, WriteOptions};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let (input, lake) = (folder.path().join("in.geojson"), folder.path().join("lake"));
@@ -29,7 +30,7 @@ mod skew;
 mod write;
 
 pub use check::{Audit, CheckOptions, Finding, Severity, check};
-pub use condition::{Window, condition};
+pub use condition::condition;
 pub use error::LakeError;
 pub use skew::{PartitionSize, Skew};
 pub use write::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written, write};

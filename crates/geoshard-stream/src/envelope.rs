@@ -1,19 +1,17 @@
-//! A record with its route. `docs/formats.md` describes the JSON form.
+//! Records with their routes.
 
 use std::io::Write;
 use std::ops::Range;
 
-use geoshard_core::{Cell, PlanId, Route};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use geoshard_core::{Cell, PlanId, Rejection, Route};
 
-const VERSION: u64 = 1;
+use crate::chunker::Large;
+use crate::wire::{Header, VERSION, Wire};
 
 /// Routed records in order, ready to send. A [`Keyer`](crate::Keyer) fills it.
 #[derive(Debug, Default)]
 pub struct Envelopes {
     text: Vec<u8>,
-    cells: Vec<Cell>,
     entries: Vec<Entry>,
 }
 
@@ -21,10 +19,9 @@ pub struct Envelopes {
 struct Entry {
     route: Route,
     plan: PlanId,
-    /// As it stands between JSON quotes.
-    id: Range<usize>,
-    cover: Option<Range<usize>>,
-    value: Range<usize>,
+    /// Where the resolution, the id, the cover and the value start, and where the value ends.
+    marks: [usize; 5],
+    large: Option<Box<Large>>,
 }
 
 pub(crate) enum EventId<'a> {
@@ -35,54 +32,63 @@ pub(crate) enum EventId<'a> {
 /// One record with its route and event id.
 #[derive(Debug, Clone, Copy)]
 pub struct Envelope<'a> {
-    all: &'a Envelopes,
+    text: &'a [u8],
     entry: &'a Entry,
 }
 
 impl Envelopes {
     /// The envelopes, in the order they were added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Envelope<'_>> {
-        self.entries.iter().map(|entry| Envelope { all: self, entry })
+        self.entries.iter().map(|entry| Envelope { text: &self.text, entry })
     }
 
     /// Removes them all, and keeps the memory.
     pub fn clear(&mut self) {
         self.text.clear();
-        self.cells.clear();
         self.entries.clear();
     }
 
+    /// `fit` says how the envelope is to travel, or that it cannot.
     pub(crate) fn push(
         &mut self,
-        plan: PlanId,
-        route: Route,
+        (plan, route): (PlanId, Route),
         id: EventId<'_>,
-        cover: Option<Vec<Cell>>,
+        cover: &[Cell],
         value: &str,
-    ) {
-        let start = self.text.len();
-        let id = match id {
-            EventId::Content(digest) => {
-                let digit = |place: usize| {
-                    b"0123456789abcdef"
-                        [(digest.to_be_bytes()[place / 2] >> (4 - place % 2 * 4) & 15) as usize]
-                };
-                self.text.extend(std::array::from_fn::<u8, 32, _>(digit));
-                start..self.text.len()
-            }
-            EventId::Field(text) => {
-                serde_json::to_writer(&mut self.text, text).expect("a Vec takes every write");
-                start + 1..self.text.len() - 1
-            }
-        };
-        let cover = cover.map(|cells| {
-            self.cells.extend(&cells);
-            self.cells.len() - cells.len()..self.cells.len()
-        });
-        self.text.extend(value.as_bytes());
-        let value = self.text.len() - value.len()..self.text.len();
-        self.entries.push(Entry { route, plan, id, cover, value });
+        fit: impl FnOnce(Envelope<'_>) -> Result<Option<Box<Large>>, Rejection>,
+    ) -> Result<(), Rejection> {
+        let text = &mut self.text;
+        let mut marks = [text.len(); 5];
+        if let Some(cell) = route.key().cell() {
+            text.extend_from_slice(itoa::Buffer::new().format(cell.resolution()).as_bytes());
+        }
+        marks[1] = text.len();
+        match id {
+            EventId::Content(digest) => text.extend(hex::<32>(digest)),
+            EventId::Field(field) => text.extend_from_slice(field.as_bytes()),
+        }
+        marks[2] = text.len();
+        for (index, cell) in cover.iter().enumerate() {
+            let comma = if index == 0 { "" } else { "," };
+            write!(text, "{comma}{cell}").expect("a Vec takes every write");
+        }
+        marks[3] = text.len();
+        text.extend_from_slice(value.as_bytes());
+        marks[4] = text.len();
+        let mut entry = Entry { route, plan, marks, large: None };
+        entry.large =
+            fit(Envelope { text, entry: &entry }).inspect_err(|_| text.truncate(marks[0]))?;
+        self.entries.push(entry);
+        Ok(())
     }
+}
+
+/// The last `N` hexadecimal digits.
+pub(crate) fn hex<const N: usize>(number: u128) -> [u8; N] {
+    let bytes = number.to_be_bytes();
+    std::array::from_fn(|place| {
+        b"0123456789abcdef"[(bytes[(32 - N + place) / 2] >> (4 - place % 2 * 4) & 15) as usize]
+    })
 }
 
 impl<'a> Envelope<'a> {
@@ -93,76 +99,52 @@ impl<'a> Envelope<'a> {
 
     /// The record, untouched.
     pub fn value(self) -> &'a [u8] {
-        &self.all.text[self.entry.value.clone()]
+        &self.text[self.span(3)]
+    }
+
+    /// Appends the envelope as one line of JSON.
+    pub fn write_json_line(self, out: &mut Vec<u8>) {
+        let wire = self.wire();
+        wire.open_json(self.route().partition(), out);
+        wire.close_json(out);
     }
 
     pub(crate) fn plan_id(self) -> &'a PlanId {
         &self.entry.plan
     }
 
-    /// Appends the envelope as one line of JSON.
-    pub fn write_json_line(self, out: &mut Vec<u8>) {
-        let Entry { route, plan, id, cover, .. } = self.entry;
-        let mut number = itoa::Buffer::new();
-        let mut field = |opening: &str, value: &[u8]| {
-            out.extend_from_slice(opening.as_bytes());
-            out.extend_from_slice(value);
-        };
-        field("{\"v\":", number.format(VERSION).as_bytes());
-        if route.key().cell().is_some() {
-            field(",\"key\":\"", route.key().as_bytes());
-            field("\"", b"");
-        } else {
-            field(
-                ",\"key\":",
-                serde_json::Value::from(route.key().as_str()).to_string().as_bytes(),
-            );
-        }
-        field(",\"partition\":", number.format(route.partition()).as_bytes());
-        if let Some(cell) = route.key().cell() {
-            field(",\"scheme\":\"", cell.grid().name().as_bytes());
-            field("\",\"resolution\":", number.format(cell.resolution()).as_bytes());
-        } else {
-            field(",\"scheme\":\"area\",\"resolution\":null", b"");
-        }
-        field(",\"plan_id\":\"", plan.as_str().as_bytes());
-        field("\",\"id\":\"", &self.all.text[id.clone()]);
-        out.push(b'"');
-        if let Some(cover) = cover {
-            out.extend_from_slice(b",\"cover\":[");
-            for cell in &self.all.cells[cover.clone()] {
-                write!(out, "\"{cell}\",").expect("a Vec takes every write");
-            }
-            out.pop_if(|last| *last == b',');
-            out.push(b']');
-        }
-        out.extend_from_slice(b",\"value\":");
-        out.extend_from_slice(self.value());
-        out.extend_from_slice(b"}\n");
+    pub(crate) fn large(self) -> Option<&'a Large> {
+        self.entry.large.as_deref()
     }
-}
 
-/// The plan id in the start of a stored envelope. It stands before any of the user's JSON.
-pub(crate) fn plan_id_of(start: &[u8]) -> Option<&str> {
-    const OPENING: &[u8] = b",\"plan_id\":\"";
-    let id = start[memchr::memmem::find(start, OPENING)? + OPENING.len()..].get(..16)?;
-    str::from_utf8(id).ok()
-}
-
-/// The record inside a stored envelope, or what is wrong with it.
-pub(crate) fn value_of(line: &[u8]) -> Result<&[u8], String> {
-    #[derive(Deserialize)]
-    struct Stored<'a> {
-        v: u64,
-        #[serde(borrow)]
-        value: Option<&'a RawValue>,
+    /// What the envelope adds to the value, if that could take it past `budget`.
+    pub(crate) fn overhead_past(self, budget: usize) -> Option<usize> {
+        // JSON spends at most six bytes on one, so most records need no exact count.
+        let routing = self.span(3).start - self.span(0).start + self.route().key().as_bytes().len();
+        let length = self.span(3).len();
+        let overhead = (length + 6 * routing + 400 > budget).then(|| self.wire().overhead())?;
+        (length + overhead > budget).then_some(overhead)
     }
-    match serde_json::from_slice(line) {
-        Ok(Stored { v: VERSION, value: Some(value) }) => Ok(value.get().as_bytes()),
-        Ok(Stored { v: VERSION, value: None }) => Err("the envelope has no value".to_owned()),
-        Ok(Stored { v, .. }) => Err(format!(
-            "the envelope has format version {v}, which this release cannot read: upgrade geoshard"
-        )),
-        Err(error) => Err(format!("not an envelope: {error}")),
+
+    #[inline]
+    pub(crate) fn wire(self) -> Wire<'a> {
+        let key = self.route().key();
+        let unless_empty =
+            |field| Some(&self.text[self.span(field)]).filter(|text| !text.is_empty());
+        let mut wire = Wire { key: Some(key.as_bytes()), value: self.value(), ..Wire::default() };
+        wire.set(Header::Version, Some(VERSION));
+        wire.set(
+            Header::Scheme,
+            Some(key.cell().map_or("area", |cell| cell.grid().name()).as_bytes()),
+        );
+        wire.set(Header::Resolution, unless_empty(0));
+        wire.set(Header::PlanId, Some(self.plan_id().as_str().as_bytes()));
+        wire.set(Header::Id, Some(&self.text[self.span(1)]));
+        wire.set(Header::Cover, unless_empty(2));
+        wire
+    }
+
+    fn span(self, field: usize) -> Range<usize> {
+        self.entry.marks[field]..self.entry.marks[field + 1]
     }
 }

@@ -1,20 +1,23 @@
 use geoshard_core::{Cover, GridError, Plan, Record, Rejection, Route};
 
-use crate::Envelopes;
 use crate::envelope::EventId;
+use crate::{Chunker, Envelope, Envelopes};
 
 /// Puts records into envelopes under one plan. Threads can share one.
-#[derive(Debug, Clone)]
+///
+/// One from [`Producer::keyer`](crate::Producer::keyer) also cuts large records to fit that topic.
+#[derive(Clone)]
 pub struct Keyer {
     plan: Plan,
     id_field: Option<String>,
     cover: Option<Cover>,
+    pub(crate) chunker: Option<Chunker>,
 }
 
 impl Keyer {
     /// Takes each event id from the record's content, and adds no covering.
     pub fn new(plan: Plan) -> Self {
-        Self { plan, id_field: None, cover: None }
+        Self { plan, id_field: None, cover: None, chunker: None }
     }
 
     /// Takes each event id from this field. See [`Record::field`].
@@ -46,13 +49,18 @@ impl Keyer {
     /// Routes the record and appends its envelope.
     ///
     /// # Errors
-    /// If the record lacks the id field, or its covering is past the limit.
+    /// If the record lacks the id field, its covering is past the limit, or it cannot be cut to fit.
     pub fn add(&self, record: &Record<'_>, envelopes: &mut Envelopes) -> Result<(), Rejection> {
         let field = self.id_field.as_ref().map(|name| record.field(name)).transpose()?;
         let id =
             field.as_deref().map_or_else(|| EventId::Content(record.content_id()), EventId::Field);
         let cover = self.cover.map(|cover| cover.cells(record.geometry())).transpose()?;
-        envelopes.push(*self.plan.id(), self.plan.route(record), id, cover, &record.line());
-        Ok(())
+        let fit = |envelope: Envelope<'_>| {
+            let Some(chunker) = &self.chunker else { return Ok(None) };
+            let overhead = envelope.overhead_past(chunker.budget);
+            overhead.map(|overhead| chunker.fit(record, overhead).map(Box::new)).transpose()
+        };
+        let routed = (*self.plan.id(), self.plan.route(record));
+        envelopes.push(routed, id, &cover.unwrap_or_default(), &record.line(), fit)
     }
 }

@@ -1,32 +1,74 @@
-//! Writes keyed records to the partitions of a topic, and reads them back in order.
+//! Writes keyed records to the partitions of a topic, and reads them back in order, at least once.
+//!
+//! A [`Topic`] is a directory, a Kafka topic or a set of Redis streams.
 //!
 //! ```
 //! use geoshard_core::{Plan, Record};
-//! use geoshard_stream::{Envelopes, Keyer, Topic};
+//! use geoshard_stream::{ConsumerOptions, Polled, ProducerOptions, Topic};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! let topic = Topic::at(folder.path().join("events"))?;
-//! let mut producer = topic.producer(&Plan::default())?;
+//! # let address = folder.path().join("events");
+//! let topic = Topic::at(address)?;
+//! let mut producer = topic.producer(&Plan::default(), &ProducerOptions::default())?;
+//! let point = br#"{"type":"Point","coordinates":[-122.4194,37.7749]}"#;
+//! producer.send_record(&Record::parse(point)?)?;
+//! producer.flush()?;
 //!
-//! let point = r#"{"type":"Point","coordinates":[-122.4194,37.7749]}"#;
-//! let mut envelopes = Envelopes::default();
-//! Keyer::new(producer.plan().clone()).add(&Record::parse(point.as_bytes())?, &mut envelopes)?;
-//! producer.send(&envelopes)?;
-//! producer.finish()?;
-//!
-//! let mut consumer = topic.consumer()?;
-//! let message = consumer.next_message()?.expect("one was sent");
-//! assert_eq!((message.partition(), message.value()), (3, point.as_bytes()));
+//! let mut options = ConsumerOptions::default();
+//! (options.group, options.until_end) = (Some("mapper".into()), true);
+//! let mut consumer = topic.consumer(&options)?;
+//! let mut seen = Vec::new();
+//! loop {
+//!     match consumer.poll()? {
+//!         Polled::Message(message) => seen.push((message.partition(), message.value().to_vec())),
+//!         Polled::Problem(problem) => eprintln!("{problem}"),
+//!         // Make your own output durable first.
+//!         Polled::CommitDue => consumer.commit()?,
+//!         Polled::End => break,
+//!         _ => {}
+//!     }
+//! }
+//! assert_eq!(seen, [(3, point.to_vec())]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Other tasks
+//!
+//! - Key on many threads: [`Keyer`] and [`Producer::send`].
+//! - Key again what is in another topic: [`Producer::relay`].
+//! - List and replay what was rejected: [`DeadLetters`].
+//! - Carry large records over a transport of your own: [`Chunker`] and [`Assembler`].
 
+mod assembler;
+mod backend;
+mod chunker;
+mod claims;
+mod consumer;
+mod dead_letters;
 mod directory;
 mod envelope;
 mod error;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keyer;
+mod letter;
+mod message;
+mod producer;
+#[cfg(feature = "redis")]
+mod redis;
+mod slices;
 mod topic;
+mod wire;
 
+pub use assembler::{Assembled, Assembler, AssemblyOptions};
+pub use chunker::Chunker;
+pub use claims::ClaimStore;
+pub use consumer::{Consumer, ConsumerOptions, Polled, Problem};
+pub use dead_letters::{DeadLetters, Replayed};
 pub use envelope::{Envelope, Envelopes};
 pub use error::TopicError;
 pub use keyer::Keyer;
-pub use topic::{Consumer, Message, Producer, Topic};
+pub use letter::DeadLetter;
+pub use message::Message;
+pub use producer::{Producer, ProducerOptions};
+pub use topic::{BrokerOptions, Topic};

@@ -7,7 +7,7 @@ use geoshard_lake::{Audit, CheckOptions, Severity};
 use super::{SizeFlags, in_units, with_status};
 use crate::exit::{Outcome, counted};
 use crate::files;
-use crate::input::location;
+use crate::values::location;
 
 const PATHS_SHOWN: usize = 5;
 

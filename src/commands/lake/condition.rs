@@ -1,11 +1,11 @@
 use anyhow::{Context, Result, ensure};
+use geoshard_core::Window;
 use geoshard_io::Location;
-use geoshard_lake::Window;
 
 use super::with_status;
 use crate::exit::Outcome;
 use crate::files;
-use crate::input::location;
+use crate::values::{location, window};
 
 /// Print the SQL condition that prunes a lake for a window, and misses no row
 #[derive(clap::Args)]
@@ -32,20 +32,6 @@ pub struct Args {
     /// Print the condition inside a JSON object
     #[arg(long)]
     json: bool,
-}
-
-fn window(text: &str) -> Result<Window, String> {
-    match text
-        .split(',')
-        .map(|side| side.trim().parse())
-        .collect::<Result<Vec<f64>, _>>()
-        .as_deref()
-    {
-        Ok(&[west, south, east, north]) => {
-            Window::new(west, south, east, north).map_err(|error| error.to_string())
-        }
-        _ => Err("give four numbers with decimal points: west,south,east,north".to_owned()),
-    }
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {

@@ -1,6 +1,7 @@
+use std::ffi::OsString;
 use std::fmt::Write;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::Result;
@@ -9,13 +10,15 @@ use geoshard_io::{Location, Rejected};
 use geoshard_lake::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written};
 use indicatif::ProgressBar;
 
-use super::{SizeFlags, in_units, size, with_status};
+use super::{SizeFlags, in_units, with_status};
 use crate::area_flags::AreaFlags;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
-use crate::input::{RunFlags, location, progress_bar};
+use crate::input::{RunFlags, progress_bar};
 use crate::plan_flags::one_of;
 use crate::rejects::Rejects;
+use crate::topic_input::TopicInputFlags;
+use crate::values::size;
 
 /// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
 #[derive(clap::Args)]
@@ -26,13 +29,13 @@ Examples:
   geoshard lake write towns.geojsonl --to lake --areas countries.parquet --area-field ISO_A2_EH --snap 5
   geoshard lake write today/ --to s3://bucket/lake --append")]
 pub struct Args {
-    /// GeoParquet files or directories, GeoJSON files, object store URLs, or - for standard input
-    #[arg(required = true, value_name = "INPUT", value_parser = location())]
-    inputs: Vec<Location>,
+    /// GeoParquet files or directories, GeoJSON files, object store URLs, topics, or - for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<OsString>,
 
     /// The lake: a directory, or an s3://, gs:// or az:// URL
     #[arg(long, value_name = "LAKE")]
-    to: std::ffi::OsString,
+    to: OsString,
 
     /// Replace the lake if it exists
     #[arg(long, conflicts_with = "append")]
@@ -98,6 +101,9 @@ pub struct Args {
     /// Use only plain and dictionary encodings, for Spark's vectorised reader; files are larger
     #[arg(long, help_heading = "Format")]
     plain_encoding: bool,
+
+    #[command(flatten)]
+    topics: TopicInputFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -163,7 +169,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if args.to.is_empty() || args.to == "-" {
         return Err(usage("a lake is a directory or an object store URL"));
     }
-    let real = |path: &std::path::Path| path.canonicalize().ok();
+    let real = |path: &Path| path.canonicalize().ok();
     let rejects_folder = args.run.rejects_path().and_then(|path| real(files::folder_of(path)));
     if rejects_folder
         .zip(lake.local_path().and_then(real))
@@ -172,10 +178,22 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return Err(usage("--rejects must lie outside the lake"));
     }
     let options = args.options()?;
-    let used: Vec<_> =
-        args.inputs.iter().map(Location::local_path).chain([args.areas.path()]).collect();
+    let inputs = args.inputs.iter().map(|input| Some(Path::new(input)));
+    let used = Vec::from_iter(inputs.chain([args.areas.path(), args.topics.broker.path()]));
     let follower = Follower { rejects: args.run.rejects(&used)?.into(), bar: progress_bar(true) };
-    let written = geoshard_lake::write(&args.inputs, &lake, &options, &follower);
+    let mut losses = 0;
+    let locate = |input: &OsString| {
+        let Some(topic) = args.topics.topic(input)? else {
+            return Location::parse(input).map_err(usage);
+        };
+        let copy = Location::copy_of(args.topics.reader(&topic)?, &mut |records| {
+            follower.rejected(records)
+        })?;
+        losses += args.topics.losses();
+        Ok(copy)
+    };
+    let inputs = args.inputs.iter().map(locate).collect::<Result<Vec<_>>>()?;
+    let written = geoshard_lake::write(&inputs, &lake, &options, &follower);
     follower.bar.finish_and_clear();
     let written = written.map_err(with_status)?;
 
@@ -196,7 +214,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     } else {
         tell(format!("Wrote {}", summary(&written, &lake, "")));
     }
-    Ok(if rejects.count() > 0 { Outcome::Problems } else { Outcome::Done })
+    Ok(Outcome::with_problems(rejects.count() + losses))
 }
 
 fn summary(written: &Written, lake: &Location, about: &str) -> String {

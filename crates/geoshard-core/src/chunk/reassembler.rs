@@ -91,7 +91,9 @@ impl<T> Reassembler<T> {
         match self.is_new(chunk) {
             Ok(true) => {}
             Ok(false) => return Ok(None),
-            Err(rejection) => return Err(Unfinished { origin, rejection, fragments: vec![text()] }),
+            Err(rejection) => {
+                return Err(Unfinished { origin, rejection, fragments: vec![text()] });
+            }
         }
         let id: Arc<str> = chunk.group().into();
         self.arrivals += 1;
@@ -110,7 +112,10 @@ impl<T> Reassembler<T> {
         self.completed.insert(id.clone(), sums.collect());
         self.remembered_chunks += total as usize;
         self.completed_at.push_back((now, id.clone()));
-        match group.join().and_then(|whole| Record::parse(whole.as_bytes()).map(drop).map(|()| whole)) {
+        match group
+            .join()
+            .and_then(|whole| Record::parse(whole.as_bytes()).map(drop).map(|()| whole))
+        {
             Ok(whole) => Ok(Some(whole)),
             Err(fault) => {
                 let reason = format!("the whole of group {}: {fault}", excerpt(&id));
@@ -149,10 +154,12 @@ impl<T> Reassembler<T> {
 
     fn is_new(&self, chunk: &Chunk<'_>) -> Result<bool, Rejection> {
         let index = chunk.index();
-        let (total, same) = match (self.open.get(chunk.group()), self.completed.get(chunk.group())) {
-            (Some(group), _) => {
-                (group.total, group.held.get(&index).map(|held| held.text.as_bytes() == chunk.bytes))
-            }
+        let (total, same) = match (self.open.get(chunk.group()), self.completed.get(chunk.group()))
+        {
+            (Some(group), _) => (
+                group.total,
+                group.held.get(&index).map(|held| held.text.as_bytes() == chunk.bytes),
+            ),
             (_, Some(sums)) => {
                 let same = sums.get(index as usize).map(|sum| *sum == crc32fast::hash(chunk.bytes));
                 (sums.len() as u32, same)

@@ -84,9 +84,8 @@ impl Split {
                 )));
             }
             has_frame |= !bare;
-            let ends_before = |&next: &usize| {
-                size(first..next + 1) > room || (!has_frame && takes_frame(next))
-            };
+            let ends_before =
+                |&next: &usize| size(first..next + 1) > room || (!has_frame && takes_frame(next));
             let end = (first + 1..count).find(ends_before).unwrap_or(count);
             let bounds = bounds[first..end].iter().flatten().copied().reduce(union);
             pieces.push(Piece { span: outline.span(first..end), bounds, bare });

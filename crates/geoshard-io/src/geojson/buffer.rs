@@ -14,7 +14,6 @@ pub(super) struct Buffer {
     line: u64,
     after_carriage_return: bool,
     bytes_read: u64,
-    ran_dry: bool,
     ended: bool,
 }
 
@@ -28,7 +27,6 @@ impl Buffer {
             line: 1,
             after_carriage_return: false,
             bytes_read: 0,
-            ran_dry: false,
             ended: false,
         }
     }
@@ -49,11 +47,6 @@ impl Buffer {
 
     pub(super) fn bytes_read(&self) -> u64 {
         self.bytes_read
-    }
-
-    /// Whether the last read gave less than it was asked for.
-    pub(super) fn ran_dry(&self) -> bool {
-        self.ran_dry
     }
 
     pub(super) fn ended(&self) -> bool {
@@ -98,7 +91,7 @@ impl Buffer {
         };
         self.end += count;
         self.bytes_read += count as u64;
-        (self.ran_dry, self.ended) = (count < READ_BYTES, count == 0);
+        self.ended = count == 0;
         Ok(count > 0)
     }
 

@@ -106,7 +106,6 @@ impl Framer {
             return self.failure.take().map_or(Ok(()), Err);
         }
         std::mem::swap(&mut self.entries, &mut batch.entries);
-        batch.input_paused = self.buffer.ran_dry();
         self.buffer.hand_over(&mut batch.bytes);
         Ok(())
     }
@@ -206,7 +205,7 @@ impl Framer {
                 break;
             }
             self.sequence |= first > start;
-            let place = Place { line: Some(line), feature: None, row: None };
+            let place = Place { line: Some(line), ..Place::default() };
             self.entries.push(Entry { span: origin + first..origin + end, place, fault: None });
             (start, line) = (end + ending, line + 1);
         }
@@ -311,7 +310,7 @@ impl Framer {
         Place {
             line: Some(self.buffer.line()),
             feature: self.collection.as_mut().map(Collection::count_feature),
-            row: None,
+            ..Place::default()
         }
     }
 }

@@ -3,6 +3,7 @@
 mod local;
 #[cfg(feature = "cloud")]
 mod remote;
+mod spool;
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -37,6 +37,10 @@ impl Remote {
             return Err(refuse(&"credentials and endpoints go in the environment, not in the URL"));
         }
         // It fails only where the program has chosen a provider already.
+        #[allow(
+            deprecated,
+            reason = "ring needs no cmake; a program may install another provider first"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let bucket_url = format!("{scheme}://{bucket}");
         let retry = RetryConfig {

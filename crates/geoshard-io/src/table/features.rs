@@ -65,6 +65,11 @@ impl<'a> Feature<'a> {
     }
 }
 
+/// Whether a record can be a row. The gate is far quicker, and what passes it can.
+pub(crate) fn check_feature(raw: RawRecord<'_>) -> Result<(), Rejection> {
+    raw.parse().map(drop).or_else(|_| Feature::parse(raw).map(drop))
+}
+
 impl FeatureColumns {
     /// Reads all of an input for its columns and its count of rows.
     pub(super) fn learn(

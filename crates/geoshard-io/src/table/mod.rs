@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
+pub(crate) use features::check_feature;
 pub use part::{PartReader, Rows};
 use sources::Source;
 pub(crate) use sources::{is_parquet, is_pipe};

@@ -1,5 +1,6 @@
+use geoshard_core::Window;
 use geoshard_io::{Bounds, Listed};
-use geoshard_lake::{Partitioning, Window, condition};
+use geoshard_lake::{Partitioning, condition};
 
 use crate::{Site, by_kind};
 

@@ -3,17 +3,23 @@
 //! A record exists once its newline is written. Readers stop at the last newline, and a writer
 //! removes only what follows it, so a reader never sees a torn record and needs no lock.
 
+mod group;
+mod letters;
+mod line;
 mod reader;
 mod writer;
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use geoshard_core::Plan;
+use group::{GROUPS, Group};
+use letters::{LETTERS, Letters};
 
 use crate::TopicError;
-use crate::topic::{Backend, Sink, Source};
+use crate::backend::{Backend, Log, Sink, Source, check_same_plan, parse_plan};
 
 const PLAN: &str = "plan.json";
 const NEW_PLAN: &str = ".plan.json.new";
@@ -31,21 +37,8 @@ impl Directory {
         self.0.join(format!("partition-{partition:04}.jsonl"))
     }
 
-    /// The system drops the lock with the process, so a kill leaves none behind.
-    fn lock(&self) -> Result<File, TopicError> {
-        let path = self.0.join(LOCK);
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .map_err(TopicError::on("open", &path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(TopicError::Busy(format!(
-                "{self} is locked by another producer, and takes one at a time"
-            ))),
-            Err(TryLockError::Error(cause)) => Err(TopicError::on("lock", &path)(cause)),
-        }
+    pub(crate) fn is_topic(&self) -> bool {
+        self.0.join(PLAN).exists() && self.partition_path(0).exists()
     }
 
     /// The plan comes last and all at once, so a directory that has one is a whole topic.
@@ -53,10 +46,7 @@ impl Directory {
         for partition in 0..plan.partitions() {
             File::options().create(true).append(true).open(self.partition_path(partition))?;
         }
-        let mut file = File::create(self.0.join(NEW_PLAN))?;
-        file.write_all(plan.to_json().as_bytes())?;
-        file.sync_all()?;
-        fs::rename(self.0.join(NEW_PLAN), self.0.join(PLAN))?;
+        replace(&self.0.join(PLAN), &self.0.join(NEW_PLAN), &plan.to_json())?;
         if cfg!(unix) { File::open(&self.0)?.sync_all() } else { Ok(()) }
     }
 
@@ -71,13 +61,13 @@ impl Directory {
         Ok(())
     }
 
-    /// Whether it holds anything but what an interrupted `create` leaves.
+    /// Whether it holds anything but what an interrupted `create`, or a run that wrote no record, leaves.
     fn has_other_files(&self) -> io::Result<bool> {
         for entry in fs::read_dir(&self.0)? {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let unused = name.starts_with("partition-") && entry.metadata()?.len() == 0;
-            if !(unused || name == LOCK || name == NEW_PLAN) {
+            if !(unused || [LOCK, NEW_PLAN, GROUPS, LETTERS].contains(&&*name)) {
                 return Ok(true);
             }
         }
@@ -98,12 +88,9 @@ impl Backend for Directory {
         let path = self.0.join(PLAN);
         // Listed first: a producer that is creating the topic writes records only after the plan.
         let has_other_files = self.has_other_files().map_err(TopicError::on("list", &self.0))?;
-        if path.exists() && self.partition_path(0).exists() {
+        if self.is_topic() {
             let text = fs::read_to_string(&path).map_err(TopicError::on("read", &path))?;
-            let plan = Plan::from_json(&text);
-            return plan
-                .map(Some)
-                .map_err(|error| TopicError::Unreadable(format!("{}: {error}", path.display())));
+            return parse_plan(&text, path.display()).map(Some);
         }
         if has_other_files {
             return Err(TopicError::NotATopic(format!(
@@ -113,24 +100,37 @@ impl Backend for Directory {
         Ok(None)
     }
 
-    fn open_sink(&self, plan: &Plan) -> Result<(Plan, Box<dyn Sink>), TopicError> {
+    fn partitions(&self) -> Result<Option<u32>, TopicError> {
+        Ok(self.stored_plan()?.map(|plan| plan.partitions()))
+    }
+
+    fn open_sink(&self, plan: &Plan, _: usize) -> Result<Box<dyn Sink>, TopicError> {
         // Asked before the lock as well, so that no lock file is left in someone else's directory.
         self.stored_plan()?;
         fs::create_dir_all(&self.0).map_err(TopicError::on("create", &self.0))?;
-        let lock = self.lock()?;
-        let plan = match self.stored_plan()? {
-            Some(stored) => stored,
-            None => self
-                .create(plan)
-                .map(|()| plan.clone())
-                .map_err(TopicError::on("create", &self.0))?,
-        };
-        let writer = writer::Writer::open(self.clone(), &plan, lock)?;
-        Ok((plan, Box::new(writer)))
+        let lock = try_lock(&self.0.join(LOCK))?.ok_or_else(|| {
+            TopicError::Busy(format!(
+                "{self} is locked by another producer, and takes one at a time"
+            ))
+        })?;
+        match self.stored_plan()? {
+            Some(stored) => check_same_plan(self, &stored, plan)?,
+            None => self.create(plan).map_err(TopicError::on("create", &self.0))?,
+        }
+        Ok(Box::new(writer::Writer::open(self.clone(), plan, lock)?))
     }
 
-    fn open_source(&self, partitions: Vec<u32>) -> Result<Box<dyn Source>, TopicError> {
-        Ok(Box::new(reader::Reader::open(self.clone(), partitions)?))
+    fn open_source(
+        &self,
+        partitions: u32,
+        group: Option<&str>,
+    ) -> Result<Box<dyn Source>, TopicError> {
+        let group = group.map(|name| Group::open(self, name)).transpose()?;
+        Ok(Box::new(reader::Reader::new(self.clone(), partitions, group, true)))
+    }
+
+    fn dead_letters(&self) -> Arc<dyn Log> {
+        Arc::new(Letters(Self(self.0.join(LETTERS))))
     }
 }
 
@@ -155,4 +155,35 @@ fn whole_length(file: &mut File) -> io::Result<u64> {
         end = start;
     }
     Ok(0)
+}
+
+/// Removes a line that a kill or a full disk cut short, and gives the length that is left.
+fn drop_torn_tail(file: &mut File) -> io::Result<u64> {
+    let length = whole_length(file)?;
+    if length < file.metadata()?.len() {
+        file.set_len(length)?;
+    }
+    Ok(length)
+}
+
+/// The system drops the lock with the process, so a kill leaves none behind.
+fn try_lock(path: &Path) -> Result<Option<File>, TopicError> {
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .map_err(TopicError::on("open", path))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(cause)) => Err(TopicError::on("lock", path)(cause)),
+    }
+}
+
+/// Writes a file whole or not at all.
+fn replace(path: &Path, draft: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::create(draft)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, path)
 }

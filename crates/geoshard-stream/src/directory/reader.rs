@@ -1,64 +1,144 @@
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Take};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::time::Duration;
 
-use super::{Directory, whole_length};
-use crate::envelope::value_of;
-use crate::topic::Source;
-use crate::{Message, TopicError};
+use super::group::Group;
+use super::{Directory, line, whole_length};
+use crate::TopicError;
+use crate::backend::{Cursor, Event, Place, Position, Received, Source};
+use crate::error::Result;
 
-/// Reads one partition after another, each to where it ended when the reader was opened.
+const BLOCK_BYTES: u64 = 256 << 10;
+
+/// Reads a block of each partition in turn, and keeps no file open.
 pub(super) struct Reader {
     directory: Directory,
-    waiting: VecDeque<(u32, u64)>,
+    partitions: u32,
+    group: Option<Group>,
+    /// Whether lines are envelopes, and not bare values.
+    enveloped: bool,
+    positions: BTreeMap<u32, Position>,
+    turns: VecDeque<u32>,
+    /// Whole lines of the partition whose turn it is.
+    block: io::Cursor<Vec<u8>>,
     partition: u32,
-    file: Option<BufReader<Take<File>>>,
-    line: Vec<u8>,
-    line_number: u64,
 }
 
 impl Reader {
-    pub(super) fn open(directory: Directory, partitions: Vec<u32>) -> Result<Self, TopicError> {
-        let ends = partitions.into_iter().map(|partition| {
-            let path = directory.partition_path(partition);
-            let end = File::open(&path).and_then(|mut file| whole_length(&mut file));
-            Ok((partition, end.map_err(TopicError::on("read", &path))?))
-        });
-        let waiting = ends.collect::<Result<_, TopicError>>()?;
-        Ok(Self { directory, waiting, partition: 0, file: None, line: Vec::new(), line_number: 0 })
+    pub(super) fn new(
+        directory: Directory,
+        partitions: u32,
+        group: Option<Group>,
+        enveloped: bool,
+    ) -> Self {
+        let (positions, turns, block) = Default::default();
+        Self { directory, partitions, group, enveloped, positions, turns, block, partition: 0 }
     }
 
-    fn read_line(&mut self) -> std::io::Result<bool> {
-        self.line.clear();
-        loop {
-            if let Some(file) = &mut self.file
-                && file.read_until(b'\n', &mut self.line)? > 0
-            {
-                self.line_number += 1;
-                return Ok(true);
-            }
-            let Some((partition, end)) = self.waiting.pop_front() else { return Ok(false) };
-            (self.partition, self.line_number) = (partition, 0);
-            let file = File::open(self.directory.partition_path(partition))?;
-            self.file = Some(BufReader::with_capacity(128 << 10, file.take(end)));
+    fn next_line(&mut self, into: &mut Received) -> Option<Event> {
+        let position = self.positions.get_mut(&self.partition)?;
+        let rest = self.block.fill_buf().ok()?;
+        let length = memchr::memchr(b'\n', rest)?;
+        (into.partition, into.before) = (self.partition, *position);
+        position.cursor += length as Cursor + 1;
+        position.offset += 1;
+        into.after = *position;
+        let read = match self.enveloped {
+            true => line::read(&rest[..length], into),
+            false => Ok(into.wire.reset(None, &rest[..length])),
+        };
+        self.block.consume(length + 1);
+        Some(read.map_or_else(Event::Damaged, |()| Event::Message))
+    }
+
+    fn read_block(&mut self, partition: u32, from: u64) -> io::Result<bool> {
+        let path = self.directory.partition_path(partition);
+        self.partition = partition;
+        self.block.set_position(0);
+        let block = self.block.get_mut();
+        block.clear();
+        if path.metadata()?.len() == from {
+            return Ok(false);
         }
+        let mut file = File::open(path)?;
+        // What follows the last newline may be replaced at any moment, so it is never read.
+        let left = whole_length(&mut file)?.checked_sub(from);
+        let left =
+            left.ok_or_else(|| io::Error::other("it is shorter than what was read of it before"))?;
+        file.seek(SeekFrom::Start(from))?;
+        let mut rest = file.take(left);
+        rest.by_ref().take(BLOCK_BYTES).read_to_end(block)?;
+        if block.last().is_some_and(|&last| last != b'\n') {
+            BufReader::new(rest).read_until(b'\n', block)?;
+        }
+        Ok(!block.is_empty())
+    }
+
+    fn join(&mut self) -> Result<Option<Event>> {
+        let Some(group) = self.group.as_mut().filter(|group| !group.is_owner()) else {
+            return Ok(None);
+        };
+        if !group.try_to_own()? {
+            return Ok(None);
+        }
+        let places: Vec<_> = (0..).zip(self.places()?).collect();
+        for (partition, place) in &places {
+            self.positions
+                .insert(*partition, place.as_ref().map(Place::resume).unwrap_or_default());
+            self.turns.push_back(*partition);
+        }
+        Ok(Some(Event::Assigned(places)))
     }
 }
 
 impl Source for Reader {
-    fn next_message(&mut self) -> Result<Option<Message<'_>>, TopicError> {
-        let found = self.read_line();
-        let path = || self.directory.partition_path(self.partition);
-        if !found.map_err(|cause| TopicError::on("read", &path())(cause))? {
-            return Ok(None);
+    fn poll(&mut self, wait: Duration, into: &mut Received) -> Result<Event> {
+        if let Some(event) = self.next_line(into) {
+            return Ok(event);
         }
-        let value = value_of(&self.line).map_err(|reason| {
-            TopicError::Unreadable(format!(
-                "{}: line {}: {reason}",
-                path().display(),
-                self.line_number
-            ))
-        })?;
-        Ok(Some(Message { partition: self.partition, value }))
+        if let Some(assigned) = self.join()? {
+            return Ok(assigned);
+        }
+        for _ in 0..self.turns.len() {
+            let partition = self.turns[0];
+            self.turns.rotate_left(1);
+            let found = self.read_block(partition, self.positions[&partition].cursor as u64);
+            if found.map_err(TopicError::on("read", &self.directory.partition_path(partition)))? {
+                return Ok(self.next_line(into).unwrap_or(Event::Idle));
+            }
+        }
+        std::thread::sleep(wait);
+        Ok(Event::Idle)
+    }
+
+    fn start(&mut self, partition: u32) -> Result<()> {
+        self.positions.insert(partition, Position::default());
+        self.turns.push_back(partition);
+        Ok(())
+    }
+
+    fn stop(&mut self, partition: u32) -> Result<()> {
+        self.positions.remove(&partition);
+        self.turns.retain(|other| *other != partition);
+        Ok(())
+    }
+
+    fn ends(&mut self) -> Result<Vec<Cursor>> {
+        let end = |partition| {
+            let path = self.directory.partition_path(partition);
+            let end = File::open(&path).and_then(|mut file| whole_length(&mut file));
+            end.map(Cursor::from).map_err(TopicError::on("read", &path))
+        };
+        (0..self.partitions).map(end).collect()
+    }
+
+    fn places(&mut self) -> Result<Vec<Option<Place>>> {
+        let mut places = self.group.as_ref().map(Group::places).transpose()?.unwrap_or_default();
+        Ok((0..self.partitions).map(|partition| places.remove(&partition)).collect())
+    }
+
+    fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
+        self.group.as_ref().map_or(Ok(false), |group| group.commit(places).map(|()| true))
     }
 }

@@ -2,134 +2,137 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
 use geoshard_core::Plan;
+use sha2::{Digest, Sha256};
 
-use super::{Directory, whole_length};
-use crate::envelope::plan_id_of;
-use crate::topic::Sink;
-use crate::{Envelopes, TopicError};
+use super::{Directory, drop_torn_tail, line};
+use crate::TopicError;
+use crate::backend::Sink;
+use crate::error::Result;
+use crate::wire::Wire;
 
 const QUEUE_BYTES: usize = 4 << 20;
 
 /// Opens a partition's file only to append to it, so any number of partitions needs two handles.
 pub(super) struct Writer {
     directory: Directory,
-    queues: Vec<Vec<u8>>,
+    id: u64,
+    queues: Vec<Queue>,
     queued_bytes: usize,
-    acknowledged: Vec<u64>,
     _lock: File,
 }
 
+#[derive(Clone, Default)]
+struct Queue {
+    lines: Vec<u8>,
+    /// Where each event ends in `lines`.
+    event_ends: Vec<usize>,
+    written_events: u64,
+    needs_sync: bool,
+}
+
 impl Writer {
-    pub(super) fn open(directory: Directory, plan: &Plan, lock: File) -> Result<Self, TopicError> {
-        let partitions = plan.partitions();
-        let count = partitions as usize;
-        let writer = Self {
-            directory,
-            queues: vec![Vec::new(); count],
-            queued_bytes: 0,
-            acknowledged: vec![0; count],
-            _lock: lock,
-        };
-        for partition in 0..partitions {
+    pub(super) fn open(directory: Directory, plan: &Plan, lock: File) -> Result<Self> {
+        // Every run that writes makes the topic longer, so this names the run and takes no chance.
+        let mut digest = Sha256::new_with_prefix(plan.id().as_str());
+        for partition in 0..plan.partitions() {
             let mut start = Vec::new();
-            writer.with_file(partition, |file| {
-                drop_torn_tail(file)?;
+            with_file(&directory, partition, |file| {
+                digest.update(drop_torn_tail(file)?.to_be_bytes());
                 file.rewind()?;
                 file.take(4096).read_to_end(&mut start).map(drop)
             })?;
-            if let Some(other) = plan_id_of(&start).filter(|id| *id != plan.id().as_str()) {
+            if let Some(other) = line::plan_id(&start).filter(|id| *id != plan.id().as_str()) {
                 return Err(TopicError::Unreadable(format!(
-                    "{} holds records of plan {other}, but its plan.json is plan {}: put the first one back",
-                    writer.directory,
+                    "{directory} holds records of plan {other}, but its plan.json is plan {}: put the first one back",
                     plan.id()
                 )));
             }
         }
-        Ok(writer)
+        let id = digest.finalize().iter().take(8).fold(0, |id, &byte| id << 8 | u64::from(byte));
+        let queues = vec![Queue::default(); plan.partitions() as usize];
+        Ok(Self { directory, id, queues, queued_bytes: 0, _lock: lock })
     }
+}
 
-    fn with_file(
-        &self,
-        partition: u32,
-        act: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> Result<(), TopicError> {
-        let path = self.directory.partition_path(partition);
-        let file = File::options().read(true).append(true).open(&path);
-        file.and_then(|mut file| act(&mut file)).map_err(TopicError::on("write to", &path))
-    }
-
-    /// Writes a partition's queue. On failure, what was not written whole stays queued.
-    fn write_queue(&mut self, partition: usize) -> Result<(), TopicError> {
-        let queue = &self.queues[partition];
-        let mut written = 0;
-        let outcome = self.with_file(partition as u32, |file| {
-            let before = file.metadata()?.len();
-            let outcome = file.write_all(queue);
-            written = if outcome.is_ok() {
-                queue.len()
-            } else {
-                drop_torn_tail(file)?.saturating_sub(before) as usize
-            };
-            outcome
-        });
-        self.acknowledged[partition] +=
-            memchr::memchr_iter(b'\n', &queue[..written]).count() as u64;
-        self.queued_bytes -= written;
-        let fair_share = 2 * QUEUE_BYTES / self.queues.len();
-        self.queues[partition].drain(..written);
-        self.queues[partition].shrink_to(fair_share);
+impl Queue {
+    /// On failure, what was not written whole stays queued.
+    fn write_to(&mut self, file: &mut File) -> io::Result<()> {
+        let before = file.metadata()?.len();
+        let outcome = file.write_all(&self.lines);
+        let written = match outcome {
+            Ok(()) => self.lines.len(),
+            Err(_) => drop_torn_tail(file)?.saturating_sub(before) as usize,
+        };
+        let events = self.event_ends.partition_point(|&end| end <= written);
+        self.written_events += events as u64;
+        self.needs_sync = true;
+        self.lines.drain(..written);
+        self.event_ends.drain(..events);
+        self.event_ends.iter_mut().for_each(|end| *end -= written);
         outcome
     }
 }
 
-/// Removes a record that a kill or a full disk cut short, and gives the length that is left.
-fn drop_torn_tail(file: &mut File) -> io::Result<u64> {
-    let length = whole_length(file)?;
-    if length < file.metadata()?.len() {
-        file.set_len(length)?;
-    }
-    Ok(length)
+fn with_file(
+    directory: &Directory,
+    partition: u32,
+    act: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
+    let path = directory.partition_path(partition);
+    let file = File::options().read(true).append(true).open(&path);
+    file.and_then(|mut file| act(&mut file)).map_err(TopicError::on("write to", &path))
 }
 
 impl Sink for Writer {
-    fn send(&mut self, envelopes: &Envelopes) -> Result<(), TopicError> {
-        for envelope in envelopes.iter() {
-            let queue = &mut self.queues[envelope.route().partition() as usize];
-            let before = queue.len();
-            envelope.write_json_line(queue);
-            self.queued_bytes += queue.len() - before;
-        }
-        if self.queued_bytes >= QUEUE_BYTES { self.flush() } else { Ok(()) }
+    fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
+        let queue = &mut self.queues[partition as usize];
+        let before = queue.lines.len();
+        line::write(partition, wire, &mut queue.lines);
+        queue.event_ends.extend(ends_event.then_some(queue.lines.len()));
+        self.queued_bytes += queue.lines.len() - before;
+        if self.queued_bytes >= QUEUE_BYTES { self.push() } else { Ok(()) }
     }
 
-    fn flush(&mut self) -> Result<(), TopicError> {
-        for partition in 0..self.queues.len() {
-            if !self.queues[partition].is_empty() {
-                self.write_queue(partition)?;
-            }
+    fn push(&mut self) -> Result<()> {
+        let fair_share = 2 * QUEUE_BYTES / self.queues.len();
+        for (partition, queue) in
+            (0..).zip(&mut self.queues).filter(|(_, queue)| !queue.lines.is_empty())
+        {
+            with_file(&self.directory, partition, |file| queue.write_to(file))?;
+            queue.lines.shrink_to(fair_share);
+        }
+        self.queued_bytes = 0;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.push()?;
+        for (partition, queue) in (0..).zip(&mut self.queues).filter(|(_, queue)| queue.needs_sync)
+        {
+            with_file(&self.directory, partition, |file| file.sync_data())?;
+            queue.needs_sync = false;
         }
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<(), TopicError> {
-        self.flush()?;
-        let mut written = (0..).zip(&self.acknowledged).filter(|(_, count)| **count > 0);
-        written.try_for_each(|(partition, _)| self.with_file(partition, |file| file.sync_data()))
+    fn acknowledged(&self) -> Vec<u64> {
+        self.queues.iter().map(|queue| queue.written_events).collect()
     }
 
-    fn remove_if_empty(&mut self) -> Result<(), TopicError> {
+    fn producer_id(&self) -> Result<u64> {
+        Ok(self.id)
+    }
+
+    fn remove_if_empty(&mut self) -> Result<()> {
+        self.push()?;
         let removed = self.directory.remove_if_empty(self.queues.len() as u32);
         removed.map_err(TopicError::on("remove", &self.directory.0))
-    }
-
-    fn acknowledged(&self) -> &[u64] {
-        &self.acknowledged
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
         // As with a BufWriter, only an explicit flush can report an error.
-        let _ = self.flush();
+        let _ = self.push();
     }
 }

@@ -1,0 +1,87 @@
+//! One line of a partition's file.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use crate::backend::Received;
+use crate::error::later_version;
+use crate::wire::{Header, VERSION, Wire};
+
+pub(super) fn write(partition: u32, wire: &Wire<'_>, out: &mut Vec<u8>) {
+    wire.open_json(partition, out);
+    // Only chunks need a time, and without one the same input gives the same files.
+    if wire.header(Header::Chunk).is_some() {
+        let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        write!(out, ",\"time_ms\":{}", time.as_millis()).expect("a Vec takes every write");
+    }
+    wire.close_json(out);
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+struct Stored<'a> {
+    v: u64,
+    #[serde(borrow)]
+    key: Option<Text<'a>>,
+    scheme: Option<Text<'a>>,
+    resolution: Option<&'a RawValue>,
+    plan_id: Text<'a>,
+    id: Option<Text<'a>>,
+    delivery_id: Option<Text<'a>>,
+    chunk: Option<Text<'a>>,
+    cover: Option<Vec<&'a str>>,
+    time_ms: Option<u64>,
+    value: &'a RawValue,
+}
+
+/// JSON that is no envelope is another producer's message. On an error, the value is the line.
+pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
+    into.sent = None;
+    let stored = match serde_json::from_slice::<Stored<'_>>(line) {
+        Ok(stored) if stored.v == 1 => stored,
+        other => {
+            into.wire.reset(None, line);
+            return match (other, serde_json::from_slice::<IgnoredAny>(line)) {
+                (Ok(stored), _) => Err(later_version("the envelope", stored.v)),
+                (Err(error), _) if plan_id(line).is_some() => {
+                    Err(format!("the envelope is damaged: {error}"))
+                }
+                (_, json) => {
+                    json.map(drop).map_err(|error| format!("the line is not JSON: {error}"))
+                }
+            };
+        }
+    };
+    let wire = &mut into.wire;
+    wire.reset(stored.key.as_ref().map(|key| key.0.as_bytes()), stored.value.get().as_bytes());
+    wire.add_header(b"geoshard", VERSION);
+    let texts = [
+        ("scheme", stored.scheme),
+        ("resolution", stored.resolution.map(|number| Text(number.get().into()))),
+        ("plan_id", Some(stored.plan_id)),
+        ("id", stored.id),
+        ("delivery_id", stored.delivery_id),
+        ("chunk", stored.chunk),
+        ("cover", stored.cover.map(|cells| Text(cells.join(",").into()))),
+    ];
+    for (name, text) in texts {
+        text.inspect(|text| wire.add_header(name.as_bytes(), text.0.as_bytes()));
+    }
+    into.sent = stored.time_ms.and_then(|time| UNIX_EPOCH.checked_add(Duration::from_millis(time)));
+    Ok(())
+}
+
+/// The plan id in the start of a stored envelope. It stands before any of the user's JSON.
+pub(super) fn plan_id(start: &[u8]) -> Option<&str> {
+    const OPENING: &[u8] = b",\"plan_id\":\"";
+    start.strip_prefix(b"{\"v\":")?;
+    let id = start[memchr::memmem::find(start, OPENING)? + OPENING.len()..].get(..16)?;
+    str::from_utf8(id).ok()
+}

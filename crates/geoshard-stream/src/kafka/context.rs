@@ -1,0 +1,74 @@
+//! What librdkafka reports through callbacks, kept until it is asked for.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
+use super::Kafka;
+use crate::TopicError;
+
+/// The latest reason that a connection failed. A request's own error says only that it timed out.
+#[derive(Default)]
+pub(super) struct Trouble(Mutex<Option<(bool, String)>>);
+
+impl Trouble {
+    /// A wrong password or certificate, which waiting does not cure.
+    pub(super) fn refusal(&self, topic: &Kafka) -> Option<TopicError> {
+        let trouble = lock(&self.0);
+        let (_, reason) = trouble.as_ref().filter(|(is_final, _)| *is_final)?;
+        Some(TopicError::Refused(format!("cannot connect to {topic}: {reason}")))
+    }
+
+    pub(super) fn unavailable(&self, topic: &Kafka) -> TopicError {
+        let reason = lock(&self.0).as_ref().map(|(_, reason)| format!(": {reason}"));
+        let (seconds, reason) = (topic.timeout.as_secs_f64(), reason.unwrap_or_default());
+        TopicError::Unavailable(format!("{topic} did not answer within {seconds} s{reason}"))
+    }
+}
+
+impl ClientContext for Trouble {
+    fn error(&self, error: KafkaError, reason: &str) {
+        let is_final = match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::AllBrokersDown) => return,
+            Some(RDKafkaErrorCode::Authentication) => true,
+            code => code == Some(RDKafkaErrorCode::SSL) && reason.contains("certificate"),
+        };
+        *lock(&self.0) = Some((is_final, reason.to_owned()));
+    }
+
+    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether the same request may well succeed a moment later.
+pub(super) fn is_passing(code: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode::*;
+    matches!(
+        code,
+        BrokerTransportFailure
+            | AllBrokersDown
+            | Resolve
+            | SSL
+            | OperationTimedOut
+            | TimedOutQueue
+            | RequestTimedOut
+            | NetworkException
+            | BrokerNotAvailable
+            | LeaderNotAvailable
+            | NotLeaderForPartition
+            | OffsetNotAvailable
+            | UnknownPartition
+            | UnknownTopicOrPartition
+            | NotController
+            | NotCoordinator
+            | CoordinatorNotAvailable
+            | CoordinatorLoadInProgress
+            | WaitingForCoordinator
+            | UnstableOffsetCommit
+    )
+}

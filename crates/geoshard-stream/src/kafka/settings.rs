@@ -1,0 +1,124 @@
+//! librdkafka's settings: our defaults, then the user's, then those that the promises rest on.
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+
+use crate::TopicError;
+use crate::error::Result;
+
+type Pairs = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Admin,
+    Producer,
+    Consumer,
+}
+
+const DEFAULTS: Pairs = &[
+    ("client.id", "geoshard"),
+    ("allow.auto.create.topics", "false"),
+    ("reconnect.backoff.max.ms", "1000"),
+];
+
+const PRODUCER_DEFAULTS: Pairs = &[("queue.buffering.max.kbytes", "32768")];
+
+const PRODUCER_FIXED: Pairs = &[
+    ("enable.idempotence", "true"),
+    ("delivery.report.only.error", "false"),
+    // A message that timed out alone would leave a gap, and later ones would overtake it.
+    ("message.timeout.ms", "0"),
+];
+
+const CONSUMER_DEFAULTS: Pairs = &[
+    ("auto.offset.reset", "earliest"),
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+    ("fetch.wait.max.ms", "50"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.max.messages.kbytes", "16384"),
+];
+
+const CONSUMER_FIXED: Pairs = &[
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("enable.partition.eof", "true"),
+    ("group.protocol", "classic"),
+    ("partition.assignment.strategy", "cooperative-sticky"),
+];
+
+/// The address and `--group` give these, so a file that is shared with kcat may hold others.
+const IGNORED: [&str; 3] = ["bootstrap.servers", "metadata.broker.list", "group.id"];
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    servers: String,
+    users: Vec<(String, String)>,
+    /// The user's `message.timeout.ms`, which then bounds a stall.
+    pub(super) delivery_timeout_ms: Option<u64>,
+}
+
+impl Settings {
+    pub(super) fn new(servers: &str, given: &[(String, String)]) -> Result<Self> {
+        let mut settings =
+            Self { servers: servers.to_owned(), users: Vec::new(), delivery_timeout_ms: None };
+        for (name, value) in given {
+            let name =
+                name.strip_prefix("topic.").filter(|_| !is_known(name, value)).unwrap_or(name);
+            check(name, value)?;
+            let fixed = PRODUCER_FIXED.iter().chain(CONSUMER_FIXED).find(|(ours, _)| *ours == name);
+            match (name, fixed) {
+                ("message.timeout.ms" | "delivery.timeout.ms", _) => {
+                    settings.delivery_timeout_ms = value.parse().ok().filter(|&time| time > 0);
+                }
+                (_, Some((_, ours))) if !ours.eq_ignore_ascii_case(value) => {
+                    return Err(TopicError::Option(format!(
+                        "the Kafka setting {name} must stay {ours}, since order and delivery rest on it"
+                    )));
+                }
+                _ if IGNORED.contains(&name) => {}
+                _ => settings.users.push((name.to_owned(), value.clone())),
+            }
+        }
+        Ok(settings)
+    }
+
+    pub(super) fn number(&self, name: &str) -> Option<usize> {
+        self.users.iter().rfind(|(given, _)| given == name)?.1.parse().ok()
+    }
+
+    pub(super) fn config(&self, role: Role) -> ClientConfig {
+        let (defaults, fixed): (Pairs, Pairs) = match role {
+            Role::Admin => (&[], &[]),
+            Role::Producer => (PRODUCER_DEFAULTS, PRODUCER_FIXED),
+            Role::Consumer => (CONSUMER_DEFAULTS, CONSUMER_FIXED),
+        };
+        let users = self.users.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.servers);
+        for (name, value) in
+            DEFAULTS.iter().chain(defaults).copied().chain(users).chain(fixed.iter().copied())
+        {
+            config.set(name, value);
+        }
+        config
+    }
+}
+
+fn is_known(name: &str, value: &str) -> bool {
+    ClientConfig::new().set(name, value).create_native_config().is_ok()
+}
+
+fn check(name: &str, value: &str) -> Result<()> {
+    ClientConfig::new().set(name, value).create_native_config().map(drop).map_err(bad_setting)
+}
+
+/// rdkafka's own message ends with the value, which may be a password.
+pub(super) fn bad_setting(error: KafkaError) -> TopicError {
+    TopicError::Option(match error {
+        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
+            format!("a Kafka setting is wrong: {reason}")
+        }
+        _ => "a Kafka setting holds a NUL character".to_owned(),
+    })
+}

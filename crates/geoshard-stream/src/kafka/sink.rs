@@ -1,0 +1,216 @@
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, Message, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+
+use super::Kafka;
+use super::context::{Trouble, lock};
+use super::settings::{Role, bad_setting};
+use crate::TopicError;
+use crate::backend::Sink;
+use crate::error::Result;
+use crate::wire::{HEADERS, Wire};
+
+/// librdkafka's default for `message.max.bytes` and `batch.size`.
+const USUAL_BATCH_BYTES: usize = 1_000_000;
+const SENDS_A_POLL: u64 = 256;
+
+pub(super) struct KafkaSink {
+    topic: Kafka,
+    producer: BaseProducer<Deliveries>,
+    limit: usize,
+    partitions: Vec<Outstanding>,
+    sent: u64,
+}
+
+#[derive(Clone)]
+struct Outstanding {
+    sent: u64,
+    /// How many had been answered at `since`, when that last grew or nothing was waiting.
+    answered: u64,
+    since: Option<Instant>,
+}
+
+struct Deliveries {
+    trouble: Trouble,
+    partitions: Vec<Answers>,
+    refused: Mutex<Vec<(Vec<u8>, String)>>,
+    failure: Mutex<Option<KafkaError>>,
+}
+
+#[derive(Default)]
+struct Answers {
+    messages: AtomicU64,
+    events: AtomicU64,
+}
+
+impl ClientContext for Deliveries {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.trouble.error(error, reason);
+    }
+
+    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+}
+
+impl ProducerContext for Deliveries {
+    /// 1 for the last message of an event.
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, ends_event: usize) {
+        let (Ok(message) | Err((_, message))) = result;
+        let Some(answers) = self.partitions.get(message.partition() as usize) else { return };
+        answers.messages.fetch_add(1, Relaxed);
+        match result {
+            Ok(_) => _ = answers.events.fetch_add(ends_event as u64, Relaxed),
+            Err((error, _)) => self.fail(error, message.payload().unwrap_or_default()),
+        }
+    }
+}
+
+impl Deliveries {
+    fn fail(&self, error: &KafkaError, value: &[u8]) {
+        use RDKafkaErrorCode::*;
+        match error.rdkafka_error_code() {
+            Some(
+                code @ (MessageSizeTooLarge | MessageBatchTooLarge | InvalidRecord
+                | InvalidTimestamp),
+            ) => {
+                lock(&self.refused)
+                    .push((value.to_vec(), format!("the broker refused it: {code}")));
+            }
+            _ => drop(lock(&self.failure).get_or_insert_with(|| error.clone())),
+        }
+    }
+}
+
+impl KafkaSink {
+    pub(super) fn open(topic: &Kafka, partitions: u32, message_bytes: usize) -> Result<Self> {
+        let limits = [topic.message_limit()?, topic.settings.number("message.max.bytes")];
+        let limit = limits.into_iter().flatten().fold(1_000_000_000, usize::min);
+        // The broker's limit is on a batch, so small messages must not add up past it either.
+        let largest = limit.min(message_bytes.max(USUAL_BATCH_BYTES)).max(1000);
+        let batch = topic.settings.number("batch.size").unwrap_or(USUAL_BATCH_BYTES).min(largest);
+        let mut config = topic.settings.config(Role::Producer);
+        config.set("message.max.bytes", largest.to_string()).set("batch.size", batch.to_string());
+        let queue = config.get("queue.buffering.max.kbytes").and_then(|size| size.parse().ok());
+        config.set("queue.buffering.max.kbytes", queue.unwrap_or(0).max(largest / 512).to_string());
+        let deliveries = Deliveries {
+            trouble: Trouble::default(),
+            partitions: (0..partitions).map(|_| Answers::default()).collect(),
+            refused: Mutex::default(),
+            failure: Mutex::default(),
+        };
+        let producer: BaseProducer<_> =
+            config.create_with_context(deliveries).map_err(bad_setting)?;
+        // Without this, the first messages wait up to a second for librdkafka's own scan.
+        let _ = producer
+            .client()
+            .fetch_metadata(Some(&topic.name), topic.timeout.min(Duration::from_secs(2)));
+        let partitions =
+            vec![Outstanding { sent: 0, answered: 0, since: None }; partitions as usize];
+        Ok(Self { topic: topic.clone(), producer, limit, partitions, sent: 0 })
+    }
+
+    /// Takes the broker's answers. Says whether any message still waits for one.
+    fn serve(&mut self, wait: Duration) -> Result<bool> {
+        // With no time to wait, a poll serves one batch's answers.
+        loop {
+            let before = self.producer.in_flight_count();
+            self.producer.poll(Duration::ZERO);
+            if self.producer.in_flight_count() >= before {
+                break;
+            }
+        }
+        let (deliveries, now) = (self.producer.context(), Instant::now());
+        if let Some((_, reason)) = self.producer.client().fatal_error() {
+            return Err(TopicError::Refused(format!("{}: {reason}", self.topic)));
+        }
+        if let Some(error) = &*lock(&deliveries.failure) {
+            return Err(TopicError::Refused(format!("{}: {error}", self.topic)));
+        }
+        let mut is_waiting = false;
+        for (outstanding, answers) in self.partitions.iter_mut().zip(&deliveries.partitions) {
+            let answered = answers.messages.load(Relaxed);
+            if std::mem::replace(&mut outstanding.answered, answered) != answered {
+                outstanding.since = None;
+            }
+            if answered < outstanding.sent {
+                is_waiting = true;
+                if now - *outstanding.since.get_or_insert(now) > self.topic.timeout {
+                    return Err(deliveries.trouble.unavailable(&self.topic));
+                }
+            }
+        }
+        if is_waiting && !wait.is_zero() {
+            std::thread::sleep(wait);
+        }
+        Ok(is_waiting)
+    }
+}
+
+impl Sink for KafkaSink {
+    fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
+        loop {
+            let add =
+                |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
+            let record = BaseRecord {
+                topic: &self.topic.name,
+                partition: Some(partition as i32),
+                payload: Some(wire.value),
+                key: wire.key,
+                timestamp: None,
+                headers: Some(
+                    wire.named_headers().fold(OwnedHeaders::new_with_capacity(HEADERS.len()), add),
+                ),
+                delivery_opaque: usize::from(ends_event),
+            };
+            match self.producer.send(record).map_err(|(error, _)| error) {
+                Ok(()) => break,
+                Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => {
+                    self.serve(Duration::from_millis(2))?;
+                }
+                Err(error) => {
+                    self.producer.context().fail(&error, wire.value);
+                    return self.push();
+                }
+            }
+        }
+        self.partitions[partition as usize].sent += 1;
+        self.sent += 1;
+        if self.sent.is_multiple_of(SENDS_A_POLL) { self.push() } else { Ok(()) }
+    }
+
+    fn push(&mut self) -> Result<()> {
+        self.serve(Duration::ZERO).map(drop)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        while self.serve(Duration::ZERO)? {
+            // Its own flush does not wait out `linger.ms`. A timeout here is no failure.
+            let _ = self.producer.flush(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    fn acknowledged(&self) -> Vec<u64> {
+        self.producer
+            .context()
+            .partitions
+            .iter()
+            .map(|answers| answers.events.load(Relaxed))
+            .collect()
+    }
+
+    fn take_refused(&mut self) -> Vec<(Vec<u8>, String)> {
+        std::mem::take(&mut lock(&self.producer.context().refused))
+    }
+
+    fn message_limit(&self) -> usize {
+        self.limit
+    }
+}

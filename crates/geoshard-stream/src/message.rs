@@ -1,0 +1,97 @@
+use std::fmt;
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use geoshard_core::{Grid, json_line};
+
+use crate::Topic;
+use crate::backend::Received;
+use crate::wire::{Header, Wire};
+
+/// One event as it was produced. It displays as its topic, partition and offset.
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub(crate) topic: &'a Topic,
+    pub(crate) received: &'a Received,
+}
+
+impl<'a> Message<'a> {
+    /// The partition that it was read from.
+    pub fn partition(self) -> u32 {
+        self.received.partition
+    }
+
+    /// How many messages the partition took before it. A chunked event has its last chunk's.
+    pub fn offset(self) -> u64 {
+        self.received.before.offset
+    }
+
+    /// The record, untouched.
+    pub fn value(self) -> &'a [u8] {
+        &self.received.wire.value
+    }
+
+    /// The key, unless another producer sent none.
+    pub fn key(self) -> Option<&'a [u8]> {
+        self.received.wire.borrow().key
+    }
+
+    /// The event id, which is the same each time the event is sent. Other producers' messages have none.
+    pub fn event_id(self) -> Option<&'a str> {
+        self.text(Header::Id)
+    }
+
+    /// The id of this sending of the event. Other producers' messages have none.
+    pub fn delivery_id(self) -> Option<&'a str> {
+        self.text(Header::DeliveryId)
+    }
+
+    /// Appends the value and a newline. JSON that spans lines loses the space between its tokens.
+    pub fn write_line(self, out: &mut Vec<u8>) {
+        let spans_lines = memchr::memchr2(b'\n', b'\r', self.value()).is_some();
+        let line = spans_lines.then(|| json_line(self.value()).ok()).flatten();
+        out.extend_from_slice(line.as_ref().map_or(self.value(), |line| line.as_bytes()));
+        out.push(b'\n');
+    }
+
+    /// Appends its envelope as one line of JSON. With `coarsen`, a key whose cell is at least that
+    /// fine becomes the cell's ancestor at that resolution.
+    pub fn write_json_line(self, coarsen: Option<u8>, out: &mut Vec<u8>) {
+        let coarser = coarsen.and_then(|resolution| {
+            let grid: Grid = self.text(Header::Scheme)?.parse().ok()?;
+            let cell = str::from_utf8(self.key()?).ok()?.split(['/', '#']).next()?;
+            Some((
+                grid.parse_cell(cell).ok()?.coarsen(resolution).ok()?.to_string(),
+                resolution.to_string(),
+            ))
+        });
+        let mut wire = self.received.wire.borrow();
+        if let Some((key, resolution)) = &coarser {
+            wire.key = Some(key.as_bytes());
+            wire.set(Header::Resolution, Some(resolution.as_bytes()));
+        }
+        wire.open_json(self.partition(), out);
+        write!(out, ",\"offset\":{}", self.offset()).expect("a Vec takes every write");
+        match json_line(self.value()) {
+            Ok(line) => Wire { value: line.as_bytes(), ..wire }.close_json(out),
+            Err(_) => {
+                writeln!(out, ",\"value_base64\":\"{}\"}}", BASE64_STANDARD.encode(self.value()))
+                    .expect("a Vec takes every write")
+            }
+        }
+    }
+
+    fn text(self, header: Header) -> Option<&'a str> {
+        str::from_utf8(self.received.wire.borrow().header(header)?).ok()
+    }
+}
+
+impl fmt::Display for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&whereabouts(self.topic, self.partition(), self.offset()))
+    }
+}
+
+pub(crate) fn whereabouts(topic: &Topic, partition: u32, offset: u64) -> String {
+    format!("{topic}: partition {partition}, offset {offset}")
+}

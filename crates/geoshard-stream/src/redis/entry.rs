@@ -1,0 +1,53 @@
+//! A stream entry's id and fields.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::backend::{Cursor, Received};
+
+pub(super) const KEY: &[u8] = b"key";
+pub(super) const VALUE: &[u8] = b"value";
+
+/// `MILLISECONDS-SEQUENCE` as one number, in the same order.
+pub(super) fn parse_id(id: &str) -> Option<Cursor> {
+    let (time, sequence) = id.split_once('-')?;
+    Some(
+        Cursor::from(time.parse::<u64>().ok()?) << 64 | Cursor::from(sequence.parse::<u64>().ok()?),
+    )
+}
+
+pub(super) fn spell_id(cursor: Cursor) -> String {
+    format!("{}-{}", cursor >> 64, cursor as u64)
+}
+
+/// The cursor after an entry. No entry has the id `0-0`, which stands for the beginning.
+pub(super) fn after(id: Cursor) -> Cursor {
+    if id == 0 { 0 } else { id.saturating_add(1) }
+}
+
+/// `fields` are names and values by turns. Another producer's entry has its `value`, or its only
+/// field, or else all its fields as a JSON object.
+pub(super) fn receive(id: Cursor, fields: &[Vec<u8>], into: &mut Received) {
+    let (pairs, _) = fields.as_chunks::<2>();
+    let field =
+        |wanted: &[u8]| pairs.iter().find(|[name, _]| name == wanted).map(|[_, value]| &value[..]);
+    let is_ours = field(b"geoshard").is_some();
+    let payloads = Vec::from_iter(pairs.iter().filter(|[name, _]| !is_ours && name != KEY));
+    match (field(VALUE), &payloads[..]) {
+        (Some(value), []) => into.wire.reset(field(KEY), value),
+        (_, [[_, only]]) => into.wire.reset(field(KEY), only),
+        _ => into.wire.reset(field(KEY), as_object(pairs).as_bytes()),
+    }
+    pairs.iter().for_each(|[name, value]| into.wire.add_header(name, value));
+    into.sent = UNIX_EPOCH.checked_add(Duration::from_millis((id >> 64) as u64));
+}
+
+fn as_object(pairs: &[[Vec<u8>; 2]]) -> String {
+    let text = |bytes: &[u8]| serde_json::Value::from(String::from_utf8_lossy(bytes)).to_string();
+    // A nested object, such as a geometry, stays one.
+    let value = |bytes: &[u8]| match geoshard_core::json_line(bytes) {
+        Ok(line) if line.starts_with('{') => line.into_owned(),
+        _ => text(bytes),
+    };
+    let members = pairs.iter().map(|[name, bytes]| format!("{}:{}", text(name), value(bytes)));
+    format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+}

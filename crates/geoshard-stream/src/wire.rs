@@ -1,0 +1,165 @@
+//! One message as every kind of topic carries it. `docs/formats.md` describes each form.
+
+use std::ops::Range;
+
+pub(crate) const VERSION: &[u8] = b"1";
+
+/// The names of the headers, in the order of [`Header`].
+pub(crate) const HEADERS: [&str; 8] =
+    ["geoshard", "scheme", "resolution", "plan_id", "id", "delivery_id", "cover", "chunk"];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Header {
+    Version,
+    Scheme,
+    Resolution,
+    PlanId,
+    Id,
+    DeliveryId,
+    /// Cells, with commas between them.
+    Cover,
+    /// `INDEX/TOTAL`, or [`CLAIM`].
+    Chunk,
+}
+
+pub(crate) const CLAIM: &[u8] = b"claim";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Wire<'a> {
+    pub(crate) key: Option<&'a [u8]>,
+    pub(crate) headers: [Option<&'a [u8]>; 8],
+    pub(crate) value: &'a [u8],
+}
+
+impl<'a> Wire<'a> {
+    pub(crate) fn header(&self, header: Header) -> Option<&'a [u8]> {
+        self.headers[header as usize]
+    }
+
+    pub(crate) fn set(&mut self, header: Header, value: Option<&'a [u8]>) {
+        self.headers[header as usize] = value;
+    }
+
+    #[cfg(any(feature = "kafka", feature = "redis"))]
+    pub(crate) fn named_headers(&self) -> impl Iterator<Item = (&'static str, &'a [u8])> {
+        HEADERS.into_iter().zip(self.headers).filter_map(|(name, value)| Some((name, value?)))
+    }
+
+    /// Appends a JSON envelope up to where its last members follow, each after a comma.
+    pub(crate) fn open_json(&self, partition: u32, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"{\"v\":1,\"key\":");
+        write_string(self.key, out);
+        out.extend_from_slice(b",\"partition\":");
+        out.extend_from_slice(itoa::Buffer::new().format(partition).as_bytes());
+        out.extend_from_slice(b",\"scheme\":");
+        write_string(self.header(Header::Scheme), out);
+        out.extend_from_slice(b",\"resolution\":");
+        let is_number =
+            |digits: &&[u8]| matches!(digits, [b'0'..=b'9'] | [b'1'..=b'9', b'0'..=b'9']);
+        out.extend_from_slice(self.header(Header::Resolution).filter(is_number).unwrap_or(b"null"));
+        out.extend_from_slice(b",\"plan_id\":");
+        write_string(self.header(Header::PlanId), out);
+        out.extend_from_slice(b",\"id\":");
+        write_string(self.header(Header::Id), out);
+        for (opening, header) in
+            [(",\"delivery_id\":", Header::DeliveryId), (",\"chunk\":", Header::Chunk)]
+        {
+            if let Some(text) = self.header(header) {
+                out.extend_from_slice(opening.as_bytes());
+                write_string(Some(text), out);
+            }
+        }
+        if let Some(cover) = self.header(Header::Cover) {
+            out.extend_from_slice(b",\"cover\":[");
+            for cell in cover.split(|&byte| byte == b',') {
+                write_string(Some(cell), out);
+                out.push(b',');
+            }
+            out.pop();
+            out.push(b']');
+        }
+    }
+
+    /// Ends the envelope and its line. The value must be one line of JSON.
+    pub(crate) fn close_json(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(b",\"value\":");
+        out.extend_from_slice(self.value);
+        out.extend_from_slice(b"}\n");
+    }
+
+    /// At least what any kind of topic adds to the value.
+    pub(crate) fn overhead(&self) -> usize {
+        // The longest delivery id and chunk header with their names, and a Kafka batch's framing.
+        const NOT_YET_KNOWN: usize = 54 + 28 + 90;
+        let mut json = Vec::new();
+        self.open_json(0, &mut json);
+        json.len() + NOT_YET_KNOWN
+    }
+}
+
+#[inline]
+fn write_string(text: Option<&[u8]>, out: &mut Vec<u8>) {
+    let Some(text) = text else { return out.extend_from_slice(b"null") };
+    // No early exit, so that the test is vectorised.
+    let is_plain =
+        |all, &byte: &u8| all & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
+    if text.iter().fold(true, is_plain) {
+        out.push(b'"');
+        out.extend_from_slice(text);
+        out.push(b'"');
+    } else {
+        serde_json::to_writer(out, &String::from_utf8_lossy(text))
+            .expect("a Vec takes every write");
+    }
+}
+
+/// A [`Wire`] that owns its bytes. Reuse one to reuse its memory.
+#[derive(Debug, Default)]
+pub(crate) struct OwnedWire {
+    bytes: Vec<u8>,
+    key: Option<Range<usize>>,
+    headers: [Option<Range<usize>>; 8],
+    pub(crate) value: Vec<u8>,
+}
+
+impl OwnedWire {
+    pub(crate) fn reset(&mut self, key: Option<&[u8]>, value: &[u8]) {
+        self.bytes.clear();
+        self.headers = Default::default();
+        self.key = key.map(|key| self.keep(key));
+        self.value.clear();
+        self.value.extend_from_slice(value);
+    }
+
+    /// Keeps the header if it is one of ours.
+    pub(crate) fn add_header(&mut self, name: &[u8], value: &[u8]) {
+        if let Some(index) = HEADERS.iter().position(|known| known.as_bytes() == name) {
+            self.headers[index] = Some(self.keep(value));
+        }
+    }
+
+    pub(crate) fn remove_header(&mut self, header: Header) {
+        self.headers[header as usize] = None;
+    }
+
+    /// Another producer's `id` or `chunk` does not mean what ours does.
+    pub(crate) fn drop_foreign_headers(&mut self) {
+        if self.headers[Header::Version as usize].is_none() {
+            self.headers = Default::default();
+        }
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.len() - bytes.len()..self.bytes.len()
+    }
+
+    pub(crate) fn borrow(&self) -> Wire<'_> {
+        let text = |span: &Option<Range<usize>>| span.clone().map(|span| &self.bytes[span]);
+        Wire {
+            key: text(&self.key),
+            headers: self.headers.each_ref().map(text),
+            value: &self.value,
+        }
+    }
+}
