@@ -1,5 +1,7 @@
 //! The real binary, as users run it.
 
+mod chunks;
+mod contract;
 mod corpus;
 mod key;
 mod lake;

@@ -134,3 +134,30 @@ pub fn eventually(mut happened: impl FnMut() -> bool) {
     }
     panic!("it did not happen");
 }
+
+/// A Feature with this many squares in a row, of which the first is the largest.
+pub fn islands(count: usize) -> String {
+    let square = |n: usize| {
+        let (west, east) = (n as f64, n as f64 + if n == 0 { 0.75 } else { 0.5 });
+        format!("[[[{west:.2},0.00],[{east},0.00],[{east},1e0],[{west:.2},1e0],[{west:.2},0.00]]]")
+    };
+    let parts = (0..count).map(square).collect::<Vec<_>>().join(",");
+    format!(
+        r#"{{"type":"Feature","geometry":{{"type":"MultiPolygon","coordinates":[{parts}]}},"properties":{{"n":{count}}}}}"#
+    )
+}
+
+/// A geometry of one part.
+pub fn road(vertices: usize) -> String {
+    let line =
+        (0..vertices).map(|n| format!("[{},{}]", n as f64 / 1024.0, n % 2)).collect::<Vec<_>>();
+    format!(r#"{{"type":"LineString","coordinates":[{}]}}"#, line.join(","))
+}
+
+/// One of the inputs that the test data's `bench/setup` writes.
+pub fn shared_workload(name: &str) -> PathBuf {
+    PathBuf::from(
+        std::env::var("GEOSHARD_WORKLOADS").expect("set GEOSHARD_WORKLOADS: see CONTRIBUTING.md"),
+    )
+    .join(name)
+}

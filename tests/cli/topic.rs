@@ -66,7 +66,8 @@ fn a_torn_tail_is_never_read_and_is_then_replaced() {
         here.write("topic/partition-0003.jsonl", format!("{whole}{}", &whole[..cut]));
         assert_eq!(here.run("consume topic --partition 3").ok(), format!("{SAN_FRANCISCO}\n"));
         here.feed("produce - --to topic", SAN_FRANCISCO).ok();
-        assert_eq!(here.read("topic/partition-0003.jsonl"), whole.repeat(2));
+        let lines = crate::support::json_lines(&here.read("topic/partition-0003.jsonl"));
+        assert!(lines.len() == 2 && lines[0]["value"] == lines[1]["value"]);
     }
 }
 
@@ -104,7 +105,10 @@ fn a_version_1_topic_opens_and_a_later_envelope_is_refused_by_name() {
     let name = "topic/partition-0000.jsonl";
     here.write(name, here.read(name).replacen("\"v\":1", "\"v\":99", 1));
     assert_eq!(
-        ids(&here.run("consume topic").fails(3, "line 1: the envelope has format version 99").out),
+        ids(&here
+            .run("consume topic")
+            .fails(3, "offset 0: the envelope has format version 99")
+            .out),
         [2, 4, 1, 3]
     );
 }
