@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,42 @@ def with_shapely(path: str) -> None:
     shapes = shapely.from_geojson(Path(path).read_bytes().splitlines())
     anchors = shapely.get_coordinates(shapely.point_on_surface(shapes[shapely.is_valid(shapes)]))
     print_routes(pl.DataFrame({"lon": anchors[:, 0], "lat": anchors[:, 1]}))
+
+
+def routed(path: str) -> Iterator[tuple[str, int, bytes]]:
+    """The usual recipe, one event at a time: each valid line with its key and partition."""
+    import h3
+    from shapely.geometry import shape
+
+    with open(path, "rb") as file:
+        for line in file:
+            geometry = shape(json.loads(line)["geometry"])
+            if geometry.is_valid and not geometry.is_empty:
+                point = geometry if geometry.geom_type == "Point" else geometry.point_on_surface()
+                key = h3.latlng_to_cell(point.y, point.x, 6)
+                yield key, int.from_bytes(sha256(key.encode()).digest()[:8], "big") % 12, line.rstrip()
+
+
+def with_kafka(path: str, servers: str) -> None:
+    from confluent_kafka import Producer
+
+    producer = Producer({"bootstrap.servers": servers, "enable.idempotence": True})
+    for count, (key, partition, line) in enumerate(routed(path)):
+        producer.produce("events", line, key, partition)
+        if count % 1000 == 0:
+            producer.poll(0)
+    producer.flush()
+
+
+def with_redis(path: str, server: str) -> None:
+    import redis
+
+    pipeline = redis.Redis.from_url(f"redis://{server}").pipeline(transaction=False)
+    for count, (key, partition, line) in enumerate(routed(path)):
+        pipeline.xadd(f"events:{partition}", {"key": key, "value": line})
+        if count % 1000 == 0:
+            pipeline.execute()
+    pipeline.execute()
 
 
 def with_duckdb(source: str, lake: str) -> None:

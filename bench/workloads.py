@@ -64,6 +64,17 @@ def write_all(folder: Path) -> None:
             table.reset_index(names="id").to_parquet(path, compression="zstd", row_group_size=122_880)
     if not (path := folder / "countries.parquet").exists():
         countries().to_parquet(path)
+    if not (path := folder / "countries.geojsonl").exists():
+        write_features(path, archipelagos(), [{}] * 4)
+
+
+def archipelagos() -> Any:
+    """Stand-ins for coastlines: 300 ragged islands each."""
+    rng = np.random.default_rng(0)
+    turn = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    shores = circle_at(turn) * rng.uniform(0.3, 0.31, (4, 300, 200, 1))
+    centres = np.stack(np.divmod(np.arange(300), 20), axis=1)[:, None]
+    return shapely.multipolygons(shapely.polygons(shores + centres))
 
 
 def countries() -> Any:

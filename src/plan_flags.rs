@@ -17,6 +17,7 @@ use geoshard_stream::Keyer;
 
 use crate::area_flags::AreaFlags;
 use crate::exit::{tell, usage};
+use crate::input::InputFlags;
 
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
@@ -202,7 +203,7 @@ pub struct LearnFlags {
 }
 
 impl LearnFlags {
-    pub fn options(&self, keys: &KeyFlags) -> Result<LearnOptions> {
+    pub fn options(&self, keys: &KeyFlags, input: &InputFlags) -> Result<LearnOptions> {
         let mut options = LearnOptions::default();
         options.plan = keys.options();
         options.assign = self.assign(keys)?;
@@ -210,6 +211,8 @@ impl LearnFlags {
         options.sample_size = self.sample.unwrap_or(options.sample_size);
         options.seed = self.seed.unwrap_or(options.seed);
         options.radius_km = self.radius;
+        // A topic is read one partition after another, which would look like drift.
+        options.in_time_order = input.topic()?.is_none();
         Ok(options)
     }
 

@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let options = args.learn.options(&args.keys)?;
+    let options = args.learn.options(&args.keys, &args.input)?;
     let sample = Sample::new(options).map_err(usage)?;
     let file = args.output.as_deref().filter(|path| *path != Path::new("-"));
     let plan_to_stdout = args.output.is_some() && file.is_none();

@@ -197,7 +197,7 @@ fn check_apart(args: &Args, topic: &Topic, source: Option<&Topic>) -> Result<()>
 
 /// Learns a plan in a first pass, and gives the reader for the second.
 fn balance(args: &Args, partitions: Option<u32>) -> Result<(Learned, Reader)> {
-    let mut options = args.learn.options(&args.route.keys)?;
+    let mut options = args.learn.options(&args.route.keys, &args.input)?;
     options.plan.partitions = options.plan.partitions.or(partitions);
     let sample = Sample::new(options).map_err(usage)?;
     let open = args.input.rereadable()?;

@@ -128,3 +128,10 @@ fn a_first_run_that_writes_nothing_does_not_fix_the_plan() {
     here.feed("produce - --to topic", "lon,lat\n1,2\n").fails(3, "2 of 2 records rejected");
     here.run("produce towns --to topic --balance").ok();
 }
+
+#[test]
+fn the_order_of_partitions_is_not_taken_for_drift() {
+    let here = Folder::new();
+    here.run("produce towns --to topic --balance").ok();
+    assert_eq!(here.run("plan topic --json").json()["ranges_per_partition"], 1);
+}

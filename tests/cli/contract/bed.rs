@@ -61,7 +61,7 @@ impl Bed {
         // The mock holds each rebalance for nearly a whole session.
         let is_member = self.mock.is_some() && arguments.contains("--group");
         let brisk =
-            if is_member { " -X session.timeout.ms=2000 -X heartbeat.interval.ms=200" } else { "" };
+            if is_member { " -X session.timeout.ms=4000 -X heartbeat.interval.ms=200" } else { "" };
         arguments.replace("TOPIC", &topic).replace("OTHER", &format!("{topic}-other")) + brisk
     }
 

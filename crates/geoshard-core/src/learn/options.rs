@@ -19,6 +19,8 @@ pub struct LearnOptions {
     /// The distance within which the report counts records as neighbours. By default it follows
     /// from how dense they are. It does not change the plan.
     pub radius_km: Option<f64>,
+    /// Whether records are added in time order, as by default. If not, no drift is looked for.
+    pub in_time_order: bool,
 }
 
 /// How keys are assigned to partitions.
@@ -62,6 +64,7 @@ impl Default for LearnOptions {
             sample_size: 1_000_000,
             seed: 0,
             radius_km: None,
+            in_time_order: true,
         }
     }
 }

@@ -83,7 +83,11 @@ impl Sample {
 
     pub(super) fn observations(&self) -> Vec<Observation> {
         let highest_lot = self.last_winning_lot();
-        self.kept.iter().filter(|(lot, _)| *lot <= highest_lot).map(|(_, kept)| *kept).collect()
+        let mut kept = Vec::from_iter(self.kept.iter().filter(|(lot, _)| *lot <= highest_lot));
+        if !self.options.in_time_order {
+            kept.sort_by_key(|(lot, _)| lot);
+        }
+        kept.into_iter().map(|(_, observation)| *observation).collect()
     }
 
     pub(super) fn options(&self) -> &LearnOptions {

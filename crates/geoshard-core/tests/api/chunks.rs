@@ -86,7 +86,7 @@ fn the_longest_label_fits_at_every_budget() {
 
 #[test]
 fn contradictions_are_refused_and_the_group_still_completes() {
-    let (text, mut reassembler) = (squares(6), Reassembler::default());
+    let (text, mut reassembler) = (squares(9), Reassembler::default());
     let lines = split(&text, 600);
     assert_eq!(lines.len(), 3);
     assert_eq!(add(&mut reassembler, &lines[0], NOW), Ok(None));
@@ -107,7 +107,7 @@ fn contradictions_are_refused_and_the_group_still_completes() {
 
 #[test]
 fn a_completed_group_is_remembered_for_ten_minutes() {
-    let (lines, mut reassembler) = (split(&squares(6), 600), Reassembler::default());
+    let (lines, mut reassembler) = (split(&squares(9), 600), Reassembler::default());
     lines.iter().for_each(|line| drop(add(&mut reassembler, line, NOW)));
     for (seconds, open) in [(600, 0), (601, 1)] {
         add(&mut reassembler, &lines[1], Duration::from_secs(seconds)).unwrap();

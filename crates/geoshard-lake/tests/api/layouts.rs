@@ -68,7 +68,7 @@ fn no_file_is_over_the_largest_size() {
         (100_000, None),
         (100_000, Some(500)),
         (500_000, None),
-        (whole + 9000, None),
+        (whole + whole / 20, None),
     ] {
         let written = site.write(&input, |options| {
             (options.mode, options.max_file_size, options.row_group_rows) =

@@ -294,7 +294,9 @@ impl Consumer {
         {
             return Ok(Polled::Idle);
         }
-        let others_are_done = self.options.group.is_none() || {
+        let is_alone = self.options.group.is_none()
+            || self.ends.as_ref().is_some_and(|ends| self.owned.len() >= ends.len());
+        let others_are_done = is_alone || {
             let places = self.source.places()?;
             (0..).zip(places).all(|(partition, place)| {
                 let place = place.unwrap_or_default();

@@ -83,5 +83,5 @@ pub(super) fn plan_id(start: &[u8]) -> Option<&str> {
     const OPENING: &[u8] = b",\"plan_id\":\"";
     start.strip_prefix(b"{\"v\":")?;
     let id = start[memchr::memmem::find(start, OPENING)? + OPENING.len()..].get(..16)?;
-    str::from_utf8(id).ok()
+    str::from_utf8(id).ok().filter(|_| id.iter().all(u8::is_ascii_hexdigit))
 }

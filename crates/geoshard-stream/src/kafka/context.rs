@@ -1,5 +1,6 @@
 //! What librdkafka reports through callbacks, kept until it is asked for.
 
+use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rdkafka::ClientContext;
@@ -38,7 +39,12 @@ impl ClientContext for Trouble {
         *lock(&self.0) = Some((is_final, reason.to_owned()));
     }
 
-    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+    /// Only the user's `debug` setting makes lines of this level.
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        if matches!(level, RDKafkaLogLevel::Debug) {
+            let _ = writeln!(std::io::stderr(), "librdkafka: {facility} {line}");
+        }
+    }
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

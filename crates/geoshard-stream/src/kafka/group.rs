@@ -51,7 +51,9 @@ impl ClientContext for Membership {
         self.trouble.error(error, reason);
     }
 
-    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        self.trouble.log(level, facility, line);
+    }
 }
 
 impl ConsumerContext for Membership {

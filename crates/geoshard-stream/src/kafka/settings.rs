@@ -1,6 +1,7 @@
 //! librdkafka's settings: our defaults, then the user's, then those that the promises rest on.
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
 use crate::TopicError;
@@ -100,6 +101,9 @@ impl Settings {
             DEFAULTS.iter().chain(defaults).copied().chain(users).chain(fixed.iter().copied())
         {
             config.set(name, value);
+        }
+        if config.get("debug").is_some() {
+            config.set_log_level(RDKafkaLogLevel::Debug);
         }
         config
     }

@@ -54,7 +54,9 @@ impl ClientContext for Deliveries {
         self.trouble.error(error, reason);
     }
 
-    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        self.trouble.log(level, facility, line);
+    }
 }
 
 impl ProducerContext for Deliveries {

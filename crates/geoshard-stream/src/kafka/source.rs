@@ -26,6 +26,9 @@ pub(super) struct KafkaSource {
     topic: Kafka,
     consumer: Member,
     partitions: u32,
+    /// Asks for the group's places. A member's own question would wait behind its request to join.
+    onlooker: Option<Box<Self>>,
+    group: Option<String>,
     is_member: bool,
     /// The offset that should come next in each partition that is read, where that is known.
     expected: BTreeMap<u32, Option<u64>>,
@@ -46,26 +49,33 @@ fn number(offset: Offset) -> Option<u64> {
 
 impl KafkaSource {
     pub(super) fn open(topic: &Kafka, partitions: u32, group: Option<&str>) -> Result<Self> {
+        let source = Self { is_member: group.is_some(), ..Self::apart(topic, partitions, group)? };
+        if source.is_member {
+            source.ask(|_| source.consumer.subscribe(&[&topic.name]))?;
+        }
+        Ok(source)
+    }
+
+    /// One that does not join the group.
+    fn apart(topic: &Kafka, partitions: u32, group: Option<&str>) -> Result<Self> {
         let mut config = topic.settings.config(Role::Consumer);
         // librdkafka wants a group's name even of a reader that never joins or commits.
         config.set("group.id", group.unwrap_or("geoshard-reader"));
         let consumer: BaseConsumer<_> =
             config.create_with_context(Membership::default()).map_err(bad_setting)?;
-        let source = Self {
+        Ok(Self {
             topic: topic.clone(),
             consumer: consumer.into(),
             partitions,
-            is_member: group.is_some(),
+            onlooker: None,
+            group: group.map(String::from),
+            is_member: false,
             expected: BTreeMap::new(),
             events: VecDeque::new(),
             is_revoking: false,
             last_heard: Instant::now(),
             last_trim_check: None,
-        };
-        if source.is_member {
-            source.ask(|_| source.consumer.subscribe(&[&topic.name]))?;
-        }
-        Ok(source)
+        })
     }
 
     fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
@@ -298,12 +308,15 @@ impl Source for KafkaSource {
     }
 
     fn places(&mut self) -> Result<Vec<Option<Place>>> {
-        self.committed(&Vec::from_iter(0..self.partitions))
+        let open =
+            || Self::apart(&self.topic, self.partitions, self.group.as_deref()).map(Box::new);
+        let onlooker = self.onlooker.take().map_or_else(open, Ok)?;
+        self.onlooker.insert(onlooker).committed(&Vec::from_iter(0..self.partitions))
     }
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
         use RDKafkaErrorCode::*;
-        self.ask(|_| {
+        let stored = self.ask(|_| {
             let mut list = TopicPartitionList::new();
             for (partition, place) in places {
                 let mut element = list.add_partition(&self.topic.name, *partition as i32);
@@ -321,6 +334,12 @@ impl Source for KafkaSource {
                 )) => Ok(false),
                 other => other.map(|()| true),
             }
-        })
+        });
+        // A commit waits behind a rebalance, which another member can drag out on a sound broker.
+        let answers = || self.consumer.fetch_watermarks(&self.topic.name, 0, PROBE_AFTER).is_ok();
+        match stored {
+            Err(TopicError::Unavailable(_)) if answers() => Ok(false),
+            other => other,
+        }
     }
 }
