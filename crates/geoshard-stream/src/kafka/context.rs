@@ -68,6 +68,10 @@ pub(super) fn is_passing(code: RDKafkaErrorCode) -> bool {
             | LeaderNotAvailable
             | NotLeaderForPartition
             | OffsetNotAvailable
+            | FencedLeaderEpoch
+            | UnknownLeaderEpoch
+            | ReplicaNotAvailable
+            | KafkaStorageError
             | UnknownPartition
             | UnknownTopicOrPartition
             | NotController

@@ -98,8 +98,13 @@ impl KafkaSource {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
+        let mut is_retry = false;
         self.ask(|wait| {
             let asked = self.list(partitions.iter().map(|&partition| (partition, which)))?;
+            if std::mem::replace(&mut is_retry, true) {
+                // The leader may have changed.
+                self.consumer.fetch_metadata(Some(&self.topic.name), wait)?;
+            }
             let found = self.consumer.offsets_for_times(asked, wait)?;
             let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
             let elements = found.elements();
