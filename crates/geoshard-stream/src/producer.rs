@@ -99,7 +99,11 @@ impl Producer {
     /// # Errors
     /// If they are another topic's, or the topic or the claim store fails.
     pub fn send(&mut self, envelopes: &Envelopes) -> Result<()> {
-        envelopes.iter().try_for_each(|envelope| self.send_event(envelope))?;
+        let mut numbered = Vec::from_iter((self.sequence..).zip(envelopes.iter()));
+        self.sequence += numbered.len() as u64;
+        // A partition's messages then lie together in memory, as a broker's client will walk them.
+        numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
+        numbered.into_iter().try_for_each(|(sequence, envelope)| self.send_event(sequence, envelope))?;
         self.queue_refused()
     }
 
@@ -171,15 +175,14 @@ impl Producer {
         self.sink.remove_if_empty()
     }
 
-    fn send_event(&mut self, envelope: Envelope<'_>) -> Result<()> {
+    fn send_event(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {
         if envelope.plan_id() != self.plan.id() {
             let (theirs, ours) = (envelope.plan_id(), self.plan.id());
             return Err(TopicError::Conflict(format!(
                 "a record was routed by plan {theirs}, but the topic has plan {ours}"
             )));
         }
-        let (partition, sequence) = (envelope.route().partition(), self.sequence);
-        self.sequence += 1;
+        let partition = envelope.route().partition();
         let mut spelling = [b'-'; 37];
         let mut wire = envelope.wire();
         wire.set(Header::DeliveryId, Some(spell_delivery_id(self.id, sequence, &mut spelling)));
