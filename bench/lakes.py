@@ -50,7 +50,7 @@ def areas(folder: Path) -> Iterator[list[str]]:
         "geoshard, `--areas`": [*ours, "--areas", countries, "--area-field=ADM0_A3", "--max-rows=250000", "--to"],
         "GeoPandas, the join alone": [*PEER, "geopandas", source, countries],
     }
-    for program, cost, _ in write_each(commands, 5):
+    for program, cost, _ in write_each(commands):
         yield [program, *cost.cells()]
 
 

@@ -93,7 +93,7 @@ def with_duckdb(source: str, lake: str) -> None:
         COPY (
             SELECT * REPLACE (ST_AsWKB(geometry)::BLOB AS geometry),
                 struct_pack({", ".join(f"{side} := ST_{side}(geometry)" for side in sides)}) AS bbox,
-                if(country_code IN (FROM heavy), 't' || ST_QuadKey(bbox.xmin, bbox.ymin, 5), 'all') AS cell
+                if(country_code IN (FROM heavy), 't' || ST_QuadKey(ST_XMin(geometry), ST_YMin(geometry), 5), 'all') AS cell
             FROM source
             ORDER BY country_code, cell, ST_Hilbert(source.geometry, ST_Extent(ST_MakeEnvelope(-180, -90, 180, 90)))
         ) TO $lake (

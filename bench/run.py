@@ -15,10 +15,9 @@ import shapely
 import workloads
 from lakes import areas, lakes, row_groups
 from scipy.spatial import KDTree
-from timing import GEOSHARD, ROOT, Command, best_of, output_of, print_table
+from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
 from topics import chunks, topics
 
-MICRO = ["cargo", "bench", "--quiet", "-p", "geoshard-core", "--bench", "micro", "--"]
 PLANS = [("world", 12, 5.0), ("world", 64, 5.0), ("valley", 12, 0.2), ("quakes", 64, 50.0)]
 
 
@@ -86,7 +85,9 @@ def plans(folder: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (keys, encoder, validity, plans, lakes, areas, row_groups, topics, chunks)}
+    tables = {
+        table.__name__: table for table in (keys, encoder, validity, plans, lakes, areas, row_groups, topics, chunks)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(

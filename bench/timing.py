@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 GEOSHARD = ROOT / "target" / "release" / "geoshard"
+MICRO = ["cargo", "bench", "--quiet", "-p", "geoshard-core", "--bench", "micro", "--"]
 Command = Sequence[str | Path]
 
 

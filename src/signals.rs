@@ -18,6 +18,10 @@ impl Stop {
         Ok(Self(asked))
     }
 
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.clone()
+    }
+
     pub fn is_asked(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }

@@ -40,7 +40,9 @@ def test_confluent_kafka_reads_our_topic_and_shares_our_offsets(name):
     consumer.subscribe([name])
     messages = consumer.consume(18_000, timeout=60)
     consumer.close()
-    rows = [(str(m.partition()), m.key().decode(), dict(m.headers())["id"].decode(), m.value().decode()) for m in messages]
+    rows = [
+        (str(m.partition()), m.key().decode(), dict(m.headers())["id"].decode(), m.value().decode()) for m in messages
+    ]
     assert sorted(rows, key=lambda row: row[0]) == expected_rows()
     assert list(dict(messages[0].headers())) == ["geoshard", "scheme", "resolution", "plan_id", "id", "delivery_id"]
     geoshard("produce", "-", "--to", topic, feed=POINT)
@@ -101,3 +103,14 @@ def test_transactions_end_cleanly_and_retention_is_reported(name):
     done = geoshard(*read, status=3)
     assert done.stdout == "last\n"
     assert "trimmed unread" in done.stderr
+
+
+def test_a_version_1_plan_in_slices_opens(name):
+    producer = Producer(SERVERS)
+    administer("create_topics", NewTopic(name, 1), NewTopic(f"{name}.geoshard", 1))
+    for line in (ROOT / "tests" / "fixtures" / "kafka-plan-v1.jsonl").read_text().splitlines():
+        producer.produce(f"{name}.geoshard", line)
+    producer.flush()
+    produce = ["produce", "-", "--to", f"kafka://{KAFKA}/{name}"]
+    assert "stored plan" in geoshard(*produce, "--grid=s2", status=1).stderr
+    assert json.loads(geoshard(*produce, "--json").stdout)["plan_id"] == "548db495ecafc7cf"

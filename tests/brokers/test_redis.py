@@ -68,3 +68,14 @@ def test_passwords_and_certificates(name, brokers):
     assert "REDISCLI_AUTH" in geoshard("consume", topic, status=1, **trust).stderr
     assert "hunter2" not in geoshard("consume", f"rediss://:hunter2@{CLUSTER}/{name}", status=1, **trust).stderr
     assert "certificate" in geoshard("consume", topic, status=1, REDISCLI_AUTH="test-password").stderr
+
+
+def test_a_full_server_holds_the_producer_back_and_can_still_be_read(name, server):
+    topic = f"redis://{REDIS}/{name}"
+    geoshard("produce", "-", "--to", topic, feed=POINT)
+    server.config_set("maxmemory", 1)
+    try:
+        assert "stayed full" in geoshard("produce", "-", "--to", topic, "--timeout=1s", feed=POINT, status=1).stderr
+        assert [geoshard("consume", topic, "--group=g", "--until-end").stdout for _ in range(2)] == [POINT, ""]
+    finally:
+        server.config_set("maxmemory", 0)

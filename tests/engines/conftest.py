@@ -49,7 +49,9 @@ READERS = {
     "sedonadb": lambda lake: plain(sedonadb.connect().read_parquet(str(lake)).to_arrow_table()),
     "pyarrow": lambda lake: plain(pq.read_table(lake)),
     "geopandas": read_with_geopandas,
-    "polars": lambda lake: pl.scan_parquet(f"{lake}/**/*.parquet", hive_partitioning=True).collect().to_dict(as_series=False),
+    "polars": lambda lake: (
+        pl.scan_parquet(f"{lake}/**/*.parquet", hive_partitioning=True).collect().to_dict(as_series=False)
+    ),
 }
 
 
@@ -62,10 +64,13 @@ def plain(table):
 
 def rows(columns, names):
     """The rows in the order of their first column."""
+
     def value(cell):
         return getattr(cell, "wkb", cell)
 
-    return sorted(zip(*([value(cell) for cell in columns[name]] for name in names), strict=True), key=lambda row: row[0])
+    return sorted(
+        zip(*([value(cell) for cell in columns[name]] for name in names), strict=True), key=lambda row: row[0]
+    )
 
 
 @pytest.fixture(params=READERS)

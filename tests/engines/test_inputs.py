@@ -47,7 +47,10 @@ def test_each_corpus_file_is_kept_whole_or_refused_for_its_crs(path, version, tm
 
 
 def codes(lake):
-    return {finding["code"] for finding in json.loads(geoshard("lake", "check", lake, "--json", status=3).stdout)["findings"]}
+    return {
+        finding["code"]
+        for finding in json.loads(geoshard("lake", "check", lake, "--json", status=3).stdout)["findings"]
+    }
 
 
 @pytest.mark.parametrize("peer", ["lake-duckdb", "lake-sedona"])
@@ -84,5 +87,13 @@ def test_each_trap_is_found(towns, tmp_path):
     pq.write_table(table.drop_columns("bbox").append_column("bbox", wrapped), tmp_path / "k=a/wrapped.parquet")
     assert codes(tmp_path) >= {
         *("unclustered", "hidden_file", "no_bbox_statistics", "case_clash", "guessed_type", "mixed_depth", "mixed_crs"),
-        *("escaped_value", "key_is_column", "mixed_schema", "null_partition", "unreadable", "wrong_file_bbox", "wrapped_bbox"),
+        *(
+            "escaped_value",
+            "key_is_column",
+            "mixed_schema",
+            "null_partition",
+            "unreadable",
+            "wrong_file_bbox",
+            "wrapped_bbox",
+        ),
     }

@@ -26,18 +26,32 @@ def free_ports(count):
 def store(tmp_path_factory):
     """The environment for geoshard, and a client of the same server."""
     folder = tmp_path_factory.mktemp("seaweed")
-    identity = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin", "Read", "Write", "List"]}
+    identity = {
+        "name": KEY,
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
-    flags = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -dir=. -master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=64"
+    flags = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -dir=. -master.telemetry=false -master.peers=none"
+    flags += " -master.volumeSizeLimitMB=64"
     flags += " -volume.max=100 -volume.preStopSeconds=0 -s3 -s3.port.iceberg=0 -s3.config=s3.json"
-    command = [os.environ["GEOSHARD_WEED"], "server", *flags.split(), *(f"-{name}={port}" for name, port in ports.items())]
+    command = [
+        os.environ["GEOSHARD_WEED"],
+        "server",
+        *flags.split(),
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     with open(folder / "log", "w") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server:
         try:
             client = pyarrow.fs.S3FileSystem(
-                access_key=KEY, secret_key=SECRET, region="us-east-1", endpoint_override=endpoint, allow_bucket_creation=True
+                access_key=KEY,
+                secret_key=SECRET,
+                region="us-east-1",
+                endpoint_override=endpoint,
+                allow_bucket_creation=True,
             )
             for _ in range(120):
                 try:
@@ -48,7 +62,13 @@ def store(tmp_path_factory):
                     time.sleep(0.5)
             else:
                 pytest.fail((folder / "log").read_text()[-3000:])
-            settings = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "ENDPOINT": endpoint, "ALLOW_HTTP": "true", "REGION": "us-east-1"}
+            settings = {
+                "ACCESS_KEY_ID": KEY,
+                "SECRET_ACCESS_KEY": SECRET,
+                "ENDPOINT": endpoint,
+                "ALLOW_HTTP": "true",
+                "REGION": "us-east-1",
+            }
             yield {f"AWS_{name}": value for name, value in settings.items()} | {"TMPDIR": str(folder)}, client
         finally:
             server.kill()
@@ -77,7 +97,9 @@ def test_an_append_that_is_killed_while_it_uploads_duplicates_nothing(store, tow
     env, client = store
     first = write(towns, "s3://bucket/killed", "--by", "country_code", env=env)
     selector = pyarrow.fs.FileSelector("bucket/killed", recursive=True)
-    with subprocess.Popen([BINARY, "lake", "write", towns, "--to", "s3://bucket/killed", "--append"], env=env) as writer:
+    with subprocess.Popen(
+        [BINARY, "lake", "write", towns, "--to", "s3://bucket/killed", "--append"], env=env
+    ) as writer:
         while writer.poll() is None and not any("part-0001" in file.path for file in client.get_file_info(selector)):
             time.sleep(0.01)
         writer.kill()

@@ -6,6 +6,7 @@ import geopandas as gpd
 import jsonschema
 import numpy as np
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 import shapely
@@ -27,8 +28,18 @@ def lake(request, towns, tmp_path_factory):
 
 
 def save(path, geometries, **columns):
-    table = pa.table({"id": range(len(geometries)), **columns, "geometry": pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())})
-    geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": {"encoding": "WKB", "geometry_types": []}}}
+    table = pa.table(
+        {
+            "id": range(len(geometries)),
+            **columns,
+            "geometry": pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary()),
+        }
+    )
+    geo = {
+        "version": "1.0.0",
+        "primary_column": "geometry",
+        "columns": {"geometry": {"encoding": "WKB", "geometry_types": []}},
+    }
     pq.write_table(table.replace_schema_metadata({"geo": json.dumps(geo)}), path)
     return table
 
@@ -53,7 +64,9 @@ def test_each_file_has_true_metadata_that_passes_the_schema(lake):
         geo = json.loads(file.metadata.metadata[b"geo"])
         # The corpus has 2.0's schema from before its release, when its version had another name.
         folder, name = {"1.1.0": ("v1.1.0", "1.1.0"), "2.0.0": ("v2.0-dev", "2.0-dev")}[geo["version"]]
-        jsonschema.validate({**geo, "version": name}, json.loads((SHARED / "corpus/geoparquet" / folder / "schema.json").read_text()))
+        jsonschema.validate(
+            {**geo, "version": name}, json.loads((SHARED / "corpus/geoparquet" / folder / "schema.json").read_text())
+        )
         columns = plain(file.read())
         shapes = shapely.from_wkb(columns["geometry"])
         assert geo["columns"]["geometry"]["bbox"] == list(shapely.total_bounds(shapes))
@@ -67,7 +80,23 @@ def test_each_file_has_true_metadata_that_passes_the_schema(lake):
 
 
 AWKWARD = ["01", "1", "1e5", "0x1", "NULL", "null", "true", "inf", "NaN", "epoch", "2024-01-02", "", " ", "a b", "a/b"]
-AWKWARD += ["../../up", "..", "a=b", "a%2Fb", "_x", ".x", "CON", "a\\b", "a:b*?", "it's", "x\ny", "\xe9", "e\u0301", "東京", "x" * 300]
+AWKWARD += [
+    "../../up",
+    "..",
+    "a=b",
+    "a%2Fb",
+    "_x",
+    ".x",
+    "CON",
+    "a\\b",
+    "a:b*?",
+    "it's",
+    "x\ny",
+    "\xe9",
+    "e\u0301",
+    "東京",
+    "x" * 300,
+]
 AWKWARD += ["de", "DE", "v_01", "no_value", "__HIVE_DEFAULT_PARTITION__", None]
 
 
@@ -108,7 +137,9 @@ def test_every_column_keeps_its_type(memory, tmp_path):
         nothing=pa.nulls(count),
     )
     write(tmp_path / "in.parquet", tmp_path / "lake", "--memory", memory, "--max-rows", "25000")
-    expected, written = (pq.read_table(tmp_path / name).select(source.column_names[:-1]) for name in ("in.parquet", "lake"))
+    expected, written = (
+        pq.read_table(tmp_path / name).select(source.column_names[:-1]) for name in ("in.parquet", "lake")
+    )
     assert written.schema.types == expected.schema.types
     assert sorted(written.to_pylist(), key=lambda row: row["id"]) == expected.to_pylist()
     record = json.loads(geoshard("key", tmp_path / "in.parquet").stdout.partition("\n")[0])["value"]["properties"]
@@ -116,15 +147,26 @@ def test_every_column_keeps_its_type(memory, tmp_path):
 
 
 def test_odd_geometries_are_kept_as_they_are(read, tmp_path):
-    texts = ["POLYGON((0 0,2 2,2 0,0 2,0 0))", None, "LINESTRING EMPTY", "POINT Z (1 2 3)", "POINT(500 500)", "POINT(1 1)"]
+    texts = [
+        "POLYGON((0 0,2 2,2 0,0 2,0 0))",
+        None,
+        "LINESTRING EMPTY",
+        "POINT Z (1 2 3)",
+        "POINT(500 500)",
+        "POINT(1 1)",
+    ]
     source = plain(save(tmp_path / "in.parquet", shapely.from_wkt(texts)))
     write(tmp_path / "in.parquet", tmp_path / "lake")
     kept = rows(read(tmp_path / "lake"), ["id", "geometry", "cell"])
-    assert [shapely.to_wkt(shapely.from_wkb(row[1])) for row in kept] == list(shapely.to_wkt(shapely.from_wkb(source["geometry"])))
+    assert [shapely.to_wkt(shapely.from_wkb(row[1])) for row in kept] == list(
+        shapely.to_wkt(shapely.from_wkb(source["geometry"]))
+    )
     assert [row[2] for row in kept] == ["all", "no_place", "no_place", "all", "no_place", "all"]
 
 
-@pytest.mark.parametrize("flags", [["--max-rows", "300"], ["--by", "Order", "--max-rows", "200"], ["--resolution", "0"]])
+@pytest.mark.parametrize(
+    "flags", [["--max-rows", "300"], ["--by", "Order", "--max-rows", "200"], ["--resolution", "0"]]
+)
 def test_the_condition_misses_no_row_in_duckdb(flags, tmp_path):
     rng = np.random.default_rng(2)
     starts = rng.uniform([-180, -85], [180, 85], (3000, 2)).round(1)
@@ -161,3 +203,11 @@ def test_areas_agree_with_geopandas(towns, countries, tmp_path):
     assert any('placeholder "-99"' in note for note in summary["notes"])
     snapped = READERS["pyarrow"](tmp_path / "snapped")["ISO_A2"]
     assert "-99" in snapped and snapped.count("no_area") < list(ours.values()).count("no_area") / 20
+
+
+def test_pyarrow_prunes_on_the_covering(towns, tmp_path):
+    write(towns, tmp_path / "lake", "--row-group-rows", "1000")
+    [file] = ds.dataset(tmp_path / "lake").get_fragments()
+    east = ds.field("bbox", "xmin") > 170
+    assert 0 < len(file.split_by_row_group(east)) < file.num_row_groups / 20
+    assert file.to_table(filter=east).num_rows == (gpd.read_parquet(towns).geometry.x > 170).sum()

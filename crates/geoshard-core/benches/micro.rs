@@ -1,7 +1,8 @@
-//! The two measurements that the command line cannot isolate. `bench/run.py` drives it.
+//! The measurements that the command line cannot isolate. `bench/run.py` drives it.
 //!
 //! With no argument: nanoseconds a point for our H3 encoder and for h3o.
 //! With a WKT file: seconds to check that geometry.
+//! With a file of GeoJSON lines: seconds for jiter to scan them.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -54,8 +55,16 @@ fn validity(path: &str) {
     println!("{}", best_seconds(|| shape.clone(), |shape| Geometry::try_from(shape).unwrap()));
 }
 
+fn scan(path: &str) {
+    let text = std::fs::read_to_string(path).unwrap();
+    let skip = |line: &&str| jiter::Jiter::new(line.as_bytes()).next_skip().is_ok();
+    let lines: Vec<&str> = text.lines().collect();
+    println!("{}", best_seconds(|| &lines, |lines| assert!(lines.iter().all(skip))));
+}
+
 fn main() {
     match std::env::args().skip(1).find(|argument| argument != "--bench") {
+        Some(path) if path.ends_with(".geojsonl") => scan(&path),
         Some(path) => validity(&path),
         None => encoders(),
     }

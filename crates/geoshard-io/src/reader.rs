@@ -3,6 +3,7 @@ use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::batch::Entry;
 use crate::geojson::{self, Framer};
@@ -21,6 +22,7 @@ pub struct Reader {
     batch_records: usize,
     notes: Vec<String>,
     records: u64,
+    stop: Option<Arc<AtomicBool>>,
 }
 
 enum Source {
@@ -96,7 +98,14 @@ impl Reader {
     }
 
     fn new(name: String, source: Source) -> Self {
-        Self { name: name.into(), source, batch_records: usize::MAX, notes: Vec::new(), records: 0 }
+        Self {
+            name: name.into(),
+            source,
+            batch_records: usize::MAX,
+            notes: Vec::new(),
+            records: 0,
+            stop: None,
+        }
     }
 
     /// What a user should know of how the input is read.
@@ -110,6 +119,12 @@ impl Reader {
         Self { batch_records: most.get(), ..self }
     }
 
+    /// Ends early, between two batches, once `stop` is set.
+    #[must_use]
+    pub fn with_stop(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop: Some(stop), ..self }
+    }
+
     /// What messages call this input.
     pub fn name(&self) -> &str {
         &self.name
@@ -120,6 +135,10 @@ impl Reader {
     /// # Errors
     /// If the input cannot be read, or is damaged outside its records.
     pub fn read_batch(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
+        if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+            batch.entries.clear();
+            return Ok(false);
+        }
         match &mut self.source {
             Source::Text(framer, _) => {
                 framer

@@ -103,7 +103,9 @@ impl Producer {
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
         numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
-        numbered.into_iter().try_for_each(|(sequence, envelope)| self.send_event(sequence, envelope))?;
+        numbered
+            .into_iter()
+            .try_for_each(|(sequence, envelope)| self.send_event(sequence, envelope))?;
         self.queue_refused()
     }
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, ensure};
 use geoshard_io::{Reader, Rejected};
 use geoshard_stream::{Consumer, DeadLetter, Envelopes, Keyer, Polled, Problem, Producer};
 
@@ -15,6 +15,7 @@ use crate::topic_input::report;
 
 /// The longest that a record waits for a batch to fill.
 const LINGER: Duration = Duration::from_millis(20);
+const SILENCE: Duration = Duration::from_millis(500);
 
 /// Keys on other threads, so that a pipe that says nothing holds up neither signals nor the producer.
 pub fn from_reader(
@@ -25,6 +26,7 @@ pub fn from_reader(
     producer: &mut Producer,
 ) -> Result<Counts> {
     let (stop, is_file) = (Stop::on_signals()?, reader.progress().is_some());
+    let reader = reader.with_stop(stop.flag());
     let (sender, batches) = mpsc::sync_channel::<(Envelopes, Vec<Rejected>)>(4);
     let keying = std::thread::spawn(move || {
         input.pass(
@@ -36,8 +38,9 @@ pub fn from_reader(
             },
         )
     });
-    let (mut counts, mut pushed, mut stopping) = (Counts::default(), Instant::now(), None);
-    loop {
+    let (mut counts, mut pushed, mut last_batch) =
+        (Counts::default(), Instant::now(), Instant::now());
+    let counts = loop {
         match batches.recv_timeout(LINGER) {
             Ok((envelopes, rejected)) => {
                 counts.records += (envelopes.iter().len() + rejected.len()) as u64;
@@ -50,25 +53,23 @@ pub fn from_reader(
                     ))?;
                 }
                 producer.send(&envelopes)?;
+                last_batch = Instant::now();
             }
+            Err(RecvTimeoutError::Timeout) if !stop.is_asked() => last_batch = Instant::now(),
+            // What was taken from a pipe is nowhere else, so it is sent. A silent pipe is left.
+            Err(RecvTimeoutError::Timeout) if last_batch.elapsed() > SILENCE => break counts,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
-                return keying.join().map_err(|_| anyhow!("a thread failed"))?;
+                break keying.join().map_err(|_| anyhow!("a thread failed"))??;
             }
         }
         if pushed.elapsed() >= LINGER {
             producer.push()?;
             pushed = Instant::now();
         }
-        match stop.is_asked() {
-            true if is_file => bail!("a signal came before the end of the input"),
-            // What was taken from a pipe is nowhere else, so it gets a moment to arrive.
-            true if stopping.get_or_insert_with(Instant::now).elapsed() > 10 * LINGER => {
-                return Ok(counts);
-            }
-            _ => {}
-        }
-    }
+    };
+    ensure!(!(is_file && stop.is_asked()), "a signal came before the end of the input");
+    Ok(counts)
 }
 
 /// Commits only what the target has acknowledged.

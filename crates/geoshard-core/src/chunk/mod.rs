@@ -59,7 +59,7 @@ struct Label {
 #[derive(Debug, Clone)]
 pub struct Chunk<'a> {
     label: Label,
-    bytes: &'a [u8],
+    text: &'a str,
     /// The length of the object without its opening brace and its label.
     body_length: usize,
 }
@@ -70,7 +70,9 @@ impl<'a> Chunk<'a> {
     /// # Errors
     /// If the label is damaged, is from a later release, or has an index or a total out of range.
     pub fn parse(bytes: &'a [u8]) -> Result<Option<Self>, Rejection> {
-        let Some((label, body)) = first_member(bytes, MEMBER).transpose()? else { return Ok(None) };
+        let Some((text, label, body)) = first_member(bytes, MEMBER).transpose()? else {
+            return Ok(None);
+        };
         let label: Label = read_label(label, "chunk")?;
         let Label { index, total, .. } = label;
         if total > MAX_CHUNKS {
@@ -86,7 +88,7 @@ impl<'a> Chunk<'a> {
                 "chunk index {index} is out of range: group {group} has a total of {total}"
             )));
         }
-        Ok(Some(Self { label, bytes: bytes.trim_ascii(), body_length: body.len() }))
+        Ok(Some(Self { label, text, body_length: body.len() }))
     }
 
     /// The [`DeliveryId`] of its event, as text.

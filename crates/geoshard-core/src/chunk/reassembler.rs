@@ -87,7 +87,7 @@ impl<T> Reassembler<T> {
         now: Duration,
     ) -> Result<Option<String>, Unfinished<T>> {
         self.forget(now);
-        let text = || String::from_utf8_lossy(chunk.bytes).into_owned();
+        let text = || chunk.text.to_owned();
         match self.is_new(chunk) {
             Ok(true) => {}
             Ok(false) => return Ok(None),
@@ -102,9 +102,9 @@ impl<T> Reassembler<T> {
         let group = self.open.entry(id.clone()).or_insert_with(new);
         self.by_arrival.remove(&std::mem::replace(&mut group.arrival, arrival).0);
         self.by_arrival.insert(arrival.0, id.clone());
-        let body_start = chunk.bytes.len() - chunk.body_length;
+        let body_start = chunk.text.len() - chunk.body_length;
         group.held.insert(chunk.index(), Held { text: text(), body_start, bare: chunk.label.bare });
-        self.held_bytes += chunk.bytes.len() + BOOKKEEPING_BYTES;
+        self.held_bytes += chunk.text.len() + BOOKKEEPING_BYTES;
 
         let is_complete = group.held.len() == total as usize;
         let Some(group) = is_complete.then(|| self.remove(&id)).flatten() else { return Ok(None) };
@@ -156,12 +156,13 @@ impl<T> Reassembler<T> {
         let index = chunk.index();
         let (total, same) = match (self.open.get(chunk.group()), self.completed.get(chunk.group()))
         {
-            (Some(group), _) => (
-                group.total,
-                group.held.get(&index).map(|held| held.text.as_bytes() == chunk.bytes),
-            ),
+            (Some(group), _) => {
+                (group.total, group.held.get(&index).map(|held| held.text == chunk.text))
+            }
             (_, Some(sums)) => {
-                let same = sums.get(index as usize).map(|sum| *sum == crc32fast::hash(chunk.bytes));
+                let same = sums
+                    .get(index as usize)
+                    .map(|sum| *sum == crc32fast::hash(chunk.text.as_bytes()));
                 (sums.len() as u32, same)
             }
             _ => return Ok(true),

@@ -105,15 +105,25 @@ fn one_line(text: &str, spaced: bool) -> Cow<'_, str> {
     }
 }
 
+/// `text` is JSON, so outside its strings every byte up to a space is white space.
 fn compact(text: &str) -> String {
-    let (mut in_string, mut escaped) = (false, false);
-    let mut compact = text.to_owned();
-    compact.retain(|c| {
-        in_string ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        in_string || !c.is_ascii_whitespace()
-    });
-    compact
+    let mut compact = String::with_capacity(text.len());
+    let mut scanner = Scanner::new(text);
+    loop {
+        let start = scanner.offset();
+        let quote =
+            memchr::memchr(b'"', scanner.rest()).map_or(text.len(), |length| start + length);
+        let between = &text[start..quote];
+        // No early exit, so that the test is vectorised.
+        match between.bytes().fold(false, |any, byte| any | (byte <= b' ')) {
+            true => compact.extend(between.split_ascii_whitespace()),
+            false => compact.push_str(between),
+        }
+        scanner.pass_to(quote);
+        let string = (quote < text.len()).then(|| scanner.raw_value().ok()).flatten();
+        let Some(string) = string else { return compact };
+        compact.push_str(string);
+    }
 }
 
 /// The text of an object's member. Of two with one name the last counts, as in most parsers.

@@ -17,18 +17,32 @@ pub(super) fn parse(bytes: &[u8]) -> Option<(f64, usize)> {
     }
     let (mut end, mut decimals) = (start + whole, 0);
     if bytes.get(end) == Some(&b'.') {
-        decimals = read_digits(bytes, end + 1, &mut mantissa);
+        decimals = read_eight_digits(&bytes[end + 1..], &mut mantissa);
+        decimals += read_digits(bytes, end + 1 + decimals, &mut mantissa);
         if decimals == 0 {
             return None;
         }
         end += 1 + decimals;
     }
-    if whole + decimals > 18 || mantissa >> 53 != 0 || matches!(bytes.get(end), Some(b'e' | b'E')) {
+    if whole + decimals > 18 || matches!(bytes.get(end), Some(b'e' | b'E')) {
         return parse_in_full(bytes, end);
     }
-    // Both operands are exact in an f64, so the one rounding of the division is the right one.
-    let size = mantissa.cast_signed() as f64 / POWERS_OF_TEN[decimals];
+    let size = match mantissa >> 53 {
+        // Both operands are exact in an f64, so the one rounding of the division is the right one.
+        0 => mantissa.cast_signed() as f64 / POWERS_OF_TEN[decimals],
+        _ => divide_long(mantissa, POWERS_OF_TEN[decimals] as u64),
+    };
     Some((f64::from_bits(size.to_bits() | u64::from(negative) << 63), end))
+}
+
+/// Both operands are under 2⁶⁰. The quotient is found to 62 or 63 bits, and a remainder sets its last
+/// one, so the one rounding to 53 bits is the right one.
+fn divide_long(dividend: u64, divisor: u64) -> f64 {
+    let shift = 62 + dividend.leading_zeros() - divisor.leading_zeros();
+    let (scaled, divisor) = (u128::from(dividend) << shift, u128::from(divisor));
+    let quotient = scaled / divisor;
+    let inexact = i64::from(quotient * divisor != scaled);
+    (quotient as i64 | inexact) as f64 * f64::from_bits(u64::from(1023 - shift) << 52)
 }
 
 #[inline(always)]
@@ -39,6 +53,23 @@ fn read_digits(bytes: &[u8], from: usize, mantissa: &mut u64) -> usize {
         at += 1;
     }
     at - from
+}
+
+/// Reads eight digits or none.
+#[inline(always)]
+fn read_eight_digits(bytes: &[u8], mantissa: &mut u64) -> usize {
+    const EACH: u64 = u64::MAX / 255;
+    let Some(&word) = bytes.first_chunk() else { return 0 };
+    // Only a digit leaves a byte of at most 9, which alone stays under 16 when 6 is added.
+    let digits = u64::from_le_bytes(word) ^ (EACH * u64::from(b'0'));
+    if (digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xf0) != 0 {
+        return 0;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let eight = (fours & 0xffff) * 10_000 + (fours >> 32);
+    *mantissa = mantissa.wrapping_mul(100_000_000).wrapping_add(eight);
+    8
 }
 
 fn parse_in_full(bytes: &[u8], mut end: usize) -> Option<(f64, usize)> {

@@ -105,8 +105,12 @@ fn separators_of_nested_numbers(array: &[u8], start: usize) -> Option<Vec<usize>
     None
 }
 
-/// If an object's first member has this name, that member's value and all that follows its comma.
-pub(crate) fn first_member<'a>(bytes: &'a [u8], name: &str) -> Option<Scan<(&'a str, &'a str)>> {
+/// If an object's first member has this name, the object, that member's value, and all that follows
+/// its comma.
+pub(crate) fn first_member<'a>(
+    bytes: &'a [u8],
+    name: &str,
+) -> Option<Scan<(&'a str, &'a str, &'a str)>> {
     let after_brace = bytes.trim_ascii_start().strip_prefix(b"{")?.trim_ascii_start();
     after_brace.strip_prefix(b"\"")?.strip_prefix(name.as_bytes())?.strip_prefix(b"\"")?;
     Some(text_of(bytes).and_then(|text| {
@@ -115,6 +119,6 @@ pub(crate) fn first_member<'a>(bytes: &'a [u8], name: &str) -> Option<Scan<(&'a 
         scanner.name()?;
         let value = scanner.raw_value()?;
         scanner.eat(b',');
-        Ok((value, &text[scanner.offset()..]))
+        Ok((text, value, &text[scanner.offset()..]))
     }))
 }

@@ -62,8 +62,13 @@ fn numbers_equal_the_standard_parser() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..200_000 {
         let value = (rng.f64() - 0.5) * 10f64.powi(rng.i32(-5..18));
-        let text = match rng.u8(..3) {
+        let text = match rng.u8(..5) {
             0 => format!("{value:e}"),
+            // Many of these lie exactly between two doubles.
+            1 => {
+                format!("{}.{}", rng.u64(1 << 52..1 << 54), ["0", "5", "50", "49"][rng.usize(..4)])
+            }
+            2 => value.to_string(),
             _ => format!("{value:.*}", rng.usize(..20)),
         };
         let (parsed, length) = number::parse(text.as_bytes()).unwrap();

@@ -213,8 +213,37 @@ impl Framer {
         self.entries.len() > before
     }
 
+    /// The fast path, for a line whose end had not been read yet.
+    fn take_long_plain_line(&mut self) -> Result<bool, Stop> {
+        let mut seen = 0;
+        loop {
+            let pending = self.buffer.pending();
+            let end = line_end(pending, seen);
+            let unseen =
+                seen.saturating_sub(self.features_key.needle().len())..end.unwrap_or(pending.len());
+            if unseen.end > self.record_limit || self.features_key.find(&pending[unseen]).is_some()
+            {
+                return Ok(false);
+            }
+            if let Some(end) = end {
+                let is_plain = looks_whole(&pending[..end]);
+                if is_plain {
+                    self.emit(end, None);
+                }
+                return Ok(is_plain);
+            }
+            seen = pending.len();
+            if !self.more()? {
+                return Ok(false);
+            }
+        }
+    }
+
     /// Takes an object that may span lines, or opens the collection that it is.
     fn take_object(&mut self) -> Result<(), Stop> {
+        if !self.at_start && self.take_long_plain_line()? {
+            return Ok(());
+        }
         let (mut extent, mut at) = (Extent::new(MAX_DEPTH * 2), 0);
         let mut first_line_seen = self.at_start;
         loop {

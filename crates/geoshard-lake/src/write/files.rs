@@ -186,7 +186,14 @@ impl Series<'_> {
                 let draft = draft_path(self.stage, &path);
                 draft.parent().map_or(Ok(()), fs::create_dir_all)?;
                 let (writer, extents) = (
-                    self.encoder.start_file(File::create(draft)?)?,
+                    self.encoder.start_file(
+                        File::options()
+                            .read(true)
+                            .write(true)
+                            .create(true)
+                            .truncate(true)
+                            .open(draft)?,
+                    )?,
                     vec![Extent::default(); group.extents.len()],
                 );
                 self.open.insert(Open {
@@ -213,7 +220,7 @@ impl Series<'_> {
             .file_metadata(&extents, self.layout)
             .into_iter()
             .for_each(|pair| writer.append_key_value_metadata(pair));
-        let file = writer.into_inner().during("write in", self.stage.display())?;
+        let file = self.encoder.finish(writer).during("write in", self.stage.display())?;
         let finished = file
             .sync_data()
             .and_then(|()| fs::rename(draft_path(self.stage, &path), self.stage.join(&path)));

@@ -1,5 +1,7 @@
+#!lua flags=allow-oom
 -- One group's ownership of, and place in, one stream. KEYS are the stream and the group's hash.
 -- A token names one taking of the lease, and only the latest can renew or commit: that is the fence.
+-- It runs on a full server too, since reading on is what lets its owner trim.
 local action, group, token, lease = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

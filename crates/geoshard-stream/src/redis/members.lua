@@ -1,3 +1,4 @@
+#!lua flags=allow-oom
 -- Notes that a member is alive, or with a lease of 0 that it has left. Gives the living, in order.
 local member, lease = ARGV[1], tonumber(ARGV[2])
 local time = redis.call('TIME')

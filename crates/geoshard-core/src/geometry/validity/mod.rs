@@ -4,6 +4,7 @@ mod junction;
 mod order;
 mod rings;
 mod small;
+mod sorting;
 mod sweep;
 mod thin;
 

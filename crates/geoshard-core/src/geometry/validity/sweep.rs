@@ -4,18 +4,14 @@
 //! become neighbours in that order before they can cross, so only neighbours are tested. The edge
 //! just south of a ring's first vertex tells which ring holds it. All predicates are exact.
 
-use std::cmp::Ordering;
-
 use geo_types::Coord;
 
 use super::junction::{Junctions, Pass, by_angle};
 use super::order::{Gap, Order};
 use super::rings::Rings;
+use super::sorting::{Vertex, in_sweep_order};
 use super::{opposite, precedes, side};
 use crate::Rejection;
-
-/// A coordinate and its number among the rings' vertices.
-type Vertex = (Coord, u32);
 
 #[derive(Clone, Copy)]
 struct Edge {
@@ -32,6 +28,14 @@ impl Edge {
     fn side_of(&self, point: Coord) -> f64 {
         // The exact predicate is slowest when its answer is zero, and this is the usual zero.
         if point == self.east { 0.0 } else { side(self.west, self.east, point) }
+    }
+
+    /// Whether `point`, which is on the sweep line, is north of the edge.
+    #[inline]
+    fn is_south_of(&self, point: Coord) -> bool {
+        let (above_west, above_east) = (point.y > self.west.y, point.y > self.east.y);
+        // North of both ends, or of neither, needs no arithmetic.
+        if above_west == above_east { above_west } else { self.side_of(point) > 0.0 }
     }
 }
 
@@ -53,10 +57,7 @@ struct Sweep<'a> {
 }
 
 pub(super) fn check(rings: &Rings) -> Result<(), Rejection> {
-    let mut vertices: Vec<Vertex> = rings.vertices.iter().copied().zip(0..).collect();
-    // The stable sort merges the long monotone runs that real rings have.
-    vertices
-        .sort_by(|(a, _), (b, _)| (a.x, a.y).partial_cmp(&(b.x, b.y)).unwrap_or(Ordering::Equal));
+    let vertices = in_sweep_order(&rings.vertices);
     let mut sweep = Sweep {
         rings,
         order: Order::new(),
@@ -80,7 +81,7 @@ impl Sweep<'_> {
     #[inline]
     fn advance(&mut self, here: &[Vertex]) -> Result<(), Rejection> {
         let point = here[0].0;
-        let gap = self.order.find(|edge| edge.side_of(point) > 0.0);
+        let gap = self.order.find(|edge| edge.is_south_of(point));
         if let [(_, vertex)] = *here
             && let Some(edge) = self.continuation(vertex, point, gap)
         {
@@ -97,7 +98,11 @@ impl Sweep<'_> {
         let ending = self.order.after(gap, 0).filter(|edge| edge.east == point)?;
         let (before, after) = self.rings.around(vertex);
         let east = self.rings.at(if ending.forward { after } else { before });
-        let alone = || self.order.after(gap, 1).is_none_or(|edge| edge.side_of(point) != 0.0);
+        let alone = || {
+            self.order.after(gap, 1).is_none_or(|edge| {
+                point.y < edge.west.y.min(edge.east.y) || edge.side_of(point) != 0.0
+            })
+        };
         (precedes(point, east) && alone()).then_some(Edge { west: point, east, ..*ending })
     }
 

@@ -1,7 +1,9 @@
 //! From a table's rows to the bytes of a row group, on any thread.
 
+mod float_order;
 mod geo;
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
@@ -263,6 +265,13 @@ impl Encoder {
             self.descriptor.root_schema_ptr(),
             self.properties(&[])?.into(),
         )
+    }
+
+    /// Writes the footer. The file is open for reading too.
+    pub(super) fn finish(&self, writer: SerializedFileWriter<File>) -> Result<File, ParquetError> {
+        let file = writer.into_inner()?;
+        float_order::declare_type_defined(&file, self.descriptor.num_columns())?;
+        Ok(file)
     }
 
     /// The footer's metadata. `geoshard` tells a later read which keys are layout and not data.
