@@ -89,11 +89,12 @@ def with_duckdb(source: str, lake: str) -> None:
     database.load_extension("spatial")
     database.read_parquet(source).create_view("source")
     database.sql("CREATE TABLE heavy AS SELECT country_code FROM source GROUP BY ALL HAVING count() > 250000")
+    tile = "ST_QuadKey(ST_XMin(geometry), ST_YMin(geometry), 5)"
     query = f"""
         COPY (
             SELECT * REPLACE (ST_AsWKB(geometry)::BLOB AS geometry),
                 struct_pack({", ".join(f"{side} := ST_{side}(geometry)" for side in sides)}) AS bbox,
-                if(country_code IN (FROM heavy), 't' || ST_QuadKey(ST_XMin(geometry), ST_YMin(geometry), 5), 'all') AS cell
+                if(country_code IN (FROM heavy), 't' || {tile}, 'all') AS cell
             FROM source
             ORDER BY country_code, cell, ST_Hilbert(source.geometry, ST_Extent(ST_MakeEnvelope(-180, -90, 180, 90)))
         ) TO $lake (

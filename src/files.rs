@@ -58,11 +58,19 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Refuses to write `flag`'s file over one that the run reads. `-` is standard input.
+/// Refuses to write `flag`'s file over one that the run reads. `-` is standard input. Of a directory,
+/// that is any file but JSON.
 pub fn keep_apart(flag: &str, output: &Path, used: &Path) -> Result<()> {
     let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
     let used_handle = if used == Path::new("-") { Handle::stdin().ok() } else { handle(used) };
-    if output == used || (used_handle.is_some() && used_handle == handle(output)) {
+    let real = |path: &Path| path.canonicalize().ok();
+    let is_inside =
+        real(output).zip(real(used)).is_some_and(|(file, folder)| file.starts_with(folder));
+    if output == used
+        || (is_inside
+            && output.extension().is_none_or(|ending| !ending.to_string_lossy().contains("json")))
+        || (used_handle.is_some() && used_handle == handle(output))
+    {
         return Err(usage(format!(
             "{flag} would overwrite {}, which this run uses",
             output.display()

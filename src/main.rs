@@ -15,6 +15,7 @@ mod values;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{assemble, chunk, consume, dead_letters, key, lake, plan, produce};
 use exit::Outcome;
@@ -65,7 +66,9 @@ Examples:
 
 fn main() -> ExitCode {
     // A thread that waits on a pipe may outlive the command, with its arguments.
-    let cli: &'static Cli = Box::leak(Box::new(Cli::parse()));
+    let cli: &'static Cli = Box::leak(Box::new(
+        Cli::try_parse().unwrap_or_else(|error| without_passwords(error).exit()),
+    ));
     exit::status(match &cli.command {
         Command::Key(args) => key::run(args),
         Command::Plan(args) => plan::run(args),
@@ -81,4 +84,16 @@ fn main() -> ExitCode {
             files::print(&script).map(|()| Outcome::Done)
         }
     })
+}
+
+/// clap repeats a stray argument, which may be an address with a password.
+fn without_passwords(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        let text = error.get(kind).map(ToString::to_string).unwrap_or_default();
+        if let Some(((scheme, _), (_, place))) = text.split_once("://").zip(text.rsplit_once('@')) {
+            error.insert(kind, ContextValue::String(format!("{scheme}://{place}")));
+        }
+    }
+    error
 }

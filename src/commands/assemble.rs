@@ -56,21 +56,32 @@ pub fn run(args: &Args) -> Result<Outcome> {
             Err(RecvTimeoutError::Disconnected) => break Ok(()),
         };
         for raw in batch.iter() {
-            let added =
-                raw.unparsed().map(|bytes| (bytes, assembler.add(bytes, raw.place(), waited)));
-            let written = match added.map(|(bytes, added)| added.map(|added| (bytes, added))) {
-                Err(rejection) | Ok(Ok((_, Assembled::Rejected(rejection)))) => Err(rejection),
-                Ok(Err(error)) => return print(&out).and(Err(error.into())),
-                Ok(Ok((bytes, Assembled::Passed))) => {
-                    json_line(bytes).map(|line| write_line(line.as_bytes(), &mut out))
-                }
-                Ok(Ok((_, Assembled::Whole(whole)))) => Ok(write_line(&whole, &mut out)),
-                Ok(Ok((_, Assembled::Failed(unfinished)))) => {
-                    Ok(give_up(unfinished, &mut rejects)?)
-                }
-                Ok(Ok(_)) => Ok(()),
+            let bytes = raw.unparsed();
+            let assembled = match bytes.clone() {
+                Ok(bytes) => assembler
+                    .add(bytes, raw.place(), waited)
+                    .or_else(|error| print(&out).and(Err(error.into())))?,
+                Err(rejection) => Assembled::Rejected(rejection),
             };
-            written.or_else(|rejection| rejects.add(&[raw.rejected(rejection)]))?;
+            let line = match assembled {
+                Assembled::Passed => bytes.and_then(json_line),
+                // Chunks that were pretty-printed join into a record that spans lines.
+                Assembled::Whole(ref whole) if whole.contains(&b'\n') => json_line(whole),
+                Assembled::Whole(whole) => {
+                    write_line(&whole, &mut out);
+                    continue;
+                }
+                Assembled::Rejected(rejection) => Err(rejection),
+                Assembled::Failed(unfinished) => {
+                    give_up(unfinished, &mut rejects)?;
+                    continue;
+                }
+                _ => continue,
+            };
+            match line {
+                Ok(line) => write_line(line.as_bytes(), &mut out),
+                Err(rejection) => rejects.add(&[raw.rejected(rejection)])?,
+            }
         }
         print(&out)?;
         out.clear();

@@ -130,6 +130,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     flush(&mut out)?;
     ended?;
+    if stop.is_asked() && args.options().until_end {
+        tell("note: a signal came before the end of the topic".to_owned());
+    }
     if consumer.placeless() > 0 {
         tell(format!(
             "note: --bbox left out {} with no valid geometry",

@@ -100,7 +100,8 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     let is_new = stored.is_none();
     // Someone may have made the topic beforehand, with its partitions.
     let partitions = if is_new { topic.partitions()? } else { None };
-    let (plan, reader, learned) = if args.balance {
+    // A service restarts with the same command line, on an input that has grown.
+    let (plan, reader, learned) = if args.balance && (is_new || args.group.is_none()) {
         let (learned, reader) = balance(args, partitions)?;
         (learned.plan.clone(), Some(reader), Some(learned))
     } else {
@@ -134,7 +135,9 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     let keyer = args.route.envelopes.configure(producer.keyer())?;
     let fed = match feed {
         Feed::Reader(reader) => feed::from_reader(input, reader, rejects, keyer, &mut producer),
-        Feed::Topic(consumer) => feed::from_topic(*consumer, rejects, &keyer, &mut producer),
+        Feed::Topic(consumer) => {
+            feed::from_topic(*consumer, args.group.is_some(), rejects, &keyer, &mut producer)
+        }
     };
     // A broker that has just timed out is not waited for again.
     let is_down = fed

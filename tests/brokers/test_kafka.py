@@ -114,3 +114,8 @@ def test_a_version_1_plan_in_slices_opens(name):
     produce = ["produce", "-", "--to", f"kafka://{KAFKA}/{name}"]
     assert "stored plan" in geoshard(*produce, "--grid=s2", status=1).stderr
     assert json.loads(geoshard(*produce, "--json").stdout)["plan_id"] == "548db495ecafc7cf"
+
+
+def test_a_compacted_topic_is_refused(name):
+    administer("create_topics", NewTopic(name, 1, config={"cleanup.policy": "compact,delete"}))
+    assert "is compacted" in geoshard("produce", "-", "--to", f"kafka://{KAFKA}/{name}", feed=POINT, status=1).stderr

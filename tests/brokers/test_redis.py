@@ -1,5 +1,8 @@
 """What is particular to Redis: its own tools, trims, plain streams and security."""
 
+import subprocess
+import time
+
 import pytest
 import redis
 from conftest import CLUSTER, POINT, REDIS, TOWNS, eventually, geoshard
@@ -79,3 +82,21 @@ def test_a_full_server_holds_the_producer_back_and_can_still_be_read(name, serve
         assert [geoshard("consume", topic, "--group=g", "--until-end").stdout for _ in range(2)] == [POINT, ""]
     finally:
         server.config_set("maxmemory", 0)
+
+
+def test_a_lost_plan_stops_its_producer_and_only_that_plan_can_come_back(name, server, start):
+    produce = ["produce", "-", "--to", f"redis://{REDIS}/{name}"]
+    running = start(*produce, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
+    running.stdin.write(POINT.encode())
+    eventually(lambda: server.exists(f"{name}:3"))
+    server.delete(f"{name}:plan")
+    time.sleep(5)
+    assert b"no longer has plan" in running.communicate(POINT.encode())[1]
+    assert "lost its plan" in geoshard(*produce, "--partitions=3", status=1).stderr
+    geoshard(*produce)
+
+
+def test_a_topic_under_another_name_is_not_keyed_into_itself(name):
+    topic = f"redis://{REDIS}/{name}"
+    geoshard("produce", "-", "--to", topic, feed=POINT)
+    assert "same topic" in geoshard("produce", topic, "--to", f"{topic}?db=0", "--group=g", status=2).stderr

@@ -76,3 +76,14 @@ fn real_coastlines_come_back_byte_for_byte_from_any_order() {
     assert!(wholes.lines().all(|whole| original.lines().any(|line| line == whole)));
     assert_eq!(wholes.lines().count() + run.err.matches("invalid geometry").count(), 258);
 }
+
+#[test]
+fn chunks_that_another_program_rewrote_are_joined_or_refused() {
+    let here = Folder::new();
+    let chunks = here.feed("chunk - --budget 1000", islands(40)).ok();
+    assert_eq!(here.feed("assemble -", chunks.replace("],[", "],\n  [")).ok().trim(), islands(40));
+    let reordered = chunks.replace("{\"geoshard_chunk", "{\"a\":1,\"geoshard_chunk");
+    assert_eq!(here.feed("assemble -", reordered).fails(3, "no longer the first member").out, "");
+    let mention = r#"{"properties":{"geoshard_chunk":1}}"#;
+    assert_eq!(here.feed("assemble -", mention).ok().trim(), mention);
+}

@@ -166,3 +166,34 @@ fn wrong_flags_are_named() {
     here.run("lake check lake").fails(1, "no lake at lake");
     assert_eq!(names(&here), ["towns"]);
 }
+
+#[test]
+fn a_growing_input_is_appended_file_by_file_also_after_a_rewrite() {
+    let here = Folder::new();
+    let point = |id| format!(r#"{{"id":{id},"geometry":{}}}"#, crate::support::SAN_FRANCISCO);
+    (1..=3).for_each(|id| here.write(&format!("day{id}"), point(id)));
+    let added = |inputs| {
+        here.run(&format!("lake write {inputs} --to lake --append --json")).json()["rows"].take()
+    };
+    assert_eq!([added("day1"), added("day1 day2")], [1, 1]);
+    here.run("lake write lake --to lake --overwrite").ok();
+    assert_eq!(added("day1 day2 day3"), 1);
+    here.run("lake write lake --to lake --append").fails(1, "double its rows");
+    here.feed("lake write - --to lake --append", crate::support::SAN_FRANCISCO)
+        .fails(0, "null in its rows: id");
+    assert_eq!(here.run("key lake").ok().lines().count(), 4);
+
+    let manifest: serde_json::Value =
+        serde_json::from_str(&here.read("lake/_geoshard.json")).unwrap();
+    let first = manifest["files"][0]["path"].as_str().unwrap();
+    here.run(&format!("key lake --rejects lake/{first}")).fails(2, "would overwrite");
+    here.run(&format!("lake write lake/{first} --to k=z/lake"))
+        .fails(0, "key \"cell\"")
+        .fails(0, "key \"k\"");
+    std::fs::copy(here.path(&format!("lake/{first}")), here.path("lake/stray.parquet")).unwrap();
+    here.write(
+        "lake/_geoshard.json",
+        manifest.to_string().replace("\"strays\":[]", "\"strays\":[\"stray.parquet\"]"),
+    );
+    assert_eq!(here.run("lake write lake --to copy --json").json()["rows"], 4);
+}

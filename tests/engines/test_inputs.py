@@ -1,6 +1,7 @@
 """Public Parquet suites as inputs, and other tools' lakes under `lake check`."""
 
 import csv
+import datetime
 import json
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
-from conftest import READERS, SHARED, geoshard, plain, rows, write
+from conftest import READERS, SHARED, duck, geoshard, plain, rows, write
 
 CORPUS = SHARED / "corpus"
 FILES = sorted(CORPUS.rglob("*.parquet"))
@@ -97,3 +98,15 @@ def test_each_trap_is_found(towns, tmp_path):
             "wrapped_bbox",
         ),
     }
+
+
+def test_legacy_timestamps_keep_their_years_and_intervals_are_refused(tmp_path):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1, 0, 0, 0, 1)]
+    table = pa.table({"n": [1, 2], "t": times, "nested": [[{"t": t}] for t in times]})
+    table = table.append_column("geometry", [[shapely.Point(1, 2).wkb] * 2])
+    pq.write_table(table, tmp_path / "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    write(tmp_path / "in.parquet", tmp_path / "lake")
+    assert pq.read_table(tmp_path / "lake").select(table.column_names).sort_by("n").to_pylist() == table.to_pylist()
+
+    duck().sql("SELECT INTERVAL 14 MONTH AS age, 'POINT(1 2)'::GEOMETRY geometry").to_parquet(f"{tmp_path}/age.parquet")
+    assert '"age" is an INTERVAL' in geoshard("key", tmp_path / "age.parquet", status=1).stderr

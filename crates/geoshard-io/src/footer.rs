@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, SchemaRef};
 use geoshard_core::check_geojson_crs;
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::ConvertedType;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde_json::{Map, Value};
 
-use crate::{Location, ReadError};
+use crate::{Location, ReadError, int96};
 
 /// The footer of one Parquet file.
 #[derive(Debug, Clone)]
@@ -54,7 +56,20 @@ impl Footer {
         }
         ParquetMetaDataReader::decode_metadata(&tail[tail.len() - length as usize..tail.len() - 8])
             .and_then(|metadata| {
-                ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
+                let footer = Self(ArrowReaderMetadata::try_new(
+                    Arc::new(metadata),
+                    ArrowReaderOptions::new(),
+                )?);
+                let stored = footer.parquet().file_metadata().schema_descr();
+                match int96::in_microseconds(footer.schema(), stored)
+                    .filter(|_| !footer.has_arrow_schema())
+                {
+                    None => Ok(footer.0),
+                    Some(schema) => ArrowReaderMetadata::try_new(
+                        footer.parquet().clone(),
+                        ArrowReaderOptions::new().with_schema(schema.into()),
+                    ),
+                }
             })
             .map(Self)
             .map_err(|error| ReadError::damaged(file, error))
@@ -73,6 +88,18 @@ impl Footer {
     /// The JSON under a key of the file's metadata, such as `geo`. It is null if there is none.
     pub fn json(&self, key: &str) -> Value {
         self.text(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// A column of Parquet's INTERVAL type, whose months the reader would drop.
+    pub(crate) fn interval_column(&self) -> Option<String> {
+        let mut columns = self.parquet().file_metadata().schema_descr().columns().iter();
+        let found = columns.find(|column| column.converted_type() == ConvertedType::INTERVAL);
+        found.filter(|_| !self.has_arrow_schema()).map(|column| column.path().string())
+    }
+
+    /// Whether Arrow wrote it, so that its types say exactly what was meant.
+    fn has_arrow_schema(&self) -> bool {
+        self.text(ARROW_SCHEMA_META_KEY).is_some()
     }
 
     fn text(&self, key: &str) -> Option<&str> {

@@ -24,6 +24,7 @@ mod error;
 mod footer;
 mod geojson;
 mod hive;
+mod int96;
 mod location;
 mod parallel;
 mod reader;

@@ -23,7 +23,7 @@ pub(crate) struct Manifest {
     pub(crate) layout: Layout,
     /// Counts the writes, so that each has file names of its own.
     pub(crate) generation: u32,
-    /// A digest of the inputs of each append.
+    /// A digest of the path, size and stamp of each file that was appended.
     pub(crate) appended: Vec<String>,
     /// Files that geoshard may have left here and that are no part of the lake. The next write removes them.
     pub(crate) strays: Vec<String>,

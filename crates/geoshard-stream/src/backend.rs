@@ -50,9 +50,9 @@ pub(crate) trait Sink: Send {
         usize::MAX
     }
 
-    /// A number that no other producer of this topic has had.
-    fn producer_id(&self) -> Result<u64> {
-        random_id()
+    /// A number that no other producer of this topic has had, if it can tell one without chance.
+    fn producer_id(&self) -> Option<u64> {
+        None
     }
 
     fn remove_if_empty(&mut self) -> Result<()> {

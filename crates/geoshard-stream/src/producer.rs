@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use geoshard_core::{DeliveryId, Plan, Record, Rejection, RejectionKind};
 
-use crate::backend::Sink;
+use crate::backend::{Sink, random_id};
 use crate::chunker::Large;
 use crate::envelope::hex;
 use crate::error::Result;
@@ -15,6 +15,9 @@ use crate::{
 /// Dead letters are written together, once they take about this much memory or this much time has passed.
 const QUEUED_LETTER_BYTES: usize = 4 << 20;
 const LETTERS_EVERY: Duration = Duration::from_secs(1);
+
+/// A topic can be deleted and made anew under a running producer.
+const CHECK_PLAN_EVERY: Duration = Duration::from_secs(5);
 
 /// How large records travel.
 #[derive(Clone)]
@@ -42,6 +45,7 @@ pub struct Producer {
     chunker: Chunker,
     sink: Box<dyn Sink>,
     id: u64,
+    plan_checked: Instant,
     sequence: u64,
     letters: Vec<DeadLetter>,
     letter_bytes: usize,
@@ -62,7 +66,8 @@ impl Producer {
             topic: topic.clone(),
             plan: plan.clone(),
             chunker,
-            id: sink.producer_id()?,
+            id: sink.producer_id().map_or_else(random_id, Ok)?,
+            plan_checked: Instant::now(),
             sink,
             sequence: 0,
             letters: Vec::new(),
@@ -99,6 +104,7 @@ impl Producer {
     /// # Errors
     /// If they are another topic's, or the topic or the claim store fails.
     pub fn send(&mut self, envelopes: &Envelopes) -> Result<()> {
+        self.check_plan()?;
         let mut numbered = Vec::from_iter((self.sequence..).zip(envelopes.iter()));
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
@@ -115,6 +121,13 @@ impl Producer {
     /// # Errors
     /// As [`send`](Self::send).
     pub fn relay(&mut self, message: Message<'_>, keyer: &Keyer) -> Result<Option<DeadLetter>> {
+        // One broker has many names, so addresses cannot tell. A random id can.
+        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.id.into()));
+        if self.sink.producer_id().is_none() && message.delivery_id().is_some_and(is_own) {
+            return Err(TopicError::Option(format!(
+                "{message} was sent by this very run: the input and the target are the same topic"
+            )));
+        }
         let mut envelopes = Envelopes::default();
         match Record::parse(message.value()).and_then(|record| keyer.add(&record, &mut envelopes)) {
             Ok(()) => self.send(&envelopes).map(|()| None),
@@ -175,6 +188,20 @@ impl Producer {
     /// If it cannot be removed.
     pub fn remove_if_empty(mut self) -> Result<()> {
         self.sink.remove_if_empty()
+    }
+
+    fn check_plan(&mut self) -> Result<()> {
+        if self.plan_checked.elapsed() < CHECK_PLAN_EVERY {
+            return Ok(());
+        }
+        if self.topic.stored_plan()?.is_none_or(|stored| stored.id() != self.plan.id()) {
+            let (topic, id) = (&self.topic, self.plan.id());
+            return Err(TopicError::Conflict(format!(
+                "{topic} no longer has plan {id}: it was deleted while this producer ran"
+            )));
+        }
+        self.plan_checked = Instant::now();
+        Ok(())
     }
 
     fn send_event(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {

@@ -17,6 +17,8 @@ use crate::topic_input::report;
 const LINGER: Duration = Duration::from_millis(20);
 const SILENCE: Duration = Duration::from_millis(500);
 
+const CUT_SHORT: &str = "a signal came before the end of the input";
+
 /// Keys on other threads, so that a pipe that says nothing holds up neither signals nor the producer.
 pub fn from_reader(
     input: &'static InputFlags,
@@ -68,13 +70,14 @@ pub fn from_reader(
             pushed = Instant::now();
         }
     };
-    ensure!(!(is_file && stop.is_asked()), "a signal came before the end of the input");
+    ensure!(!(is_file && stop.is_asked()), CUT_SHORT);
     Ok(counts)
 }
 
 /// Commits only what the target has acknowledged.
 pub fn from_topic(
     mut consumer: Consumer,
+    keeps_place: bool,
     mut rejects: Rejects,
     keyer: &Keyer,
     producer: &mut Producer,
@@ -106,6 +109,7 @@ pub fn from_topic(
             consumer.commit()?;
         }
         if is_last {
+            ensure!(keeps_place || !stop.is_asked(), CUT_SHORT);
             return Ok(counts);
         }
     }

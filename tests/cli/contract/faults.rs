@@ -78,6 +78,8 @@ fn wrong_settings_and_addresses_are_named_without_their_secrets() {
         ("TOPIC -F settings", "line 4 is not NAME=VALUE"),
         ("TOPIC -X sasl.pasword=hunter2", "sasl.pasword"),
         ("TOPIC -X enable.idempotence=false", "must stay true"),
+        ("TOPIC -X transactional.id=a", "no Kafka transactions"),
+        ("TOPIC redis://:hunter2@127.0.0.1:1/a", "unexpected argument"),
         ("kafka://me:hunter2@127.0.0.1:1/a", "-X or -F"),
         ("redis://:hunter2@127.0.0.1:1", "redis://[user:password@]host:port/name"),
         ("redis://:hun/ter2@127.0.0.1:1/a", "percent-encoded"),

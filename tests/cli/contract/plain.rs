@@ -96,7 +96,7 @@ pub fn a_topic_is_an_input(bed: &Bed) {
         .fails(3, "partition 0, offset")
         .fails(3, "Wrote 300 rows");
 
-    let relay = "produce TOPIC --to OTHER --partitions 4 --grid quadkey --group keyer";
+    let relay = "produce TOPIC --to OTHER --partitions 4 --grid quadkey --group keyer --balance";
     bed.run(&format!("{relay} --until-end")).fails(3, "Wrote 300 records");
     let (mut relay, watcher) = (bed.start(relay), bed.start("consume OTHER --follow"));
     bed.create(SAN_FRANCISCO);

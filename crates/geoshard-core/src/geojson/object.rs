@@ -211,7 +211,7 @@ fn repeated(name: &str) -> Rejection {
 fn unknown_type(name: &str) -> Rejection {
     Rejection::unparseable(match name {
         "FeatureCollection" => {
-            "this FeatureCollection has no \"features\" array, or stands inside an array or another object"
+            "this FeatureCollection has no \"features\" array, or stands inside an array, another object or a message"
                 .to_owned()
         }
         _ => format!(

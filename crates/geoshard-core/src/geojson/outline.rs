@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::scanner::{Scan, Scanner};
-use super::{one_line, text_of};
-use crate::Rejection;
+use super::{member, one_line, text_of};
+use crate::{Rejection, RejectionKind};
 
 /// Any JSON value as one line. Only one that spans lines changes: it loses the white space between
 /// its tokens.
@@ -105,20 +105,24 @@ fn separators_of_nested_numbers(array: &[u8], start: usize) -> Option<Vec<usize>
     None
 }
 
-/// If an object's first member has this name, the object, that member's value, and all that follows
-/// its comma.
+/// If an object has a member of this name: the object, that member's value, and all that follows
+/// its comma. It is an error if the member is not the first.
 pub(crate) fn first_member<'a>(
     bytes: &'a [u8],
     name: &str,
 ) -> Option<Scan<(&'a str, &'a str, &'a str)>> {
-    let after_brace = bytes.trim_ascii_start().strip_prefix(b"{")?.trim_ascii_start();
-    after_brace.strip_prefix(b"\"")?.strip_prefix(name.as_bytes())?.strip_prefix(b"\"")?;
-    Some(text_of(bytes).and_then(|text| {
+    memchr::memmem::find(bytes, name.as_bytes())?;
+    let find = |text: &'a str| {
         let mut scanner = Scanner::new(text);
-        scanner.expect(b'{', "a JSON object")?;
-        scanner.name()?;
-        let value = scanner.raw_value()?;
-        scanner.eat(b',');
-        Ok((text, value, &text[scanner.offset()..]))
-    }))
+        if !(scanner.eat(b'{') && scanner.name().is_ok_and(|first| first == name)) {
+            let reason =
+                format!("\"{name}\" is no longer the first member: keep a message's text as it is");
+            return member(text, name).map(|_| Err(Rejection::new(RejectionKind::Chunk, reason)));
+        }
+        Some(scanner.raw_value().map(|value| {
+            scanner.eat(b',');
+            (text, value, &text[scanner.offset()..])
+        }))
+    };
+    text_of(bytes).map_or_else(|fault| Some(Err(fault)), find)
 }

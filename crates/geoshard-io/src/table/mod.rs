@@ -33,6 +33,8 @@ pub struct Table(Arc<Contents>);
 #[derive(Clone)]
 struct Contents {
     sources: Arc<[Source]>,
+    /// The indices of the sources that are read.
+    kept: Vec<usize>,
     parts: Vec<Vec<Piece>>,
     declared: SchemaRef,
     plain: SchemaRef,
@@ -62,9 +64,11 @@ impl Table {
             sources::find(input, rejected, &mut sources, &mut notes)?;
         }
         let (declared, geometries) = columns::unify(&mut sources, &mut notes)?;
-        let (parts, plain) = (parts(&sources), types::plain_schema(&declared));
+        let kept = Vec::from_iter(0..sources.len());
+        let (parts, plain) = (parts(&sources, &kept), types::plain_schema(&declared));
         Ok(Self(Arc::new(Contents {
             sources: sources.into(),
+            kept,
             parts,
             declared: declared.into(),
             plain,
@@ -82,10 +86,7 @@ impl Table {
         schema: Schema,
         geometries: Vec<GeometryColumn>,
     ) -> Result<Self, ReadError> {
-        self.0
-            .sources
-            .iter()
-            .try_for_each(|source| columns::check_fit(source, &schema, &geometries))?;
+        self.kept().try_for_each(|source| columns::check_fit(source, &schema, &geometries))?;
         let plain = types::plain_schema(&schema);
         Ok(Self(Arc::new(Contents {
             declared: schema.into(),
@@ -93,6 +94,18 @@ impl Table {
             geometries,
             ..(*self.0).clone()
         })))
+    }
+
+    /// The same columns, without the rows of each of its [`files`](Self::files) that is `unwanted`.
+    #[must_use]
+    pub fn without(&self, unwanted: impl Fn(&Location, &str) -> bool) -> Self {
+        let (sources, mut kept) = (&self.0.sources, self.0.kept.clone());
+        kept.retain(|&index| !unwanted(&sources[index].location, &sources[index].identity));
+        Self(Arc::new(Contents { parts: parts(sources, &kept), kept, ..(*self.0).clone() }))
+    }
+
+    fn kept(&self) -> impl Iterator<Item = &Source> {
+        self.0.kept.iter().map(|&index| &self.0.sources[index])
     }
 
     /// The columns as the inputs declare them.
@@ -135,12 +148,12 @@ impl Table {
 
     /// How many rows it has.
     pub fn rows(&self) -> u64 {
-        self.0.sources.iter().map(Source::rows).sum()
+        self.kept().map(Source::rows).sum()
     }
 
     /// Each file that it reads, with text that changes whenever that file does.
     pub fn files(&self) -> impl Iterator<Item = (&Location, &str)> {
-        self.0.sources.iter().map(|source| (&source.location, source.identity.as_str()))
+        self.kept().map(|source| (&source.location, source.identity.as_str()))
     }
 
     /// What a user should know of how the inputs were read.
@@ -159,10 +172,10 @@ impl Table {
     }
 }
 
-fn parts(sources: &[Source]) -> Vec<Vec<Piece>> {
+fn parts(sources: &[Source], kept: &[usize]) -> Vec<Vec<Piece>> {
     let (mut parts, mut filled): (Vec<Vec<Piece>>, u64) = (Vec::new(), PART_BYTES);
-    for (source, file) in sources.iter().enumerate() {
-        for (group, &(_, bytes)) in file.row_groups.iter().enumerate() {
+    for &source in kept {
+        for (group, &(_, bytes)) in sources[source].row_groups.iter().enumerate() {
             if filled >= PART_BYTES {
                 parts.push(Vec::new());
                 filled = 0;

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use arrow_schema::{DataType, Field, Schema};
 use geoshard_core::{Grid, NO_AREA, Plan, PlanOptions};
 use geoshard_io::{Location, Table};
-use sha2::{Digest, Sha256};
 
 use super::{Partitioning, WriteOptions};
 use crate::LakeError;
@@ -179,11 +178,4 @@ pub(super) fn conform(table: &Table, lake: &Location, stored: &Manifest) -> Resu
         fields.push(Field::new(column, DataType::LargeUtf8, true).into());
     }
     Ok(table.conformed(Schema::new(fields), existing.geometry_columns().to_vec())?)
-}
-
-/// A digest of which files the table reads, and of their state.
-pub(super) fn receipt(table: &Table) -> String {
-    let mut identities: Vec<&str> = table.files().map(|(_, identity)| identity).collect();
-    identities.sort_unstable();
-    Sha256::digest(identities.join("\n"))[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -12,6 +12,7 @@ mod cuts;
 mod encoder;
 mod files;
 mod ingest;
+mod inputs;
 mod layout;
 mod options;
 mod partitioner;
@@ -72,17 +73,20 @@ pub fn write(
     let mut table = Table::open(inputs, &mut |records| observer.rejected(records))?;
     let mut notes = table.notes().to_vec();
     target.admit(&table, &mut notes)?;
+    table = inputs::without_strays(&table, inputs);
+    inputs::note_keys_in_paths(&table, inputs, lake, &mut notes);
 
     let stored = target.appending_to().cloned();
     let settings = options.settings(stored.as_ref().map(|manifest| manifest.layout.settings))?;
-    let receipt = layout::receipt(&table);
     if let Some(stored) = &stored {
         layout::check_append(stored, options, &table)?;
-        if options.mode == Mode::Append && stored.appended.contains(&receipt) {
-            notes.push("These inputs were appended before and have not changed, so nothing was added. --again adds them once more.".into());
-            return Ok(Written::new(stored, &[], notes));
+        inputs::refuse_own_files(&table, lake, stored)?;
+        if options.mode == Mode::Append {
+            table = inputs::without_appended(&table, stored, &mut notes);
         }
-        table = layout::conform(&table, lake, stored)?;
+        let conformed = layout::conform(&table, lake, stored)?;
+        inputs::note_missing_columns(&table, &conformed, &mut notes);
+        table = conformed;
     }
     if table.rows() == 0 {
         let stored = stored.ok_or_else(|| {
@@ -140,7 +144,7 @@ pub fn write(
             observer,
         )?;
         drop(ingested);
-        manifest.appended.extend(target.appending_to().map(|_| receipt));
+        manifest.appended.extend(target.receipts(&table));
         manifest.files.extend(added.iter().cloned());
         manifest.files.sort_by(|a, b| a.path.cmp(&b.path));
         notes.extend(target.publish(&manifest, &added, areas.map(|plan| plan.to_json()))?);

@@ -77,7 +77,7 @@ pub enum Mode {
     Create,
     /// Replace it.
     Overwrite,
-    /// Add files under its layout, unless these very inputs were appended before.
+    /// Add files under its layout, from the input files that were not appended before.
     Append,
     /// Add files under its layout in any case.
     AppendAgain,

@@ -45,7 +45,7 @@ impl fmt::Display for Problem {
             Self::Unfinished { source } => {
                 write!(
                     f,
-                    "{source}: an event's last chunks have not come yet, so it is left for a later run"
+                    "{source}: some of an event's chunks have not come, so it is left for a later run"
                 )
             }
         }

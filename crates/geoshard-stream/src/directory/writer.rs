@@ -119,8 +119,8 @@ impl Sink for Writer {
         self.queues.iter().map(|queue| queue.written_events).collect()
     }
 
-    fn producer_id(&self) -> Result<u64> {
-        Ok(self.id)
+    fn producer_id(&self) -> Option<u64> {
+        Some(self.id)
     }
 
     fn remove_if_empty(&mut self) -> Result<()> {

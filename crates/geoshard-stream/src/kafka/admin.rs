@@ -10,6 +10,7 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext}
 use super::Kafka;
 use super::context::Trouble;
 use super::settings::{Role, bad_setting};
+use crate::TopicError;
 use crate::error::Result;
 
 /// The broker's default for `max.message.bytes`.
@@ -85,10 +86,10 @@ impl Kafka {
     pub(super) fn create_for(&self, partitions: u32, message_bytes: usize) -> Result<u32> {
         let limit = message_bytes.min(i32::MAX as usize).to_string();
         let raised = (message_bytes > USUAL_LIMIT).then_some(("max.message.bytes", limit.as_str()));
-        self.create(partitions, raised.as_slice())
+        self.create(partitions, &[&[("cleanup.policy", "delete")], raised.as_slice()].concat())
     }
 
-    /// The topic's `max.message.bytes`, if the broker tells it.
+    /// The topic's `max.message.bytes`, if the broker tells it. A compacted topic is refused.
     pub(super) fn message_limit(&self) -> Result<Option<usize>> {
         let options =
             AdminOptions::new().request_timeout(Some(self.timeout.min(Duration::from_secs(5))));
@@ -96,6 +97,12 @@ impl Kafka {
         let topic = ResourceSpecifier::Topic(&self.name);
         let described = admin.describe_configs([&topic], &options);
         let found = pollster::block_on(described).ok().and_then(|mut all| all.pop()?.ok());
-        Ok(found.and_then(|topic| topic.get("max.message.bytes")?.value.as_ref()?.parse().ok()))
+        let setting = |name| found.as_ref()?.get(name)?.value.as_deref();
+        if setting("cleanup.policy").is_some_and(|policy| policy.contains("compact")) {
+            return Err(TopicError::Refused(format!(
+                "{self} is compacted, so it would keep only the last event of each cell: set its cleanup.policy to delete"
+            )));
+        }
+        Ok(setting("max.message.bytes").and_then(|bytes| bytes.parse().ok()))
     }
 }

@@ -32,7 +32,7 @@ impl Trouble {
 impl ClientContext for Trouble {
     fn error(&self, error: KafkaError, reason: &str) {
         let is_final = match error.rdkafka_error_code() {
-            Some(RDKafkaErrorCode::AllBrokersDown) => return,
+            Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => return,
             Some(RDKafkaErrorCode::Authentication) => true,
             code => code == Some(RDKafkaErrorCode::SSL) && reason.contains("certificate"),
         };

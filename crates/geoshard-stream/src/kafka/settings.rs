@@ -77,6 +77,11 @@ impl Settings {
                         "the Kafka setting {name} must stay {ours}, since order and delivery rest on it"
                     )));
                 }
+                ("transactional.id", _) => {
+                    return Err(TopicError::Option(
+                        "geoshard uses no Kafka transactions: leave out transactional.id".into(),
+                    ));
+                }
                 _ if IGNORED.contains(&name) => {}
                 _ => settings.users.push((name.to_owned(), value.clone())),
             }

@@ -7,6 +7,13 @@ use crate::backend::{Cursor, Received};
 pub(super) const KEY: &[u8] = b"key";
 pub(super) const VALUE: &[u8] = b"value";
 
+/// An id, and names and values by turns.
+pub(super) type Entry = (String, Vec<Vec<u8>>);
+
+pub(super) fn field<'a>(fields: &'a [Vec<u8>], wanted: &[u8]) -> Option<&'a [u8]> {
+    fields.as_chunks().0.iter().find(|[name, _]| name == wanted).map(|[_, value]| &value[..])
+}
+
 /// `MILLISECONDS-SEQUENCE` as one number, in the same order.
 pub(super) fn parse_id(id: &str) -> Option<Cursor> {
     let (time, sequence) = id.split_once('-')?;
@@ -24,12 +31,10 @@ pub(super) fn after(id: Cursor) -> Cursor {
     if id == 0 { 0 } else { id.saturating_add(1) }
 }
 
-/// `fields` are names and values by turns. Another producer's entry has its `value`, or its only
-/// field, or else all its fields as a JSON object.
+/// Another producer's record is its only field besides the key, or else all its fields as a JSON object.
 pub(super) fn receive(id: Cursor, fields: &[Vec<u8>], into: &mut Received) {
     let (pairs, _) = fields.as_chunks::<2>();
-    let field =
-        |wanted: &[u8]| pairs.iter().find(|[name, _]| name == wanted).map(|[_, value]| &value[..]);
+    let field = |name| field(fields, name);
     let is_ours = field(b"geoshard").is_some();
     let payloads = Vec::from_iter(pairs.iter().filter(|[name, _]| !is_ours && name != KEY));
     match (field(VALUE), &payloads[..]) {

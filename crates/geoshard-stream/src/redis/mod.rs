@@ -92,6 +92,28 @@ impl Redis {
         let kind: String = Server::new(self).run(redis::cmd("TYPE").arg(&self.name))?;
         Ok((kind == "stream").then(|| vec![self.name.clone()]))
     }
+
+    /// Eviction can take the plan and leave its streams, which another plan would re-hash in place.
+    fn check_leftovers(&self, plan: &Plan) -> Result<()> {
+        const STREAMS_SAMPLED: u32 = 64;
+        let mut server = Server::new(self);
+        for stream in (0..STREAMS_SAMPLED).map(|partition| self.key(partition)) {
+            let last: Vec<entry::Entry> =
+                server.run(redis::cmd("XREVRANGE").arg(&stream).arg(&["+", "-", "COUNT", "1"]))?;
+            let field = |wanted| last.first().and_then(|(_, fields)| entry::field(fields, wanted));
+            if let Some(other) = field(b"geoshard")
+                .and(field(b"plan_id"))
+                .filter(|id| *id != plan.id().as_str().as_bytes())
+            {
+                return Err(TopicError::Conflict(format!(
+                    "{self} has lost its plan, and {stream} holds events of plan {}, which conflicts with {}: give that plan again, or delete the streams",
+                    other.escape_ascii(),
+                    plan.id()
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The server keeps what it has compiled, so sending a script again costs only its bytes.
@@ -113,7 +135,11 @@ impl Backend for Redis {
     }
 
     fn open_sink(&self, plan: &Plan, _: usize) -> Result<Box<dyn Sink>> {
-        if self.streams()?.is_some_and(|streams| streams[0] == self.name) {
+        let streams = self.streams()?;
+        if streams.is_none() {
+            self.check_leftovers(plan)?;
+        }
+        if streams.is_some_and(|streams| streams[0] == self.name) {
             let reason = format!(
                 "{self} is another program's stream, and a topic of that name would hide it"
             );

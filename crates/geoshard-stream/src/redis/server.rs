@@ -33,14 +33,11 @@ impl Server {
             }
             if Instant::now() >= deadline {
                 let seconds = topic.timeout.as_secs_f64();
-                let failed = if error.code() == Some("OOM") {
-                    "stayed full for"
-                } else {
-                    "did not answer within"
-                };
-                return Err(TopicError::Unavailable(format!(
-                    "{topic} {failed} {seconds} s: {error}"
-                )));
+                return Err(TopicError::Unavailable(match error.code() {
+                    Some("OOM") => format!("{topic} stayed full for {seconds} s: {error}"),
+                    _ if error.is_timeout() => format!("{topic} did not answer within {seconds} s"),
+                    _ => format!("{topic} did not answer within {seconds} s: {error}"),
+                }));
             }
             std::thread::sleep(Duration::from_millis(100));
         }

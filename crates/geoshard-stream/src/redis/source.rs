@@ -1,15 +1,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::entry::{self, after, parse_id, spell_id};
+use super::entry::{self, Entry, after, parse_id, spell_id};
 use super::group::Group;
 use super::{Redis, Server, script};
 use crate::backend::{Cursor, Event, Place, Position, Received, Source};
 use crate::error::Result;
 
 const BLOCK_BYTES: usize = 256 << 10;
-
-type Entry = (String, Vec<Vec<u8>>);
 
 /// What `read.lua` gives.
 type Block = (u64, u64, String, String, Vec<Entry>);

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use geoshard_io::{Listed, Location, Table};
 use stage::Stage;
 
-use super::{Mode, WriteOptions};
+use super::{Mode, WriteOptions, inputs};
 use crate::LakeError;
 use crate::error::{During, Result};
 use crate::manifest::{AREAS, DataFile, MANIFEST, Manifest};
@@ -112,6 +112,17 @@ impl Target {
         self.stored.as_ref().filter(|manifest| {
             matches!(self.mode, Mode::Append | Mode::AppendAgain) && !manifest.files.is_empty()
         })
+    }
+
+    /// What a later append must not add again. A lake that is rewritten from itself keeps its own.
+    pub(super) fn receipts(&self, table: &Table) -> Vec<String> {
+        match &self.stored {
+            _ if matches!(self.mode, Mode::Append | Mode::AppendAgain) => inputs::receipts(table),
+            Some(stored) if inputs::reads_lake(table, &self.lake, stored) => {
+                stored.appended.clone()
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn swaps(&self) -> bool {
