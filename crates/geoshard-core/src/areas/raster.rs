@@ -42,6 +42,10 @@ impl Raster {
         let extent = bounds(boxes.iter().flat_map(|rect| [rect.min(), rect.max()]));
         let size = |rect: &Rect| rect.width() * rect.height();
         let layers = boxes.iter().map(size).sum::<f64>() / size(&extent);
+        #[expect(
+            clippy::manual_clamp,
+            reason = "areas with no extent give NaN, which a clamp would keep"
+        )]
         let across = (MOST_VISITS / layers).sqrt().min(MOST_TILES_ACROSS).max(1.0).floor();
         let per_degree =
             Coord { x: across / extent.width().max(1e-9), y: across / extent.height().max(1e-9) };

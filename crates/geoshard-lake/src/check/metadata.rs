@@ -12,7 +12,8 @@ pub(super) fn check(files: &[File<'_>], findings: &mut Findings) {
     let described = |facts: &FileFacts| facts.version.is_some() && facts.geometry.is_some();
     let declares_covering =
         |facts: &FileFacts| facts.geometry.as_ref().is_some_and(|column| column.covering.is_some());
-    let rules: [(_, _, &dyn Fn(&FileFacts) -> bool, _); 9] = [
+    type Test<'a> = &'a dyn Fn(&FileFacts) -> bool;
+    let rules: [(_, _, Test<'_>, _); 9] = [
         (
             Problem,
             "not_geoparquet",

@@ -36,10 +36,13 @@ struct Open {
     most_bytes: u64,
 }
 
+/// A file, after the numbers of the file and the block that it waits for.
+type Handed<'a> = ((usize, usize), Series<'a>);
+
 /// Files whose next block belongs to another task, and whether any task has failed.
 #[derive(Default)]
 struct Relay<'a> {
-    state: Mutex<(Vec<((usize, usize), Series<'a>)>, bool)>,
+    state: Mutex<(Vec<Handed<'a>>, bool)>,
     changed: Condvar,
 }
 

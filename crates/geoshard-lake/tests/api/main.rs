@@ -14,6 +14,8 @@ use geoshard_lake::{LakeError, WriteOptions, Written};
 /// A scratch folder with room for one lake.
 struct Site(tempfile::TempDir);
 
+type Row = (usize, Option<Bounds>);
+
 impl Site {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -51,7 +53,7 @@ impl Site {
     }
 
     /// Each data file, with the id and box of each of its rows.
-    fn files(&self) -> Vec<(Listed, Vec<(usize, Option<Bounds>)>)> {
+    fn files(&self) -> Vec<(Listed, Vec<Row>)> {
         let rows = |file: &Listed| {
             let table = Table::open(&[self.lake().join(&file.path)], &mut |_| Ok(())).unwrap();
             let mut rows = Vec::new();

@@ -46,7 +46,10 @@ impl Reader {
         into.after = *position;
         let read = match self.enveloped {
             true => line::read(&rest[..length], into),
-            false => Ok(into.wire.reset(None, &rest[..length])),
+            false => {
+                into.wire.reset(None, &rest[..length]);
+                Ok(())
+            }
         };
         self.block.consume(length + 1);
         Some(read.map_or_else(Event::Damaged, |()| Event::Message))

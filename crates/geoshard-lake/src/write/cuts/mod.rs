@@ -211,7 +211,7 @@ impl Planner<'_> {
         if bytes > room {
             cap.weight = SIZE_MARGIN * room / bytes_per_weight;
         }
-        let mut spans = vec![0..stops.len() - 1];
+        let mut spans = Vec::from_iter(std::iter::once(0..stops.len() - 1));
         let is_split = cap.load(size) > 1.0 || (skewed && bytes >= 2.0 * floor);
         if is_split || self.adaptive || matches!(cells, Cells::Stored(starts) if !starts.is_empty())
         {
