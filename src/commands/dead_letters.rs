@@ -28,7 +28,7 @@ pub enum Command {
         #[arg(long)]
         records: bool,
 
-        /// Print JSON lines [default]
+        /// Print JSON lines, as it does by default
         #[arg(long, conflicts_with = "records")]
         json: bool,
     },

@@ -68,7 +68,7 @@ pub struct Args {
     #[arg(long, value_name = "COLUMN", help_heading = "Partitions", conflicts_with_all = ["areas", "by_cell", "resolution"])]
     by: Option<String>,
 
-    /// Partition by cell: at --resolution, or else adaptive to the largest file [default]
+    /// Partition by cell: at --resolution, or else adaptive to the largest file, which is the default
     #[arg(long, help_heading = "Partitions", conflicts_with = "areas")]
     by_cell: bool,
 
