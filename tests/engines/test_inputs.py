@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
-from conftest import READERS, SHARED, duck, geoshard, plain, rows, write
+from conftest import READERS, SHARED, duck, geoshard, plain, rows, scan, write
 
 CORPUS = SHARED / "corpus"
 FILES = sorted(CORPUS.rglob("*.parquet"))
@@ -100,7 +100,7 @@ def test_each_trap_is_found(towns, tmp_path):
     }
 
 
-def test_legacy_timestamps_keep_their_years_and_intervals_are_refused(tmp_path):
+def test_legacy_timestamps_keep_their_years(tmp_path):
     times = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1, 0, 0, 0, 1)]
     table = pa.table({"n": [1, 2], "t": times, "nested": [[{"t": t}] for t in times]})
     table = table.append_column("geometry", [[shapely.Point(1, 2).wkb] * 2])
@@ -108,5 +108,16 @@ def test_legacy_timestamps_keep_their_years_and_intervals_are_refused(tmp_path):
     write(tmp_path / "in.parquet", tmp_path / "lake")
     assert pq.read_table(tmp_path / "lake").select(table.column_names).sort_by("n").to_pylist() == table.to_pylist()
 
-    duck().sql("SELECT INTERVAL 14 MONTH AS age, 'POINT(1 2)'::GEOMETRY geometry").to_parquet(f"{tmp_path}/age.parquet")
-    assert '"age" is an INTERVAL' in geoshard("key", tmp_path / "age.parquet", status=1).stderr
+
+def test_types_that_arrow_lacks_survive_a_write_an_append_and_a_rewrite(tmp_path):
+    db, source, lake = duck(), tmp_path / "in.parquet", tmp_path / "lake"
+    db.sql("""SELECT n, INTERVAL '14 months 3 days 2 ms' AS age, [INTERVAL 1 MONTH] AS ages, '01:02:03+00'::TIMETZ AS zoned,
+        '01:02:03'::TIME AS local, {'a': n, 'b': ['x']}::VARIANT AS anything, {'at': '01:02:03+00'::TIMETZ} AS nested,
+        'POINT(1 2)'::GEOMETRY AS geometry FROM range(3) t(n)""").to_parquet(str(source))
+    write(source, lake)
+    write(source, lake, "--append")
+    write(lake, lake, "--overwrite")
+    given, kept = db.sql(f"FROM '{source}'"), db.sql(f"SELECT * EXCLUDE (bbox, cell) FROM {scan(lake)}")
+    assert kept.types[:-1] == given.types[:-1]
+    texts = "COLUMNS(*)::VARCHAR"
+    assert sorted(kept.select(texts).fetchall()) == sorted(2 * given.select(texts).fetchall())

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, SchemaRef};
 use geoshard_core::check_geojson_crs;
-use parquet::arrow::ARROW_SCHEMA_META_KEY;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::ConvertedType;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 use serde_json::{Map, Value};
 
-use crate::{Location, ReadError, int96};
+use crate::{Location, ReadError, annotations};
 
 /// The footer of one Parquet file.
 #[derive(Debug, Clone)]
-pub struct Footer(ArrowReaderMetadata);
+pub struct Footer {
+    parquet: Arc<ParquetMetaData>,
+    schema: SchemaRef,
+    length: u64,
+}
 
 /// A column of geometries, as its file describes it.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,52 +57,47 @@ impl Footer {
         if length > tail.len() as u64 {
             tail = file.read_range(size.checked_sub(length).ok_or_else(not_whole)?..size)?;
         }
-        ParquetMetaDataReader::decode_metadata(&tail[tail.len() - length as usize..tail.len() - 8])
-            .and_then(|metadata| {
-                let footer = Self(ArrowReaderMetadata::try_new(
-                    Arc::new(metadata),
-                    ArrowReaderOptions::new(),
-                )?);
-                let stored = footer.parquet().file_metadata().schema_descr();
-                match int96::in_microseconds(footer.schema(), stored)
-                    .filter(|_| !footer.has_arrow_schema())
-                {
-                    None => Ok(footer.0),
-                    Some(schema) => ArrowReaderMetadata::try_new(
-                        footer.parquet().clone(),
-                        ArrowReaderOptions::new().with_schema(schema.into()),
-                    ),
-                }
-            })
-            .map(Self)
+        Self::decode(&tail[tail.len() - length as usize..tail.len() - 8])
             .map_err(|error| ReadError::damaged(file, error))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, ParquetError> {
+        let mut parquet = ParquetMetaDataReader::decode_metadata(bytes)?;
+        let stored = parquet.file_metadata().schema_descr_ptr();
+        let pairs = parquet.file_metadata().key_value_metadata();
+        let by_arrow = pairs.into_iter().flatten().any(|pair| pair.key == ARROW_SCHEMA_META_KEY);
+        let mut schema = parquet_to_arrow_schema(&stored, pairs)?;
+        if let Some(readable) = annotations::intervals_as_bytes(&stored)? {
+            // Arrow's own intervals are read as it wrote them. Ours come from other writers.
+            if !by_arrow || pairs.into_iter().flatten().any(|pair| pair.key == "geoshard") {
+                schema = parquet_to_arrow_schema(&readable, pairs)?;
+                let options = ParquetMetaDataOptions::new().with_schema(readable.into());
+                parquet =
+                    ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?;
+            }
+        }
+        let schema = annotations::marked(&schema, &stored, by_arrow).into();
+        Ok(Self { parquet: parquet.into(), schema, length: bytes.len() as u64 + 8 })
     }
 
     /// The row groups and their statistics.
     pub fn parquet(&self) -> &Arc<ParquetMetaData> {
-        self.0.metadata()
+        &self.parquet
     }
 
     /// The columns.
     pub fn schema(&self) -> &SchemaRef {
-        self.0.schema()
+        &self.schema
+    }
+
+    /// How many bytes it takes at the end of its file.
+    pub fn length(&self) -> u64 {
+        self.length
     }
 
     /// The JSON under a key of the file's metadata, such as `geo`. It is null if there is none.
     pub fn json(&self, key: &str) -> Value {
         self.text(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
-    /// A column of Parquet's INTERVAL type, whose months the reader would drop.
-    pub(crate) fn interval_column(&self) -> Option<String> {
-        let mut columns = self.parquet().file_metadata().schema_descr().columns().iter();
-        let found = columns.find(|column| column.converted_type() == ConvertedType::INTERVAL);
-        found.filter(|_| !self.has_arrow_schema()).map(|column| column.path().string())
-    }
-
-    /// Whether Arrow wrote it, so that its types say exactly what was meant.
-    fn has_arrow_schema(&self) -> bool {
-        self.text(ARROW_SCHEMA_META_KEY).is_some()
     }
 
     fn text(&self, key: &str) -> Option<&str> {

@@ -19,12 +19,12 @@
 //! [`Reader::process`] does the same on several threads, and keeps the order. [`Table`] reads the
 //! same inputs as Arrow batches, and [`Location`] reaches them on disk or in an object store.
 
+mod annotations;
 mod batch;
 mod error;
 mod footer;
 mod geojson;
 mod hive;
-mod int96;
 mod location;
 mod parallel;
 mod reader;
@@ -34,6 +34,7 @@ mod table;
 mod text;
 mod wkb;
 
+pub use annotations::parquet_schema;
 pub use batch::{Batch, Place, RawRecord, Rejected};
 pub use error::ReadError;
 pub use footer::{Footer, GeometryColumn};

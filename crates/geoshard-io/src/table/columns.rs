@@ -12,6 +12,7 @@ pub(super) fn unify(
     notes: &mut Vec<String>,
 ) -> Result<(Schema, Vec<GeometryColumn>), ReadError> {
     rename_cell_key(sources, notes);
+    note_mixed_types(sources, notes);
     let first =
         sources.first().ok_or_else(|| ReadError::damaged("the table", "it has no input"))?;
     let mut geometries: Vec<GeometryColumn> = first.geometries.clone();
@@ -61,6 +62,17 @@ pub(super) fn unify(
     });
     let plain = |column| GeometryColumn { encoding: "WKB".to_owned(), covering: None, ..column };
     Ok((Schema::new(fields.collect::<Vec<_>>()), geometries.into_iter().map(plain).collect()))
+}
+
+fn note_mixed_types(sources: &[Source], notes: &mut Vec<String>) {
+    for source in sources {
+        let Format::GeoJson(columns) = &source.format else { continue };
+        let names = Vec::from_iter(columns.mixed().map(|name| format!("{name:?}")));
+        if !names.is_empty() {
+            let (file, names) = (&source.name, names.join(", "));
+            notes.push(format!("In {file}, values of several types become text: {names}."));
+        }
+    }
 }
 
 /// Another tool's `cell` key is data to keep, but its name is wanted for the new layout.

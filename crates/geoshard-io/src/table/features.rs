@@ -106,6 +106,12 @@ impl FeatureColumns {
         Ok((columns, rows))
     }
 
+    /// The columns whose values became text because they have several types.
+    pub(super) fn mixed(&self) -> impl Iterator<Item = &str> {
+        let columns = self.own.iter().chain(&self.properties);
+        columns.filter(|(_, column)| column.is_mixed()).map(|(name, _)| name.as_str())
+    }
+
     pub(super) fn geometry_name(&self) -> &str {
         let mut names = ["geometry", "feature_geometry"].into_iter();
         names

@@ -27,8 +27,10 @@ pub(super) enum JsonColumn {
         wide: bool,
     },
     Float,
-    /// Strings, and as their JSON any values that have no type in common.
+    /// Strings, and as their JSON any values that no other type holds.
     Text,
+    /// Values that have no type in common, also as text.
+    Mixed,
     List(Box<Self>),
     Struct(IndexMap<String, Self>),
 }
@@ -66,7 +68,7 @@ impl JsonColumn {
             | (Self::Float, Self::Integer { wide: false }) => Self::Float,
             (Self::Null, kind) => kind,
             (own, kind) if std::mem::discriminant(&own) == std::mem::discriminant(&kind) => own,
-            _ => Self::Text,
+            _ => Self::Mixed,
         };
         match self {
             Self::List(item) => {
@@ -80,6 +82,14 @@ impl JsonColumn {
                 None => *self = Self::Text,
             },
             _ => {}
+        }
+    }
+
+    pub(super) fn is_mixed(&self) -> bool {
+        match self {
+            Self::List(item) => item.is_mixed(),
+            Self::Struct(columns) => columns.values().any(Self::is_mixed),
+            other => matches!(other, Self::Mixed),
         }
     }
 
@@ -129,7 +139,7 @@ impl JsonColumn {
                     .map(|(name, array)| Field::new(name, array.data_type().clone(), true));
                 Arc::new(StructArray::new(fields.collect(), arrays, nulls()))
             }
-            Self::Text | Self::Struct(_) => {
+            Self::Text | Self::Mixed | Self::Struct(_) => {
                 let unquoted = |text: &str| {
                     serde_json::from_str::<String>(text).unwrap_or_else(|_| text.to_owned())
                 };

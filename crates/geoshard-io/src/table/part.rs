@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::features::FeatureColumns;
 use super::sources::{Format, Source};
-use super::types::plain_schema;
+use super::types::{check_integers_kept, plain_schema};
 use super::{Contents, Piece};
 use crate::wkb::from_geoarrow;
 use crate::{Batch, Footer, ReadError, Reader};
@@ -191,6 +191,7 @@ fn conform(
             };
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         cast_with_options(&array, wanted.data_type(), &strict)
+            .and_then(|cast| check_integers_kept(&array, &cast).map(|()| cast))
             .map_err(|error| ArrowError::CastError(format!("column {name:?}: {error}")))
     };
     RecordBatch::try_new(

@@ -153,14 +153,6 @@ impl Source {
                 format!("the declared CRS {crs} is not WGS 84: reproject the data to EPSG:4326"),
             ));
         }
-        if let Some(column) = footer.interval_column() {
-            return Err(ReadError::damaged(
-                &self.name,
-                format!(
-                    "column {column:?} is an INTERVAL, whose months would be lost: cast it to text or a number"
-                ),
-            ));
-        }
         // The spec's covering is one struct of four. Anything else may be the user's own columns.
         let is_covering = |field: &Field| {
             matches!(field.data_type(), DataType::Struct(sides) if sides.len() <= 6)

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, make_array};
 use arrow_schema::DataType::{self, *};
-use arrow_schema::{FieldRef, Schema, SchemaRef};
+use arrow_schema::{ArrowError, FieldRef, Schema, SchemaRef};
 
 /// Dictionaries and views share buffers between rows, so a few rows can hold on to a whole page.
 pub(super) fn plain_schema(schema: &Schema) -> SchemaRef {
@@ -54,4 +56,30 @@ pub(super) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         _ => return None,
     })
+}
+
+/// A cast from integers to floats rounds the large ones without a word.
+pub(super) fn check_integers_kept(given: &dyn Array, cast: &dyn Array) -> Result<(), ArrowError> {
+    match (given.data_type(), cast.data_type()) {
+        (from, to) if from == to => Ok(()),
+        (from, to) if from.is_integer() && to.is_floating() => {
+            match arrow_cast::cast(cast, from)?.to_data() == given.to_data() {
+                true => Ok(()),
+                false => Err(ArrowError::CastError(format!("{to} would round a large integer"))),
+            }
+        }
+        (Struct(_), Struct(_)) => {
+            let (given, cast) = (given.as_struct(), cast.as_struct());
+            given.fields().iter().zip(given.columns()).try_for_each(|(field, given)| {
+                let cast = cast.column_by_name(field.name());
+                cast.map_or(Ok(()), |cast| check_integers_kept(given, cast))
+            })
+        }
+        _ => match (given.to_data().child_data(), cast.to_data().child_data()) {
+            ([given], [cast]) if given.len() == cast.len() => {
+                check_integers_kept(&make_array(given.clone()), &make_array(cast.clone()))
+            }
+            _ => Ok(()),
+        },
+    }
 }

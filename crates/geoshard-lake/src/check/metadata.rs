@@ -137,6 +137,8 @@ fn has_wrong_bbox(facts: &FileFacts) -> bool {
         let outward = if side < 2 { actual - declared[side] } else { declared[side] - actual };
         // Coverings are often rounded to 32 bits, and some writers pad a little.
         let rounding = 1e-6 + actual.abs() * 1e-6;
-        outward < -rounding || outward > 0.01 + rounding + (xmax - xmin).max(ymax - ymin)
+        let overflows = actual.abs() >= f64::from(f32::MAX);
+        !overflows
+            && (outward < -rounding || outward > 0.01 + rounding + (xmax - xmin).max(ymax - ymin))
     })
 }

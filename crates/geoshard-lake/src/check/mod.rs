@@ -170,6 +170,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
     );
     let skew = Skew::of(partitions.iter().map(|partition| partition.rows));
     paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
+    paths::check_root(lake, &mut findings);
     metadata::check(&files, &mut findings);
     sizes::check(&files, &partitions, skew, &settings, &mut findings);
     let row_group_overlap = sizes::check_clustering(&files, &mut findings);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use geoshard_io::Listed;
+use geoshard_io::{Listed, Location};
 
 use super::Severity::{Advice, Problem};
 use super::{File, Findings};
@@ -55,7 +55,7 @@ pub(super) fn check(
         "Rename them if they are data, or else move them out of the lake.",
     );
     findings.add(
-        Advice,
+        Problem,
         "other_file",
         others.iter().filter(|file| !file.is_hidden()).map(|file| &file.path),
         "Files that are not Parquet lie in the lake. pyarrow tries to read them, and fails.",
@@ -65,6 +65,16 @@ pub(super) fn check(
     if let Some(manifest) = manifest {
         check_manifest(listed, manifest, findings);
     }
+}
+
+pub(super) fn check_root(lake: &Location, findings: &mut Findings) {
+    findings.add(
+        Advice,
+        "key_in_root",
+        lake.to_string().split(['/', '\\']).filter(|part| part.contains('=')),
+        "The lake's own path has a key. DuckDB reads it as a column of every row, and other readers do not.",
+        "Move the lake, unless it is one partition of a larger lake.",
+    );
 }
 
 fn check_values(listed: &[Listed], findings: &mut Findings) {

@@ -23,6 +23,7 @@ mod workers;
 
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use geoshard_core::{Grid, Plan, PlanOptions};
 use geoshard_io::{Location, Table};
 pub use options::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions};
@@ -106,6 +107,7 @@ pub fn write(
         }
         _ => None,
     };
+    let is_new = stored.is_none();
     let mut manifest = match stored {
         Some(stored) => stored,
         None => Manifest::new(layout::choose(
@@ -157,7 +159,18 @@ pub fn write(
             "Some files are over the largest size because a single row is: {oversize}."
         ));
     }
-    Ok(Written::new(&manifest, &added, notes))
+    let mut written = Written::new(&manifest, &added, notes);
+    if is_new
+        && manifest.layout.partitioning.column().is_some()
+        && written.skew.ratio > settings.skew_limit
+    {
+        written.notes.push(format!(
+            "The skew stays over {}, since no partition is split for it into pieces under {}. A lower --min-file-size or --max-rows splits more.",
+            settings.skew_limit,
+            ByteSize(settings.min_file_size).display().si()
+        ));
+    }
+    Ok(written)
 }
 
 fn choose_partitioning(

@@ -129,3 +129,33 @@ fn a_version_1_lake_opens_and_a_manifest_cannot_lead_out_of_it() {
         );
     }
 }
+
+#[test]
+fn a_file_that_was_put_in_the_place_of_ours_is_not_deleted() {
+    let site = Site::new();
+    let input = site.input(0, scattered("a", 10, 1));
+    site.write(&input, |_| {}).unwrap();
+    let path = site.path("lake").join(&site.files()[0].0.path);
+    std::fs::write(&path, "someone's work").unwrap();
+    let refusal = site.write(&input, |options| options.mode = Mode::Overwrite).unwrap_err();
+    assert!(refusal.to_string().contains("geoshard did not write"), "{refusal}");
+    assert_eq!(std::fs::read(&path).unwrap(), b"someone's work");
+}
+
+#[test]
+fn an_integer_that_a_float_column_would_round_is_refused() {
+    let site = Site::new();
+    let input = |id, value: &str| {
+        let kind = format!("a\",\"v\":{value},\"w\":\"");
+        site.input(id, [point(&kind, 0.0, 0.0)])
+    };
+    for (shape, lake) in [("_", 0), ("[_]", 10), ("{\"x\":[_]}", 20)] {
+        let write = |id: usize, value, mode| {
+            site.write(&input(lake + id, &shape.replace('_', value)), |options| options.mode = mode)
+        };
+        write(0, "0.5", Mode::Overwrite).unwrap();
+        write(1, "9007199254740992", Mode::Append).unwrap();
+        let refusal = write(2, "9007199254740993", Mode::Append).unwrap_err();
+        assert!(refusal.to_string().contains("would round"), "{refusal}");
+    }
+}

@@ -12,9 +12,9 @@ use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::{HashMap, HashSet};
 pub(super) use geo::Extent;
-use geoshard_io::{GeometryColumn, Table};
+use geoshard_io::{GeometryColumn, Table, parquet_schema};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
@@ -113,9 +113,7 @@ impl Encoder {
             geometries.iter().map(|column| table.schema().index_of(&column.name));
         Ok(Self {
             origins,
-            descriptor: ArrowSchemaConverter::new()
-                .convert(&schema)
-                .during("store", "these columns in Parquet")?,
+            descriptor: parquet_schema(&schema).during("store", "these columns in Parquet")?,
             schema,
             declared_bytes: encode_arrow_schema(&declared).len(),
             declared,

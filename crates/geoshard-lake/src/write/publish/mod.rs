@@ -39,10 +39,13 @@ impl Target {
         }
         let mut stored = Manifest::load(lake)?;
         if let Some(manifest) = &mut stored {
-            let ours: HashSet<&String> =
-                manifest.files.iter().map(|file| &file.path).chain(&manifest.strays).collect();
+            // A file of another size has been put there since, whatever its name.
+            let ours: HashSet<(&String, u64)> =
+                manifest.files.iter().map(|file| (&file.path, file.bytes)).collect();
+            let strays: HashSet<&String> = manifest.strays.iter().collect();
             foreign.retain(|file| {
-                !ours.contains(&file.path)
+                !ours.contains(&(&file.path, file.size))
+                    && !strays.contains(&file.path)
                     && ![MANIFEST, AREAS].contains(&file.path.trim_end_matches(".new"))
             });
             if stage.is_some() && !manifest.strays.is_empty() {
