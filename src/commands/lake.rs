@@ -1,7 +1,11 @@
 //! `geoshard lake`: the commands for data lakes.
 
+mod advise;
 mod check;
 mod condition;
+mod follower;
+mod log_flags;
+mod scan;
 mod write;
 
 use anyhow::Result;
@@ -11,16 +15,20 @@ use geoshard_lake::LakeError;
 use crate::exit::{Outcome, usage};
 use crate::values::size;
 
-/// Write, query and audit a lake of GeoParquet files
+/// Lay out, write, query, cost and audit a lake of GeoParquet files
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Advise(Box<advise::Args>),
     Write(Box<write::Args>),
     Where(condition::Args),
+    Scan(Box<scan::Args>),
     Check(check::Args),
 }
 
 pub fn run(command: &Command) -> Result<Outcome> {
     match command {
+        Command::Advise(args) => advise::run(args),
+        Command::Scan(args) => scan::run(args),
         Command::Write(args) => write::run(args),
         Command::Where(args) => condition::run(args),
         Command::Check(args) => check::run(args),

@@ -42,5 +42,5 @@ pub use location::{Listed, Location};
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
 pub use table::{PartReader, Rows, Table};
-pub use text::read_text;
+pub use text::{read_log_text, read_text};
 pub use wkb::{Bounds, GeometryType, Wkb};

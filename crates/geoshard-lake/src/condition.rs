@@ -49,24 +49,12 @@ pub fn condition(lake: &Location, windows: &[Window]) -> Result<String> {
     let escaped = needed.iter().any(|file| file.path.contains('%'));
     let mut terms = Vec::new();
     for (key, _) in first.hive_keys().iter().filter(|_| !escaped) {
-        let literal = |keys: &BTreeMap<String, Option<String>>| {
-            let value = keys
-                .get(key)?
-                .as_ref()
-                .filter(|value| !value.contains('\\') && !value.eq_ignore_ascii_case("null"))?;
-            Some(format!("'{}'", value.replace('\'', "''")))
-        };
-        match keys
-            .iter()
-            .map(literal)
-            .collect::<Option<BTreeSet<String>>>()
-            .map(Vec::from_iter)
-            .as_deref()
-        {
-            Some([value]) => terms.push(format!("{} = {value}", identifier(key))),
-            Some(values) => terms.push(format!("{} IN ({})", identifier(key), values.join(", "))),
-            None => {}
-        }
+        let values = keys.iter().map(|keys| {
+            let value = keys.get(key)?.as_deref();
+            value.filter(|value| !value.contains('\\') && !value.eq_ignore_ascii_case("null"))
+        });
+        let values = values.collect::<Option<BTreeSet<&str>>>();
+        terms.extend(values.map(|values| is_one_of(&identifier(key), &Vec::from_iter(values))));
     }
     terms.extend(covering.iter().flat_map(|covering| box_terms(covering, &boxes)));
     Ok(if terms.is_empty() { "TRUE".to_owned() } else { terms.join(" AND ") })
@@ -173,9 +161,20 @@ fn at_most(value: f64) -> f64 {
     0.0 - at_least(-value)
 }
 
-fn identifier(name: &str) -> String {
+pub(crate) fn identifier(name: &str) -> String {
     let plain = name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !RESERVED.split(' ').any(|word| word == name);
     if plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+/// The SQL for a column having one of some values, which stay text.
+pub(crate) fn is_one_of(column: &str, values: &[&str]) -> String {
+    let literals =
+        Vec::from_iter(values.iter().map(|value| format!("'{}'", value.replace('\'', "''"))));
+    match &literals[..] {
+        [] => "FALSE".to_owned(),
+        [value] => format!("{column} = {value}"),
+        _ => format!("{column} IN ({})", literals.join(", ")),
+    }
 }

@@ -62,7 +62,16 @@ pub(crate) fn list(lake: &Location) -> Result<(Vec<Listed>, Vec<Listed>)> {
 }
 
 pub(crate) fn read_all(lake: &Location, files: &[Listed]) -> Vec<Result<FileFacts, ReadError>> {
-    let mut facts: Vec<Option<Result<FileFacts, ReadError>>> = files.iter().map(|_| None).collect();
+    read_footers(lake, files, FileFacts::new)
+}
+
+/// Keeps of each footer only what `digest` makes of it.
+pub(crate) fn read_footers<T: Send>(
+    lake: &Location,
+    files: &[Listed],
+    digest: impl Fn(&Footer) -> T + Sync,
+) -> Vec<Result<T, ReadError>> {
+    let mut facts: Vec<Option<Result<T, ReadError>>> = files.iter().map(|_| None).collect();
     let waiting = Mutex::new(files.iter().zip(&mut facts));
     std::thread::scope(|scope| {
         for _ in 0..READERS.min(files.len()) {
@@ -72,7 +81,7 @@ pub(crate) fn read_all(lake: &Location, files: &[Listed]) -> Vec<Result<FileFact
                 {
                     *slot = Some(
                         Footer::read(&lake.join(&file.path), file.size)
-                            .map(|footer| FileFacts::new(&footer)),
+                            .map(|footer| digest(&footer)),
                     );
                 }
             });
@@ -82,7 +91,7 @@ pub(crate) fn read_all(lake: &Location, files: &[Listed]) -> Vec<Result<FileFact
 }
 
 impl FileFacts {
-    fn new(footer: &Footer) -> Self {
+    pub(crate) fn new(footer: &Footer) -> Self {
         let (geo, geometry) = (footer.json("geo"), footer.geometry_columns().into_iter().next());
         let entry = geometry.as_ref().map_or(&Value::Null, |column| &geo["columns"][&column.name]);
         let leaves = footer.parquet().file_metadata().schema_descr().columns();

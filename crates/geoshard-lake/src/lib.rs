@@ -1,4 +1,4 @@
-//! Writes, queries and audits Hive-partitioned GeoParquet lakes.
+//! Lays out, writes, queries and audits Hive-partitioned GeoParquet lakes.
 //!
 //! ```
 //! use geoshard_core::Window;
@@ -20,17 +20,28 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod advise;
 mod check;
 mod condition;
+mod cost;
 mod error;
 mod inventory;
+mod layout_file;
+mod log;
 mod manifest;
 mod names;
+mod scan;
 mod skew;
+mod sql;
 mod write;
 
+pub use advise::{Advice, AdviseOptions, Candidate, Recommendation, advise};
 pub use check::{Audit, CheckOptions, Finding, Severity, check};
 pub use condition::condition;
+pub use cost::Engine;
 pub use error::LakeError;
+pub use layout_file::Layout;
+pub use log::{Kind, LogOptions, LogSummary, Shares, Unparsed};
+pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};
 pub use skew::{PartitionSize, Skew};
 pub use write::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written, write};

@@ -78,6 +78,12 @@ pub(crate) struct Settings {
     pub(crate) row_group_rows: usize,
     pub(crate) geoparquet: GeoParquet,
     pub(crate) plain_encoding: bool,
+    #[serde(default = "is_usual")]
+    pub(crate) cluster: bool,
+}
+
+fn is_usual() -> bool {
+    true
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,22 +1,19 @@
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use geoshard_core::Grid;
-use geoshard_io::{Location, Rejected};
-use geoshard_lake::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written};
-use indicatif::ProgressBar;
+use geoshard_io::Location;
+use geoshard_lake::{GeoParquet, Layout, Mode, Observer, Partitioning, WriteOptions, Written};
 
+use super::follower::Follower;
 use super::{SizeFlags, in_units, with_status};
 use crate::area_flags::AreaFlags;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
-use crate::input::{RunFlags, progress_bar};
+use crate::input::RunFlags;
 use crate::plan_flags::one_of;
-use crate::rejects::Rejects;
 use crate::topic_input::TopicInputFlags;
 use crate::values::size;
 
@@ -63,6 +60,14 @@ pub struct Args {
 
     #[command(flatten)]
     run: RunFlags,
+
+    /// A layout from `lake advise -o`; other flags override it
+    #[arg(long, value_name = "FILE", help_heading = "Partitions")]
+    layout: Option<PathBuf>,
+
+    /// Keep the input's order inside each partition, and split none by cell
+    #[arg(long, help_heading = "Partitions")]
+    no_cluster: bool,
 
     /// Partition by this column's values
     #[arg(long, value_name = "COLUMN", help_heading = "Partitions", conflicts_with_all = ["areas", "by_cell", "resolution"])]
@@ -114,23 +119,6 @@ enum Version {
     Native,
 }
 
-struct Follower {
-    bar: ProgressBar,
-    rejects: Mutex<Rejects>,
-}
-
-impl Observer for Follower {
-    fn progress(&self, stage: Stage, done: f64) {
-        self.bar
-            .set_position((500.0 * done) as u64 + if stage == Stage::Reading { 0 } else { 500 });
-    }
-
-    fn rejected(&self, records: &[Rejected]) -> io::Result<()> {
-        let mut rejects = self.rejects.lock().map_err(|_| io::ErrorKind::Other)?;
-        rejects.add(records).map_err(|error| io::Error::other(format!("{error:#}")))
-    }
-}
-
 impl Args {
     fn options(&self) -> Result<WriteOptions> {
         let mut options = WriteOptions::default();
@@ -160,6 +148,11 @@ impl Args {
         options.dry_run = self.dry_run;
         options.memory = self.memory;
         options.threads = Some(self.run.threads());
+        options.cluster = self.no_cluster.then_some(false);
+        if let Some(path) = &self.layout {
+            let layout = Layout::from_json(&geoshard_io::read_text(path, 1 << 20)?);
+            layout.with_context(|| path.display().to_string())?.fill(&mut options);
+        }
         Ok(options)
     }
 }
@@ -179,8 +172,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     let options = args.options()?;
     let inputs = args.inputs.iter().map(|input| Some(Path::new(input)));
-    let used = Vec::from_iter(inputs.chain([args.areas.path(), args.topics.broker.path()]));
-    let follower = Follower { rejects: args.run.rejects(&used)?.into(), bar: progress_bar(true) };
+    let used = Vec::from_iter(inputs.chain([
+        args.areas.path(),
+        args.layout.as_deref(),
+        args.topics.broker.path(),
+    ]));
+    let follower = Follower::new(args.run.rejects(&used)?);
     let mut losses = 0;
     let locate = |input: &OsString| {
         let Some(topic) = args.topics.topic(input)? else {
@@ -194,10 +191,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     let inputs = args.inputs.iter().map(locate).collect::<Result<Vec<_>>>()?;
     let written = geoshard_lake::write(&inputs, &lake, &options, &follower);
-    follower.bar.finish_and_clear();
+    let rejects = follower.finish();
     let written = written.map_err(with_status)?;
 
-    let rejects = follower.rejects.into_inner().map_err(|_| anyhow::anyhow!("a thread failed"))?;
     if rejects.count() > 0 {
         rejects.summarize(written.rows + rejects.count());
     }

@@ -173,7 +173,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
     paths::check_root(lake, &mut findings);
     metadata::check(&files, &mut findings);
     sizes::check(&files, &partitions, skew, &settings, &mut findings);
-    let row_group_overlap = sizes::check_clustering(&files, &mut findings);
+    let row_group_overlap = sizes::check_clustering(&files, &settings, &mut findings);
 
     let mut findings = findings.0;
     findings.sort_by_key(|finding| finding.severity);

@@ -94,14 +94,18 @@ pub(super) fn check(
 }
 
 /// Gives the mean overlap of row groups, weighted by rows.
-pub(super) fn check_clustering(files: &[File<'_>], findings: &mut Findings) -> Option<f64> {
+pub(super) fn check_clustering(
+    files: &[File<'_>],
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<f64> {
     // A space-filling curve gives up to about 3. With no order, it is the count of groups.
     let scattered = |facts: &FileFacts| {
         overlap(facts)
             .is_some_and(|(overlap, groups)| overlap > (0.9 * groups).min(4.0 + groups / 20.0))
     };
     findings.add(
-        Problem,
+        if settings.cluster { Problem } else { Advice },
         "unclustered",
         those(files, scattered),
         "Row groups overlap widely, so their rows are in no spatial order and a window reads most of them.",

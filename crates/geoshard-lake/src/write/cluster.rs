@@ -20,7 +20,8 @@ pub(super) struct Block {
 #[derive(Clone, Copy)]
 struct Row {
     key: Key,
-    /// The centre of its box, as integers in the order of the floats. Rows with none come last.
+    /// The centre of its box, as integers in the order of the floats. Rows with none come last,
+    /// in the order of the input.
     center: [i32; 2],
     batch: u32,
     row: u32,
@@ -32,6 +33,7 @@ impl Block {
         runs.load(range, |keys, batch| {
             let geometries = batch.column(encoder.geometry_index()).as_binary::<i32>();
             rows.extend(keys.iter().zip(geometries).zip(0..).map(|((&key, bytes), row)| {
+                let bytes = bytes.filter(|_| encoder.clusters());
                 let bounds = bytes.and_then(Wkb::parse).and_then(|wkb| wkb.bounds(false));
                 let center = bounds.map_or([i32::MAX; 2], |bounds| {
                     <[f64; 2]>::from(bounds.center()).map(|degrees| (degrees * 1e7) as i32)

@@ -82,7 +82,7 @@ pub(super) fn choose(
         }
         Partitioning::AdaptiveCells => (By::AdaptiveCell, None),
     };
-    let cell = (!matches!(partitioning, By::FixedCell { .. }))
+    let cell = (settings.cluster && !matches!(partitioning, By::FixedCell { .. }))
         .then(|| free("cell", "cell_key", &mut taken));
     let keys = Keys { partition, cell, bbox: free("bbox", "geometry_bbox", &mut taken) };
     notes.extend(renamed);
@@ -90,7 +90,7 @@ pub(super) fn choose(
 }
 
 /// The first of some distinct values that cannot be a directory's, in words.
-fn first_fault<'a>(values: impl Iterator<Item = Option<&'a str>>) -> Option<String> {
+pub(crate) fn first_fault<'a>(values: impl Iterator<Item = Option<&'a str>>) -> Option<String> {
     let (mut values, mut taken) = (Vec::from_iter(values), Taken::default());
     values.sort_unstable();
     values.into_iter().find_map(|value| match value {
@@ -154,6 +154,8 @@ pub(super) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Ta
         "grid"
     } else if options.geoparquet.is_some_and(|version| version != layout.settings.geoparquet) {
         "GeoParquet version"
+    } else if options.cluster.is_some_and(|cluster| cluster != layout.settings.cluster) {
+        "clustering"
     } else if let By::Column { column } = &layout.partitioning {
         return table.column(column).map(drop).map_err(|reason| {
             LakeError::Refused(format!("the lake is partitioned by a column, but {reason}"))

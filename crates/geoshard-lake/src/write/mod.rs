@@ -18,18 +18,23 @@ mod options;
 mod partitioner;
 mod publish;
 mod sort;
-mod weight;
-mod workers;
+mod trial;
+pub(crate) mod weight;
+pub(crate) mod workers;
 
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 use geoshard_core::{Grid, Plan, PlanOptions};
 use geoshard_io::{Location, Table};
+pub(crate) use layout::first_fault;
+pub(crate) use options::DEFAULTS;
 pub use options::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions};
+pub(crate) use partitioner::MAX_PARTITIONS;
 use partitioner::Partitioner;
 use publish::Target;
 use serde::Serialize;
+pub(crate) use trial::{Measured, Shape, Trial, position_of};
 
 use crate::LakeError;
 use crate::error::Result;
@@ -97,7 +102,15 @@ pub fn write(
     }
 
     let (partitioning, grid) = choose_partitioning(options, lake, stored.as_ref())?;
-    let partitioner = Partitioner::new(&partitioning, grid, &table)?;
+    if !settings.cluster
+        && !matches!(partitioning, Partitioning::Column(_) | Partitioning::Areas(_))
+    {
+        return Err(LakeError::Option(
+            "only a lake that is partitioned by a column or by areas can be left unclustered"
+                .into(),
+        ));
+    }
+    let partitioner = Partitioner::new(&partitioning, grid, settings.cluster, &table)?;
     let ingested = ingest::run(&table, &partitioner, budget, target.scratch(), observer)?;
     notes.extend(ingested.notes(&partitioning));
 
@@ -161,6 +174,7 @@ pub fn write(
     }
     let mut written = Written::new(&manifest, &added, notes);
     if is_new
+        && settings.cluster
         && manifest.layout.partitioning.column().is_some()
         && written.skew.ratio > settings.skew_limit
     {

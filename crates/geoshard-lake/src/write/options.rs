@@ -32,6 +32,8 @@ pub struct WriteOptions {
     pub geoparquet: Option<GeoParquet>,
     /// Keeps to the plain and dictionary encodings, which the oldest readers know. Files are larger.
     pub plain_encoding: Option<bool>,
+    /// Whether rows are put in spatial order, which is the default, or keep the order of the input.
+    pub cluster: Option<bool>,
     /// What to do if the lake exists.
     pub mode: Mode,
     /// Works out the partitions and writes nothing.
@@ -111,7 +113,9 @@ pub trait Observer: Sync {
 
 impl Observer for () {}
 
-const DEFAULTS: Settings = Settings {
+pub(super) const MOST_BLOCK_BYTES: u64 = 96_000_000;
+
+pub(crate) const DEFAULTS: Settings = Settings {
     max_rows: None,
     max_file_size: 512_000_000,
     min_file_size: 32_000_000,
@@ -119,6 +123,7 @@ const DEFAULTS: Settings = Settings {
     row_group_rows: 8192,
     geoparquet: GeoParquet::V1_1,
     plain_encoding: false,
+    cluster: true,
 };
 
 /// How the memory is shared out.
@@ -146,6 +151,7 @@ impl WriteOptions {
             row_group_rows: self.row_group_rows.unwrap_or(base.row_group_rows),
             geoparquet: self.geoparquet.unwrap_or(base.geoparquet),
             plain_encoding: self.plain_encoding.unwrap_or(base.plain_encoding),
+            cluster: self.cluster.unwrap_or(base.cluster),
         };
         require(
             settings.max_rows != Some(0) && settings.row_group_rows > 0,
@@ -166,7 +172,7 @@ impl WriteOptions {
         let memory = self.memory.unwrap_or(2_000_000_000);
         require(memory >= 16_000_000, "the memory must be 16MB or more: give a unit, as in 256MB")?;
         // A worker needs about three blocks: the rows, their keys and boxes, and what it has encoded.
-        let block_bytes = (memory / 9).min(96_000_000);
+        let block_bytes = (memory / 9).min(MOST_BLOCK_BYTES);
         let threads =
             self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let workers = threads.min((memory * 3 / 4 / (3 * block_bytes)) as usize);

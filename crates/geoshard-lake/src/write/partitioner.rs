@@ -16,7 +16,7 @@ use crate::LakeError;
 use crate::error::{During, Result};
 use crate::names::NO_PLACE;
 
-const MAX_PARTITIONS: usize = 100_000;
+pub(crate) const MAX_PARTITIONS: usize = 100_000;
 
 enum Rule<'a> {
     Column(usize),
@@ -29,6 +29,8 @@ pub(super) struct Partitioner<'a> {
     rule: Rule<'a>,
     sorted_schema: SchemaRef,
     grid: Grid,
+    /// Otherwise all rows have one position, and so keep their order.
+    clusters: bool,
     geometry: usize,
     spherical: bool,
     /// Numbered as they are met, so the numbers depend on the threads and must not reach the output.
@@ -58,7 +60,12 @@ pub(super) fn is_text(data_type: &DataType) -> bool {
 }
 
 impl<'a> Partitioner<'a> {
-    pub(super) fn new(partitioning: &'a Partitioning, grid: Grid, table: &Table) -> Result<Self> {
+    pub(super) fn new(
+        partitioning: &'a Partitioning,
+        grid: Grid,
+        clusters: bool,
+        table: &Table,
+    ) -> Result<Self> {
         let rule = match partitioning {
             Partitioning::Column(name) => {
                 let index = table.column(name).map_err(LakeError::Option)?;
@@ -91,6 +98,7 @@ impl<'a> Partitioner<'a> {
             rule,
             sorted_schema: Schema::new(fields).into(),
             grid,
+            clusters,
             geometry,
             spherical: primary.is_spherical(),
             values: Mutex::default(),
@@ -159,11 +167,14 @@ impl<'a> Partitioner<'a> {
             let point = wkb.and_then(|wkb| self.point(&wkb));
             local.no_place += u64::from(point.is_none());
             let partition = self.partition(texts.next().flatten(), point, local)?;
+            let cell = |point| self.grid.cell(point, finest).ok();
             emit(
                 partition,
-                point
-                    .and_then(|point| self.grid.cell(point, finest).ok())
-                    .map_or(NOWHERE, Cell::position),
+                if self.clusters {
+                    point.and_then(cell).map_or(NOWHERE, Cell::position)
+                } else {
+                    0
+                },
             );
         }
         Ok(())

@@ -5,7 +5,7 @@ use arrow_array::{Array, RecordBatch};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 
-pub(super) fn of_rows(batch: &RecordBatch) -> Vec<u32> {
+pub(crate) fn of_rows(batch: &RecordBatch) -> Vec<u32> {
     let mut weights = vec![0; batch.num_rows()];
     batch.columns().iter().for_each(|column| add(column, &mut weights));
     weights

@@ -5,7 +5,7 @@ use crate::error::Result;
 
 /// Runs `task(0)` to `task(count - 1)` on some threads, starting them in order, and gives their
 /// results in order. After an error no more are started.
-pub(super) fn run<T: Send>(
+pub(crate) fn run<T: Send>(
     count: usize,
     workers: usize,
     task: impl Fn(usize) -> Result<T> + Sync,

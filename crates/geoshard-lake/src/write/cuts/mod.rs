@@ -22,10 +22,10 @@ use crate::{LakeError, Skew};
 const MAX_FILES: f64 = 1e6;
 
 /// Files aim for this share of the largest size, since their size is an estimate until they are written.
-const SIZE_MARGIN: f64 = 0.92;
+pub(super) const SIZE_MARGIN: f64 = 0.92;
 
 /// Pieces aim for this multiple of the smallest size, since cuts have leeway and sizes are estimates.
-const FLOOR_MARGIN: f64 = 1.3;
+pub(super) const FLOOR_MARGIN: f64 = 1.3;
 
 /// How many stretches of a partition are encoded to learn how well it compresses.
 const TRIALS: usize = 6;

@@ -20,7 +20,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnPath, SchemaDescriptor};
+use parquet::schema::types::{ColumnDescPtr, ColumnPath, SchemaDescriptor};
 
 use super::partitioner::is_text;
 use super::sort::Size;
@@ -30,7 +30,7 @@ use crate::error::{During, Result};
 use crate::manifest::{By, Layout, Settings};
 
 /// Heavy rows make smaller groups, so that a reader can hold one and a window reads little.
-const GROUP_BYTES: u64 = 16 << 20;
+pub(super) const GROUP_BYTES: u64 = 16 << 20;
 
 /// Parquet numbers a file's row groups with 16 bits.
 pub(super) const MOST_GROUPS: usize = i16::MAX as usize;
@@ -129,6 +129,14 @@ impl Encoder {
 
     pub(super) fn geometry_index(&self) -> usize {
         self.geometry_indices[0]
+    }
+
+    pub(super) fn leaves(&self) -> &[ColumnDescPtr] {
+        self.descriptor.columns()
+    }
+
+    pub(super) fn clusters(&self) -> bool {
+        self.settings.cluster
     }
 
     pub(super) fn max_file_size(&self) -> u64 {

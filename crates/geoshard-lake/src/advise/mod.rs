@@ -1,0 +1,174 @@
+//! From a query log to a layout: by rule from the log alone, or by a search on the data.
+
+mod sample;
+pub(crate) mod search;
+mod simulate;
+mod sizes;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use geoshard_io::Location;
+use serde::Serialize;
+
+use crate::cost::Engine;
+use crate::error::Result;
+use crate::log::{Kind, Log, LogOptions, LogSummary, Shares};
+use crate::{Layout, Observer};
+
+/// What to advise on.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct AdviseOptions {
+    /// How to read the logs.
+    pub log: LogOptions,
+    /// Whose reads to estimate.
+    pub engine: Engine,
+    /// The table's rows, as [`write`](crate::write) takes them. With none, the log alone decides.
+    pub data: Vec<Location>,
+    /// The most threads to use. The advice is the same for any number. The default is one a core.
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// The layout that suits a log.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Advice {
+    /// Whose reads are estimated.
+    pub engine: Engine,
+    /// What became of the log's statements.
+    #[serde(flatten)]
+    pub log: LogSummary,
+    /// What the shares alone suggest.
+    pub recommendation: Recommendation,
+    /// The layouts that were tried on the data, each at its best sizes. The best comes first.
+    pub candidates: Vec<Candidate>,
+    /// The best candidate that can be written, or without data the recommendation.
+    pub layout: Layout,
+    /// What a user should know, in sentences.
+    pub notes: Vec<String>,
+}
+
+/// A layout by rule of thumb.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Recommendation {
+    /// `area`, `cell` or `class`.
+    pub partition_by: &'static str,
+    /// The column of that kind that most queries filter on.
+    pub column: Option<String>,
+    /// Whether rows should be in cell order inside a partition.
+    pub cluster_by_cell: bool,
+    /// The recommendation and its grounds, in sentences.
+    pub reason: String,
+}
+
+/// A layout, and what it is predicted to give.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// `date`, `class` or `area`, each also with `+cells`, or `cells`.
+    pub name: String,
+    /// The column that partitions it.
+    pub column: Option<String>,
+    /// The bytes that a query of the log reads on average.
+    pub mean_bytes: f64,
+    /// The same for queries of the same forms, with values and places drawn from the data.
+    pub mean_bytes_elsewhere: f64,
+    /// The files that a query of the log opens on average.
+    pub mean_files: f64,
+    /// How many files the lake has.
+    pub files: usize,
+    /// The rows of its largest partition over the median's.
+    pub skew: f64,
+    /// The most rows in a row group.
+    pub row_group_rows: usize,
+    /// The most bytes in a file.
+    pub max_file_size: u64,
+    /// `None` for load dates that the data lacks, which are simulated to compare with.
+    pub layout: Option<Layout>,
+}
+
+/// Finds the layout that reads the fewest bytes for the queries in `logs`. A path of `-` is standard input.
+///
+/// # Errors
+/// If a log or the data cannot be read, or no query reads the table.
+pub fn advise(
+    logs: &[PathBuf],
+    options: &AdviseOptions,
+    observer: &dyn Observer,
+) -> Result<Advice> {
+    Log::with(logs, &options.log, |mut log| {
+        let (mut notes, mut candidates) = (Vec::new(), Vec::new());
+        if !options.data.is_empty() {
+            let data = search::Data::open(&options.data, observer)?;
+            if options.log.tables.is_empty() {
+                data.schema.claim(&mut log, &mut notes)?;
+            }
+            notes.extend(data.schema.note_missing(&log));
+            candidates =
+                data.search(&log, options.engine, options.threads, observer, &mut notes)?;
+        }
+        let summary = log.summary();
+        let recommendation = recommend(summary.shares, &log);
+        let best = candidates.iter().find_map(|candidate| candidate.layout.clone());
+        // Clustering costs nothing, so a layout by rule always has it.
+        let layout = best.unwrap_or_else(|| Layout::new(recommendation.column.clone(), true));
+        Ok(Advice {
+            engine: options.engine,
+            log: summary,
+            recommendation,
+            candidates,
+            layout,
+            notes,
+        })
+    })
+}
+
+/// The calls that could prune on each column of a kind, the most used first.
+fn columns_by_use(log: &Log, kind: Kind) -> Vec<Vec<String>> {
+    let mut calls: BTreeMap<&[String], f64> = BTreeMap::new();
+    for query in &log.queries {
+        for (_, path) in log.kinds.columns(query).into_iter().filter(|(own, _)| *own == kind) {
+            *calls.entry(path).or_default() += query.calls as f64;
+        }
+    }
+    let mut calls = Vec::from_iter(calls);
+    calls.sort_by(|a, b| b.1.total_cmp(&a.1));
+    calls.into_iter().map(|(path, _)| path.to_vec()).collect()
+}
+
+fn recommend(shares: Shares, log: &Log) -> Recommendation {
+    let of = |share: f64, what: &str| format!("{:.0}% of queries filter on {what}", 100.0 * share);
+    let (area, place) = (of(shares.area, "an area"), of(shares.spatial, "a place"));
+    let (partition_by, cluster_by_cell, reason) = if shares.area >= 0.5 && shares.spatial >= 0.2 {
+        (
+            "area",
+            true,
+            format!("Partition by area, and cluster by cell inside it: {area}, and {place}."),
+        )
+    } else if shares.area >= 0.5 {
+        ("area", false, format!("Partition by area: {area}."))
+    } else if shares.spatial >= 0.5 {
+        ("cell", true, format!("Partition by cell: {place}."))
+    } else if shares.class >= 0.5 {
+        let class = of(shares.class, "a class");
+        (
+            "class",
+            false,
+            format!(
+                "Partition by class: {class}. Beware of skew, since a few classes usually hold most rows."
+            ),
+        )
+    } else {
+        ("area", false, "Partition by area, as the safe default: no kind that decides is in half of the queries.".to_owned())
+    };
+    let used = |kind| columns_by_use(log, kind).into_iter().next().map(|path| path.join("."));
+    let column = match partition_by {
+        "area" => Some(used(Kind::Area).unwrap_or_else(|| log.kinds.first_name(Kind::Area))),
+        "class" => used(Kind::Class),
+        _ => None,
+    };
+    Recommendation { partition_by, column, cluster_by_cell, reason }
+}

@@ -1,0 +1,210 @@
+//! One pass over the data, for a random sample of the columns that matter and the size of each partition.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, TimestampMicrosecondType};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_cast::cast;
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use foldhash::HashMap;
+use geoshard_io::{Bounds, Table, Wkb};
+
+use crate::cost::{Domain, Schema};
+use crate::error::{During, Result};
+use crate::write::{MAX_PARTITIONS, position_of, weight, workers};
+use crate::{Observer, Stage};
+
+const SAMPLE_ROWS: f64 = 200_000.0;
+
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    pub(super) bounds: Option<Bounds>,
+    pub(super) position: u64,
+}
+
+pub(super) struct Sample {
+    /// In the input's order.
+    pub(super) rows: Vec<Row>,
+    /// For each column that was asked for, each row's value as the model's number. A null is NaN.
+    pub(super) values: Vec<(usize, Vec<f64>)>,
+    /// For each column that may partition, how many of all the rows have each value. `None` past the limit.
+    pub(super) counts: Vec<Option<Counts>>,
+    /// The mean bytes of a row in memory.
+    pub(super) weight: f64,
+}
+
+pub(super) type Counts = HashMap<Option<String>, u64>;
+
+#[derive(Default)]
+struct Part {
+    rows: Vec<Row>,
+    weight: u64,
+    columns: Vec<Vec<ArrayRef>>,
+    counts: Vec<Counts>,
+}
+
+/// A column or a member of one, by its name in lower case.
+pub(super) fn member<'a>(batch: &'a RecordBatch, path: &[String]) -> Option<&'a ArrayRef> {
+    let top = batch
+        .schema_ref()
+        .fields()
+        .iter()
+        .position(|field| field.name().to_lowercase() == path[0])?;
+    path[1..].iter().try_fold(batch.column(top), |array, name| {
+        let parent = array.as_struct_opt()?;
+        Some(
+            parent.column(
+                parent.fields().iter().position(|field| field.name().to_lowercase() == *name)?,
+            ),
+        )
+    })
+}
+
+pub(super) fn boxes<'a>(
+    table: &Table,
+    batch: &'a RecordBatch,
+) -> impl Iterator<Item = Option<Bounds>> + 'a {
+    let primary = &table.geometry_columns()[0];
+    let (geometries, spherical) =
+        (batch[primary.name.as_str()].as_binary::<i32>(), primary.is_spherical());
+    geometries.iter().map(move |bytes| Wkb::parse(bytes?)?.bounds(spherical))
+}
+
+/// Each value as the model's number, where it is not text.
+pub(super) fn numbers(array: &dyn Array, domain: Domain) -> Result<Vec<f64>, ArrowError> {
+    Ok(match domain {
+        Domain::Time => {
+            let zone = if let DataType::Timestamp(_, zone) = array.data_type() {
+                zone.clone()
+            } else {
+                None
+            };
+            let times = cast(array, &DataType::Timestamp(TimeUnit::Microsecond, zone))?;
+            times
+                .as_primitive::<TimestampMicrosecondType>()
+                .iter()
+                .map(|time| time.map_or(f64::NAN, |time| time as f64 / 1e6))
+                .collect()
+        }
+        _ => cast(array, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .iter()
+            .map(|number| number.unwrap_or(f64::NAN))
+            .collect(),
+    })
+}
+
+impl Sample {
+    /// Samples `columns`, counts `keys`, and gives the schema the texts that it meets.
+    pub(super) fn take(
+        table: &Table,
+        schema: &mut Schema,
+        columns: &[usize],
+        keys: &[usize],
+        threads: usize,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let (chance, done) = (SAMPLE_ROWS / table.rows() as f64, AtomicUsize::new(0));
+        let parts = workers::run(table.parts(), threads, |index| {
+            let mut random = fastrand::Rng::with_seed(index as u64);
+            let mut part = Part {
+                columns: vec![Vec::new(); columns.len()],
+                counts: vec![Counts::default(); keys.len()],
+                ..Part::default()
+            };
+            for rows in table.read(index..index + 1) {
+                let batch = rows?.batch;
+                let chosen = UInt32Array::from_iter_values(
+                    (0..batch.num_rows() as u32).filter(|_| random.f64() < chance),
+                );
+                part.add(table, &batch, &chosen, schema, columns, keys)
+                    .during("sample", "the data")?;
+            }
+            observer.progress(
+                Stage::Reading,
+                done.fetch_add(1, Ordering::Relaxed) as f64 / table.parts() as f64,
+            );
+            Ok(part)
+        })?;
+
+        let counts = Vec::from_iter((0..keys.len()).map(|key| {
+            let mut all = Counts::default();
+            for (value, rows) in parts.iter().flat_map(|part| &part.counts[key]) {
+                *all.entry(value.clone()).or_default() += rows;
+            }
+            (all.len() <= MAX_PARTITIONS).then_some(all)
+        }));
+        let mut values = Vec::new();
+        for (slot, &index) in columns.iter().enumerate() {
+            let (column, arrays) =
+                (&mut schema.columns[index], parts.iter().flat_map(|part| &part.columns[slot]));
+            let numbers = if column.domain == Domain::Text {
+                let texts = arrays.flat_map(|array| array.as_string::<i64>());
+                let counted =
+                    keys.iter().position(|key| *key == index).and_then(|key| counts[key].as_ref());
+                let unsampled =
+                    counted.into_iter().flat_map(|counts| counts.keys().flatten().cloned());
+                column.set_texts(
+                    texts.clone().flatten().map(str::to_owned).chain(unsampled).collect(),
+                );
+                texts.map(|text| text.map_or(f64::NAN, |text| column.rank(text))).collect()
+            } else {
+                arrays
+                    .map(|array| numbers(array, column.domain))
+                    .collect::<Result<Vec<_>, _>>()
+                    .during("sample", "the data")?
+                    .concat()
+            };
+            values.push((index, numbers));
+        }
+        let rows = Vec::from_iter(parts.iter().flat_map(|part| &part.rows).copied());
+        let weight = parts.iter().map(|part| part.weight).sum::<u64>() as f64 / rows.len() as f64;
+        Ok(Self { rows, values, counts, weight })
+    }
+
+    pub(super) fn column(&self, index: usize) -> &[f64] {
+        self.values.iter().find(|(own, _)| *own == index).map_or(&[], |(_, values)| values)
+    }
+}
+
+impl Part {
+    fn add(
+        &mut self,
+        table: &Table,
+        batch: &RecordBatch,
+        chosen: &UInt32Array,
+        schema: &Schema,
+        columns: &[usize],
+        keys: &[usize],
+    ) -> Result<(), ArrowError> {
+        let taken = arrow_select::take::take_record_batch(batch, chosen)?;
+        self.rows.extend(
+            boxes(table, &taken).map(|bounds| Row { bounds, position: position_of(bounds) }),
+        );
+        self.weight += weight::of_rows(&taken).into_iter().map(u64::from).sum::<u64>();
+        let find = |batch, index: usize| {
+            member(batch, &schema.columns[index].path)
+                .ok_or_else(|| ArrowError::SchemaError("a column is missing".to_owned()))
+        };
+        for (arrays, &index) in self.columns.iter_mut().zip(columns) {
+            let array = find(&taken, index)?;
+            arrays.push(if schema.columns[index].domain == Domain::Text {
+                cast(array, &DataType::LargeUtf8)?
+            } else {
+                array.clone()
+            });
+        }
+        for (counts, &index) in
+            self.counts.iter_mut().zip(keys).filter(|(counts, _)| counts.len() <= MAX_PARTITIONS)
+        {
+            let texts = cast(find(batch, index)?, &DataType::LargeUtf8)?;
+            let mut own: HashMap<Option<&str>, u64> = HashMap::default();
+            texts.as_string::<i64>().iter().for_each(|text| *own.entry(text).or_default() += 1);
+            own.into_iter().for_each(|(text, rows)| {
+                *counts.entry(text.map(str::to_owned)).or_default() += rows
+            });
+        }
+        Ok(())
+    }
+}

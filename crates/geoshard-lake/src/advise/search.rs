@@ -1,0 +1,361 @@
+//! Replays a log against each way to partition, and finds the best sizes for each.
+
+use std::collections::{BTreeSet, HashMap};
+use std::num::NonZeroUsize;
+
+use arrow_schema::DataType;
+use geoshard_io::{Location, Table};
+
+use super::sample::{Counts, Sample};
+use super::simulate::{Arrangement, Partition, Point};
+use super::sizes::Sizes;
+use super::{Candidate, columns_by_use};
+use crate::cost::{Column, Cost, Domain, Engine, NULL_KEY, Obstacle, Plan, Probes, Schema};
+use crate::error::Result;
+use crate::log::{Kind, Log, Query};
+use crate::names::is_plain_key;
+use crate::sql::{Atom, Spelling, Test, Value};
+use crate::write::{Trial, first_fault};
+use crate::{GeoParquet, LakeError, Layout, Observer};
+
+const GROUP_ROWS: [usize; 16] = [
+    1024, 1536, 2048, 3072, 4096, 6144, 8192, 12_288, 16_384, 24_576, 32_768, 49_152, 65_536,
+    98_304, 131_072, 262_144,
+];
+const FILE_SIZES: [u64; 2] = [128_000_000, 32_000_000];
+
+/// How many queries are drawn from the log, by their calls.
+const REPLAYS: usize = 1000;
+
+/// A size that is further from the default must save this share, which chance seldom gives.
+const LEAST_GAIN: f64 = 0.01;
+
+/// How many daily loads the rows arrive in, where the data has no date.
+const SIMULATED_LOADS: usize = 30;
+
+pub(crate) struct Data {
+    table: Table,
+    /// The columns of a lake that is written from it.
+    pub(super) schema: Schema,
+}
+
+struct Search<'a> {
+    sample: &'a Sample,
+    sizes: Sizes<'a>,
+    engine: Engine,
+    probes: Probes<'a>,
+    /// Each with its share of the calls.
+    replays: Vec<(&'a Query, f64)>,
+    geoparquet: GeoParquet,
+}
+
+impl Data {
+    pub(crate) fn open(inputs: &[Location], observer: &dyn Observer) -> Result<Self> {
+        let table = Table::open(inputs, &mut |records| observer.rejected(records))?;
+        if table.rows() == 0 {
+            return Err(LakeError::Refused("the data has no rows".into()));
+        }
+        let trial = Trial::new(&table, GeoParquet::V1_1)?;
+        let mut columns = Vec::from_iter(trial.leaves().iter().map(|leaf| Column::of_leaf(leaf).0));
+        // The covering comes last.
+        let first_side = columns.len() - 4;
+        columns[first_side..]
+            .iter_mut()
+            .zip([0, 1, 0, 1])
+            .for_each(|(column, axis)| column.axis = Some(axis));
+        let primary = table.geometry_columns()[0].name.to_lowercase();
+        let schema = Schema {
+            geometry: columns.iter().position(|column| column.path[0] == primary),
+            covering: Some(std::array::from_fn(|side| columns[first_side + side].path.clone())),
+            columns,
+            ..Schema::default()
+        };
+        Ok(Self { table, schema })
+    }
+
+    /// The candidates, the best first.
+    pub(crate) fn search(
+        self,
+        log: &Log,
+        engine: Engine,
+        threads: Option<NonZeroUsize>,
+        observer: &dyn Observer,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Candidate>> {
+        let Self { table, mut schema } = self;
+        let threads =
+            threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let replays = draw(log);
+        let atoms = Vec::from_iter(
+            replays.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| scan.filter.atoms()),
+        );
+        // DuckDB prunes on `&&` with the native statistics alone.
+        let is_overlap = |atom: &&Atom| matches!(atom.test, Test::Window(_, Spelling::Boxes));
+        schema.has_native_statistics = engine == Engine::DuckDb && atoms.iter().any(is_overlap);
+        let geoparquet =
+            if schema.has_native_statistics { GeoParquet::V2_0 } else { GeoParquet::V1_1 };
+        let is_ignored = |atom: &&Atom| {
+            schema.tested_by(atom).is_some_and(|leaf| {
+                engine.obstacle(atom, &schema.columns[leaf], &schema) == Some(Obstacle::Spelling)
+            })
+        };
+        if atoms.iter().any(is_ignored) {
+            notes.push(format!("Some spatial tests are spelled so that {} prunes nothing on them, in any layout. `lake scan` gives rewrites.", engine.name()));
+        }
+
+        let keys = Vec::from_iter(
+            [Kind::Area, Kind::Class, Kind::Date]
+                .into_iter()
+                .filter_map(|kind| Some((kind, key_of(kind, log, &schema)?))),
+        );
+        let key_columns = Vec::from_iter(keys.iter().map(|(_, column)| *column));
+        let tested = atoms.iter().filter_map(|atom| schema.tested_by(atom));
+        let in_paths =
+            replays.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| &scan.path_keys);
+        let in_paths = in_paths.flat_map(|(key, _)| schema.leaves(std::slice::from_ref(key)));
+        let mut columns =
+            BTreeSet::from_iter(tested.chain(in_paths).chain(key_columns.iter().copied()));
+        columns.retain(|&leaf| {
+            schema.columns[leaf].domain != Domain::Other && schema.columns[leaf].axis.is_none()
+        });
+        let sample = Sample::take(
+            &table,
+            &mut schema,
+            &Vec::from_iter(columns),
+            &key_columns,
+            threads,
+            observer,
+        )?;
+        for (column, values) in &sample.values {
+            let distinct = BTreeSet::from_iter(values.iter().map(|value| value.to_bits()));
+            schema.columns[*column].recurs = distinct.len() <= 32;
+        }
+
+        let rows = probe_rows(&sample, &schema);
+        let sizes = Sizes::gather(&table, Trial::new(&table, geoparquet)?, &sample, threads)?;
+        let probes = Probes::new(&rows, log, &schema);
+        let mut search = Search { sample: &sample, sizes, engine, probes, replays, geoparquet };
+        let whole = vec![(0.0, table.rows())];
+        let mut found = vec![search.best(
+            "cells",
+            Some(None),
+            &arrange(&sample, &schema, None, whole, |_| 0.0, true),
+        )?];
+        for ((kind, index), counts) in keys.iter().zip(&sample.counts) {
+            let field = table
+                .schema()
+                .fields()
+                .iter()
+                .find(|field| field.name().to_lowercase() == schema.columns[*index].path[0]);
+            let Some((field, counts)) = field.zip(counts.as_ref()) else {
+                notes.push(format!(
+                    "{} has too many values to partition by.",
+                    schema.columns[*index].path[0]
+                ));
+                continue;
+            };
+            let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8);
+            let is_key = is_text
+                && is_plain_key(field.name())
+                && first_fault(counts.keys().map(Option::as_deref)).is_none();
+            let (keyed, sizes) = partitioned(&schema, *index, counts, is_key);
+            let values = sample.column(*index);
+            let value = |row: usize| if values[row].is_nan() { NULL_KEY } else { values[row] };
+            for (suffix, is_clustered) in [("+cells", true), ("", false)] {
+                let arrangement = arrange(
+                    &sample,
+                    &keyed,
+                    is_key.then_some(*index),
+                    sizes.clone(),
+                    value,
+                    is_clustered,
+                );
+                found.push(search.best(
+                    &format!("{}{suffix}", kind.name()),
+                    Some(Some(field.name().clone())),
+                    &arrangement,
+                )?);
+            }
+        }
+        if !keys.iter().any(|(kind, _)| *kind == Kind::Date) {
+            let loads = SIMULATED_LOADS.min(sample.rows.len());
+            let sizes =
+                Vec::from_iter((0..loads).map(|load| (load as f64, table.rows() / loads as u64)));
+            let load = |row: usize| (row * loads / sample.rows.len()) as f64;
+            found.push(search.best(
+                "date",
+                None,
+                &arrange(&sample, &schema, None, sizes, load, false),
+            )?);
+        }
+        // Of two that cost the same, the clustered one also serves queries that the log lacks.
+        let handicap = |one: &Candidate| {
+            if one.name.ends_with("cells") { 1.0 } else { 1.0 + 5.0 * LEAST_GAIN }
+        };
+        found.sort_by(|a, b| (score(a) * handicap(a)).total_cmp(&(score(b) * handicap(b))));
+        Ok(found)
+    }
+}
+
+/// Half of the queries to come are taken to repeat the log's, and half to look elsewhere.
+fn score(candidate: &Candidate) -> f64 {
+    candidate.mean_bytes.midpoint(candidate.mean_bytes_elsewhere)
+}
+
+/// Queries with the shares that they stand for. A rare query is drawn once or not at all, and a
+/// common one several times.
+fn draw(log: &Log) -> Vec<(&Query, f64)> {
+    let total: f64 = log.queries.iter().map(|query| query.calls as f64).sum();
+    let (mut drawn, mut random) = (Vec::new(), fastrand::Rng::with_seed(0));
+    for query in &log.queries {
+        let share = query.calls as f64 / total;
+        let due = share * REPLAYS as f64;
+        if due >= 1.0 || log.queries.len() <= REPLAYS {
+            drawn.extend(std::iter::repeat_n((query, share / due.ceil()), due.ceil() as usize));
+        } else if random.f64() < due {
+            drawn.push((query, 1.0 / REPLAYS as f64));
+        }
+    }
+    let sum: f64 = drawn.iter().map(|(_, share)| share).sum();
+    drawn.into_iter().map(|(query, share)| (query, share / sum)).collect()
+}
+
+/// The column of a kind that the log uses most, or else the first that the data has.
+fn key_of(kind: Kind, log: &Log, schema: &Schema) -> Option<usize> {
+    let usable = (0..schema.columns.len()).filter(|&leaf| {
+        schema.columns[leaf].path.len() == 1 && schema.columns[leaf].domain != Domain::Other
+    });
+    let used = columns_by_use(log, kind);
+    let ranked = usable.filter_map(|leaf| {
+        let path = &schema.columns[leaf].path;
+        let (_, rank) = log.kinds.of_column(path).filter(|(own, _)| *own == kind)?;
+        Some((used.iter().position(|other| other == path).unwrap_or(usize::MAX), rank, leaf))
+    });
+    ranked.min().map(|(.., leaf)| leaf)
+}
+
+/// The schema of a lake that is partitioned by a column, and each partition's value and rows.
+fn partitioned(
+    schema: &Schema,
+    index: usize,
+    counts: &Counts,
+    is_key: bool,
+) -> (Schema, Vec<(f64, u64)>) {
+    let mut schema = schema.clone();
+    let column = &mut schema.columns[index];
+    let number =
+        |text: &Option<String>| text.clone().and_then(|text| column.number_for(&Value::Text(text)));
+    let mut sizes =
+        Vec::from_iter(counts.iter().map(|(text, rows)| (number(text).unwrap_or(NULL_KEY), *rows)));
+    sizes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    column.key = is_key.then(|| {
+        column.texts.iter().cloned().zip(0u32..).map(|(text, rank)| (text, rank.into())).collect()
+    });
+    (schema, sizes)
+}
+
+fn arrange(
+    sample: &Sample,
+    schema: &Schema,
+    key: Option<usize>,
+    sizes: Vec<(f64, u64)>,
+    value: impl Fn(usize) -> f64,
+    is_clustered: bool,
+) -> Arrangement {
+    let mut points: HashMap<u64, Vec<Point>> = HashMap::new();
+    for (index, row) in sample.rows.iter().enumerate() {
+        points.entry(value(index).to_bits()).or_default().push(Point::new(index, row.bounds));
+    }
+    let partition = |(value, rows): (f64, u64)| {
+        let mut sampled = points.remove(&value.to_bits()).unwrap_or_default();
+        if is_clustered {
+            sampled.sort_by_key(|point| sample.rows[point.row as usize].position);
+        }
+        Partition { value, rows, sampled }
+    };
+    Arrangement {
+        schema: schema.clone(),
+        key,
+        is_clustered,
+        partitions: sizes.into_iter().map(partition).collect(),
+    }
+}
+
+fn probe_rows(sample: &Sample, schema: &Schema) -> Vec<Vec<f64>> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let probe = |_| {
+        let (row, mut values) =
+            (random.usize(..sample.rows.len()), vec![f64::NAN; schema.columns.len()]);
+        sample.values.iter().for_each(|(column, all)| values[*column] = all[row]);
+        values
+            .extend(sample.rows[row].bounds.map_or([f64::NAN; 2], |bounds| bounds.center().into()));
+        values
+    };
+    (0..2 * REPLAYS).map(probe).collect()
+}
+
+impl Search<'_> {
+    /// `by` is the layout's column, or `None` if no such layout can be written.
+    fn best(
+        &mut self,
+        name: &str,
+        by: Option<Option<String>>,
+        arrangement: &Arrangement,
+    ) -> Result<Candidate> {
+        let plans = [false, true].map(|moves| {
+            Vec::from_iter(self.replays.iter().enumerate().flat_map(|(first, (query, share))| {
+                let (probes, engine) = (Probes { first, moves, ..self.probes }, self.engine);
+                query
+                    .scans
+                    .iter()
+                    .map(move |scan| (Plan::new(scan, &arrangement.schema, engine, probes), *share))
+            }))
+        });
+        let mut base = Layout::new(by.clone().flatten(), arrangement.is_clustered);
+        base.geoparquet = self.geoparquet;
+        let mut attempt = |row_group_rows: usize, max_file_size: u64| -> Result<Candidate> {
+            let mut layout = base.clone();
+            (layout.row_group_rows, layout.max_file_size) = (row_group_rows, max_file_size);
+            let measured = self.sizes.measure(arrangement.is_clustered, row_group_rows)?;
+            let (model, skew) = arrangement.simulate(self.sample, &layout, measured, self.engine);
+            let [logged, moved] = plans.each_ref().map(|plans| {
+                plans
+                    .iter()
+                    .fold(Cost::default(), |sum, (plan, share)| sum + model.replay(plan) * *share)
+            });
+            Ok(Candidate {
+                name: name.to_owned(),
+                column: layout.by.clone(),
+                mean_bytes: logged.bytes.round(),
+                mean_bytes_elsewhere: moved.bytes.round(),
+                mean_files: logged.files,
+                files: model.files.len(),
+                skew,
+                row_group_rows,
+                max_file_size,
+                layout: by.is_some().then_some(layout),
+            })
+        };
+        let mut best = attempt(base.row_group_rows, base.max_file_size)?;
+        let gains =
+            |next: &Candidate, best: &Candidate| score(next) < (1.0 - LEAST_GAIN) * score(best);
+        // Footers grow as row groups shrink, so the cost has one low point. A step may miss it by chance.
+        let (smaller, larger) =
+            GROUP_ROWS.split_at(GROUP_ROWS.partition_point(|rows| *rows < base.row_group_rows));
+        for steps in [Vec::from_iter(&larger[1..]), Vec::from_iter(smaller.iter().rev())] {
+            let mut misses = 0;
+            for &rows in steps {
+                let next = attempt(rows, base.max_file_size)?;
+                (best, misses) = if gains(&next, &best) { (next, 0) } else { (best, misses + 1) };
+                if misses == 2 {
+                    break;
+                }
+            }
+        }
+        for size in FILE_SIZES {
+            let next = attempt(best.row_group_rows, size)?;
+            best = if gains(&next, &best) { next } else { best };
+        }
+        Ok(best)
+    }
+}

@@ -1,0 +1,170 @@
+//! Cuts the sample as the writer would cut the data, for the model of a lake that is not written yet.
+
+use geoshard_io::Bounds;
+
+use super::sample::Sample;
+use crate::cost::{EMPTY, Engine, File, Group, Model, OPEN, Schema, Span, hull};
+use crate::write::{Measured, Shape};
+use crate::{Layout, Skew};
+
+/// A box round fewer sampled rows says little, so it then stands for several row groups.
+const FEWEST_ROWS: usize = 24;
+
+/// One way to partition, whatever the sizes.
+pub(super) struct Arrangement {
+    pub(super) schema: Schema,
+    /// The column that the directories hold, and so the files lack.
+    pub(super) key: Option<usize>,
+    pub(super) is_clustered: bool,
+    pub(super) partitions: Vec<Partition>,
+}
+
+pub(super) struct Partition {
+    pub(super) value: f64,
+    pub(super) rows: u64,
+    /// Those of the sample, in the order in which the writer cuts them.
+    pub(super) sampled: Vec<Point>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    center: [f32; 2],
+    pub(super) row: u32,
+}
+
+struct Cutter<'a> {
+    sample: &'a Sample,
+    arrangement: &'a Arrangement,
+    measured: &'a Measured,
+    engine: Engine,
+}
+
+impl Point {
+    pub(super) fn new(row: usize, bounds: Option<Bounds>) -> Self {
+        let center = bounds.map_or([f32::MAX; 2], |bounds| {
+            <[f64; 2]>::from(bounds.center()).map(|degrees| degrees as f32)
+        });
+        Self { center, row: row as u32 }
+    }
+}
+
+/// `items` in so many even stretches.
+fn stretches<T>(mut items: &mut [T], count: usize) -> impl Iterator<Item = &mut [T]> {
+    (1..=count).rev().filter_map(move |left| items.split_off_mut(..items.len() / left))
+}
+
+impl Arrangement {
+    /// The lake's model, and its skew.
+    pub(super) fn simulate(
+        &self,
+        sample: &Sample,
+        layout: &Layout,
+        measured: &Measured,
+        engine: Engine,
+    ) -> (Model, f64) {
+        let cutter = Cutter { sample, arrangement: self, measured, engine };
+        let stored = |leaf: &usize| self.key != Some(*leaf);
+        let leaves = (0..measured.bytes_per_row.len()).filter(stored);
+        let row_bytes: f64 = leaves.clone().map(|leaf| measured.bytes_per_row[leaf]).sum();
+        let group_footer =
+            measured.group_footer * leaves.count() as f64 / measured.bytes_per_row.len() as f64;
+        let median = Skew::of(self.partitions.iter().map(|partition| partition.rows)).median_rows;
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        for partition in &self.partitions {
+            let rows = partition.rows as f64;
+            let shape = Shape::of(layout, rows, sample.weight, row_bytes, median);
+            let keys = Vec::from_iter(self.key.map(|key| (key, partition.value)));
+            for points in stretches(&mut partition.sampled.clone(), shape.files) {
+                let (mut groups, block_rows) =
+                    (Vec::new(), rows / (shape.files * shape.blocks) as f64);
+                for block in stretches(points, shape.blocks) {
+                    cutter.cut(block, block_rows, shape.groups, [OPEN; 2], &mut groups);
+                }
+                let footer = measured.footer + (shape.blocks * shape.groups) as f64 * group_footer;
+                files.push(File::new(
+                    footer + row_bytes * rows / shape.files as f64,
+                    footer,
+                    groups,
+                    &keys,
+                    &self.schema,
+                ));
+            }
+            let pieces = if self.is_clustered { shape.files } else { 1 };
+            folders.extend(std::iter::repeat_n(partition.rows / pieces as u64, pieces));
+        }
+        (Model { schema: self.schema.clone(), files }, Skew::of(folders.into_iter()).ratio)
+    }
+}
+
+impl Cutter<'_> {
+    /// Cuts `rows` into `count` row groups. `cell` is what the cuts so far have left of the plane.
+    fn cut(
+        &self,
+        points: &mut [Point],
+        rows: f64,
+        count: usize,
+        cell: [Span; 2],
+        groups: &mut Vec<Group>,
+    ) {
+        if count == 1 || points.len() < 2 * FEWEST_ROWS {
+            return groups
+                .extend((!points.is_empty()).then(|| self.group(points, rows, count, cell)));
+        }
+        let (middle, mut cells) = (points.len() * (count / 2) / count, [cell; 2]);
+        if self.arrangement.is_clustered {
+            let placed =
+                points.iter().map(|point| point.center).filter(|center| center[1] != f32::MAX);
+            let (low, high) = placed.fold(([f32::MAX; 2], [f32::MIN; 2]), |(low, high), [x, y]| {
+                ([low[0].min(x), low[1].min(y)], [high[0].max(x), high[1].max(y)])
+            });
+            let axis = usize::from(high[1] - low[1] > high[0] - low[0]);
+            let at = points
+                .select_nth_unstable_by(middle, |a, b| a.center[axis].total_cmp(&b.center[axis]))
+                .1
+                .center[axis];
+            (cells[0][axis][1], cells[1][axis][0]) = (at.into(), at.into());
+        }
+        let (low, high) = points.split_at_mut(middle);
+        let low_rows = rows * (count / 2) as f64 / count as f64;
+        self.cut(low, low_rows, count / 2, cells[0], groups);
+        self.cut(high, rows - low_rows, count - count / 2, cells[1], groups);
+    }
+
+    fn group(&self, points: &[Point], rows: f64, count: usize, cell: [Span; 2]) -> Group {
+        let schema = &self.arrangement.schema;
+        let boxes = points.iter().filter_map(|point| self.sample.rows[point.row as usize].bounds);
+        let mut place = boxes.reduce(Bounds::union).map_or([EMPTY; 2], Group::spans_of);
+        // The rows that were not sampled reach a little further, up to the cuts.
+        let unseen = (1.0 - points.len() as f64 / rows).max(0.0) / points.len() as f64;
+        for ([low, high], [from, to]) in
+            place.iter_mut().zip(cell).filter(|([low, high], _)| low <= high)
+        {
+            let margin = 2.0 * unseen * (*high - *low);
+            (*low, *high) =
+                (low.min((*low - margin).max(from)), high.max((*high + margin).min(to)));
+        }
+        let mut zone = Vec::from_iter(
+            schema.columns.iter().map(|column| column.axis.map_or(OPEN, |axis| place[axis])),
+        );
+        zone.extend(place);
+        for (column, values) in &self.sample.values {
+            // A null is NaN, which `min` and `max` pass over.
+            zone[*column] =
+                points.iter().map(|point| [values[point.row as usize]; 2]).fold(EMPTY, hull);
+        }
+        let bytes = self.measured.bytes_per_row.iter().zip(&self.measured.pages).enumerate().map(
+            |(leaf, (bytes, pages))| {
+                let is_stored = self.arrangement.key != Some(leaf);
+                f32::from(is_stored)
+                    * self.engine.chunk_bytes((bytes * rows) as f32, (pages * count as f64) as f32)
+            },
+        );
+        Group {
+            rows,
+            count: count as f64,
+            is_tiled: self.arrangement.is_clustered,
+            zone,
+            bytes: bytes.collect(),
+        }
+    }
+}

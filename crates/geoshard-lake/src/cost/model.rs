@@ -1,0 +1,228 @@
+//! A lake as a reader's pruning sees it. Every value is a number here: text by its rank.
+
+use std::collections::{BTreeSet, HashMap};
+
+use geoshard_io::Bounds;
+
+use crate::error::Result;
+use crate::log::Log;
+use crate::sql::{Atom, Scan, TableName, Test, Value};
+
+/// The least and the greatest value.
+pub(crate) type Span = [f64; 2];
+pub(crate) const OPEN: Span = [f64::NEG_INFINITY, f64::INFINITY];
+pub(crate) const EMPTY: Span = [f64::INFINITY, f64::NEG_INFINITY];
+
+/// The value of a key that is null.
+pub(crate) const NULL_KEY: f64 = f64::MIN;
+
+/// Neighbouring row groups are first tested together, this many at a time.
+pub(super) const RUN: usize = 16;
+
+pub(crate) fn hull(a: Span, b: Span) -> Span {
+    [a[0].min(b[0]), a[1].max(b[1])]
+}
+
+#[derive(Clone, Copy, PartialEq, Default)]
+pub(crate) enum Domain {
+    Text,
+    Number,
+    /// In seconds.
+    Time,
+    /// Statistics on it prune nothing.
+    #[default]
+    Other,
+}
+
+/// A leaf of the files, or a key of the directories.
+#[derive(Clone, Default)]
+pub(crate) struct Column {
+    pub(crate) path: Vec<String>,
+    pub(crate) domain: Domain,
+    /// The text values in order.
+    pub(crate) texts: Vec<String>,
+    /// If it is a key, each value as it is spelled and as a number.
+    pub(crate) key: Option<Vec<(String, f64)>>,
+    pub(crate) is_float32: bool,
+    /// Whether most row groups have the same least value, and so probably all the same values.
+    pub(crate) recurs: bool,
+    /// The axis of a side of the covering.
+    pub(crate) axis: Option<usize>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Schema {
+    pub(crate) columns: Vec<Column>,
+    pub(crate) geometry: Option<usize>,
+    /// The paths of xmin, ymin, xmax and ymax, as the files spell them.
+    pub(crate) covering: Option<[Vec<String>; 4]>,
+    pub(crate) has_native_statistics: bool,
+    pub(crate) has_only_points: bool,
+}
+
+pub(crate) struct Group {
+    pub(crate) rows: f64,
+    /// How many row groups it stands for, where a sample is too thin to show each.
+    pub(crate) count: f64,
+    /// Whether those tile its box, or else each spans it.
+    pub(crate) is_tiled: bool,
+    /// A span for each column, then those of x and y.
+    pub(crate) zone: Vec<Span>,
+    /// For each column.
+    pub(crate) bytes: Vec<f32>,
+}
+
+pub(crate) struct File {
+    pub(crate) size: f64,
+    pub(crate) footer: f64,
+    pub(crate) groups: Vec<Group>,
+    pub(super) zone: Vec<Span>,
+    pub(super) runs: Vec<Vec<Span>>,
+}
+
+pub(crate) struct Model {
+    pub(crate) schema: Schema,
+    /// In the order of their paths.
+    pub(crate) files: Vec<File>,
+}
+
+impl File {
+    /// `keys` has the value of each column that is one.
+    pub(crate) fn new(
+        size: f64,
+        footer: f64,
+        mut groups: Vec<Group>,
+        keys: &[(usize, f64)],
+        schema: &Schema,
+    ) -> Self {
+        let mut zone = vec![EMPTY; schema.columns.len() + 2];
+        for &(column, value) in keys {
+            zone[column] = [value; 2];
+            groups.iter_mut().for_each(|group| group.zone[column] = [value; 2]);
+        }
+        let widen = |mut all: Vec<Span>, one: &[Span]| {
+            all.iter_mut().zip(one).for_each(|(all, one)| *all = hull(*all, *one));
+            all
+        };
+        let of_run =
+            |run: &[Group]| run.iter().map(|group| &group.zone[..]).fold(zone.clone(), widen);
+        let runs = Vec::from_iter(groups.chunks(RUN).map(of_run));
+        Self { size, footer, zone: runs.iter().map(Vec::as_slice).fold(zone, widen), runs, groups }
+    }
+}
+
+impl Group {
+    pub(crate) fn place(&self) -> [Span; 2] {
+        [self.zone[self.zone.len() - 2], self.zone[self.zone.len() - 1]]
+    }
+
+    pub(crate) fn spans_of(bounds: Bounds) -> [Span; 2] {
+        [[bounds.xmin, bounds.xmax], [bounds.ymin, bounds.ymax]]
+    }
+}
+
+impl Column {
+    /// A text that it lacks falls between its neighbours.
+    pub(crate) fn rank(&self, text: &str) -> f64 {
+        let found = self.texts.binary_search_by(|other| other.as_str().cmp(text));
+        found.map_or_else(|after| after as f64 - 0.5, |at| at as f64)
+    }
+
+    /// `None` if the value is of another type.
+    pub(crate) fn number_for(&self, value: &Value) -> Option<f64> {
+        match (self.domain, value) {
+            (Domain::Text, Value::Text(text)) => Some(self.rank(text)),
+            (Domain::Number, _) => value.number(),
+            (Domain::Time, _) => value.time(),
+            _ => None,
+        }
+    }
+
+    /// Makes it a column of these texts.
+    pub(crate) fn set_texts(&mut self, mut texts: Vec<String>) {
+        texts.sort_unstable();
+        texts.dedup();
+        self.texts = texts;
+    }
+}
+
+impl Schema {
+    /// The index in a zone of x (0) or y (1).
+    pub(crate) fn axis(&self, axis: usize) -> usize {
+        self.columns.len() + axis
+    }
+
+    /// The column that an atom tests. A log from another database may call the geometry otherwise.
+    pub(crate) fn tested_by(&self, atom: &Atom) -> Option<usize> {
+        let named = self.columns.iter().position(|column| column.path == atom.column);
+        match atom.test {
+            Test::Window(..) if named.is_none() || named == self.geometry => self.geometry,
+            Test::Window(..) => None,
+            _ => named,
+        }
+    }
+
+    /// The leaves that must be read for a column or a member of one.
+    pub(crate) fn leaves(&self, path: &[String]) -> Vec<usize> {
+        let under = |path: &[String]| {
+            Vec::from_iter(
+                (0..self.columns.len()).filter(|&leaf| self.columns[leaf].path.starts_with(path)),
+            )
+        };
+        // Lists and maps have levels in the file that a query does not name.
+        (1..=path.len())
+            .rev()
+            .map(|length| under(&path[..length]))
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
+    }
+
+    /// Names the columns that the log filters on and this table lacks.
+    pub(crate) fn note_missing(&self, log: &Log) -> Option<String> {
+        let atoms =
+            log.queries.iter().flat_map(|query| &query.scans).flat_map(|scan| scan.filter.atoms());
+        let missing = atoms
+            .filter(|atom| self.tested_by(atom).is_none() && self.leaves(&atom.column).is_empty());
+        let names = Vec::from_iter(
+            BTreeSet::from_iter(missing.map(|atom| atom.column.join("."))).into_iter().take(10),
+        );
+        (!names.is_empty()).then(|| format!("The table lacks columns that queries filter on, so those filters prune nothing: {}.", names.join(", ")))
+    }
+
+    /// Keeps, of each query, the reads of the one table that is likeliest to be this lake.
+    pub(crate) fn claim(&self, log: &mut Log, notes: &mut Vec<String>) -> Result<()> {
+        let table = |scan: &Scan| scan.names[0].clone();
+        let mut calls: HashMap<TableName, u64> = HashMap::new();
+        let mut fits: HashMap<TableName, (u64, u64)> = HashMap::new();
+        for query in &log.queries {
+            for scan in &query.scans {
+                let sum = calls.entry(table(scan)).or_default();
+                *sum = sum.saturating_add(query.calls);
+                let (known, all) = fits.entry(table(scan)).or_default();
+                let is_known = |path: &&Vec<String>| {
+                    self.columns.iter().any(|column| column.path[0] == path[0])
+                };
+                *known += scan.columns.named.iter().filter(is_known).count() as u64;
+                *all += scan.columns.named.len() as u64;
+            }
+        }
+        if calls.len() < 2 {
+            return Ok(());
+        }
+        let merit = |scan: &Scan| {
+            let (known, all) = fits[&scan.names[0]];
+            (2 * known >= all).then(|| (calls[&scan.names[0]], known))
+        };
+        log.narrow("a table with these columns", |scans| {
+            let best = scans
+                .iter()
+                .rev()
+                .filter(|scan| merit(scan).is_some())
+                .max_by_key(|scan| merit(scan))
+                .map(table);
+            scans.retain(|scan| scan.names.first() == best.as_ref());
+        })?;
+        notes.push(format!("The log reads several tables. By their columns, these are taken to be this one: {}. --table decides it.", log.tables()));
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Walks a plan over a model, and adds up what is read.
+
+use std::ops::{Add, Mul};
+
+use super::model::{Group, Model, RUN, Span};
+use super::plan::Plan;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    /// Those whose footers are read.
+    pub(crate) files: f64,
+    pub(crate) groups: f64,
+    pub(crate) bytes: f64,
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            files: self.files + other.files,
+            groups: self.groups + other.groups,
+            bytes: self.bytes + other.bytes,
+        }
+    }
+}
+
+impl Mul<f64> for Cost {
+    type Output = Self;
+
+    fn mul(self, factor: f64) -> Self {
+        Self {
+            files: self.files * factor,
+            groups: self.groups * factor,
+            bytes: self.bytes * factor,
+        }
+    }
+}
+
+impl Model {
+    pub(crate) fn replay(&self, plan: &Plan) -> Cost {
+        let (mut cost, mut rows, mut candidates) = (Cost::default(), 0.0, Vec::new());
+        let has_enough = |rows: f64| plan.limit.is_some_and(|limit| rows >= limit);
+        for (index, file) in
+            self.files.iter().filter(|file| plan.listed.allows(&file.zone)).enumerate()
+        {
+            let is_wanted = plan.paths.allows(&file.zone) && !has_enough(rows);
+            if is_wanted || plan.engine.opens_regardless(index == 0) {
+                cost =
+                    cost + Cost { files: 1.0, groups: 0.0, bytes: plan.engine.footer_bytes(file) };
+            }
+            if !is_wanted
+                || (plan.first.is_empty() && plan.rest.is_empty())
+                || !plan.statistics.allows(&file.zone)
+            {
+                continue;
+            }
+            let runs = file
+                .groups
+                .chunks(RUN)
+                .zip(&file.runs)
+                .filter(|(_, zone)| plan.statistics.allows(zone));
+            for group in
+                runs.flat_map(|(run, _)| run).filter(|group| plan.statistics.allows(&group.zone))
+            {
+                if has_enough(rows) {
+                    break;
+                }
+                rows += group.rows;
+                let touched = touched(group, plan);
+                let bytes = |leaves: &[usize]| {
+                    leaves.iter().map(|&leaf| f64::from(group.bytes[leaf])).sum::<f64>()
+                        / group.count
+                };
+                let pruned = if plan.prunes_on_place { touched } else { group.count };
+                let read = plan
+                    .limit
+                    .map_or(pruned, |limit| pruned.min((limit * group.count / group.rows).ceil()));
+                cost = cost + Cost { files: 0.0, groups: read, bytes: read * bytes(&plan.first) };
+                if plan.first.is_empty() {
+                    cost.bytes += read * bytes(&plan.rest);
+                } else if plan.rows.allows(&group.zone) {
+                    candidates.push((group, read.min(touched) * bytes(&plan.rest)));
+                }
+            }
+        }
+        cost.bytes += late_bytes(&candidates, plan);
+        cost
+    }
+}
+
+/// The share of a span that lies in a window.
+fn share([low, high]: Span, [from, to]: Span) -> f64 {
+    let share = (high.min(to) - low.max(from)) / (high - low);
+    if share.is_finite() && (high - low).is_finite() { share.clamp(0.0, 1.0) } else { 1.0 }
+}
+
+/// How many of the row groups that a group stands for meet the window, as if they made a grid.
+fn touched(group: &Group, plan: &Plan) -> f64 {
+    if group.count == 1.0 || !group.is_tiled {
+        return group.count;
+    }
+    let across = group.count.sqrt();
+    [0, 1]
+        .map(|axis| (1.0 + across * share(group.place()[axis], plan.window[axis])).min(across))
+        .iter()
+        .product()
+}
+
+/// The other columns are read only of row groups in which some row passes. Footers do not say which
+/// those are, so each of the `candidates` counts by its chance. The likeliest is taken to be one.
+fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
+    // Where statistics show the value it is there. It is in about as many other groups.
+    let shows = |group: &Group| {
+        plan.rare.as_ref().is_none_or(|(column, values)| {
+            group.zone[*column].iter().any(|end| values.contains(end))
+        })
+    };
+    let shown = candidates.iter().filter(|(group, _)| shows(group)).count() as f64;
+    let hidden_chance = ((shown + 1.0) / (candidates.len() as f64 - shown)).min(1.0);
+    let (mut total, mut likeliest) = (0.0, (-1.0, 0.0));
+    for (group, bytes) in candidates {
+        let expected_rows = group.rows
+            * share(group.place()[0], plan.window[0])
+            * share(group.place()[1], plan.window[1]);
+        let chance =
+            (1.0 - (-expected_rows).exp()) * if shows(group) { 1.0 } else { hidden_chance };
+        total += chance * bytes;
+        if chance > likeliest.0 {
+            likeliest = (chance, (1.0 - chance) * bytes);
+        }
+    }
+    total + likeliest.1
+}

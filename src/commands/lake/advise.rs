@@ -1,0 +1,148 @@
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use geoshard_io::Location;
+use geoshard_lake::{Advice, AdviseOptions, Candidate};
+
+use super::follower::Follower;
+use super::log_flags::{LogFlags, account, printable, tell_notes};
+use super::{in_units, with_status};
+use crate::exit::{Outcome, tell, usage};
+use crate::files;
+use crate::input::RunFlags;
+use crate::values::location;
+
+const BAR_WIDTH: f64 = 24.0;
+
+/// Find the layout that reads the fewest bytes for the queries in a log
+#[derive(clap::Args)]
+#[command(after_help = "\
+The exit status is 3 if some statements cannot be parsed.
+
+Examples:
+  geoshard lake advise queries.sql
+  geoshard lake advise postgresql.csv --table features --area-column iso2
+  geoshard lake advise queries.sql --data places.parquet -o layout.json
+  geoshard lake write places.parquet --to lake --layout layout.json")]
+pub struct Args {
+    /// SQL files, PostgreSQL logs, query histories as CSV or JSON, or - for standard input
+    #[arg(required = true, value_name = "LOG")]
+    logs: Vec<PathBuf>,
+
+    /// The table's rows, on a sample of which layouts are tried; may be repeated
+    #[arg(long, value_name = "INPUT", value_parser = location())]
+    data: Vec<Location>,
+
+    /// Save the best layout, for `lake write --layout`
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    run: RunFlags,
+
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let data = args.data.iter().filter_map(Location::local_path);
+    let used = Vec::from_iter(args.logs.iter().map(PathBuf::as_path).chain(data));
+    if used.iter().filter(|path| **path == Path::new("-")).count() > 1 {
+        return Err(usage("only one input can be standard input"));
+    }
+    if let Some(output) = &args.output {
+        used.iter().try_for_each(|path| files::keep_apart("--output", output, path))?;
+    }
+    let mut options = AdviseOptions::default();
+    (options.log, options.engine) = (args.log.options(), args.log.engine());
+    (options.data, options.threads) = (args.data.clone(), Some(args.run.threads()));
+    let used = Vec::from_iter(used.into_iter().map(Some).chain([args.output.as_deref()]));
+    let follower = Follower::new(args.run.rejects(&used)?);
+    let advice = geoshard_lake::advise(&args.logs, &options, &follower);
+    let rejects = follower.finish();
+    let advice = advice.map_err(with_status)?;
+
+    if let Some(output) = &args.output {
+        files::replace(output, advice.layout.to_json().as_bytes())?;
+    }
+    tell_notes(&advice.log, &advice.notes);
+    match args.json {
+        true => files::print_json(&advice)?,
+        false => files::print(printable(&report(&advice)?).as_bytes())?,
+    }
+    if let Some(output) = &args.output {
+        tell(format!(
+            "Saved the layout. Apply it with: geoshard lake write INPUT --to LAKE --layout {}",
+            output.display()
+        ));
+    }
+    Ok(Outcome::with_problems(advice.log.unparsed + rejects.count()))
+}
+
+fn bar(share: f64) -> String {
+    "█".repeat((share * BAR_WIDTH).ceil() as usize)
+}
+
+fn report(advice: &Advice) -> Result<String> {
+    let (mut text, shares) = (account(&advice.log) + "\n\n", advice.log.shares);
+    let kinds = [
+        ("area", shares.area),
+        ("class", shares.class),
+        ("spatial", shares.spatial),
+        ("name", shares.name),
+        ("date", shares.date),
+    ];
+    for (kind, share) in kinds {
+        writeln!(
+            text,
+            "{}",
+            format!("{kind:8} {:5.1}%  {}", 100.0 * share, bar(share)).trim_end()
+        )?;
+    }
+    writeln!(text, "\nFrom the log alone: {}", advice.recommendation.reason)?;
+    let Some(best) = advice.candidates.iter().find(|candidate| candidate.layout.is_some()) else {
+        return Ok(text + "--data INPUT tries layouts on your rows, and predicts their bytes.\n");
+    };
+    let width = advice.candidates.iter().map(|one| label(one).chars().count()).max().unwrap_or(0);
+    let most = advice.candidates.iter().map(|one| one.mean_bytes).fold(1.0, f64::max);
+    writeln!(
+        text,
+        "\nBytes that {} reads for a query, as logged and with values from elsewhere in the data:\n",
+        advice.engine.name()
+    )?;
+    writeln!(
+        text,
+        "{:width$} {:>10} {:>6} {:>6} {:>10} {:>10}",
+        "layout", "group rows", "files", "skew", "elsewhere", "as logged"
+    )?;
+    for one in &advice.candidates {
+        let (elsewhere, logged) =
+            (in_units(one.mean_bytes_elsewhere as u64), in_units(one.mean_bytes as u64));
+        let (name, bar) = (label(one), bar(one.mean_bytes / most));
+        writeln!(
+            text,
+            "{name:width$} {:>10} {:>6} {:>6.1} {elsewhere:>10} {logged:>10}  {bar}",
+            one.row_group_rows, one.files, one.skew
+        )?;
+    }
+    writeln!(text, "\nBest for {}: {}.", advice.engine.name(), describe(best))?;
+    Ok(text)
+}
+
+fn label(candidate: &Candidate) -> String {
+    match (&candidate.column, &candidate.layout) {
+        (Some(column), _) => format!("{} ({column})", candidate.name),
+        (None, None) => format!("{} (simulated)", candidate.name),
+        (None, _) => candidate.name.clone(),
+    }
+}
+
+pub fn describe(candidate: &Candidate) -> String {
+    let (rows, size) = (candidate.row_group_rows, in_units(candidate.max_file_size));
+    format!("{}, with row groups of {rows} rows and files of up to {size}", label(candidate))
+}

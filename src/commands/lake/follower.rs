@@ -1,0 +1,39 @@
+//! Shows a lake command's progress, and keeps the records that it rejects.
+
+use std::io;
+use std::sync::{Mutex, PoisonError};
+
+use geoshard_io::Rejected;
+use geoshard_lake::{Observer, Stage};
+use indicatif::ProgressBar;
+
+use crate::input::progress_bar;
+use crate::rejects::Rejects;
+
+pub struct Follower {
+    bar: ProgressBar,
+    rejects: Mutex<Rejects>,
+}
+
+impl Follower {
+    pub fn new(rejects: Rejects) -> Self {
+        Self { bar: progress_bar(true), rejects: rejects.into() }
+    }
+
+    pub fn finish(self) -> Rejects {
+        self.bar.finish_and_clear();
+        self.rejects.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Observer for Follower {
+    fn progress(&self, stage: Stage, done: f64) {
+        self.bar
+            .set_position((500.0 * done) as u64 + if stage == Stage::Reading { 0 } else { 500 });
+    }
+
+    fn rejected(&self, records: &[Rejected]) -> io::Result<()> {
+        let mut rejects = self.rejects.lock().map_err(|_| io::ErrorKind::Other)?;
+        rejects.add(records).map_err(|error| io::Error::other(format!("{error:#}")))
+    }
+}
