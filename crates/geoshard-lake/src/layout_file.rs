@@ -19,6 +19,7 @@ pub struct Layout {
     pub(crate) cluster: bool,
     pub(crate) max_file_size: u64,
     pub(crate) row_group_rows: usize,
+    pub(crate) page_indexes: bool,
     pub(crate) geoparquet: GeoParquet,
 }
 
@@ -33,6 +34,7 @@ impl Layout {
             cluster,
             max_file_size: defaults.max_file_size,
             row_group_rows: defaults.row_group_rows,
+            page_indexes: defaults.page_indexes,
             geoparquet: defaults.geoparquet,
         }
     }
@@ -76,6 +78,7 @@ impl Layout {
         }
         options.max_file_size.get_or_insert(self.max_file_size);
         options.row_group_rows.get_or_insert(self.row_group_rows);
+        options.page_indexes.get_or_insert(self.page_indexes);
         options.geoparquet.get_or_insert(self.geoparquet);
     }
 }

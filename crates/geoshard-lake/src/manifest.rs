@@ -80,6 +80,8 @@ pub(crate) struct Settings {
     pub(crate) plain_encoding: bool,
     #[serde(default = "is_usual")]
     pub(crate) cluster: bool,
+    #[serde(default = "is_usual")]
+    pub(crate) page_indexes: bool,
 }
 
 fn is_usual() -> bool {

@@ -107,6 +107,10 @@ pub struct Args {
     #[arg(long, help_heading = "Format")]
     plain_encoding: bool,
 
+    /// Write no page indexes; with row groups of one page they only lengthen the footer
+    #[arg(long, help_heading = "Format")]
+    no_page_indexes: bool,
+
     #[command(flatten)]
     topics: TopicInputFlags,
 }
@@ -148,6 +152,7 @@ impl Args {
         options.dry_run = self.dry_run;
         options.memory = self.memory;
         options.threads = Some(self.run.threads());
+        options.page_indexes = self.no_page_indexes.then_some(false);
         options.cluster = self.no_cluster.then_some(false);
         if let Some(path) = &self.layout {
             let layout = Layout::from_json(&geoshard_io::read_text(path, 1 << 20)?);

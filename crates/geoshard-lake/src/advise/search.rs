@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use arrow_schema::DataType;
 use geoshard_io::{Location, Table};
+use parquet::file::properties::DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
 
 use super::sample::{Counts, Sample};
 use super::simulate::{Arrangement, Partition, Point};
@@ -267,10 +268,7 @@ fn arrange(
         points.entry(value(index).to_bits()).or_default().push(Point::new(index, row.bounds));
     }
     let partition = |(value, rows): (f64, u64)| {
-        let mut sampled = points.remove(&value.to_bits()).unwrap_or_default();
-        if is_clustered {
-            sampled.sort_by_key(|point| sample.rows[point.row as usize].position);
-        }
+        let sampled = points.remove(&value.to_bits()).unwrap_or_default();
         Partition { value, rows, sampled }
     };
     Arrangement {
@@ -317,6 +315,8 @@ impl Search<'_> {
             let mut layout = base.clone();
             (layout.row_group_rows, layout.max_file_size) = (row_group_rows, max_file_size);
             let measured = self.sizes.measure(arrangement.is_clustered, row_group_rows)?;
+            layout.page_indexes =
+                measured.needs_page_indexes || row_group_rows > DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
             let (model, skew) = arrangement.simulate(self.sample, &layout, measured, self.engine);
             let [logged, moved] = plans.each_ref().map(|plans| {
                 plans

@@ -4,6 +4,7 @@ use geoshard_io::Bounds;
 
 use super::sample::Sample;
 use crate::cost::{EMPTY, Engine, File, Group, Model, OPEN, Schema, Span, hull};
+use crate::write::kd::{PROBES, part_at_antimeridian, sparsest_cut};
 use crate::write::{Measured, Shape};
 use crate::{Layout, Skew};
 
@@ -22,7 +23,7 @@ pub(super) struct Arrangement {
 pub(super) struct Partition {
     pub(super) value: f64,
     pub(super) rows: u64,
-    /// Those of the sample, in the order in which the writer cuts them.
+    /// Those of the sample, in the order of the input.
     pub(super) sampled: Vec<Point>,
 }
 
@@ -48,11 +49,6 @@ impl Point {
     }
 }
 
-/// `items` in so many even stretches.
-fn stretches<T>(mut items: &mut [T], count: usize) -> impl Iterator<Item = &mut [T]> {
-    (1..=count).rev().filter_map(move |left| items.split_off_mut(..items.len() / left))
-}
-
 impl Arrangement {
     /// The lake's model, and its skew.
     pub(super) fn simulate(
@@ -69,22 +65,28 @@ impl Arrangement {
         let group_footer =
             measured.group_footer * leaves.count() as f64 / measured.bytes_per_row.len() as f64;
         let median = Skew::of(self.partitions.iter().map(|partition| partition.rows)).median_rows;
+        let longitude = |point: &Point| {
+            Some(point.center[0]).filter(|x| self.is_clustered && *x != f32::MAX).map(f64::from)
+        };
         let (mut files, mut folders) = (Vec::new(), Vec::new());
         for partition in &self.partitions {
             let rows = partition.rows as f64;
             let shape = Shape::of(layout, rows, sample.weight, row_bytes, median);
             let keys = Vec::from_iter(self.key.map(|key| (key, partition.value)));
-            for points in stretches(&mut partition.sampled.clone(), shape.files) {
-                let (mut groups, block_rows) =
-                    (Vec::new(), rows / (shape.files * shape.blocks) as f64);
-                for block in stretches(points, shape.blocks) {
-                    cutter.cut(block, block_rows, shape.groups, [OPEN; 2], &mut groups);
-                }
-                let footer = measured.footer + (shape.blocks * shape.groups) as f64 * group_footer;
+            // The writer parts files by cell. One tree for them all gives row groups of the same shapes.
+            let (mut points, mut groups) = (partition.sampled.clone(), Vec::new());
+            for side in part_at_antimeridian(&mut points, longitude) {
+                let share = side.len() as f64 / partition.sampled.len() as f64;
+                let count = (share * (shape.files * shape.groups) as f64).ceil().max(1.0) as usize;
+                cutter.cut(side, share * rows, count, [OPEN; 2], &mut groups);
+            }
+            let footer = measured.footer + shape.groups as f64 * group_footer;
+            for left in (1..=shape.files).rev() {
+                let own = groups.split_off(groups.len() - groups.len() / left);
                 files.push(File::new(
                     footer + row_bytes * rows / shape.files as f64,
                     footer,
-                    groups,
+                    own,
                     &keys,
                     &self.schema,
                 ));
@@ -110,24 +112,20 @@ impl Cutter<'_> {
             return groups
                 .extend((!points.is_empty()).then(|| self.group(points, rows, count, cell)));
         }
-        let (middle, mut cells) = (points.len() * (count / 2) / count, [cell; 2]);
+        let probes = points.iter().step_by(points.len().div_ceil(PROBES)).map(|point| point.center);
+        let probes = probes.filter(|center| self.arrangement.is_clustered && center[1] != f32::MAX);
+        let (axis, below) =
+            sparsest_cut(&Vec::from_iter(probes.map(|center| center.map(f64::from))), count);
+        let (middle, mut cells) = (points.len() * below / count, [cell; 2]);
         if self.arrangement.is_clustered {
-            let placed =
-                points.iter().map(|point| point.center).filter(|center| center[1] != f32::MAX);
-            let (low, high) = placed.fold(([f32::MAX; 2], [f32::MIN; 2]), |(low, high), [x, y]| {
-                ([low[0].min(x), low[1].min(y)], [high[0].max(x), high[1].max(y)])
-            });
-            let axis = usize::from(high[1] - low[1] > high[0] - low[0]);
-            let at = points
-                .select_nth_unstable_by(middle, |a, b| a.center[axis].total_cmp(&b.center[axis]))
-                .1
-                .center[axis];
+            let order = |a: &Point, b: &Point| a.center[axis].total_cmp(&b.center[axis]);
+            let at = points.select_nth_unstable_by(middle, order).1.center[axis];
             (cells[0][axis][1], cells[1][axis][0]) = (at.into(), at.into());
         }
         let (low, high) = points.split_at_mut(middle);
-        let low_rows = rows * (count / 2) as f64 / count as f64;
-        self.cut(low, low_rows, count / 2, cells[0], groups);
-        self.cut(high, rows - low_rows, count - count / 2, cells[1], groups);
+        let low_rows = rows * below as f64 / count as f64;
+        self.cut(low, low_rows, below, cells[0], groups);
+        self.cut(high, rows - low_rows, count - below, cells[1], groups);
     }
 
     fn group(&self, points: &[Point], rows: f64, count: usize, cell: [Span; 2]) -> Group {

@@ -15,8 +15,8 @@ use super::sample::{Sample, boxes};
 use crate::error::{During, Result};
 use crate::write::{Measured, Trial, position_of, workers};
 
-const PATCHES: usize = 16;
-const MOST_PATCH_ROWS: f64 = 16_384.0;
+const PATCHES: usize = 12;
+const MOST_PATCH_ROWS: f64 = 24_576.0;
 const MOST_PATCH_BYTES: f64 = 8e6;
 
 pub(super) struct Sizes<'a> {
@@ -108,7 +108,7 @@ impl<'a> Sizes<'a> {
 
     /// For row groups of so many rows.
     pub(super) fn measure(&mut self, is_clustered: bool, rows: usize) -> Result<&Measured> {
-        let rows = rows.min(2 * MOST_PATCH_ROWS as usize);
+        let rows = rows.min(MOST_PATCH_ROWS as usize);
         let first = |batch: &RecordBatch| batch.slice(0, rows.min(batch.num_rows()));
         Ok(match self.known.entry((is_clustered, rows)) {
             Entry::Occupied(known) => known.into_mut(),

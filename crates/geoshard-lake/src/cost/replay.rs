@@ -119,12 +119,26 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
     let shown = candidates.iter().filter(|(group, _)| shows(group)).count() as f64;
     let hidden_chance = ((shown + 1.0) / (candidates.len() as f64 - shown)).min(1.0);
     let (mut total, mut likeliest) = (0.0, (-1.0, 0.0));
+    let density = |group: &Group| {
+        group.rows / group.place().iter().map(|[low, high]| high - low).product::<f64>()
+    };
+    let densest =
+        candidates.iter().map(|(group, _)| *group).max_by(|a, b| density(a).total_cmp(&density(b)));
     for (group, bytes) in candidates {
         let expected_rows = group.rows
             * share(group.place()[0], plan.window[0])
             * share(group.place()[1], plan.window[1]);
-        let chance =
-            (1.0 - (-expected_rows).exp()) * if shows(group) { 1.0 } else { hidden_chance };
+        // Where a wide box lies over a far denser one, the rows there are the dense one's.
+        let is_covered = densest.is_some_and(|densest| {
+            let holds = |axis: usize| {
+                let ([low, high], [from, to]) = (group.place()[axis], plan.window[axis]);
+                densest.place()[axis][0] <= low.max(from)
+                    && high.min(to) <= densest.place()[axis][1]
+            };
+            density(densest) > 2.0 * density(group) && holds(0) && holds(1)
+        });
+        let in_window = if is_covered { 0.0 } else { 1.0 - (-expected_rows).exp() };
+        let chance = in_window * if shows(group) { 1.0 } else { hidden_chance };
         total += chance * bytes;
         if chance > likeliest.0 {
             likeliest = (chance, (1.0 - chance) * bytes);

@@ -7,7 +7,8 @@ use arrow_array::cast::AsArray;
 use geoshard_io::Wkb;
 
 use super::encoder::{Encoded, Encoder};
-use super::sort::{Key, Runs, gather};
+use super::kd::{PROBES, part_at_antimeridian, sparsest_cut};
+use super::sort::{Key, NOWHERE, Runs, gather};
 use crate::error::Result;
 
 /// Rows in memory, of one or more files.
@@ -73,12 +74,21 @@ impl Block {
         let span =
             if self.is_split { find(range.start)..find(range.end) } else { 0..self.rows.len() };
         let (rows, batches) = (&mut self.rows[span], Vec::from_iter(&self.batches));
-        let weight = rows.iter().map(|row| u64::from(row.key.weight)).sum();
-        let mut waiting = vec![(encoder.group_count(rows.len(), weight), rows)];
+        let counted = |rows: &[Row]| {
+            encoder.group_count(rows.len(), rows.iter().map(|row| u64::from(row.key.weight)).sum())
+        };
+        let longitude =
+            |row: &Row| (row.center[0] != i32::MAX).then(|| f64::from(row.center[0]) / 1e7);
+        let end =
+            if range.end.partition == range.start.partition { range.end.position } else { NOWHERE };
+        let mut cells = Vec::new();
+        into_cells(rows, &counted, [range.start.position, end], &mut cells);
+        let sides = cells.into_iter().flat_map(|rows| part_at_antimeridian(rows, longitude));
+        let mut waiting =
+            Vec::from_iter(sides.filter(|rows| !rows.is_empty()).map(|rows| (counted(rows), rows)));
         while let Some((groups, rows)) = waiting.pop() {
             if groups > 1 {
-                let (low, high) = halve(rows, groups);
-                waiting.extend([(groups - groups / 2, high), (groups / 2, low)]);
+                waiting.extend(split(rows, groups));
                 continue;
             }
             rows.sort_unstable_by_key(|row| {
@@ -96,16 +106,46 @@ impl Block {
     }
 }
 
-/// Splits rows across their longer side, in the ratio that `groups` splits into two.
-fn halve(rows: &mut [Row], groups: usize) -> (&mut [Row], &mut [Row]) {
-    let placed = rows.iter().map(|row| row.center).filter(|center| center[1] != i32::MAX);
-    let (low, high) = placed.fold(([i32::MAX; 2], [i32::MIN; 2]), |(low, high), [x, y]| {
-        ([low[0].min(x), low[1].min(y)], [high[0].max(x), high[1].max(y)])
-    });
-    let axis = usize::from(high[1].abs_diff(low[1]) > high[0].abs_diff(low[0]));
-    let middle = rows.len() * (groups / 2) / groups;
+/// A range of cells has bays, and a row group that spans one overlaps those of another range. So the
+/// rows from position `first` to `end` are parted into whole cells, the last first.
+fn into_cells<'r>(
+    rows: &'r mut [Row],
+    groups: &impl Fn(&[Row]) -> usize,
+    [first, end]: [u64; 2],
+    cells: &mut Vec<&'r mut [Row]>,
+) {
+    let positions = rows.iter().map(|row| row.key.position);
+    let (low, high) = positions.fold((u64::MAX, 0), |(low, high), at| (low.min(at), high.max(at)));
+    let inner = u64::MAX.checked_shr((low ^ high).leading_zeros()).unwrap_or(0);
+    let is_whole = first <= low & !inner && (high | inner) <= end;
+    if is_whole || inner == 0 || groups(rows) <= 1 {
+        return cells.push(rows);
+    }
+    let (middle, mut below) = (high & !(inner >> 1), 0);
+    for index in 0..rows.len() {
+        if rows[index].key.position < middle {
+            rows.swap(index, below);
+            below += 1;
+        }
+    }
+    let (before, after) = rows.split_at_mut(below);
+    into_cells(after, groups, [first, end], cells);
+    into_cells(before, groups, [first, end], cells);
+}
+
+/// Splits the rows of some row groups in two. Gives each side with its count of groups, the low one last.
+fn split(rows: &mut [Row], groups: usize) -> [(usize, &mut [Row]); 2] {
+    // Chosen by a hash of their numbers, since their order here depends on the threads.
+    let chance = (u64::MAX / rows.len() as u64).saturating_mul(PROBES as u64);
+    let is_probe = |row: &&Row| {
+        row.key.ordinal.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= chance && row.center[1] != i32::MAX
+    };
+    let probes = Vec::from_iter(rows.iter().filter(is_probe).map(|row| row.center.map(f64::from)));
+    let (axis, below) = sparsest_cut(&probes, groups);
+    let middle = rows.len() * below / groups;
     rows.select_nth_unstable_by_key(middle, |row| {
         i128::from(row.center[axis]) << 64 | i128::from(row.key.ordinal)
     });
-    rows.split_at_mut(middle)
+    let (low, high) = rows.split_at_mut(middle);
+    [(groups - below, high), (below, low)]
 }

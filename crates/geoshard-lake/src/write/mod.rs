@@ -13,6 +13,7 @@ mod encoder;
 mod files;
 mod ingest;
 mod inputs;
+pub(crate) mod kd;
 mod layout;
 mod options;
 mod partitioner;

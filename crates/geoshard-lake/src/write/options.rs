@@ -34,6 +34,8 @@ pub struct WriteOptions {
     pub plain_encoding: Option<bool>,
     /// Whether rows are put in spatial order, which is the default, or keep the order of the input.
     pub cluster: Option<bool>,
+    /// Whether files have page indexes, which is the default. Small row groups have no use for them.
+    pub page_indexes: Option<bool>,
     /// What to do if the lake exists.
     pub mode: Mode,
     /// Works out the partitions and writes nothing.
@@ -113,8 +115,6 @@ pub trait Observer: Sync {
 
 impl Observer for () {}
 
-pub(super) const MOST_BLOCK_BYTES: u64 = 96_000_000;
-
 pub(crate) const DEFAULTS: Settings = Settings {
     max_rows: None,
     max_file_size: 512_000_000,
@@ -124,6 +124,7 @@ pub(crate) const DEFAULTS: Settings = Settings {
     geoparquet: GeoParquet::V1_1,
     plain_encoding: false,
     cluster: true,
+    page_indexes: true,
 };
 
 /// How the memory is shared out.
@@ -152,6 +153,7 @@ impl WriteOptions {
             geoparquet: self.geoparquet.unwrap_or(base.geoparquet),
             plain_encoding: self.plain_encoding.unwrap_or(base.plain_encoding),
             cluster: self.cluster.unwrap_or(base.cluster),
+            page_indexes: self.page_indexes.unwrap_or(base.page_indexes),
         };
         require(
             settings.max_rows != Some(0) && settings.row_group_rows > 0,
@@ -172,7 +174,7 @@ impl WriteOptions {
         let memory = self.memory.unwrap_or(2_000_000_000);
         require(memory >= 16_000_000, "the memory must be 16MB or more: give a unit, as in 256MB")?;
         // A worker needs about three blocks: the rows, their keys and boxes, and what it has encoded.
-        let block_bytes = (memory / 9).min(MOST_BLOCK_BYTES);
+        let block_bytes = (memory / 9).min(96_000_000);
         let threads =
             self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let workers = threads.min((memory * 3 / 4 / (3 * block_bytes)) as usize);

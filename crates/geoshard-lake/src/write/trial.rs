@@ -7,9 +7,9 @@ use parquet::errors::ParquetError;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::cuts::{FLOOR_MARGIN, SIZE_MARGIN};
-use super::encoder::{Encoded, Encoder, Extent, GROUP_BYTES};
-use super::options::{DEFAULTS, MOST_BLOCK_BYTES};
-use super::sort::{NOWHERE, Size};
+use super::encoder::{Encoded, Encoder, Extent, GROUP_BYTES, trim};
+use super::options::DEFAULTS;
+use super::sort::NOWHERE;
 use super::{GeoParquet, Partitioning, layout};
 use crate::error::{During, Result};
 use crate::manifest::{Layout, Settings};
@@ -29,12 +29,13 @@ pub(crate) struct Measured {
     /// The bytes of a footer with no row group, and those that each adds.
     pub(crate) footer: f64,
     pub(crate) group_footer: f64,
+    /// Whether some column has several pages. With one each, indexes would only repeat the footer.
+    pub(crate) needs_page_indexes: bool,
 }
 
-/// How a partition is cut: into files, each of those into blocks, and each of those into row groups.
+/// How a partition is cut: into files, and each of those into row groups.
 pub(crate) struct Shape {
     pub(crate) files: usize,
-    pub(crate) blocks: usize,
     pub(crate) groups: usize,
 }
 
@@ -59,12 +60,8 @@ impl Shape {
         let by_size = if bytes > room { bytes / (SIZE_MARGIN * room) } else { 1.0 };
         let affordable = (bytes / (FLOOR_MARGIN * DEFAULTS.min_file_size as f64)).floor();
         let files = by_size.max(affordable.min(rows / (DEFAULTS.skew_limit * median_rows))).ceil();
-        let size = Size { rows: (rows / files) as u64, weight: (rows * weight / files) as u64 };
-        let blocks = size.in_memory().div_ceil(MOST_BLOCK_BYTES).max(1);
-        let groups = (size.rows / blocks)
-            .div_ceil(layout.row_group_rows as u64)
-            .max((size.weight / blocks).div_ceil(GROUP_BYTES));
-        Self { files: files as usize, blocks: blocks as usize, groups: groups.max(1) as usize }
+        let groups = (rows / layout.row_group_rows as f64).max(rows * weight / GROUP_BYTES as f64);
+        Self { files: files as usize, groups: (groups / files).ceil() as usize }
     }
 }
 
@@ -90,7 +87,8 @@ impl Trial {
 
     /// Each batch is a row group. There is at least one row.
     pub(crate) fn measure(&self, groups: &[RecordBatch]) -> Result<Measured> {
-        let encoded = groups
+        let mut needs_page_indexes = false;
+        let mut encoded = groups
             .iter()
             .map(|rows| self.encoder.encode(rows, None))
             .collect::<Result<Vec<_>>>()?;
@@ -100,15 +98,20 @@ impl Trial {
             for (leaf, chunk) in group.chunks.iter().map(|chunk| chunk.close()).enumerate() {
                 let data_pages =
                     chunk.offset_index.as_ref().map_or(1, |index| index.page_locations().len());
+                needs_page_indexes |= data_pages > 1;
                 bytes_per_row[leaf] += chunk.bytes_written as f64 / group.rows as f64 / count;
                 pages[leaf] += (data_pages as f64
                     + f64::from(chunk.metadata.dictionary_page_offset().is_some()))
                     / count;
             }
         }
+        let mut chunks = encoded.iter_mut().flat_map(|group| &mut group.chunks);
+        chunks
+            .try_for_each(|chunk| trim(chunk, needs_page_indexes))
+            .during("encode", "a footer")?;
         let footer = self.footer(Vec::new()).during("encode", "a footer")?;
         let group_footer = (self.footer(encoded).during("encode", "a footer")? - footer) / count;
-        Ok(Measured { bytes_per_row, pages, footer, group_footer })
+        Ok(Measured { bytes_per_row, pages, footer, group_footer, needs_page_indexes })
     }
 
     fn footer(&self, groups: Vec<Encoded>) -> Result<f64, ParquetError> {

@@ -235,7 +235,7 @@ impl Planner<'_> {
         for piece in spans.into_iter().flat_map(|span| stops::cut(&stops, span, cap)) {
             let range = |span: Range<usize>| {
                 (
-                    stops[span.start].key..stops[span.end].key,
+                    stops[span.start].edge()..stops[span.end].edge(),
                     stops[span.end].before - stops[span.start].before,
                 )
             };

@@ -30,6 +30,16 @@ impl Stop {
         u64::BITS - (self.previous ^ self.key.position).leading_zeros()
     }
 
+    /// A key in the gap, on the edge of that cell. A partition starts where the grid does.
+    pub(super) fn edge(&self) -> Key {
+        let start = Key::start_of(self.key.partition);
+        match self.coarseness() {
+            _ if self.before.rows == 0 => start,
+            0 => self.key,
+            bits => Key { position: self.key.position >> (bits - 1) << (bits - 1), ..start },
+        }
+    }
+
     /// The first and last stops of a partition.
     pub(super) fn ends(partition: u32, size: Size) -> [Self; 2] {
         [(partition, Size::default()), (partition + 1, size)].map(|(partition, before)| Self {

@@ -2,6 +2,7 @@
 
 mod float_order;
 mod geo;
+mod lean;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::{HashMap, HashSet};
 pub(super) use geo::Extent;
 use geoshard_io::{GeometryColumn, Table, parquet_schema};
+pub(super) use lean::trim;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
@@ -210,7 +212,9 @@ impl Encoder {
         for (field, column) in self.schema.fields().iter().zip(columns) {
             for (leaf, mut writer) in compute_leaves(field, column)?.iter().zip(&mut writers) {
                 writer.write(leaf)?;
-                chunks.push(writer.close()?);
+                let mut chunk = writer.close()?;
+                trim(&mut chunk, self.settings.page_indexes)?;
+                chunks.push(chunk);
             }
         }
         Ok(chunks)

@@ -1,0 +1,41 @@
+//! Leaves out of a footer what its other fields already say. Every query reads the whole footer.
+
+use parquet::arrow::arrow_writer::ArrowColumnChunk;
+use parquet::errors::ParquetError;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+
+pub(in crate::write) fn trim(
+    chunk: &mut ArrowColumnChunk,
+    keeps_indexes: bool,
+) -> Result<(), ParquetError> {
+    if !keeps_indexes {
+        (chunk.close_mut().column_index, chunk.close_mut().offset_index) = (None, None);
+    }
+    let metadata = &mut chunk.close_mut().metadata;
+    let mut lean = metadata.clone().into_builder();
+    // These counts tell a reader whether a dictionary holds every value.
+    if metadata.dictionary_page_offset().is_none() {
+        lean = lean.clear_page_encoding_stats();
+    }
+    // Outside lists, the count of nulls says as much.
+    if metadata.column_descr().max_rep_level() == 0 {
+        lean = lean.set_definition_level_histogram(None);
+    }
+    let statistics = match metadata.statistics() {
+        Some(Statistics::Int32(own)) => Some(Statistics::Int32(once(own))),
+        Some(Statistics::Int64(own)) => Some(Statistics::Int64(once(own))),
+        Some(Statistics::Float(own)) => Some(Statistics::Float(once(own))),
+        Some(Statistics::Double(own)) => Some(Statistics::Double(once(own))),
+        _ => None,
+    };
+    if let Some(statistics) = statistics {
+        lean = lean.set_statistics(statistics);
+    }
+    *metadata = lean.build()?;
+    Ok(())
+}
+
+/// Without a second copy of the extremes in the fields that Parquet has deprecated.
+fn once<T: Clone>(statistics: &ValueStatistics<T>) -> ValueStatistics<T> {
+    statistics.clone().with_backwards_compatible_min_max(false)
+}
