@@ -197,3 +197,31 @@ fn a_growing_input_is_appended_file_by_file_also_after_a_rewrite() {
     );
     assert_eq!(here.run("lake write lake --to copy --json").json()["rows"], 4);
 }
+
+#[test]
+fn advice_becomes_a_lake_that_a_scan_can_gate() {
+    let here = Folder::new();
+    here.write("log.sql", "SELECT name FROM towns WHERE country_code = 'DE';\nSELECT name FROM towns WHERE lower(country_code) = 'li' OR lower(country_code) = 'at';\n");
+    assert_eq!(
+        here.run("lake advise log.sql --json").json()["shares"],
+        json!({"area": 0.5, "class": 0.0, "spatial": 0.0, "name": 0.0, "date": 0.0})
+    );
+    assert!(
+        here.run("lake advise log.sql --data towns -o layout.json")
+            .ok()
+            .contains("Best for duckdb: area+cells (country_code)")
+    );
+    here.run("lake advise log.sql -o log.sql").fails(2, "would overwrite");
+    here.run("lake write towns --to lake --layout log.sql").fails(1, "not a layout");
+    here.run("lake write towns --to lake --layout layout.json").ok();
+    let scan = here.run("lake scan lake log.sql --json --max-bytes 20kB").json();
+    assert_eq!((&scan["engine"], &scan["fit"]["fits"]), (&json!("duckdb"), &json!(true)));
+    assert_eq!(
+        scan["estimates"][1]["rewrite"],
+        "SELECT name FROM towns WHERE FALSE OR country_code = 'AT'"
+    );
+    here.run("lake scan lake log.sql --max-bytes 20kB --engine generic --no-fit")
+        .fails(3, "line 2: generic reads");
+    here.feed("lake advise log.sql -", "SELEKT 1")
+        .fails(3, "standard input: line 1: cannot be parsed");
+}

@@ -98,17 +98,19 @@ impl<'a> Auditor<'a> {
         for atom in scan.filter.atoms().into_iter().filter(|atom| !atom.negated) {
             let Some((column, obstacle)) = tested(atom) else { continue };
             let is_spatial = is_spatial(atom, column);
-            let refines = pruning
-                .iter()
-                .any(|(spatial, other)| (*spatial && is_spatial) || **other == atom.column);
+            let derived_key = self.rewriter.derived_key(atom);
+            let names_key = derived_key.is_some_and(|key| {
+                scan.filter.atoms().iter().any(|other| other.column == [key.to_lowercase()])
+            });
+            let refines = names_key
+                || pruning
+                    .iter()
+                    .any(|(spatial, other)| (*spatial && is_spatial) || **other == atom.column);
             let matters = is_spatial
                 || column.key.is_some()
                 || self.kinds.of_atom(atom).is_some_and(|kind| kind != Kind::Name)
                 || obstacle == Some(Obstacle::WrongType);
-            let derived_key = self.rewriter.derived_key(atom).filter(|key| {
-                !scan.filter.atoms().iter().any(|other| other.column == [key.to_lowercase()])
-            });
-            let (code, reason, replacement) = match (obstacle, derived_key) {
+            let (code, reason, replacement) = match (obstacle, derived_key.filter(|_| !names_key)) {
                 (_, Some(key)) => (
                     "derived_key",
                     format!(

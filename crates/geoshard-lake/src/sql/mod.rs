@@ -141,7 +141,7 @@ fn parse_as(text: &str, dialect: &dyn Dialect, views: &Views) -> Result<Statemen
             view = name.value.rsplit('.').next().map(str::to_lowercase);
         }
     }
-    let mut parser = Parser::new(dialect).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(dialect).with_tokens_with_locations(with_select(tokens));
     let query = parser.parse_query().map_err(|error| {
         let reason = error.to_string().replace("sql parser error: ", "");
         reason.split(" at Line: ").next().unwrap_or_default().chars().take(120).collect::<String>()
@@ -184,4 +184,37 @@ fn query_start(tokens: &[TokenWithSpan]) -> Option<usize> {
         start -= 1;
     }
     Some(start)
+}
+
+/// Spells out the `SELECT *` of DuckDB's `FROM t WHERE ...`, since the parser stops before such a WHERE.
+fn with_select(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Keyword::{ALL, EXCEPT, FROM, INTERSECT, SELECT, UNION, WITH};
+    // For each open bracket: whether a query may start here, and where a FROM has started one.
+    let (mut levels, mut bare) = (vec![(true, None)], Vec::new());
+    for (at, token) in tokens.iter().enumerate() {
+        let is_nested = levels.len() > 1;
+        let Some((may_start, from)) = levels.last_mut() else { break };
+        match (&token.token, keyword(token)) {
+            (Token::LParen, _) => {
+                let first = tokens.get(at + 1).map(keyword);
+                levels.push((matches!(first, Some(FROM | WITH)), None));
+            }
+            (Token::RParen, _) if is_nested => bare.extend(levels.pop().and_then(|level| level.1)),
+            (_, UNION | EXCEPT | INTERSECT) => {
+                bare.extend(from.take());
+                let mut next = tokens[at + 1..].iter().map(keyword).skip_while(|word| *word == ALL);
+                *may_start = next.next() == Some(FROM);
+            }
+            (_, SELECT) => (*may_start, *from) = (false, None),
+            (_, FROM) if *may_start => (*may_start, *from) = (false, Some(at)),
+            _ => {}
+        }
+    }
+    bare.extend(levels.into_iter().filter_map(|level| level.1));
+    bare.sort_unstable();
+    let mut tokens = tokens;
+    for at in bare.into_iter().rev() {
+        tokens.splice(at..at, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+    }
+    tokens
 }

@@ -2,7 +2,9 @@
 
 mod appends;
 mod conditions;
+mod costs;
 mod layouts;
+mod logs;
 
 use std::path::PathBuf;
 

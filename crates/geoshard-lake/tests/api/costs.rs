@@ -1,0 +1,174 @@
+//! Estimates for real lakes and for candidates. The tests in `tests/engines` hold them to real reads.
+
+use geoshard_io::{Bounds, Location};
+use geoshard_lake::{
+    Advice, AdviseOptions, Engine, Layout, Mode, Partitioning, ScanOptions, ScanReport,
+    WriteOptions,
+};
+
+use crate::{Site, by_kind, point, scattered};
+
+const KINDS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+
+fn rows(site: &Site) -> Location {
+    site.input(0, KINDS.iter().zip(1..).flat_map(|(kind, seed)| scattered(kind, 5000, seed)))
+}
+
+fn log(site: &Site, conditions: impl IntoIterator<Item = String>) -> [std::path::PathBuf; 1] {
+    let queries = conditions
+        .into_iter()
+        .map(|condition| format!("SELECT id, geometry FROM t WHERE {condition};\n"));
+    std::fs::write(site.path("log.sql"), queries.collect::<String>()).unwrap();
+    [site.path("log.sql")]
+}
+
+fn scan(
+    site: &Site,
+    conditions: impl IntoIterator<Item = String>,
+    engine: Engine,
+    fit: bool,
+) -> ScanReport {
+    let mut options = ScanOptions::default();
+    (options.engine, options.fit) = (engine, Some(fit));
+    options.log.columns = vec![(geoshard_lake::Kind::Area, "kind".into())];
+    geoshard_lake::scan(&site.lake(), &log(site, conditions), &options).unwrap()
+}
+
+fn window([west, south, east, north]: [f64; 4]) -> String {
+    format!(
+        "bbox.xmin <= {east} AND bbox.xmax >= {west} AND bbox.ymin <= {north} AND bbox.ymax >= {south}"
+    )
+}
+
+fn windows(seed: u64) -> impl Iterator<Item = [f64; 4]> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..60).map(move |_| {
+        let (x, y) = (9.0 + 20.0 * (rng.f64() - 0.5), 47.0 + 20.0 * (rng.f64() - 0.5));
+        [x, y, x + 1.0, y + 1.0]
+    })
+}
+
+#[test]
+fn a_scan_counts_exactly_the_row_groups_that_meet_a_window() {
+    let site = Site::new();
+    // A row group for each file, so that the files' rows show the groups' boxes.
+    site.write(&site.input(0, scattered("a", 3000, 1)), |options| options.max_rows = Some(50))
+        .unwrap();
+    let boxes = site
+        .files()
+        .into_iter()
+        .map(|(_, rows)| rows.iter().flat_map(|row| row.1).reduce(Bounds::union).unwrap());
+    let boxes = Vec::from_iter(boxes);
+    let report = scan(&site, windows(1).map(window), Engine::Generic, false);
+    for (sides, estimate) in windows(1).zip(&report.estimates) {
+        assert_eq!(
+            estimate.row_groups as usize,
+            boxes.iter().filter(|own| own.intersects(sides.into())).count()
+        );
+    }
+    assert!(report.estimates.iter().any(|estimate| estimate.row_groups > 1.0));
+}
+
+#[test]
+fn the_advised_layout_reads_what_was_predicted_and_another_log_outgrows_it() {
+    let site = Site::new();
+    let input = rows(&site);
+    let advise = |conditions: Vec<String>, threads: usize| -> Advice {
+        let mut options = AdviseOptions::default();
+        (options.data, options.threads) = (vec![input.clone()], threads.try_into().ok());
+        options.log.columns = vec![(geoshard_lake::Kind::Area, "kind".into())];
+        geoshard_lake::advise(&log(&site, conditions), &options, &()).unwrap()
+    };
+    let by_place = Vec::from_iter(windows(2).map(window));
+    let by_kind = Vec::from_iter(KINDS.map(|kind| format!("kind = '{kind}'")));
+    for (own, other, winner) in
+        [(&by_place, &by_kind, "cells"), (&by_kind, &by_place, "area+cells")]
+    {
+        let advice = advise(own.clone(), 1);
+        assert_eq!(advice, advise(own.clone(), 3));
+        assert_eq!(advice.candidates[0].name, winner);
+        let layout = Layout::from_json(&advice.layout.to_json()).unwrap();
+        site.write(&input, |options| {
+            options.mode = Mode::Overwrite;
+            layout.fill(options);
+        })
+        .unwrap();
+        let report = scan(&site, own.clone(), Engine::DuckDb, true);
+        let ratio = advice.candidates[0].mean_bytes / report.mean_bytes;
+        assert!((0.8..1.25).contains(&ratio), "{ratio}");
+        assert!(report.fit.unwrap().fits);
+        assert!(!scan(&site, other.clone(), Engine::DuckDb, true).fit.unwrap().fits);
+    }
+    let unknown = advise(vec!["kind = $1".into()], 1).candidates[0].mean_bytes;
+    assert!((unknown / advise(by_kind, 1).candidates[0].mean_bytes - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn placeholders_follow_the_data_and_engines_differ_on_footers() {
+    let site = Site::new();
+    site.write(&site.input(0, scattered("a", 9000, 1).chain(scattered("b", 1000, 2))), |options| {
+        options.partitioning = by_kind()
+    })
+    .unwrap();
+    let conditions = || ["'a'", "'b'", "?"].map(|value| format!("kind = {value}"));
+    let bytes = Vec::from_iter(
+        scan(&site, conditions(), Engine::Generic, false)
+            .estimates
+            .iter()
+            .map(|one| one.bytes as f64),
+    );
+    assert!((bytes[2] / (0.9 * bytes[0] + 0.1 * bytes[1]) - 1.0).abs() < 0.05, "{bytes:?}");
+    let files = |engine| {
+        scan(&site, conditions(), engine, false)
+            .estimates
+            .iter()
+            .map(|one| one.files)
+            .take(2)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [Engine::Generic, Engine::DuckDb, Engine::Sedona].map(files),
+        [[1.0, 1.0], [1.0, 2.0], [2.0, 2.0]]
+    );
+}
+
+#[test]
+fn a_lake_that_is_not_clustered_keeps_the_order_of_its_input() {
+    let site = Site::new();
+    let adjust = |options: &mut WriteOptions| {
+        (options.partitioning, options.cluster) = (by_kind(), Some(false));
+        (options.max_rows, options.row_group_rows) = (Some(400), Some(64));
+    };
+    site.write(&site.input(0, scattered("a", 1000, 1)), adjust).unwrap();
+    let files = site.files();
+    assert!(files.len() >= 3 && files.iter().all(|(file, _)| file.path.starts_with("kind=a/part")));
+    assert!(files.iter().flat_map(|(_, rows)| rows).map(|row| row.0).eq(0..1000));
+}
+
+#[test]
+fn no_row_group_spans_the_antimeridian() {
+    let site = Site::new();
+    let fiji =
+        (0..100).map(|n| point("a", if n % 10 == 0 { -179.0 } else { 178.0 }, f64::from(n) / 10.0));
+    site.write(&site.input(0, fiji), |_| {}).unwrap();
+    assert_eq!(
+        scan(&site, [window([0.0, 0.0, 1.0, 1.0])], Engine::DuckDb, false).estimates[0].row_groups,
+        0.0
+    );
+}
+
+#[test]
+fn a_version_1_layout_opens_and_a_later_one_is_refused() {
+    let (text, mut options) = (include_str!("../fixtures/layout-v1.json"), WriteOptions::default());
+    options.max_file_size = Some(1_000_000);
+    Layout::from_json(text).unwrap().fill(&mut options);
+    assert!(
+        matches!(options.partitioning, Some(Partitioning::Column(name)) if name == "country_code")
+    );
+    assert_eq!(
+        (options.row_group_rows, options.page_indexes, options.max_file_size),
+        (Some(3072), Some(false), Some(1_000_000))
+    );
+    let later = Layout::from_json(&text.replace("\"version\": 1", "\"version\": 2")).unwrap_err();
+    assert!(later.to_string().contains("format version 2"));
+}
