@@ -13,6 +13,7 @@ import duckdb_extensions
 import numpy as np
 import shapely
 import workloads
+from advice import advice, advice_time, one_query
 from lakes import areas, lakes, row_groups
 from scipy.spatial import KDTree
 from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
@@ -85,9 +86,8 @@ def plans(folder: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    tables = {
-        table.__name__: table for table in (keys, encoder, validity, plans, lakes, areas, row_groups, topics, chunks)
-    }
+    of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
+    tables = {table.__name__: table for table in (keys, encoder, validity, plans, *of_lakes, topics, chunks)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(

@@ -1,7 +1,7 @@
 """Benchmark inputs: synthetic rows with real skew, scattered round the example's towns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,38 @@ def write_all(folder: Path) -> None:
             points, properties = places(count, seed)
             shapes = footprints(points, seed) if name == "buildings" else shapely.points(points)
             table = gpd.GeoDataFrame(properties, geometry=shapes, crs="OGC:CRS84")
+            table["class"] = np.random.default_rng(seed).choice(["building", "road", "shop"], count, p=[0.7, 0.2, 0.1])
             table.reset_index(names="id").to_parquet(path, compression="zstd", row_group_size=122_880)
     if not (path := folder / "countries.parquet").exists():
         countries().to_parquet(path)
     if not (path := folder / "countries.geojsonl").exists():
         write_features(path, archipelagos(), [{}] * 4)
+    write_logs(folder)
+
+
+def query(condition: str) -> str:
+    return f"SELECT max(name), count(geometry), max(id) FROM features WHERE {condition};\n"
+
+
+def box(west: float, south: float, east: float, north: float) -> str:
+    return f"bbox.xmax >= {west} AND bbox.ymax >= {south} AND bbox.xmin <= {east} AND bbox.ymin <= {north}"
+
+
+def write_logs(folder: Path) -> None:
+    """Windows of 2 to 40 km round places like the points', in three spellings."""
+    spellings: dict[str, Callable[[Any, str], str]] = {
+        "windows": lambda sides, _: box(*sides),
+        "countries": lambda sides, country: f"country_code = '{country}' AND {box(*sides)}",
+        "intersects": lambda sides, _: f"ST_Intersects(geometry, ST_MakeEnvelope({', '.join(map(str, sides))}, 4326))",
+    }
+    logs = [(f"{name}-{half}", spell, 40) for name, spell in spellings.items() for half in ("learn", "score")]
+    for seed, (name, spell, count) in enumerate([*logs, ("many", spellings["countries"], 100_000)], start=10):
+        if not (path := folder / f"{name}.sql").exists():
+            centres, towns = places(count, seed)
+            reach = np.random.default_rng(seed).choice([0.01, 0.05, 0.2], (count, 1))
+            windows = np.hstack([centres - reach, centres + reach]).round(4)
+            conditions = (spell(sides, town["country_code"]) for sides, town in zip(windows, towns, strict=True))
+            path.write_text("".join(map(query, conditions)), encoding="utf-8")
 
 
 def archipelagos() -> Any:

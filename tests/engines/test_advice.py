@@ -41,7 +41,9 @@ ENGINES = {"duckdb": on_duckdb, "sedona": on_sedona}
 
 def estimate(lake, queries, engine, folder):
     (folder / "log.sql").write_text(";\n".join(queries))
-    return json.loads(geoshard("lake", "scan", lake, folder / "log.sql", "--engine", engine, "--json", "--no-fit").stdout)
+    return json.loads(
+        geoshard("lake", "scan", lake, folder / "log.sql", "--engine", engine, "--json", "--no-fit").stdout
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,8 @@ def lakes(towns, countries, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lakes")
     dated = folder / "dated.parquet"
     duck().sql(
-        f"""SELECT *, DATE '2023-12-29' + (population % 6)::INT AS load_date, lpad((population % 3)::TEXT, 2, '0') AS fips,
+        f"""SELECT *, DATE '2023-12-29' + (population % 6)::INT AS load_date,
+        lpad((population % 3)::TEXT, 2, '0') AS fips,
         TIMESTAMP '2020-01-01' + to_hours(geonameid // 200) AS ingested_at FROM '{towns}' ORDER BY geonameid"""
     ).to_parquet(str(dated))
     write(towns, folder / "cells", "--row-group-rows", 2048)
@@ -96,7 +99,12 @@ def test_the_estimate_is_near_the_bytes_really_read(lakes, lake, engine, toleran
         ("duckdb", "dates", "year(load_date) = 2023", "derived_key"),
         ("duckdb", "arrival", "fips = 1", "derived_key"),
         ("duckdb", "arrival", "year(ingested_at) = 2021", "function_around_column"),
-        ("sedona", "cells", "bbox.xmin > 9.1 AND bbox.xmin < 10.3 AND f.bbox.ymin BETWEEN 47 AND 48", "ignored_spelling"),
+        (
+            "sedona",
+            "cells",
+            "bbox.xmin > 9.1 AND bbox.xmin < 10.3 AND f.bbox.ymin BETWEEN 47 AND 48",
+            "ignored_spelling",
+        ),
     ],
 )
 def test_a_rewrite_gives_the_same_rows_from_fewer_bytes(lakes, engine, lake, condition, code, tmp_path):

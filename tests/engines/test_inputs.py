@@ -111,7 +111,8 @@ def test_legacy_timestamps_keep_their_years(tmp_path):
 
 def test_types_that_arrow_lacks_survive_a_write_an_append_and_a_rewrite(tmp_path):
     db, source, lake = duck(), tmp_path / "in.parquet", tmp_path / "lake"
-    db.sql("""SELECT n, INTERVAL '14 months 3 days 2 ms' AS age, [INTERVAL 1 MONTH] AS ages, '01:02:03+00'::TIMETZ AS zoned,
+    db.sql("""SELECT n, INTERVAL '14 months 3 days 2 ms' AS age, [INTERVAL 1 MONTH] AS ages,
+        '01:02:03+00'::TIMETZ AS zoned,
         '01:02:03'::TIME AS local, {'a': n, 'b': ['x']}::VARIANT AS anything, {'at': '01:02:03+00'::TIMETZ} AS nested,
         'POINT(1 2)'::GEOMETRY AS geometry FROM range(3) t(n)""").to_parquet(str(source))
     write(source, lake)
