@@ -222,6 +222,12 @@ fn advice_becomes_a_lake_that_a_scan_can_gate() {
     );
     here.run("lake scan lake log.sql --max-bytes 20kB --engine generic --no-fit")
         .fails(3, "line 2: generic reads");
+    here.write(
+        "more.sql",
+        "SELECT *, filename, x, y FROM read_parquet('lake/**/*.parquet', filename = true)",
+    );
+    here.run("lake scan lake log.sql more.sql --max-bytes 20kB --no-fit")
+        .fails(3, "more.sql: line 1: duckdb reads");
     here.feed("lake advise log.sql -", "SELEKT 1")
         .fails(3, "standard input: line 1: cannot be parsed");
 }

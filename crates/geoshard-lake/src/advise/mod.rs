@@ -1,5 +1,6 @@
 //! From a query log to a layout: by rule from the log alone, or by a search on the data.
 
+mod partitions;
 mod sample;
 pub(crate) mod search;
 mod simulate;
@@ -104,7 +105,7 @@ pub fn advise(
         if !options.data.is_empty() {
             let data = search::Data::open(&options.data, observer)?;
             if options.log.tables.is_empty() {
-                data.schema.claim(&mut log, &mut notes)?;
+                data.schema.claim(&mut log, &options.data, &mut notes)?;
             }
             notes.extend(data.schema.note_missing(&log));
             candidates =
@@ -126,17 +127,17 @@ pub fn advise(
     })
 }
 
-/// The calls that could prune on each column of a kind, the most used first.
-fn columns_by_use(log: &Log, kind: Kind) -> Vec<Vec<String>> {
-    let mut calls: BTreeMap<&[String], f64> = BTreeMap::new();
+/// The columns that queries could prune on, the most used first.
+fn columns_by_use(log: &Log) -> Vec<(Kind, &[String])> {
+    let mut calls: BTreeMap<(Kind, &[String]), f64> = BTreeMap::new();
     for query in &log.queries {
-        for (_, path) in log.kinds.columns(query).into_iter().filter(|(own, _)| *own == kind) {
-            *calls.entry(path).or_default() += query.calls as f64;
+        for column in log.kinds.columns(query) {
+            *calls.entry(column).or_default() += query.calls as f64;
         }
     }
     let mut calls = Vec::from_iter(calls);
     calls.sort_by(|a, b| b.1.total_cmp(&a.1));
-    calls.into_iter().map(|(path, _)| path.to_vec()).collect()
+    calls.into_iter().map(|(column, _)| column).collect()
 }
 
 fn recommend(shares: Shares, log: &Log) -> Recommendation {
@@ -164,7 +165,12 @@ fn recommend(shares: Shares, log: &Log) -> Recommendation {
     } else {
         ("area", false, "Partition by area, as the safe default: no kind that decides is in half of the queries.".to_owned())
     };
-    let used = |kind| columns_by_use(log, kind).into_iter().next().map(|path| path.join("."));
+    let used = |kind| {
+        columns_by_use(log)
+            .into_iter()
+            .find(|(own, _)| *own == kind)
+            .map(|(_, path)| path.join("."))
+    };
     let column = match partition_by {
         "area" => Some(used(Kind::Area).unwrap_or_else(|| log.kinds.first_name(Kind::Area))),
         "class" => used(Kind::Class),

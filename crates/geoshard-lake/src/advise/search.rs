@@ -1,21 +1,22 @@
 //! Replays a log against each way to partition, and finds the best sizes for each.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use arrow_schema::DataType;
 use geoshard_io::{Location, Table};
 use parquet::file::properties::DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
 
-use super::sample::{Counts, Sample};
-use super::simulate::{Arrangement, Partition, Point};
+use super::partitions::{arrange, key_of, partitioned};
+use super::sample::Sample;
+use super::simulate::Arrangement;
 use super::sizes::Sizes;
 use super::{Candidate, columns_by_use};
 use crate::cost::{Column, Cost, Domain, Engine, NULL_KEY, Obstacle, Plan, Probes, Schema};
 use crate::error::Result;
 use crate::log::{Kind, Log, Query};
 use crate::names::is_plain_key;
-use crate::sql::{Atom, Spelling, Test, Value};
+use crate::sql::{Atom, Spelling, Test};
 use crate::write::{Trial, first_fault};
 use crate::{GeoParquet, LakeError, Layout, Observer};
 
@@ -48,6 +49,8 @@ struct Search<'a> {
     /// Each with its share of the calls.
     replays: Vec<(&'a Query, f64)>,
     geoparquet: GeoParquet,
+    /// The lowest score so far.
+    lowest: f64,
 }
 
 impl Data {
@@ -104,10 +107,11 @@ impl Data {
             notes.push(format!("Some spatial tests are spelled so that {} prunes nothing on them, in any layout. `lake scan` gives rewrites.", engine.name()));
         }
 
+        let used = columns_by_use(log);
         let keys = Vec::from_iter(
             [Kind::Area, Kind::Class, Kind::Date]
                 .into_iter()
-                .filter_map(|kind| Some((kind, key_of(kind, log, &schema)?))),
+                .filter_map(|kind| Some((kind, key_of(kind, &used, log, &schema)?))),
         );
         let key_columns = Vec::from_iter(keys.iter().map(|(_, column)| *column));
         let tested = atoms.iter().filter_map(|atom| schema.tested_by(atom));
@@ -135,7 +139,15 @@ impl Data {
         let rows = probe_rows(&sample, &schema);
         let sizes = Sizes::gather(&table, Trial::new(&table, geoparquet)?, &sample, threads)?;
         let probes = Probes::new(&rows, log, &schema);
-        let mut search = Search { sample: &sample, sizes, engine, probes, replays, geoparquet };
+        let mut search = Search {
+            sample: &sample,
+            sizes,
+            engine,
+            probes,
+            replays,
+            geoparquet,
+            lowest: f64::INFINITY,
+        };
         let whole = vec![(0.0, table.rows())];
         let mut found = vec![search.best(
             "cells",
@@ -221,64 +233,6 @@ fn draw(log: &Log) -> Vec<(&Query, f64)> {
     drawn.into_iter().map(|(query, share)| (query, share / sum)).collect()
 }
 
-/// The column of a kind that the log uses most, or else the first that the data has.
-fn key_of(kind: Kind, log: &Log, schema: &Schema) -> Option<usize> {
-    let usable = (0..schema.columns.len()).filter(|&leaf| {
-        schema.columns[leaf].path.len() == 1 && schema.columns[leaf].domain != Domain::Other
-    });
-    let used = columns_by_use(log, kind);
-    let ranked = usable.filter_map(|leaf| {
-        let path = &schema.columns[leaf].path;
-        let (_, rank) = log.kinds.of_column(path).filter(|(own, _)| *own == kind)?;
-        Some((used.iter().position(|other| other == path).unwrap_or(usize::MAX), rank, leaf))
-    });
-    ranked.min().map(|(.., leaf)| leaf)
-}
-
-/// The schema of a lake that is partitioned by a column, and each partition's value and rows.
-fn partitioned(
-    schema: &Schema,
-    index: usize,
-    counts: &Counts,
-    is_key: bool,
-) -> (Schema, Vec<(f64, u64)>) {
-    let mut schema = schema.clone();
-    let column = &mut schema.columns[index];
-    let number =
-        |text: &Option<String>| text.clone().and_then(|text| column.number_for(&Value::Text(text)));
-    let mut sizes =
-        Vec::from_iter(counts.iter().map(|(text, rows)| (number(text).unwrap_or(NULL_KEY), *rows)));
-    sizes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    column.key = is_key.then(|| {
-        column.texts.iter().cloned().zip(0u32..).map(|(text, rank)| (text, rank.into())).collect()
-    });
-    (schema, sizes)
-}
-
-fn arrange(
-    sample: &Sample,
-    schema: &Schema,
-    key: Option<usize>,
-    sizes: Vec<(f64, u64)>,
-    value: impl Fn(usize) -> f64,
-    is_clustered: bool,
-) -> Arrangement {
-    let mut points: HashMap<u64, Vec<Point>> = HashMap::new();
-    for (index, row) in sample.rows.iter().enumerate() {
-        points.entry(value(index).to_bits()).or_default().push(Point::new(index, row.bounds));
-    }
-    let partition = |(value, rows): (f64, u64)| {
-        let sampled = points.remove(&value.to_bits()).unwrap_or_default();
-        Partition { value, rows, sampled }
-    };
-    Arrangement {
-        schema: schema.clone(),
-        key,
-        is_clustered,
-        partitions: sizes.into_iter().map(partition).collect(),
-    }
-}
-
 fn probe_rows(sample: &Sample, schema: &Schema) -> Vec<Vec<f64>> {
     let mut random = fastrand::Rng::with_seed(0);
     let probe = |_| {
@@ -337,6 +291,8 @@ impl Search<'_> {
             })
         };
         let mut best = attempt(base.row_group_rows, base.max_file_size)?;
+        // One that is far behind is only there to compare with, and needs no fine search.
+        let is_behind = score(&best) > 5.0 * self.lowest;
         let gains =
             |next: &Candidate, best: &Candidate| score(next) < (1.0 - LEAST_GAIN) * score(best);
         // Footers grow as row groups shrink, so the cost has one low point. A step may miss it by chance.
@@ -344,18 +300,23 @@ impl Search<'_> {
             GROUP_ROWS.split_at(GROUP_ROWS.partition_point(|rows| *rows < base.row_group_rows));
         for steps in [Vec::from_iter(&larger[1..]), Vec::from_iter(smaller.iter().rev())] {
             let mut misses = 0;
-            for &rows in steps {
+            for &rows in steps.into_iter().skip(usize::from(is_behind)).step_by(if is_behind {
+                2
+            } else {
+                1
+            }) {
                 let next = attempt(rows, base.max_file_size)?;
                 (best, misses) = if gains(&next, &best) { (next, 0) } else { (best, misses + 1) };
-                if misses == 2 {
+                if misses == 2 - usize::from(is_behind) {
                     break;
                 }
             }
         }
-        for size in FILE_SIZES {
+        for size in FILE_SIZES.into_iter().filter(|_| !is_behind) {
             let next = attempt(best.row_group_rows, size)?;
             best = if gains(&next, &best) { next } else { best };
         }
+        self.lowest = self.lowest.min(score(&best));
         Ok(best)
     }
 }

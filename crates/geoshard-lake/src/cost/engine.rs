@@ -84,7 +84,11 @@ impl Engine {
                 Obstacle::Unanswerable
             }
             (Test::Window(_, Spelling::Ordinate), _) => Obstacle::Function,
-            _ if atom.is_wrapped() => Obstacle::Function,
+            _ if atom.is_wrapped()
+                && !(atom.wraps == [Wrap::ToText] && column.domain == Domain::Text) =>
+            {
+                Obstacle::Function
+            }
             (Test::Window(..), Self::Generic) => return None,
             (Test::Window(_, Spelling::Boxes), Self::DuckDb)
                 if schema.has_native_statistics && atom.wraps.is_empty() =>

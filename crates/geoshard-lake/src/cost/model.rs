@@ -1,12 +1,8 @@
 //! A lake as a reader's pruning sees it. Every value is a number here: text by its rank.
 
-use std::collections::{BTreeSet, HashMap};
-
 use geoshard_io::Bounds;
 
-use crate::error::Result;
-use crate::log::Log;
-use crate::sql::{Atom, Scan, TableName, Test, Value};
+use crate::sql::{Atom, Test, Value};
 
 /// The least and the greatest value.
 pub(crate) type Span = [f64; 2];
@@ -175,54 +171,5 @@ impl Schema {
             .map(|length| under(&path[..length]))
             .find(|found| !found.is_empty())
             .unwrap_or_default()
-    }
-
-    /// Names the columns that the log filters on and this table lacks.
-    pub(crate) fn note_missing(&self, log: &Log) -> Option<String> {
-        let atoms =
-            log.queries.iter().flat_map(|query| &query.scans).flat_map(|scan| scan.filter.atoms());
-        let missing = atoms
-            .filter(|atom| self.tested_by(atom).is_none() && self.leaves(&atom.column).is_empty());
-        let names = Vec::from_iter(
-            BTreeSet::from_iter(missing.map(|atom| atom.column.join("."))).into_iter().take(10),
-        );
-        (!names.is_empty()).then(|| format!("The table lacks columns that queries filter on, so those filters prune nothing: {}.", names.join(", ")))
-    }
-
-    /// Keeps, of each query, the reads of the one table that is likeliest to be this lake.
-    pub(crate) fn claim(&self, log: &mut Log, notes: &mut Vec<String>) -> Result<()> {
-        let table = |scan: &Scan| scan.names[0].clone();
-        let mut calls: HashMap<TableName, u64> = HashMap::new();
-        let mut fits: HashMap<TableName, (u64, u64)> = HashMap::new();
-        for query in &log.queries {
-            for scan in &query.scans {
-                let sum = calls.entry(table(scan)).or_default();
-                *sum = sum.saturating_add(query.calls);
-                let (known, all) = fits.entry(table(scan)).or_default();
-                let is_known = |path: &&Vec<String>| {
-                    self.columns.iter().any(|column| column.path[0] == path[0])
-                };
-                *known += scan.columns.named.iter().filter(is_known).count() as u64;
-                *all += scan.columns.named.len() as u64;
-            }
-        }
-        if calls.len() < 2 {
-            return Ok(());
-        }
-        let merit = |scan: &Scan| {
-            let (known, all) = fits[&scan.names[0]];
-            (2 * known >= all).then(|| (calls[&scan.names[0]], known))
-        };
-        log.narrow("a table with these columns", |scans| {
-            let best = scans
-                .iter()
-                .rev()
-                .filter(|scan| merit(scan).is_some())
-                .max_by_key(|scan| merit(scan))
-                .map(table);
-            scans.retain(|scan| scan.names.first() == best.as_ref());
-        })?;
-        notes.push(format!("The log reads several tables. By their columns, these are taken to be this one: {}. --table decides it.", log.tables()));
-        Ok(())
     }
 }

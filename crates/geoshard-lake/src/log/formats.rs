@@ -111,8 +111,14 @@ impl Reader<'_> {
         let is_csvlog = header.iter().any(|name| name == CSVLOG[0].1);
         for cells in records(&text[start..], delimiter).records().flatten() {
             let line = before + cells.position().map_or(0, csv::Position::line);
+            // psql ends a table with `(2 rows)`.
+            let is_count = cells.len() == 1
+                && cells[0]
+                    .trim_start_matches('(')
+                    .trim_start_matches(char::is_numeric)
+                    .starts_with(" row");
             let is_header = || cells.iter().map(plain).eq(header.iter().cloned());
-            if cells.iter().all(|cell| cell.trim().is_empty()) || is_header() {
+            if cells.iter().all(|cell| cell.trim().is_empty()) || is_header() || is_count {
                 continue;
             }
             if !is_csvlog && cells.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
@@ -120,7 +126,7 @@ impl Reader<'_> {
                 self.sink.fault(
                     line,
                     &text,
-                    "it has more cells than the header: put the SQL in double quotes",
+                    "it has more cells than the header: put the SQL in double quotes, and write those inside it twice",
                 );
                 continue;
             }

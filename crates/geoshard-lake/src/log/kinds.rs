@@ -1,11 +1,12 @@
 //! Which kinds of predicate a query could prune on.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use super::Query;
-use crate::sql::{Atom, Filter, Path, Test};
+use crate::sql::{Atom, Filter, Path, Test, Wrap};
 
 /// A kind of predicate that a layout can serve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -91,7 +92,7 @@ impl Kinds {
 
     /// The kind of a column, and how early its name stands in the lists.
     pub(crate) fn of_column(&self, path: &[String]) -> Option<(Kind, usize)> {
-        let name = path.join(".");
+        let name: Cow<str> = if let [only] = path { only.into() } else { path.join(".").into() };
         let fits = |(kind, wanted): &(Kind, String)| match wanted.strip_suffix('*') {
             Some(start) => name.starts_with(start),
             None => name == *wanted || (*kind == Kind::Spatial && path[0] == *wanted),
@@ -131,9 +132,12 @@ impl Kinds {
             Filter::Atom(atom) => {
                 let is_open_pattern =
                     matches!(atom.test, Test::Like { .. }) && atom.test.prefix().is_none();
-                let kind = self
-                    .of_atom(atom)
-                    .filter(|_| !(atom.negated || atom.is_wrapped() || is_open_pattern));
+                let kind = self.of_atom(atom).filter(|kind| {
+                    // PostgreSQL spells a comparison of text with a cast that changes nothing.
+                    let is_plain =
+                        !atom.is_wrapped() || (atom.wraps == [Wrap::ToText] && *kind != Kind::Date);
+                    is_plain && !atom.negated && !is_open_pattern
+                });
                 const PLACE: &Path = &Vec::new();
                 kind.map(|kind| {
                     (kind, &if kind == Kind::Spatial { PLACE } else { &atom.column }[..])

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::LakeError;
 use crate::error::{During, Result};
-use crate::sql::{self, Flavour, Scan, Statement, Views};
+use crate::sql::{self, Definitions, Flavour, Scan, Statement};
 
 const MOST_LOG_BYTES: usize = 2 << 30;
 const UNPARSED_LISTED: usize = 1000;
@@ -97,7 +97,7 @@ trait Sink {
 struct Builder {
     log: Log,
     file: Arc<str>,
-    views: Views,
+    definitions: Definitions,
     /// Each query's index by its text, since the views last changed.
     seen: HashMap<Arc<str>, usize>,
 }
@@ -120,20 +120,27 @@ impl Log {
     fn read(logs: &[PathBuf], options: &LogOptions) -> Result<Self> {
         let kinds = Kinds::new(&options.columns);
         let log = Self { queries: Vec::new(), kinds, summary: LogSummary::default() };
-        let mut builder =
-            Builder { log, file: "".into(), views: Views::new(), seen: HashMap::new() };
+        let mut builder = Builder {
+            log,
+            file: "".into(),
+            definitions: Definitions::default(),
+            seen: HashMap::new(),
+        };
         for path in logs {
             let is_piped = path == Path::new("-");
             builder.file =
                 if is_piped { "standard input".into() } else { path.to_string_lossy().into() };
             let text = geoshard_io::read_log_text(path, MOST_LOG_BYTES)?;
+            let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
+            // Rotating a log by truncation leaves zeros before it.
+            let text = text.trim_start_matches('\0');
             let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-            let read = match text.contains('\0') {
+            let read = match text.bytes().take(64).any(|byte| byte == 0) {
                 true => {
                     Err("it is not text: decompress it, or export it as CSV or JSON".to_owned())
                 }
                 false => {
-                    formats::read(&text, &extension, options.query_field.as_deref(), &mut builder)
+                    formats::read(text, &extension, options.query_field.as_deref(), &mut builder)
                 }
             };
             read.map_err(|reason| LakeError::Refused(format!("{}: {reason}", builder.file)))?;
@@ -208,7 +215,7 @@ impl Builder {
             *calls = calls.saturating_add(entry.calls);
             return Ok(());
         }
-        match sql::parse(text, entry.flavour, &self.views)? {
+        match sql::parse(text, entry.flavour, &self.definitions)? {
             Statement::Query(_) if text.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err("it is not UTF-8: save the log as that".to_owned());
             }
@@ -219,10 +226,15 @@ impl Builder {
                 return Ok(());
             }
             Statement::View(name, query) => {
-                if self.views.get(&name) != Some(&query) {
-                    self.views.insert(name, *query);
+                if self.definitions.views.get(&name) != Some(&query) {
+                    self.definitions.views.insert(name, *query);
                     self.seen = HashMap::new();
                 }
+            }
+            Statement::Variables(names) => {
+                let known = &mut self.definitions.variables;
+                known
+                    .extend(Vec::from_iter(names.into_iter().filter(|name| !known.contains(name))));
             }
             Statement::Other => {}
         }
@@ -235,12 +247,20 @@ impl Builder {
 impl Sink for Builder {
     fn entry(&mut self, entry: Entry<'_>) {
         let (mut rest, mut line) = (entry.text, entry.line);
+        if entry.calls == 0 {
+            return;
+        }
+        self.definitions.variables.clear();
+        if !entry.is_script && split::gap(rest) == rest.len() {
+            let others = &mut self.log.summary.other_statements;
+            *others = others.saturating_add(entry.calls);
+        }
         let mut advance = |rest: &mut &str, length: usize| {
             line += if entry.is_script { rest[..length].matches('\n').count() as u64 } else { 0 };
             *rest = &rest[length..];
             line
         };
-        while entry.calls > 0 {
+        loop {
             let gap = split::gap(rest);
             let line = advance(&mut rest, gap);
             if rest.is_empty() {

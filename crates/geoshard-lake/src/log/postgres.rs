@@ -28,8 +28,8 @@ pub(super) fn labelled(line: &str) -> Option<(&str, &str)> {
 pub(super) fn statement(message: &str) -> Option<&str> {
     // Verbose logs put the SQLSTATE first.
     let mut message = message.trim_start_matches("00000: ");
-    if message.starts_with("duration: ") {
-        message = message.split_once(" ms")?.1.trim_start();
+    if message.starts_with("duration:") {
+        message = message.split_once("ms")?.1.trim_start();
     }
     let (lead, text) = message.split_once(':')?;
     let ran = lead == "statement"

@@ -69,6 +69,8 @@ impl<'a> Auditor<'a> {
             "an OR prunes only if each arm does, on the same column"
         } else if filters().flat_map(Filter::atoms).any(|atom| atom.negated) {
             "a negation rules out next to nothing"
+        } else if filters().flat_map(Filter::atoms).any(Atom::is_wrapped) {
+            "a function around a column hides its statistics"
         } else if filters().all(|filter| matches!(filter, Filter::Any)) {
             "no condition compares a column of the lake with a constant"
         } else {

@@ -129,9 +129,12 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
     let manifest = Manifest::load(lake).ok().flatten();
     Log::with(logs, &options.log, |mut log| {
         if options.log.tables.is_empty() {
-            model.schema.claim(&mut log, &mut notes)?;
+            model.schema.claim(&mut log, std::slice::from_ref(lake), &mut notes)?;
         }
         notes.extend(model.schema.note_missing(&log));
+        if log.queries.iter().flat_map(|query| &query.scans).any(Probes::are_needed) {
+            notes.push("A query with placeholders is costed as a mean over values from the data, and some values read more.".to_owned());
+        }
         let rows = probe_rows(&model);
         let probes = Probes::new(&rows, &log, &model.schema);
         let auditor = flags::Auditor::new(&model, engine, manifest.as_ref(), &log.kinds);

@@ -78,6 +78,7 @@ impl Rewriter<'_> {
         direct: &[&Atom],
     ) -> Option<String> {
         let name = beside(atom, &column.path)?;
+        let is_direct = direct.iter().any(|other| std::ptr::eq(*other, atom));
         match (&column.key, &atom.test, obstacle) {
             (Some(values), ..) if !matches!(atom.test, Test::Null) => {
                 let mut kept = Vec::new();
@@ -86,6 +87,8 @@ impl Rewriter<'_> {
                 }
                 Some(is_one_of(&name, &kept))
             }
+            // Inside an OR, DuckDB would read what is added and prune nothing on it.
+            _ if !is_direct && self.engine == Engine::DuckDb => None,
             // The box of a function of the geometry need not be the geometry's.
             (_, Test::Window(..), _)
                 if atom
@@ -108,7 +111,7 @@ impl Rewriter<'_> {
                     _ => and(atom, &self.meets(atom, bounds)?),
                 }
             }
-            (.., Obstacle::Spelling) if direct.iter().any(|other| std::ptr::eq(*other, atom)) => {
+            (.., Obstacle::Spelling) if is_direct => {
                 and(atom, &[self.intersects(atom, self.holding(direct)?, ROUNDING)?])
             }
             (_, Test::Between(low, high), Obstacle::Double | Obstacle::Subscript)
@@ -199,7 +202,7 @@ impl Rewriter<'_> {
                 }
             }
         }
-        (sides.iter().any(|side| side.is_finite()) && sides[0] <= sides[2] && sides[1] <= sides[3])
+        (sides.iter().all(|side| side.is_finite()) && sides[0] <= sides[2] && sides[1] <= sides[3])
             .then(|| sides.into())
     }
 }

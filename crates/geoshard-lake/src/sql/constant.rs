@@ -73,6 +73,7 @@ pub(super) fn value(expr: &Expr) -> Value {
         Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => {
             value(inner)
         }
+        Expr::Subquery(query) => only_item(query).map_or(Value::Unknown, value),
         Expr::Value(literal) => literal_value(&literal.value),
         Expr::TypedString(typed) => Cast::to(&typed.data_type).apply(literal_value(&typed.value)),
         Expr::Cast { expr, data_type, .. } => Cast::to(data_type).apply(value(expr)),
@@ -93,6 +94,12 @@ pub(super) fn value(expr: &Expr) -> Value {
             _ => Value::Unknown,
         },
     }
+}
+
+/// The expression of `SELECT expression`.
+fn only_item(query: &ast::Query) -> Option<&Expr> {
+    let ast::SetExpr::Select(select) = &*query.body else { return None };
+    super::scans::item_expr(select.projection.first().filter(|_| select.from.is_empty())?)
 }
 
 fn literal_value(literal: &ast::Value) -> Value {
@@ -133,6 +140,7 @@ pub(super) fn region(expr: &Expr) -> Option<Region> {
             return region(expr).map(on_globe);
         }
         Expr::Cast { expr, .. } => return region(expr),
+        Expr::Subquery(query) => return region(only_item(query)?),
         Expr::Function(_) => {}
         _ => {
             let Value::Text(text) = value(expr) else { return None };

@@ -2,9 +2,11 @@
 
 mod constant;
 mod filter;
+mod inline;
 mod operand;
 mod predicate;
 mod relations;
+mod respell;
 mod scans;
 mod splice;
 
@@ -37,8 +39,14 @@ const OTHERS: &str = "abort alter analyze attach begin call checkpoint close clu
     load lock merge move msck notify optimize pragma put refresh reindex release remove reset revoke rollback \
     savepoint set show start truncate uncache unlisten unset update use vacuum";
 
-/// The views that the log has defined so far, by name.
-pub(crate) type Views = HashMap<String, Query>;
+type Views = HashMap<String, Query>;
+
+/// What earlier statements have defined.
+#[derive(Default)]
+pub(crate) struct Definitions {
+    pub(crate) views: Views,
+    pub(crate) variables: Vec<String>,
+}
 
 /// The dialect to try first.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -54,6 +62,7 @@ pub(crate) enum Flavour {
 pub(crate) enum Statement {
     Query(Vec<Scan>),
     View(String, Box<Query>),
+    Variables(Vec<String>),
     /// It reads no table.
     Other,
 }
@@ -81,7 +90,11 @@ impl Flavour {
 }
 
 /// The error is that of the first dialect, in words.
-pub(crate) fn parse(text: &str, flavour: Flavour, views: &Views) -> Result<Statement, String> {
+pub(crate) fn parse(
+    text: &str,
+    flavour: Flavour,
+    definitions: &Definitions,
+) -> Result<Statement, String> {
     if text.len() > MOST_STATEMENT_BYTES {
         return Err("it is over the limit of 1 MiB".to_owned());
     }
@@ -90,9 +103,9 @@ pub(crate) fn parse(text: &str, flavour: Flavour, views: &Views) -> Result<State
         Flavour::DuckDb | Flavour::Generic if text.contains('`') => Flavour::BigQuery,
         other => other,
     };
-    parse_as(text, flavour.dialect(), views).or_else(|first| {
+    parse_as(text, flavour.dialect(), definitions).or_else(|first| {
         let mut others = Flavour::ALL.into_iter().filter(|other| *other != flavour);
-        others.find_map(|other| parse_as(text, other.dialect(), views).ok()).ok_or(first)
+        others.find_map(|other| parse_as(text, other.dialect(), definitions).ok()).ok_or(first)
     })
 }
 
@@ -107,7 +120,11 @@ fn tokens(text: &str, dialect: &dyn Dialect) -> Result<Vec<TokenWithSpan>, Strin
     Ok(tokens)
 }
 
-fn parse_as(text: &str, dialect: &dyn Dialect, views: &Views) -> Result<Statement, String> {
+fn parse_as(
+    text: &str,
+    dialect: &dyn Dialect,
+    definitions: &Definitions,
+) -> Result<Statement, String> {
     let first = text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
     let is_in = |words: &str| words.split(' ').any(|word| word.eq_ignore_ascii_case(first));
     if is_in(OTHERS) || text.starts_with(['\\', '.']) {
@@ -121,6 +138,13 @@ fn parse_as(text: &str, dialect: &dyn Dialect, views: &Views) -> Result<Statemen
     };
     if tokens.array_windows().filter(is_operator).count() > MOST_OPERATORS {
         return Err(format!("it is over the limit of {MOST_OPERATORS} names and operators"));
+    }
+
+    if is_in("declare") && !tokens.iter().any(|token| keyword(token) == Keyword::CURSOR) {
+        let names = tokens.as_chunks().0.iter().enumerate().map_while(|(at, [before, name])| {
+            (at == 0 || before.token == Token::Comma).then(|| name.token.to_string())
+        });
+        return Ok(Statement::Variables(names.collect()));
     }
 
     // Engines differ most in what stands round a query, and none of that changes what is read.
@@ -141,23 +165,26 @@ fn parse_as(text: &str, dialect: &dyn Dialect, views: &Views) -> Result<Statemen
             view = name.value.rsplit('.').next().map(str::to_lowercase);
         }
     }
-    let mut parser = Parser::new(dialect).with_tokens_with_locations(with_select(tokens));
+    let tokens = respell::respell(tokens, &definitions.variables);
+    let is_bracketed = tokens.first().is_some_and(|first| first.token == Token::LParen);
+    let mut parser = Parser::new(dialect).with_tokens_with_locations(tokens);
     let query = parser.parse_query().map_err(|error| {
         let reason = error.to_string().replace("sql parser error: ", "");
         reason.split(" at Line: ").next().unwrap_or_default().chars().take(120).collect::<String>()
     })?;
     let next = parser.peek_token_ref();
-    let ends_wrapper = next.token == Token::RParen
+    let ends_wrapper = is_bracketed
+        || next.token == Token::RParen
         || [Keyword::WITH, Keyword::ON, Keyword::RETURNING].contains(&keyword(next))
         || next.token.to_string().eq_ignore_ascii_case("to");
-    if !matches!(next.token, Token::EOF | Token::SemiColon) && !(is_wrapped && ends_wrapper) {
+    if !(matches!(next.token, Token::EOF | Token::SemiColon) || (is_wrapped && ends_wrapper)) {
         let found: String = next.token.to_string().chars().take(40).collect();
         return Err(format!("Expected: the end of the statement, found: {found}"));
     }
     if let Some(name) = view {
         return Ok(Statement::View(name, query));
     }
-    let scans = scans::of(&query, views)?;
+    let scans = scans::of(&query, &definitions.views)?;
     Ok(if scans.is_empty() { Statement::Other } else { Statement::Query(scans) })
 }
 
@@ -184,37 +211,4 @@ fn query_start(tokens: &[TokenWithSpan]) -> Option<usize> {
         start -= 1;
     }
     Some(start)
-}
-
-/// Spells out the `SELECT *` of DuckDB's `FROM t WHERE ...`, since the parser stops before such a WHERE.
-fn with_select(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    use Keyword::{ALL, EXCEPT, FROM, INTERSECT, SELECT, UNION, WITH};
-    // For each open bracket: whether a query may start here, and where a FROM has started one.
-    let (mut levels, mut bare) = (vec![(true, None)], Vec::new());
-    for (at, token) in tokens.iter().enumerate() {
-        let is_nested = levels.len() > 1;
-        let Some((may_start, from)) = levels.last_mut() else { break };
-        match (&token.token, keyword(token)) {
-            (Token::LParen, _) => {
-                let first = tokens.get(at + 1).map(keyword);
-                levels.push((matches!(first, Some(FROM | WITH)), None));
-            }
-            (Token::RParen, _) if is_nested => bare.extend(levels.pop().and_then(|level| level.1)),
-            (_, UNION | EXCEPT | INTERSECT) => {
-                bare.extend(from.take());
-                let mut next = tokens[at + 1..].iter().map(keyword).skip_while(|word| *word == ALL);
-                *may_start = next.next() == Some(FROM);
-            }
-            (_, SELECT) => (*may_start, *from) = (false, None),
-            (_, FROM) if *may_start => (*may_start, *from) = (false, Some(at)),
-            _ => {}
-        }
-    }
-    bare.extend(levels.into_iter().filter_map(|level| level.1));
-    bare.sort_unstable();
-    let mut tokens = tokens;
-    for at in bare.into_iter().rev() {
-        tokens.splice(at..at, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
-    }
-    tokens
 }

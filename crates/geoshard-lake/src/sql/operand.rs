@@ -54,6 +54,12 @@ pub(super) fn plain(expr: &Expr) -> Option<Operand> {
     }
 }
 
+fn is_unit(expr: &Expr) -> bool {
+    const UNITS: [&str; 8] =
+        ["second", "minute", "hour", "day", "week", "month", "quarter", "year"];
+    matches!(expr, Expr::Identifier(name) if UNITS.contains(&lower(name).trim_end_matches('s')))
+}
+
 fn is_parameter(name: &str) -> bool {
     name.starts_with(['@', '$']) || name.to_lowercase().starts_with("current_")
 }
@@ -152,6 +158,8 @@ struct Collector<'a> {
     subqueries: usize,
     /// How deep the walk is inside a column's own name.
     inside_name: usize,
+    /// The names ahead that are no columns: members of a value, and units of time.
+    other_names: Vec<*const Expr>,
 }
 
 impl Mentions {
@@ -162,8 +170,13 @@ impl Mentions {
     }
 
     pub(super) fn add(&mut self, node: &impl Visit, on_subquery: &mut dyn FnMut(&Query)) {
-        let _ =
-            node.visit(&mut Collector { found: self, on_subquery, subqueries: 0, inside_name: 0 });
+        let _ = node.visit(&mut Collector {
+            found: self,
+            on_subquery,
+            subqueries: 0,
+            inside_name: 0,
+            other_names: Vec::new(),
+        });
     }
 }
 
@@ -186,13 +199,27 @@ impl Visitor for Collector<'_> {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         if self.inside_name > 0 {
             self.inside_name += 1;
+        } else if let Some(at) = self.other_names.iter().position(|name| std::ptr::eq(*name, expr))
+        {
+            self.other_names.swap_remove(at);
+            self.inside_name = 1;
         } else if let Some(Operand { path, .. }) = plain(expr) {
             self.inside_name = 1;
             match self.subqueries {
                 0 => self.found.paths.push(path),
                 _ => self.found.in_subqueries.extend((path.len() > 1).then_some(path)),
             }
+        } else if let Expr::CompoundFieldAccess { access_chain, .. } = expr {
+            self.other_names.extend(access_chain.iter().filter_map(|access| match access {
+                AccessExpr::Dot(member @ Expr::Identifier(_)) => Some(std::ptr::from_ref(member)),
+                _ => None,
+            }));
         } else if let (Expr::Function(function), 0) = (expr, self.subqueries) {
+            let of_time =
+                call(expr).filter(|(name, _)| name.contains("date") || name.contains("time"));
+            let arguments = of_time.into_iter().flat_map(|(_, arguments)| arguments);
+            self.other_names
+                .extend(arguments.filter(|argument| is_unit(argument)).map(std::ptr::from_ref));
             self.found.has_window_function |= function.over.is_some();
             self.found.has_any_column |= call(expr).is_some_and(|(name, _)| name == "columns");
         }

@@ -166,9 +166,16 @@ fn listed(expr: &Expr) -> Option<Vec<Value>> {
 }
 
 fn comparison(left: &Expr, op: &Op, right: &Expr) -> Option<(Operand, Test, bool)> {
-    if matches!(op, Op::PGOverlap) {
+    let is_overlap = matches!(op, Op::PGOverlap)
+        || matches!(op, Op::PGCustomBinaryOperator(parts) if parts.last().is_some_and(|name| name == "&&"));
+    if is_overlap || matches!(op, Op::At | Op::PGRegexMatch) {
         let (column, other) = sides(left, right)?;
-        return Some((column, Test::Window(region(other), Spelling::Boxes), false));
+        // These operators also take arrays, ranges and patterns.
+        let words = format!("{} {other}", column.path.join(".")).to_lowercase();
+        let is_geometric = ["geom", "geog", "shape", "box"].iter().any(|word| words.contains(word))
+            || call(other).is_some_and(|(name, _)| name.starts_with("st_"));
+        let spelling = if is_overlap { Spelling::Boxes } else { Spelling::Relation };
+        return is_geometric.then(|| (column, Test::Window(region(other), spelling), false));
     }
     let flipped = !is_constant(right);
     let (varying, value) = if flipped { (right, constant(left)?) } else { (left, value(right)) };

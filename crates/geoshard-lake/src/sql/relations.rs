@@ -166,6 +166,14 @@ impl<'a> Relations<'a> {
                         _ => name.clone(),
                     };
                     source = Source::Table(TableName::Location(path));
+                } else if matches!(name.as_str(), "identifier" | "query_table") {
+                    let table = match arguments.next().map(value) {
+                        Some(Value::Text(table)) => table,
+                        _ => name,
+                    };
+                    let path = Vec::from_iter(table.to_lowercase().split('.').map(str::to_owned));
+                    name = path.last().cloned().unwrap_or_default();
+                    source = self.look_up(path);
                 } else {
                     self.expressions.extend(arguments);
                 }

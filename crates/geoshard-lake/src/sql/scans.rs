@@ -147,12 +147,14 @@ impl Walk<'_> {
             || select.top.is_some()
             || matches!(select.distinct, Some(Distinct::On(_)))
             || Mentions::of(&select.projection, &mut |_| {}).has_window_function;
+        let filter_of =
+            |expr: &Expr| filter(relations.inlined(expr).as_ref().unwrap_or(expr), false);
         let inherited = match sees_other_rows {
             true => Filter::Any,
             false => demand.filter.map(&|atom| through_projection(select, atom)),
         };
         let own = [&select.selection, &select.prewhere, &select.having].into_iter().flatten();
-        let own = Filter::all(own.map(|expr| filter(expr, false)));
+        let own = Filter::all(own.map(filter_of));
         let own = own.map(&|atom| Some(through_alias(select, atom)));
         let all = Filter::all([inherited, own]);
         // With a bare column and no GROUP BY, nothing is aggregated.
@@ -164,11 +166,15 @@ impl Walk<'_> {
         });
 
         for (index, relation) in relations.all.iter().enumerate() {
-            let joined = relation.conditions.iter().map(|expr| filter(expr, false));
+            let joined = relation.conditions.iter().copied().map(filter_of);
             let own_atom = |atom: &Atom| {
                 let column = relations.column_of(index, &atom.column)?.to_vec();
                 let finds_unmatched = relation.is_optional && matches!(atom.test, Test::Null);
-                (!finds_unmatched).then(|| Atom { column, ..atom.clone() })
+                // A rewrite could not say which table of a join its own columns are of.
+                let is_clear =
+                    relations.all.len() == 1 || relations.qualifier(&atom.column).is_some();
+                let origin = atom.origin.clone().filter(|_| is_clear);
+                (!finds_unmatched).then(|| Atom { column, origin, ..atom.clone() })
             };
             let filter = Filter::all([all.map(&own_atom), Filter::all(joined).map(&own_atom)]);
 
@@ -270,7 +276,7 @@ fn is_grouped(select: &Select) -> bool {
         || !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
 }
 
-fn item_expr(item: &SelectItem) -> Option<&Expr> {
+pub(super) fn item_expr(item: &SelectItem) -> Option<&Expr> {
     match item {
         SelectItem::UnnamedExpr(expr)
         | SelectItem::ExprWithAlias { expr, .. }

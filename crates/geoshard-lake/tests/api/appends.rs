@@ -136,10 +136,12 @@ fn a_file_that_was_put_in_the_place_of_ours_is_not_deleted() {
     let input = site.input(0, scattered("a", 10, 1));
     site.write(&input, |_| {}).unwrap();
     let path = site.path("lake").join(&site.files()[0].0.path);
-    std::fs::write(&path, "someone's work").unwrap();
-    let refusal = site.write(&input, |options| options.mode = Mode::Overwrite).unwrap_err();
-    assert!(refusal.to_string().contains("geoshard did not write"), "{refusal}");
-    assert_eq!(std::fs::read(&path).unwrap(), b"someone's work");
+    for size in [std::fs::metadata(&path).unwrap().len() as usize, 5] {
+        std::fs::write(&path, vec![b'x'; size]).unwrap();
+        let refusal = site.write(&input, |options| options.mode = Mode::Overwrite).unwrap_err();
+        assert!(refusal.to_string().contains("geoshard did not write"), "{refusal}");
+        assert_eq!(std::fs::read(&path).unwrap(), vec![b'x'; size]);
+    }
 }
 
 #[test]

@@ -59,6 +59,11 @@ fn a_predicate_counts_only_where_it_could_prune() {
         s    | ST_Distance(geometry, ST_Point(1, 2)) < 3
         s    | geom && ST_MakeEnvelope(1, 2, 3, 4, 4326)
         s    | bbox.xmin > 179 OR f.bbox.xmax < -179
+        ad   | country::text IN ['DE', 'FR'] AND load_date >= DATEADD(day, -7, CURRENT_DATE())
+        s    | bbox.xmin > getvariable('box').xmin
+        s    | geom @ ST_MakeEnvelope(1, 2, 3, 4)
+        s    | geom OPERATOR(public.&&) $1
+             | tags && ARRAY['a'] AND period && tstzrange($1, $2) AND name ~ 'x'
         s    | (bbox).xmin > getvariable('x')
              | country_code = 'DE' OR class = 'a'
              | country_code = 'DE' OR country = 'DE'
@@ -92,6 +97,9 @@ fn predicates_are_followed_to_their_table() {
         as | LOAD spatial; COPY (SELECT * FROM read_parquet('s3://b/features/country=DE/*') WHERE bbox.xmin > 1) TO 'o.gpkg' WITH (FORMAT GDAL, DRIVER 'GPKG');
         n  | CREATE OR REPLACE TABLE t WITH (format = 'PARQUET') AS FROM 'features.parquet' WHERE name = 'x'
         ac | WITH a AS (FROM features WHERE class = 'x') FROM a WHERE extract(year FROM d) = 1 UNION ALL FROM features SELECT * WHERE country = 'y'
+        s  | WITH w AS (SELECT ST_MakeEnvelope(1, 2, 3, 4) g) SELECT * FROM features f, w WHERE ST_Intersects(f.geom, w.g)
+        a  | DECLARE b, c STRING DEFAULT 'DE'; SELECT * FROM IDENTIFIER('d.features') WHERE country = c
+        a  | COPY INTO @s FROM (SELECT * FROM features WHERE country = 'x') FILE_FORMAT = (TYPE = PARQUET)
         d  | UNLOAD (SELECT * FROM features WHERE load_date = DATE '2024-01-01') TO 's3://b/' WITH (format = 'JSON')
         ac | CREATE VIEW v AS SELECT * FROM features WHERE class = 'x'; EXPLAIN ANALYZE SELECT * FROM v WHERE country = 'y'
         an | SELECT * EXCEPT (tags) FROM `project.set.features` WHERE country = \"DE\" AND name = 'it\\'s' AND x = @p";
@@ -171,8 +179,10 @@ fn each_export_gives_the_same_shares() {
     let exports = [
         format!("\u{feff}\\timing\n# note\n{a}\r\n{b}"),
         format!("{}\n{b}\n", a.trim_end_matches(';')),
+        format!("\0\0-- rotated\r{}\r{b}", a.replace('\n', "\r")),
         table("QueryExecutionId,Query", ","),
         table("Exported today\n\nid;QUERY_TEXT", ";"),
+        table("id|query", "|") + "(2 rows)\n",
         table("id\tstatement_text", "\t"),
         format!("type,message\nQueryLog,{}\nFileSystem,opened\nQueryLog,{}\n", cell(a), cell(b)),
         lines(&|sql| json!({"metadata": {"query": sql}, "failureInfo": {"message": "x"}})),

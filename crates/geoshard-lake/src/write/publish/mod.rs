@@ -12,9 +12,9 @@ use geoshard_io::{Listed, Location, Table};
 use stage::Stage;
 
 use super::{Mode, WriteOptions, inputs};
-use crate::LakeError;
 use crate::error::{During, Result};
 use crate::manifest::{AREAS, DataFile, MANIFEST, Manifest};
+use crate::{LakeError, inventory};
 
 pub(super) struct Target {
     lake: Location,
@@ -39,9 +39,25 @@ impl Target {
         }
         let mut stored = Manifest::load(lake)?;
         if let Some(manifest) = &mut stored {
-            // A file of another size has been put there since, whatever its name.
-            let ours: HashSet<(&String, u64)> =
+            // A file of another size, or without our mark, has been put there since, whatever its name.
+            let mut ours: HashSet<(&String, u64)> =
                 manifest.files.iter().map(|file| (&file.path, file.bytes)).collect();
+            let recorded = Vec::from_iter(
+                foreign
+                    .iter()
+                    .filter(|file| {
+                        options.mode == Mode::Overwrite && ours.contains(&(&file.path, file.size))
+                    })
+                    .cloned(),
+            );
+            let marks = inventory::read_footers(lake, &recorded, |footer| {
+                footer.json("geoshard").is_object()
+            });
+            for (file, _) in
+                recorded.iter().zip(marks).filter(|(_, mark)| !matches!(mark, Ok(true)))
+            {
+                ours.remove(&(&file.path, file.size));
+            }
             let strays: HashSet<&String> = manifest.strays.iter().collect();
             foreign.retain(|file| {
                 !ours.contains(&(&file.path, file.size))
