@@ -62,8 +62,13 @@ pub(super) fn arrange(
         let sampled = points.remove(&value.to_bits()).unwrap_or_default();
         Partition { value, rows, sampled }
     };
+    // Rows in no order spread each common value over all row groups.
+    let mut schema = schema.clone();
+    for column in schema.columns.iter_mut().filter(|_| !is_clustered) {
+        column.recurs |= (1..=1000).contains(&column.texts.len());
+    }
     Arrangement {
-        schema: schema.clone(),
+        schema,
         key,
         is_clustered,
         partitions: sizes.into_iter().map(partition).collect(),

@@ -107,8 +107,10 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
         let mut counts: HashMap<u64, usize> = HashMap::new();
         let groups = files.iter().flat_map(|file| &file.groups);
         groups.for_each(|group| *counts.entry(group.zone[index][0].to_bits()).or_default() += 1);
-        column.recurs =
-            column.key.is_some() || counts.values().any(|count| 2 * count > counts.values().sum());
+        let all: usize = counts.values().sum();
+        column.recurs = column.key.is_some()
+            || 20 * counts.len() <= all
+            || counts.values().any(|count| 2 * count > all);
     }
     Ok(Model { schema, files })
 }

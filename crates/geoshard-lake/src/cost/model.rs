@@ -40,7 +40,7 @@ pub(crate) struct Column {
     /// If it is a key, each value as it is spelled and as a number.
     pub(crate) key: Option<Vec<(String, f64)>>,
     pub(crate) is_float32: bool,
-    /// Whether most row groups have the same least value, and so probably all the same values.
+    /// Whether row groups share a few least values, and so probably hold much the same values.
     pub(crate) recurs: bool,
     /// The axis of a side of the covering.
     pub(crate) axis: Option<usize>,

@@ -5,6 +5,10 @@ use std::ops::{Add, Mul};
 use super::model::{Group, Model, RUN, Span};
 use super::plan::Plan;
 
+/// Rows crowd together, and queries look where they are. So a window on a share of a box's area is
+/// taken to hold that share to this power of its rows.
+const CROWDING: f64 = 2.0 / 3.0;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
     /// Those whose footers are read.
@@ -125,9 +129,9 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
     let densest =
         candidates.iter().map(|(group, _)| *group).max_by(|a, b| density(a).total_cmp(&density(b)));
     for (group, bytes) in candidates {
-        let expected_rows = group.rows
-            * share(group.place()[0], plan.window[0])
-            * share(group.place()[1], plan.window[1]);
+        let area: f64 =
+            [0, 1].map(|axis| share(group.place()[axis], plan.window[axis])).iter().product();
+        let expected_rows = group.rows * area.powf(CROWDING);
         // Where a wide box lies over a far denser one, the rows there are the dense one's.
         let is_covered = densest.is_some_and(|densest| {
             let holds = |axis: usize| {
