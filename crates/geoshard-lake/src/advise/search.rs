@@ -29,6 +29,9 @@ const FILE_SIZES: [u64; 2] = [128_000_000, 32_000_000];
 /// How many queries are drawn from the log, by their calls.
 const REPLAYS: usize = 1000;
 
+/// A first look at a candidate replays one in so many of those.
+const THINNING: usize = 7;
+
 /// A size that is further from the default must save this share, which chance seldom gives.
 const LEAST_GAIN: f64 = 0.01;
 
@@ -265,7 +268,10 @@ impl Search<'_> {
         });
         let mut base = Layout::new(by.clone().flatten(), arrangement.is_clustered);
         base.geoparquet = self.geoparquet;
-        let mut attempt = |row_group_rows: usize, max_file_size: u64| -> Result<Candidate> {
+        let mut attempt = |row_group_rows: usize,
+                           max_file_size: u64,
+                           step: usize|
+         -> Result<Candidate> {
             let mut layout = base.clone();
             (layout.row_group_rows, layout.max_file_size) = (row_group_rows, max_file_size);
             let measured = self.sizes.measure(arrangement.is_clustered, row_group_rows)?;
@@ -273,9 +279,10 @@ impl Search<'_> {
                 measured.needs_page_indexes || row_group_rows > DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
             let (model, skew) = arrangement.simulate(self.sample, &layout, measured, self.engine);
             let [logged, moved] = plans.each_ref().map(|plans| {
-                plans
-                    .iter()
-                    .fold(Cost::default(), |sum, (plan, share)| sum + model.replay(plan) * *share)
+                let shares = |step| plans.iter().step_by(step).map(|(_, share)| share).sum::<f64>();
+                let costs =
+                    plans.iter().step_by(step).map(|(plan, share)| model.replay(plan) * *share);
+                costs.fold(Cost::default(), |sum, cost| sum + cost) * (shares(1) / shares(step))
             });
             Ok(Candidate {
                 name: name.to_owned(),
@@ -290,9 +297,13 @@ impl Search<'_> {
                 layout: by.is_some().then_some(layout),
             })
         };
-        let mut best = attempt(base.row_group_rows, base.max_file_size)?;
+        let mut best = attempt(base.row_group_rows, base.max_file_size, THINNING)?;
         // One that is far behind is only there to compare with, and needs no fine search.
         let is_behind = score(&best) > 5.0 * self.lowest;
+        let step = if is_behind { THINNING } else { 1 };
+        if !is_behind {
+            best = attempt(base.row_group_rows, base.max_file_size, step)?;
+        }
         let gains =
             |next: &Candidate, best: &Candidate| score(next) < (1.0 - LEAST_GAIN) * score(best);
         // Footers grow as row groups shrink, so the cost has one low point. A step may miss it by chance.
@@ -305,7 +316,7 @@ impl Search<'_> {
             } else {
                 1
             }) {
-                let next = attempt(rows, base.max_file_size)?;
+                let next = attempt(rows, base.max_file_size, step)?;
                 (best, misses) = if gains(&next, &best) { (next, 0) } else { (best, misses + 1) };
                 if misses == 2 - usize::from(is_behind) {
                     break;
@@ -313,7 +324,7 @@ impl Search<'_> {
             }
         }
         for size in FILE_SIZES.into_iter().filter(|_| !is_behind) {
-            let next = attempt(best.row_group_rows, size)?;
+            let next = attempt(best.row_group_rows, size, step)?;
             best = if gains(&next, &best) { next } else { best };
         }
         self.lowest = self.lowest.min(score(&best));

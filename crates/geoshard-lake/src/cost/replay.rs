@@ -9,6 +9,8 @@ use super::plan::Plan;
 /// taken to hold that share to this power of its rows.
 const CROWDING: f64 = 2.0 / 3.0;
 
+const MOST_JUDGED: usize = 64;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
     /// Those whose footers are read.
@@ -122,13 +124,18 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
     };
     let shown = candidates.iter().filter(|(group, _)| shows(group)).count() as f64;
     let hidden_chance = ((shown + 1.0) / (candidates.len() as f64 - shown)).min(1.0);
+    // Among very many, some show the mean chance well enough.
+    let all_bytes: f64 = candidates.iter().map(|(_, bytes)| bytes).sum();
+    let step = candidates.len().div_ceil(MOST_JUDGED).max(1);
+    let candidates = Vec::from_iter(candidates.iter().step_by(step).copied());
+    let judged_bytes: f64 = candidates.iter().map(|(_, bytes)| bytes).sum();
     let (mut total, mut likeliest) = (0.0, (-1.0, 0.0));
     let density = |group: &Group| {
         group.rows / group.place().iter().map(|[low, high]| high - low).product::<f64>()
     };
     let densest =
         candidates.iter().map(|(group, _)| *group).max_by(|a, b| density(a).total_cmp(&density(b)));
-    for (group, bytes) in candidates {
+    for (group, bytes) in &candidates {
         let area: f64 =
             [0, 1].map(|axis| share(group.place()[axis], plan.window[axis])).iter().product();
         let expected_rows = group.rows * area.powf(CROWDING);
@@ -148,5 +155,5 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
             likeliest = (chance, (1.0 - chance) * bytes);
         }
     }
-    total + likeliest.1
+    (total * all_bytes / judged_bytes.max(1.0) + likeliest.1).min(all_bytes)
 }

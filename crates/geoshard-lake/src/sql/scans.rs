@@ -155,7 +155,11 @@ impl Walk<'_> {
         };
         let own = [&select.selection, &select.prewhere, &select.having].into_iter().flatten();
         let own = Filter::all(own.map(filter_of));
-        let own = own.map(&|atom| Some(through_alias(select, atom)));
+        let has_alias = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { .. });
+        let own = match select.projection.iter().any(has_alias) {
+            true => own.map(&|atom| Some(through_alias(select, atom))),
+            false => own,
+        };
         let all = Filter::all([inherited, own]);
         // With a bare column and no GROUP BY, nothing is aggregated.
         let is_bare = |item: &SelectItem| item_expr(item).is_none_or(|expr| plain(expr).is_some());
