@@ -70,6 +70,20 @@ impl Grid {
         }
     }
 
+    /// The resolution of this grid whose cells are nearest in size to `cell`, which may be of any grid.
+    pub fn resolution_like(self, cell: Cell) -> u8 {
+        let cells_log = |grid: Self, resolution: u8| {
+            let children =
+                if grid == Self::H3 { 7.0 } else { f64::from(1 << grid.bits_per_level()) };
+            let levels = f64::from(resolution - grid.resolutions().start());
+            (grid.roots().count() as f64).ln() + levels * f64::ln(children)
+        };
+        let miss = |&resolution: &u8| {
+            (cells_log(self, resolution) - cells_log(cell.grid(), cell.resolution())).abs()
+        };
+        self.resolutions().min_by(|a, b| miss(a).total_cmp(&miss(b))).unwrap_or_default()
+    }
+
     /// The resolution whose cells are about a metre across.
     pub(crate) fn metre_resolution(self) -> u8 {
         match self {

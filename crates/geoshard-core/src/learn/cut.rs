@@ -58,6 +58,12 @@ impl Cutter<'_> {
         loads
     }
 
+    /// The part of the aim that sampling error, in this sample and in a like one to come, leaves over.
+    pub(super) fn spare(self, total: usize) -> f64 {
+        let aim = self.max_imbalance - 1.0;
+        (aim - 2f64.sqrt() * chance_excess(total, self.partitions)).max(aim / 4.0).min(0.5)
+    }
+
     /// Deals the atoms that are not pinned out to the partitions, in turn, so as to level them.
     fn fill(self, atoms: &[Atom], total: usize, pinned: Pinned, per_partition: u32) -> Ranges {
         let is_pinned =
@@ -76,13 +82,9 @@ impl Cutter<'_> {
             Some(*sum)
         }));
 
-        // A cut may move this far to find a coarse cell's edge. It spends the part of the aim that
-        // sampling error, in this sample and in a like one to come, leaves over.
-        let aim = self.max_imbalance - 1.0;
-        let spare =
-            (aim - 2f64.sqrt() * chance_excess(total, self.partitions)).max(aim / 4.0).min(0.5);
-        let reach =
-            spare / 2.0 * before[free.len()] / (room.len() as f64 * f64::from(per_partition));
+        // A cut may move this far to find a coarse cell's edge.
+        let reach = self.spare(total) / 2.0 * before[free.len()]
+            / (room.len() as f64 * f64::from(per_partition));
 
         let mut ranges: Vec<Range> = Vec::new();
         let (mut start, mut dealt) = (0, 0.0);
@@ -106,14 +108,14 @@ impl Cutter<'_> {
 }
 
 /// The coarsest cell that starts between an atom and the one before it.
-fn edge_before(atoms: &[Atom], index: usize) -> Cell {
+pub(super) fn edge_before(atoms: &[Atom], index: usize) -> Cell {
     atoms[index].0.ancestor_without(atoms[index - 1].0.path())
 }
 
 /// The index of the first atom after a cut that has about `load` before it.
 ///
 /// The edge of a coarse cell adds less boundary between partitions than a ragged line through it.
-fn best_cut(atoms: &[Atom], before: &[f64], load: f64, reach: f64) -> usize {
+pub(super) fn best_cut(atoms: &[Atom], before: &[f64], load: f64, reach: f64) -> usize {
     let miss = |index: usize| (before[index] - load).abs();
     let above = before.partition_point(|&sum| sum < load).clamp(1, atoms.len());
     let nearest = if miss(above - 1) < miss(above) { above - 1 } else { above };

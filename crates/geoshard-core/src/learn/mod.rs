@@ -7,6 +7,7 @@ mod locality;
 mod options;
 mod pin;
 mod refine;
+mod replan;
 mod report;
 mod sample;
 
@@ -43,21 +44,42 @@ impl Sample {
     /// # Errors
     /// If there are none.
     pub fn learn(&self) -> Result<Learned, PlanError> {
+        self.learn_near(None)
+    }
+
+    /// Learns a plan that moves as little load as it can from where `old` puts it. The report has
+    /// the share that moves.
+    ///
+    /// Ranges are kept only if both plans assign by range, on the same grid and anchor. See
+    /// [`PlanOptions::or_those_of`](crate::PlanOptions::or_those_of).
+    ///
+    /// # Errors
+    /// If there are no records.
+    pub fn learn_from(&self, old: &Plan) -> Result<Learned, PlanError> {
+        self.learn_near(Some(old))
+    }
+
+    fn learn_near(&self, old: Option<&Plan>) -> Result<Learned, PlanError> {
         let observations = self.observations();
         if observations.is_empty() {
             return Err(PlanError::EmptySample);
         }
         let (base, options) = (self.base(), self.options());
         let mut findings = Findings::default();
-        let plan = match options.assign {
-            Assign::Range(range) => {
-                let ranges =
-                    drift::learn(base, options.max_salts, range, &observations, &mut findings);
+        let salts = options.max_salts;
+        let plan = match (options.assign, old) {
+            (Assign::Range(range), Some(old)) => {
+                replan::learn(base, old, salts, range, &observations, &mut findings)
+            }
+            (Assign::Range(range), None) => {
+                let ranges = drift::learn(base, salts, range, &observations, &mut findings);
                 base.with_assignment(base.resolution(), Assignment::Range(ranges))
             }
-            Assign::Hash(hash) => refine::learn(base, options, hash, &observations, &mut findings),
+            (Assign::Hash(hash), _) => {
+                refine::learn(base, options, hash, &observations, &mut findings)
+            }
         };
-        let report = Report::new(self, &plan, &observations, findings)?;
+        let report = Report::new(self, &plan, old, &observations, findings)?;
         Ok(Learned { plan, report })
     }
 }

@@ -90,18 +90,24 @@ impl Pinned {
     pub(super) fn room(&self, load: f64) -> Vec<(u32, f64)> {
         let open =
             || (0..).zip(&self.loads).filter(|(partition, _)| !self.reserved[*partition as usize]);
-        let mut floors: Vec<f64> = open().map(|(_, floor)| *floor).collect();
-        floors.sort_by(f64::total_cmp);
-        let (mut volume, mut level) = (load, f64::INFINITY);
-        for (index, floor) in floors.into_iter().enumerate() {
-            if floor < level {
-                volume += floor;
-                level = volume / (index + 1) as f64;
-            }
-        }
+        let level = water_level(&Vec::from_iter(open().map(|(_, floor)| *floor)), load);
         open()
             .filter(|(_, floor)| **floor < level)
             .map(|(partition, floor)| (partition, level - floor))
             .collect()
     }
+}
+
+/// How high `load` stands when it is poured over these floors.
+pub(super) fn water_level(floors: &[f64], load: f64) -> f64 {
+    let mut floors = floors.to_vec();
+    floors.sort_by(f64::total_cmp);
+    let (mut volume, mut level) = (load, f64::INFINITY);
+    for (index, floor) in floors.into_iter().enumerate() {
+        if floor < level {
+            volume += floor;
+            level = volume / (index + 1) as f64;
+        }
+    }
+    level
 }

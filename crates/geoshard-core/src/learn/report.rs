@@ -28,6 +28,10 @@ pub struct Report {
     pub plan: Figures,
     /// The figures of H3 at resolution 6 with SHA-256, on as many partitions.
     pub default_hash: Figures,
+    /// The figures of the plan that this one was learned [from](Sample::learn_from).
+    pub old_plan: Option<Figures>,
+    /// The share of records that are on another partition than under that plan.
+    pub moved: Option<f64>,
     /// The distance within which records count as neighbours.
     pub radius_km: f64,
     /// The imbalance that placing this many records at random would give.
@@ -80,6 +84,7 @@ impl Report {
     pub(super) fn new(
         sample: &Sample,
         plan: &Plan,
+        old: Option<&Plan>,
         observations: &[Observation],
         findings: Findings,
     ) -> Result<Self, PlanError> {
@@ -96,6 +101,8 @@ impl Report {
             sampled: observations.len(),
             plan: Figures::measure(plan, observations, &neighbours),
             default_hash: Figures::measure(&default_hash, observations, &neighbours),
+            old_plan: old.map(|old| Figures::measure(old, observations, &neighbours)),
+            moved: old.map(|old| super::replan::moved(old, plan, observations)),
             radius_km: neighbours.radius_km,
             chance_imbalance: (1.0 + chance_excess(observations.len(), plan.partitions()))
                 .min(plan.partitions().into()),

@@ -77,6 +77,21 @@ pub enum PlanError {
     EmptySample,
 }
 
+impl PlanOptions {
+    /// Takes the anchor, grid, resolution and partitions that are not chosen here from `plan`.
+    #[must_use]
+    pub fn or_those_of(self, plan: &Plan) -> Self {
+        let grid = self.grid.unwrap_or(plan.grid);
+        Self {
+            anchor: self.anchor.or(Some(plan.anchor)),
+            grid: Some(grid),
+            resolution: self.resolution.or((grid == plan.grid).then_some(plan.resolution)),
+            partitions: self.partitions.or(Some(plan.partitions())),
+            hash: self.hash,
+        }
+    }
+}
+
 impl From<GridError> for PlanError {
     fn from(error: GridError) -> Self {
         Self::Option(error.to_string())
@@ -132,6 +147,22 @@ impl Plan {
     pub fn areas(&self) -> Option<&Arc<Areas>> {
         match &self.assignment {
             Assignment::Area(_, areas) => Some(areas),
+            _ => None,
+        }
+    }
+
+    /// Whether every cell keeps its records' order. One that is salted does not.
+    pub fn keeps_order(&self) -> bool {
+        match &self.assignment {
+            Assignment::Hash(hashed) => hashed.refined.values().all(|hot| hot.salts.is_empty()),
+            Assignment::Range(ranges) => ranges.pins.iter().all(|pin| pin.partitions.len() == 1),
+            Assignment::Area(..) => true,
+        }
+    }
+
+    pub(crate) fn ranges(&self) -> Option<&Ranges> {
+        match &self.assignment {
+            Assignment::Range(ranges) => Some(ranges),
             _ => None,
         }
     }

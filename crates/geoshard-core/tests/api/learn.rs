@@ -7,7 +7,7 @@ use geoshard_core::{
 
 use crate::{GRIDS, anywhere, at};
 
-fn learn(points: &[LonLat], adjust: impl FnOnce(&mut LearnOptions)) -> Learned {
+pub fn learn(points: &[LonLat], adjust: impl FnOnce(&mut LearnOptions)) -> Learned {
     let mut options = LearnOptions::default();
     adjust(&mut options);
     let mut sample = Sample::new(options).unwrap();
@@ -17,7 +17,7 @@ fn learn(points: &[LonLat], adjust: impl FnOnce(&mut LearnOptions)) -> Learned {
 }
 
 /// Towns of very different sizes.
-fn towns(count: usize, seed: u64) -> Vec<LonLat> {
+pub fn towns(count: usize, seed: u64) -> Vec<LonLat> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut town = || {
         let rank = (rng.f64().powi(4) * 200.0).floor();
@@ -30,7 +30,7 @@ fn towns(count: usize, seed: u64) -> Vec<LonLat> {
 const DEPOT: (f64, f64) = (9.52, 47.14);
 
 /// Towns, with two records in five at one spot.
-fn with_depot(count: usize) -> Vec<LonLat> {
+pub fn with_depot(count: usize) -> Vec<LonLat> {
     let mut points = towns(count, 1);
     points
         .iter_mut()
@@ -40,7 +40,7 @@ fn with_depot(count: usize) -> Vec<LonLat> {
     points
 }
 
-fn imbalance_on(plan: &Plan, points: &[LonLat]) -> f64 {
+pub fn imbalance_on(plan: &Plan, points: &[LonLat]) -> f64 {
     let mut loads = vec![0.0; plan.partitions() as usize];
     points
         .iter()

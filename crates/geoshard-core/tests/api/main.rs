@@ -8,6 +8,7 @@ mod grids;
 mod learn;
 mod plans;
 mod references;
+mod replan;
 
 use geoshard_core::{Grid, LonLat};
 
