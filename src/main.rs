@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{assemble, chunk, consume, dead_letters, key, lake, plan, produce};
+use commands::{assemble, chunk, consume, dead_letters, key, lake, migrate, plan, produce, watch};
 use exit::Outcome;
 
 /// Decides where spatial data goes, so that load is even and neighbours stay together.
@@ -31,6 +31,7 @@ Examples:
   geoshard plan sample.geojsonl --partitions 12 -o plan.json
   geoshard produce events.geojsonl --to kafka://localhost:9092/events --plan plan.json
   geoshard consume kafka://localhost:9092/events --group mapper
+  geoshard watch kafka://localhost:9092/events --group mapper
   geoshard lake write places.parquet --to lake --by country_code
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 finished, but records were rejected or a check found
@@ -47,6 +48,9 @@ enum Command {
     Plan(plan::Args),
     Produce(produce::Args),
     Consume(consume::Args),
+    Watch(watch::Args),
+    #[command(subcommand)]
+    Migrate(migrate::Command),
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
     Chunk(chunk::Args),
@@ -74,6 +78,8 @@ fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),
+        Command::Watch(args) => watch::run(args),
+        Command::Migrate(command) => migrate::run(command),
         Command::DeadLetters(command) => dead_letters::run(command),
         Command::Chunk(args) => chunk::run(args),
         Command::Assemble(args) => assemble::run(args),

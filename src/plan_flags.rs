@@ -17,7 +17,11 @@ use geoshard_stream::Keyer;
 
 use crate::area_flags::AreaFlags;
 use crate::exit::{tell, usage};
-use crate::input::InputFlags;
+
+pub fn read_plan(path: &Path) -> Result<Plan> {
+    let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
+    plan.with_context(|| path.display().to_string())
+}
 
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
@@ -120,8 +124,7 @@ impl RouteFlags {
                 .map_or_else(|| Plan::new(options), |areas| Plan::by_area(options, areas))
                 .map_err(usage);
         };
-        let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
-        let plan = plan.with_context(|| path.display().to_string())?;
+        let plan = read_plan(path)?;
         let agreed = plan.check_options(self.keys.options());
         agreed.map_err(|error| {
             usage(format!("the options conflict with {}: {error}", path.display()))
@@ -203,7 +206,7 @@ pub struct LearnFlags {
 }
 
 impl LearnFlags {
-    pub fn options(&self, keys: &KeyFlags, input: &InputFlags) -> Result<LearnOptions> {
+    pub fn options(&self, keys: &KeyFlags) -> Result<LearnOptions> {
         let mut options = LearnOptions::default();
         options.plan = keys.options();
         options.assign = self.assign(keys)?;
@@ -211,8 +214,6 @@ impl LearnFlags {
         options.sample_size = self.sample.unwrap_or(options.sample_size);
         options.seed = self.seed.unwrap_or(options.seed);
         options.radius_km = self.radius;
-        // A topic is read one partition after another, which would look like drift.
-        options.in_time_order = input.topic()?.is_none();
         Ok(options)
     }
 

@@ -29,8 +29,10 @@ impl fmt::Display for PlanTable<'_> {
         )?;
         writeln!(f, "Measured on the sample: {} of {} records\n", report.sampled, report.records)?;
 
-        let both = [&report.plan, &report.default_hash];
-        row(f, "", ["this plan", "default hash"].map(str::to_owned))?;
+        let old = report.old_plan.as_ref().map(|figures| ("old plan", figures));
+        let (rival, theirs) = old.unwrap_or(("default hash", &report.default_hash));
+        let both = [&report.plan, theirs];
+        row(f, "", ["this plan", rival].map(str::to_owned))?;
         row(
             f,
             "imbalance (fullest / mean)",
@@ -50,10 +52,13 @@ impl fmt::Display for PlanTable<'_> {
             "imbalance by chance alone",
             [format!("{:.3}", report.chance_imbalance), String::new()],
         )?;
+        if let Some(moved) = report.moved {
+            row(f, "load that moves", [format!("{:.1}%", 100.0 * moved), String::new()])?;
+        }
         writeln!(f)?;
         loads(f, both)?;
 
-        for (name, figures) in [("this plan", both[0]), ("default hash", both[1])] {
+        for (name, figures) in [("this plan", both[0]), (rival, both[1])] {
             writeln!(f, "\nHottest cells, {name}")?;
             for hot in &figures.hottest {
                 let share = 100.0 * hot.share;
@@ -68,28 +73,30 @@ impl fmt::Display for PlanTable<'_> {
     }
 }
 
+pub fn bar(load: u64, fullest: u64) -> String {
+    let length = (load * BAR_WIDTH as u64).div_ceil(fullest.max(1));
+    format!("{:<BAR_WIDTH$}", "█".repeat(length as usize))
+}
+
 fn row(f: &mut fmt::Formatter<'_>, label: &str, [ours, theirs]: [String; 2]) -> fmt::Result {
     writeln!(f, "{}", format!("{label:<32}{ours:<31}{theirs}").trim_end())
 }
 
 fn loads(f: &mut fmt::Formatter<'_>, both: [&Figures; 2]) -> fmt::Result {
-    let count = both[0].loads.len();
-    let fullest = both.iter().flat_map(|figures| &figures.loads).copied().max().unwrap_or(0).max(1);
+    let count = both[0].loads.len().max(both[1].loads.len());
+    let fullest = both.iter().flat_map(|figures| &figures.loads).copied().max().unwrap_or(0);
     let mut shown: Vec<usize> = (0..count).collect();
     shown.sort_by_key(|&partition| {
-        std::cmp::Reverse(both[0].loads[partition].max(both[1].loads[partition]))
+        std::cmp::Reverse(both[0].loads.get(partition).max(both[1].loads.get(partition)))
     });
     shown.truncate(MOST_ROWS);
     shown.sort_unstable();
     for partition in shown {
-        let bar = |figures: &Figures| {
-            let load = figures.loads[partition];
-            format!(
-                "{:<BAR_WIDTH$} {load}",
-                "█".repeat((load * BAR_WIDTH as u64).div_ceil(fullest) as usize)
-            )
+        let load = |figures: &Figures| {
+            let load = figures.loads.get(partition);
+            load.map_or_else(String::new, |&load| format!("{} {load}", bar(load, fullest)))
         };
-        row(f, &format!("partition {partition}"), both.map(bar))?;
+        row(f, &format!("partition {partition}"), both.map(load))?;
     }
     if count > MOST_ROWS {
         writeln!(f, "These are the {MOST_ROWS} fullest of {count}; --json has them all.")?;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use geoshard_io::{Place, Reader};
-use geoshard_stream::{ConsumerOptions, Polled, Problem, Topic};
+use geoshard_stream::{ConsumerOptions, Message, Polled, Problem, Topic};
 
 use crate::exit::tell;
 use crate::topic_flags::{BrokerFlags, ClaimFlags};
@@ -31,8 +31,18 @@ impl TopicInputFlags {
 
     /// Reads whole events up to the topic's current end.
     pub fn reader(&self, topic: &Topic) -> Result<Reader> {
+        self.reader_of_last(topic, None, |_| ())
+    }
+
+    /// As [`reader`](Self::reader), from about `last` messages before the end. `note` sees each event.
+    pub fn reader_of_last(
+        &self,
+        topic: &Topic,
+        last: Option<u64>,
+        mut note: impl FnMut(Message<'_>) + Send + 'static,
+    ) -> Result<Reader> {
         let mut options = ConsumerOptions::default();
-        options.until_end = true;
+        (options.until_end, options.last) = (true, last);
         options.assembly.claim_store = self.claims.store();
         let (mut consumer, losses) = (topic.consumer(&options)?, self.losses.clone());
         losses.store(0, Ordering::Relaxed);
@@ -40,6 +50,7 @@ impl TopicInputFlags {
             loop {
                 match consumer.poll().map_err(io::Error::other)? {
                     Polled::Message(message) => {
+                        note(message);
                         bytes.extend_from_slice(message.value());
                         return Ok(Some(Place::in_topic(message.partition(), message.offset())));
                     }

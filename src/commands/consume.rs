@@ -147,7 +147,7 @@ fn flush(out: &mut Vec<u8>) -> Result<()> {
 }
 
 fn check_coarser(topic: &Topic, resolution: u8) -> Result<()> {
-    let Some(plan) = topic.stored_plan()? else { return Ok(()) };
+    let Some(plan) = topic.current()?.stored_plan()? else { return Ok(()) };
     let allowed = *plan.grid().resolutions().start()..=plan.resolution();
     match plan.areas() {
         Some(_) => Err(usage(format!("--coarsen needs cells, and the keys of {topic} are areas"))),

@@ -87,12 +87,13 @@ pub fn run(command: &Command) -> Result<Outcome> {
     | Command::Dismiss { target, .. }) = command;
     let topic = target.broker.topic(&target.topic)?;
     let has_letters = std::path::Path::new(&target.topic).join("dead-letters").is_dir();
-    ensure!(topic.partitions()?.is_some() || has_letters, "there is no topic at {topic}");
+    let current = topic.current()?;
+    ensure!(current.partitions()?.is_some() || has_letters, "there is no topic at {topic}");
     match command {
         Command::List { records, .. } => list(&topic, *records),
         Command::Dismiss { ids, .. } => dismiss(&topic, ids),
         Command::Replay { json, envelopes, messages, claims, .. } => {
-            let plan = topic
+            let plan = current
                 .stored_plan()?
                 .with_context(|| format!("{topic} has no plan to replay under"))?;
             let mut producer = topic.producer(&plan, &messages.options(claims))?;

@@ -4,5 +4,7 @@ pub mod consume;
 pub mod dead_letters;
 pub mod key;
 pub mod lake;
+pub mod migrate;
 pub mod plan;
 pub mod produce;
+pub mod watch;

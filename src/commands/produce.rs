@@ -1,6 +1,6 @@
 mod feed;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result, bail};
 use geoshard_core::{Learned, Plan, PlanError, Report, Sample};
@@ -95,8 +95,9 @@ struct Summary<'a> {
 pub fn run(args: &'static Args) -> Result<Outcome> {
     let (input, claims) = (&args.input, &args.input.topics.claims);
     let (topic, source) = (input.topics.broker.topic(&args.to)?, input.topic()?);
-    check_apart(args, &topic, source.as_ref())?;
-    let stored = topic.stored_plan()?;
+    let current = topic.current()?;
+    check_apart(args, &current, source.as_ref().map(Topic::current).transpose()?.as_ref())?;
+    let stored = current.stored_plan()?;
     let is_new = stored.is_none();
     // Someone may have made the topic beforehand, with its partitions.
     let partitions = if is_new { topic.partitions()? } else { None };
@@ -105,7 +106,7 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
         let (learned, reader) = balance(args, partitions)?;
         (learned.plan.clone(), Some(reader), Some(learned))
     } else {
-        (choose_plan(args, &topic, stored, partitions)?, None, None)
+        (choose_plan(args, &topic, &current, stored, partitions)?, None, None)
     };
     // All that can be refused comes first, so that a mistake creates no topic.
     args.route.envelopes.configure(Keyer::new(plan.clone()))?;
@@ -145,6 +146,12 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
         .is_err_and(|error| matches!(error.downcast_ref(), Some(TopicError::Unavailable(_))));
     let flushed = if is_down { Ok(()) } else { producer.flush() };
     let (loads, refused) = (&producer.acknowledged(), producer.refused());
+    let written = producer.destinations().map(|(topic, plan)| {
+        format!("{topic}: {}, plan {}", counted(plan.partitions().into(), "partition"), plan.id())
+    });
+    let written = Vec::from_iter(written).join(", and to ");
+    let main = producer.destinations().next().map(|(topic, plan)| (topic.to_string(), *plan.id()));
+    let (main, plan_id) = main.context("the producer has no topic")?;
     let produced: u64 = loads.iter().sum();
     if is_new && produced == 0 && !fed.as_ref().is_ok_and(|counts| counts.rejected == 0) {
         producer.remove_if_empty()?;
@@ -155,15 +162,15 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     if refused > 0 {
         counts.rejected += refused;
         tell(format!(
-            "The broker refused {}; `geoshard dead-letters list {topic}` has them",
+            "The topic refused {}; `geoshard dead-letters list {topic}` has them",
             counted(refused, "message")
         ));
     }
 
     if args.json {
         files::print_json(&Summary {
-            topic: topic.to_string(),
-            plan_id: plan.id().as_str(),
+            topic: main,
+            plan_id: plan_id.as_str(),
             records: counts.records,
             produced,
             rejected: counts.rejected,
@@ -171,24 +178,23 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
             learned: learned.as_ref().map(|learned| &learned.report),
         })?;
     } else {
-        tell(format!(
-            "Wrote {} to {topic}: {}, plan {}",
-            counted(produced, "record"),
-            counted(plan.partitions().into(), "partition"),
-            plan.id()
-        ));
+        tell(format!("Wrote {} to {written}", counted(produced, "record")));
     }
     Ok(counts.outcome())
 }
 
 fn check_apart(args: &Args, topic: &Topic, source: Option<&Topic>) -> Result<()> {
     files::keep_outside_topic(args.input.run.rejects_path(), &args.to)?;
-    let is_same_folder = |path| same_file::is_same_file(path, &args.to).unwrap_or(false);
+    let is_same_folder = |a: &OsStr, b: &OsStr| same_file::is_same_file(a, b).unwrap_or(false);
     match source {
         None if args.group.is_some() => Err(usage("--group needs a topic as the input")),
         Some(source)
             if source.to_string() == topic.to_string()
-                || args.input.path().is_some_and(is_same_folder) =>
+                || is_same_folder(source.to_string().as_ref(), topic.to_string().as_ref())
+                || args
+                    .input
+                    .path()
+                    .is_some_and(|path| is_same_folder(path.as_os_str(), &args.to)) =>
         {
             Err(usage(
                 "the input and --to are the same topic, so every event would come round again",
@@ -200,38 +206,56 @@ fn check_apart(args: &Args, topic: &Topic, source: Option<&Topic>) -> Result<()>
 
 /// Learns a plan in a first pass, and gives the reader for the second.
 fn balance(args: &Args, partitions: Option<u32>) -> Result<(Learned, Reader)> {
-    let mut options = args.learn.options(&args.route.keys, &args.input)?;
+    let mut options = args.learn.options(&args.route.keys)?;
     options.plan.partitions = options.plan.partitions.or(partitions);
-    let sample = Sample::new(options).map_err(usage)?;
+    // A topic is read one partition after another, which would look like drift.
+    options.in_time_order = args.input.topic()?.is_none();
+    let mut sample = Sample::new(options).map_err(usage)?;
     let open = args.input.rereadable()?;
-    let learned = super::plan::learn(&args.input, open()?, sample, &options, None);
+    let reader = open()?;
+    let name = reader.name().to_owned();
+    super::plan::observe(&args.input, reader, &mut sample, &options, None)?;
+    let learned = sample.learn();
     // Rejections are reported in the second pass. If there is to be none, they are the explanation.
-    if learned.as_ref().is_err_and(|error| error.downcast_ref() == Some(&PlanError::EmptySample)) {
+    if matches!(learned, Err(PlanError::EmptySample)) {
         let mut rejects = args.input.rejects(&[])?;
         args.input.pass(open()?, Some(&mut rejects), |_, (): &mut ()| Ok(()), |(), _| Ok(()))?;
     }
-    Ok((learned?.0, open()?))
+    Ok((learned.context(name)?, open()?))
 }
 
 /// The stored plan, unless `--plan` names one or there is none yet.
+///
+/// A service that was set up before a migration keeps its command line. So its flags may describe the
+/// plan of the topic that it names, or that of the `current` one.
 fn choose_plan(
     args: &Args,
     topic: &Topic,
+    current: &Topic,
     stored: Option<Plan>,
     partitions: Option<u32>,
 ) -> Result<Plan> {
-    match stored {
-        Some(stored) if args.route.plan_path().is_none() => {
-            let agreed = stored.check_options(args.route.keys.options());
-            agreed
-                .with_context(|| format!("the options conflict with the stored plan of {topic}"))?;
-            if args.route.areas()?.is_some_and(|areas| stored.areas() != Some(&areas)) {
-                bail!(
-                    "--areas conflicts with the stored plan of {topic}: leave it out to append under that plan"
-                );
-            }
-            Ok(stored)
+    let Some(stored) = stored.filter(|_| args.route.plan_path().is_none()) else {
+        return args.route.plan(partitions);
+    };
+    let areas = args.route.areas()?;
+    let agreed = |stored: Plan| {
+        let agreed = stored.check_options(args.route.keys.options());
+        agreed
+            .with_context(|| format!("the options conflict with the stored plan of {current}"))?;
+        if areas.as_ref().is_some_and(|areas| stored.areas() != Some(areas)) {
+            bail!(
+                "--areas conflicts with the stored plan of {current}: leave it out to append under that plan"
+            );
         }
-        _ => args.route.plan(partitions),
+        Ok(stored)
+    };
+    if topic.to_string() == current.to_string() {
+        return agreed(stored);
+    }
+    // --cover is a resolution of the plan's grid, so the old plan comes first.
+    match topic.stored_plan().ok().flatten() {
+        Some(old) => agreed(old).or_else(|_| agreed(stored)),
+        None => agreed(stored).or_else(|_| args.route.plan(None)),
     }
 }

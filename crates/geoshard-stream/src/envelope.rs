@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use geoshard_core::{Cell, PlanId, Rejection, Route};
+use geoshard_core::{Cell, Grid, Plan, PlanId, Rejection, Route};
 
 use crate::chunker::Large;
 use crate::wire::{Header, VERSION, Wire};
@@ -19,6 +19,7 @@ pub struct Envelopes {
 struct Entry {
     route: Route,
     plan: PlanId,
+    grid: Grid,
     /// Where the resolution, the id, the cover and the value start, and where the value ends.
     marks: [usize; 5],
     large: Option<Box<Large>>,
@@ -51,7 +52,8 @@ impl Envelopes {
     /// `fit` says how the envelope is to travel, or that it cannot.
     pub(crate) fn push(
         &mut self,
-        (plan, route): (PlanId, Route),
+        plan: &Plan,
+        route: Route,
         id: EventId<'_>,
         cover: &[Cell],
         value: &str,
@@ -75,7 +77,7 @@ impl Envelopes {
         marks[3] = text.len();
         text.extend_from_slice(value.as_bytes());
         marks[4] = text.len();
-        let mut entry = Entry { route, plan, marks, large: None };
+        let mut entry = Entry { route, plan: *plan.id(), grid: plan.grid(), marks, large: None };
         entry.large =
             fit(Envelope { text, entry: &entry }).inspect_err(|_| text.truncate(marks[0]))?;
         self.entries.push(entry);
@@ -111,6 +113,10 @@ impl<'a> Envelope<'a> {
 
     pub(crate) fn plan_id(self) -> &'a PlanId {
         &self.entry.plan
+    }
+
+    pub(crate) fn grid(self) -> Grid {
+        self.entry.grid
     }
 
     pub(crate) fn large(self) -> Option<&'a Large> {

@@ -1,6 +1,7 @@
-use geoshard_core::{Cover, GridError, Plan, Record, Rejection, Route};
+use geoshard_core::{Cell, Cover, GridError, Plan, Record, Rejection, Route};
 
 use crate::envelope::EventId;
+use crate::wire::Header;
 use crate::{Chunker, Envelope, Envelopes};
 
 /// Puts records into envelopes under one plan. Threads can share one.
@@ -55,12 +56,40 @@ impl Keyer {
         let id =
             field.as_deref().map_or_else(|| EventId::Content(record.content_id()), EventId::Field);
         let cover = self.cover.map(|cover| cover.cells(record.geometry())).transpose()?;
+        self.push(record, id, &cover.unwrap_or_default(), envelopes)
+    }
+
+    /// Routes a record that another plan has routed. It keeps its event id, and the size of the cells
+    /// of its covering, which is left out if it no longer fits.
+    pub(crate) fn add_again(
+        &self,
+        record: &Record<'_>,
+        before: Envelope<'_>,
+        envelopes: &mut Envelopes,
+    ) -> Result<(), Rejection> {
+        let (wire, grid) = (before.wire(), self.plan.grid());
+        let id = || EventId::Field(wire.text(Header::Id).unwrap_or_default());
+        let cover = wire.text(Header::Cover).and_then(|cells| {
+            let cell = before.grid().parse_cell(cells.split(',').next()?).ok()?;
+            Cover::new(grid, grid.resolution_like(cell)).ok()?.cells(record.geometry()).ok()
+        });
+        let covered = cover.and_then(|cells| self.push(record, id(), &cells, envelopes).ok());
+        covered.map_or_else(|| self.push(record, id(), &[], envelopes), Ok)
+    }
+
+    #[inline]
+    fn push(
+        &self,
+        record: &Record<'_>,
+        id: EventId<'_>,
+        cover: &[Cell],
+        envelopes: &mut Envelopes,
+    ) -> Result<(), Rejection> {
         let fit = |envelope: Envelope<'_>| {
             let Some(chunker) = &self.chunker else { return Ok(None) };
             let overhead = envelope.overhead_past(chunker.budget);
             overhead.map(|overhead| chunker.fit(record, overhead).map(Box::new)).transpose()
         };
-        let routed = (*self.plan.id(), self.plan.route(record));
-        envelopes.push(routed, id, &cover.unwrap_or_default(), &record.line(), fit)
+        envelopes.push(&self.plan, self.plan.route(record), id, cover, &record.line(), fit)
     }
 }

@@ -36,6 +36,7 @@
 //!
 //! - Key on many threads: [`Keyer`] and [`Producer::send`].
 //! - Key again what is in another topic: [`Producer::relay`].
+//! - See skew and lag: [`Watcher`]. Change a live topic's plan: [`Migrator`].
 //! - List and replay what was rejected: [`DeadLetters`].
 //! - Carry large records over a transport of your own: [`Chunker`] and [`Assembler`].
 
@@ -53,11 +54,14 @@ mod kafka;
 mod keyer;
 mod letter;
 mod message;
+mod migration;
 mod producer;
 #[cfg(feature = "redis")]
 mod redis;
+mod sending_order;
 mod slices;
 mod topic;
+mod watch;
 mod wire;
 
 pub use assembler::{Assembled, Assembler, AssemblyOptions};
@@ -70,5 +74,12 @@ pub use error::TopicError;
 pub use keyer::Keyer;
 pub use letter::DeadLetter;
 pub use message::Message;
+pub use migration::{
+    GroupStatus, MigrationStatus, Migrator, Phase, ProducerStatus, StraySource, Strays,
+};
 pub use producer::{Producer, ProducerOptions};
+pub use sending_order::SendingOrder;
 pub use topic::{BrokerOptions, Topic};
+pub use watch::{
+    BusyCell, PartitionState, PartitionView, View, Warning, WarningKind, WatchOptions, Watcher,
+};

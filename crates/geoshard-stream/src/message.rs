@@ -82,7 +82,7 @@ impl<'a> Message<'a> {
     }
 
     fn text(self, header: Header) -> Option<&'a str> {
-        str::from_utf8(self.received.wire.borrow().header(header)?).ok()
+        self.received.wire.borrow().text(header)
     }
 }
 

@@ -1,5 +1,5 @@
-//! A JSON document of any size, as messages of a bounded size. Dead letters, and plans on Kafka,
-//! are stored this way.
+//! A JSON document of any size, as messages of a bounded size. Dead letters, migrations, and
+//! plans on Kafka are stored this way.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::TopicError;
-use crate::backend::{Log, random_id, read_all};
+use crate::backend::{Log, LogReader, random_id};
 use crate::error::{Result, later_version};
 
 const VERSION: u64 = 1;
@@ -64,30 +64,45 @@ pub(crate) fn read<T: DeserializeOwned, E: From<TopicError>>(
     log: &dyn Log,
     mut visit: impl FnMut(String, T) -> Result<(), E>,
 ) -> Result<(), E> {
-    let damaged = |id: &str, error: &dyn std::error::Error| {
-        TopicError::Unreadable(format!("{id} in {log} is damaged: {error}"))
-    };
-    let mut partial: HashMap<String, BTreeMap<usize, Vec<u8>>> = HashMap::new();
-    read_all(log, |value| {
+    let mut joiner = Joiner::default();
+    LogReader::default().read_on(log, |value| {
+        joiner.add(log, value)?.map_or(Ok(()), |(id, document)| visit(id, document))
+    })
+}
+
+/// The slices of documents that are not whole yet.
+#[derive(Default)]
+pub(crate) struct Joiner(HashMap<String, BTreeMap<usize, Vec<u8>>>);
+
+impl Joiner {
+    /// Gives the document that this message of `log` completes, with its id.
+    pub(crate) fn add<T: DeserializeOwned>(
+        &mut self,
+        log: &dyn Log,
+        value: &[u8],
+    ) -> Result<Option<(String, T)>> {
         let Ok(Slice { v, id, slice, slices, base64 }) = serde_json::from_slice(value) else {
-            return Ok(());
+            return Ok(None);
         };
         if v != VERSION {
-            return Err(TopicError::Unreadable(later_version(&format!("{id} in {log}"), v)).into());
+            return Err(TopicError::Unreadable(later_version(&format!("{id} in {log}"), v)));
         }
+        let damaged = |error: &dyn std::error::Error| {
+            TopicError::Unreadable(format!("{id} in {log} is damaged: {error}"))
+        };
         let document = match slices {
             None => serde_json::from_slice(value),
             Some(total) => {
-                let pieces = partial.entry(id.clone()).or_default();
-                pieces.insert(slice, BASE64_STANDARD.decode(base64).map_err(|e| damaged(&id, &e))?);
+                let pieces = self.0.entry(id.clone()).or_default();
+                pieces.insert(slice, BASE64_STANDARD.decode(base64).map_err(|e| damaged(&e))?);
                 if pieces.len() < total {
-                    return Ok(());
+                    return Ok(None);
                 }
-                let pieces = partial.remove(&id).unwrap_or_default();
+                let pieces = self.0.remove(&id).unwrap_or_default();
                 serde_json::from_slice(&Vec::from_iter(pieces.into_values()).concat())
             }
         };
-        let document = document.map_err(|error| damaged(&id, &error))?;
-        visit(id, document)
-    })
+        let document = document.map_err(|error| damaged(&error))?;
+        Ok(Some((id, document)))
+    }
 }

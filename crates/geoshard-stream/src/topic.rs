@@ -10,7 +10,11 @@ use geoshard_core::Plan;
 use crate::backend::Backend;
 use crate::directory::Directory;
 use crate::error::Result;
-use crate::{Consumer, ConsumerOptions, DeadLetters, Producer, ProducerOptions, TopicError};
+use crate::migration::Journal;
+use crate::{
+    Consumer, ConsumerOptions, DeadLetters, Migrator, Producer, ProducerOptions, TopicError,
+    WatchOptions, Watcher,
+};
 
 /// Numbered partitions, each in order, and the plan that routes to them.
 ///
@@ -83,7 +87,10 @@ impl Topic {
     pub fn is_at(address: impl AsRef<OsStr>) -> bool {
         match address.as_ref().to_string_lossy().split_once("://") {
             Some((scheme, _)) => is_broker(scheme),
-            None => Directory::new(address.as_ref().into()).is_topic(),
+            None => {
+                let directory = Directory::new(address.as_ref().into());
+                directory.is_topic() || directory.has_migrations()
+            }
         }
     }
 
@@ -123,6 +130,27 @@ impl Topic {
     /// What this topic's producers rejected, and its consumer groups gave up.
     pub fn dead_letters(&self) -> DeadLetters {
         DeadLetters(self.0.dead_letters())
+    }
+
+    /// The topic that new events go to: this one, unless a migration from it has finished.
+    ///
+    /// # Errors
+    /// If it cannot be reached.
+    pub fn current(&self) -> Result<Self> {
+        Ok(Journal::read(self)?.newest()?.topic)
+    }
+
+    /// Starts, follows and ends a migration from this topic.
+    pub fn migrator(&self) -> Migrator {
+        Migrator(self.clone())
+    }
+
+    /// Looks at the topic's traffic from outside.
+    ///
+    /// # Errors
+    /// If it does not exist or cannot be reached, or an option is wrong.
+    pub fn watcher(&self, options: &WatchOptions) -> Result<Watcher> {
+        Watcher::open(self, options)
     }
 
     pub(crate) fn existing_partitions(&self) -> Result<u32> {

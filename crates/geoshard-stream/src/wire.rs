@@ -5,8 +5,17 @@ use std::ops::Range;
 pub(crate) const VERSION: &[u8] = b"1";
 
 /// The names of the headers, in the order of [`Header`].
-pub(crate) const HEADERS: [&str; 8] =
-    ["geoshard", "scheme", "resolution", "plan_id", "id", "delivery_id", "cover", "chunk"];
+pub(crate) const HEADERS: [&str; 9] = [
+    "geoshard",
+    "scheme",
+    "resolution",
+    "plan_id",
+    "id",
+    "delivery_id",
+    "cover",
+    "chunk",
+    "migration",
+];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Header {
@@ -20,6 +29,8 @@ pub(crate) enum Header {
     Cover,
     /// `INDEX/TOTAL`, or [`CLAIM`].
     Chunk,
+    /// [Marks](crate::migration::Mark), with commas between them.
+    Migration,
 }
 
 pub(crate) const CLAIM: &[u8] = b"claim";
@@ -27,7 +38,7 @@ pub(crate) const CLAIM: &[u8] = b"claim";
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Wire<'a> {
     pub(crate) key: Option<&'a [u8]>,
-    pub(crate) headers: [Option<&'a [u8]>; 8],
+    pub(crate) headers: [Option<&'a [u8]>; 9],
     pub(crate) value: &'a [u8],
 }
 
@@ -40,7 +51,22 @@ impl<'a> Wire<'a> {
         self.headers[header as usize] = value;
     }
 
-    #[cfg(any(feature = "kafka", feature = "redis"))]
+    pub(crate) fn text(&self, header: Header) -> Option<&'a str> {
+        str::from_utf8(self.header(header)?).ok()
+    }
+
+    /// The producer's id and the sequence number.
+    pub(crate) fn delivery(&self) -> Option<(u64, u64)> {
+        let (producer, sequence) = self.text(Header::DeliveryId)?.split_once('-')?;
+        Some((u64::from_str_radix(producer, 16).ok()?, sequence.parse().ok()?))
+    }
+
+    /// A chunk's index and total.
+    pub(crate) fn chunk(&self) -> Option<(u32, u32)> {
+        let (index, total) = self.text(Header::Chunk)?.split_once('/')?;
+        Some((index.parse().ok()?, total.parse().ok()?))
+    }
+
     pub(crate) fn named_headers(&self) -> impl Iterator<Item = (&'static str, &'a [u8])> {
         HEADERS.into_iter().zip(self.headers).filter_map(|(name, value)| Some((name, value?)))
     }
@@ -61,9 +87,11 @@ impl<'a> Wire<'a> {
         write_string(self.header(Header::PlanId), out);
         out.extend_from_slice(b",\"id\":");
         write_string(self.header(Header::Id), out);
-        for (opening, header) in
-            [(",\"delivery_id\":", Header::DeliveryId), (",\"chunk\":", Header::Chunk)]
-        {
+        for (opening, header) in [
+            (",\"delivery_id\":", Header::DeliveryId),
+            (",\"chunk\":", Header::Chunk),
+            (",\"migration\":", Header::Migration),
+        ] {
             if let Some(text) = self.header(header) {
                 out.extend_from_slice(opening.as_bytes());
                 write_string(Some(text), out);
@@ -118,8 +146,17 @@ fn write_string(text: Option<&[u8]>, out: &mut Vec<u8>) {
 pub(crate) struct OwnedWire {
     bytes: Vec<u8>,
     key: Option<Range<usize>>,
-    headers: [Option<Range<usize>>; 8],
+    headers: [Option<Range<usize>>; 9],
     pub(crate) value: Vec<u8>,
+}
+
+impl From<&Wire<'_>> for OwnedWire {
+    fn from(wire: &Wire<'_>) -> Self {
+        let mut owned = Self::default();
+        owned.reset(wire.key, wire.value);
+        wire.named_headers().for_each(|(name, value)| owned.add_header(name.as_bytes(), value));
+        owned
+    }
 }
 
 impl OwnedWire {
@@ -136,6 +173,10 @@ impl OwnedWire {
         if let Some(index) = HEADERS.iter().position(|known| known.as_bytes() == name) {
             self.headers[index] = Some(self.keep(value));
         }
+    }
+
+    pub(crate) fn header(&self, header: Header) -> Option<&[u8]> {
+        self.headers[header as usize].clone().map(|span| &self.bytes[span])
     }
 
     pub(crate) fn remove_header(&mut self, header: Header) {

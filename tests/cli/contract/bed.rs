@@ -15,7 +15,7 @@ use crate::support::{Folder, Run, eventually};
 
 pub const PARTITIONS: i32 = 4;
 
-/// In a command, `TOPIC` and `OTHER` stand for two topics that do not exist yet, or are empty.
+/// In a command, `TOPIC`, `OTHER` and `THIRD` stand for topics that do not exist yet, or are empty.
 pub struct Bed {
     pub here: Folder,
     pub mock: Option<MockCluster<'static, DefaultProducerContext>>,
@@ -33,7 +33,9 @@ impl Bed {
         let mock = MockCluster::new(1).unwrap();
         let bed = Self::at(format!("kafka://{}/", mock.bootstrap_servers()));
         for name in [bed.name.clone(), format!("{}-other", bed.name)] {
-            for (suffix, partitions) in [("", PARTITIONS), (".geoshard", 1), (".dead-letters", 1)] {
+            for (suffix, partitions) in
+                [("", PARTITIONS), (".geoshard", 1), (".geoshard.leases", 1), (".dead-letters", 1)]
+            {
                 mock.create_topic(&format!("{name}{suffix}"), partitions, 1).unwrap();
             }
         }
@@ -62,7 +64,11 @@ impl Bed {
         let is_member = self.mock.is_some() && arguments.contains("--group");
         let brisk =
             if is_member { " -X session.timeout.ms=4000 -X heartbeat.interval.ms=200" } else { "" };
-        arguments.replace("TOPIC", &topic).replace("OTHER", &format!("{topic}-other")) + brisk
+        arguments
+            .replace("TOPIC", &topic)
+            .replace("OTHER", &format!("{topic}-other"))
+            .replace("THIRD", &format!("{topic}-third"))
+            + brisk
     }
 
     pub fn run(&self, arguments: &str) -> Run {
@@ -172,10 +178,14 @@ impl Running {
         eventually(|| self.err.lock().unwrap().iter().any(|line| line.contains(text)));
     }
 
-    /// Sends a signal, and gives the exit status.
-    pub fn end(&mut self, signal: &str) -> Option<i32> {
+    pub fn signal(&self, signal: &str) {
         let kill = format!("kill -{signal} {}", self.child.id());
         assert!(std::process::Command::new("bash").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Sends a signal, and gives the exit status.
+    pub fn end(&mut self, signal: &str) -> Option<i32> {
+        self.signal(signal);
         self.status()
     }
 

@@ -3,7 +3,9 @@
 mod bed;
 mod faults;
 mod large;
+mod migration;
 mod plain;
+mod watch;
 
 pub use bed::Running;
 
@@ -16,6 +18,7 @@ macro_rules! suite {
             suite!(@cases $(#[$skip])? $kind: plain a_slow_pipe_is_prompt_and_signals_stop_cleanly);
             suite!(@cases $(#[$skip])? $kind: plain envelopes_windows_and_other_producers);
             suite!(@cases $(#[$skip])? $kind: plain a_topic_is_an_input);
+            suite!(@cases $(#[$skip])? $kind: watch a_hot_cell_is_told_from_chance_and_from_a_slow_group);
             suite!(@cases $(#[$skip])? $kind: large events_are_chunked_and_come_back_whole);
             suite!(@cases $(#[$skip])? $kind: large a_huge_part_is_kept_whole_and_replayed_by_claim);
             suite!(@cases $(#[$skip])? $kind: large a_commit_never_passes_an_unfinished_group);
@@ -40,4 +43,28 @@ suite!(
     redis,
     #[ignore = "needs `scripts/brokers start`, and SSL_CERT_FILE"]
     redis_cluster
+);
+
+/// The mock cannot make topics, list groups or search by time.
+macro_rules! operations {
+    ($($(#[$skip:meta])? $name:ident: $kind:ident),+) => {$(
+        mod $name {
+            suite!(@cases $(#[$skip])? $kind: migration a_group_crosses_and_clients_of_the_old_name_follow);
+            suite!(@cases $(#[$skip])? $kind: migration running_clients_follow_and_a_late_producer_keeps_its_order);
+            suite!(@cases $(#[$skip])? $kind: migration an_abort_loses_nothing_and_the_migration_can_start_again);
+            suite!(@cases $(#[$skip])? $kind: migration other_clients_are_delivered_and_hold_up_the_finish);
+            suite!(@cases $(#[$skip])? $kind: migration two_operators_agree_and_empty_topics_cross);
+            suite!(@cases $(#[$skip])? $kind: watch a_plan_is_learned_from_the_newest_events_in_their_order);
+        }
+    )+};
+}
+
+operations!(
+    operated_directory: directory,
+    #[ignore = "needs `scripts/brokers start`"]
+    operated_kafka: kafka,
+    #[ignore = "needs `scripts/brokers start`"]
+    operated_redis: redis,
+    #[ignore = "needs `scripts/brokers start`, and SSL_CERT_FILE"]
+    operated_redis_cluster: redis_cluster
 );

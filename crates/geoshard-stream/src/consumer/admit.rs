@@ -2,16 +2,15 @@
 
 use geoshard_core::{Chunk, Claim, Record, Rejection, RejectionKind, Unfinished};
 
-use super::{Consumer, Origin};
+use super::stage::{Origin, Stage};
 use crate::error::{Result, later_version};
 use crate::message::whereabouts;
 use crate::wire::{CLAIM, Header, VERSION};
 use crate::{Assembled, DeadLetter, TopicError, claims};
 
-impl Consumer {
+impl Stage {
     /// Says whether the received message, which this may make whole, is to be handed over.
     pub(super) fn admit(&mut self, damage: Option<String>, was_delivered: bool) -> Result<bool> {
-        self.received.wire.drop_foreign_headers();
         let wire = self.received.wire.borrow();
         let label = wire.header(Header::Chunk);
         if was_delivered {

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use super::{Consumer, Problem};
+use super::Problem;
+use super::stage::Stage;
 use crate::backend::Cursor;
 use crate::error::Result;
 use crate::message::whereabouts;
@@ -19,7 +20,7 @@ pub(super) struct Barrier {
 /// An overdue group makes a consumer ask for the ends at most this often.
 const ASK_EVERY: Duration = Duration::from_millis(500);
 
-impl Consumer {
+impl Stage {
     pub(super) fn expire(&mut self) -> Result<()> {
         let timeout = self.options.assembly.timeout;
         let deadline = |since: Duration| since.saturating_add(timeout);

@@ -1,69 +1,56 @@
-//! Reading a topic: who owns what, when to commit, and when to stop.
+//! Reading a topic, and the topics that it has migrated to.
 
 mod admit;
 mod expiry;
+mod following;
 mod options;
 mod problem;
 mod progress;
+mod stage;
+mod waiting;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
-use expiry::Barrier;
 pub use options::ConsumerOptions;
 pub use problem::Problem;
-use progress::Progress;
+use stage::{Stage, Step};
 
-use crate::backend::{Cursor, Event, Place, Position, Received, Source};
+use crate::backend::joined;
 use crate::error::Result;
-use crate::{Assembler, DeadLetter, Message, Topic};
+use crate::migration::{Gate, Journal, Verdict};
+use crate::{Message, Topic};
 
-/// The longest that a poll waits for a message.
-const WAIT: Duration = Duration::from_millis(50);
-const COMMIT_EVERY: Duration = Duration::from_secs(1);
+/// How many steps one topic gets before the next has its turn, and one poll before it returns.
+const BURST: u32 = 1024;
 /// Reading the clock for each message would show in a profile.
-const MESSAGES_A_TICK: u32 = 16;
+const STEPS_A_TICK: u32 = 16;
+/// A commit that takes longer may be waiting for a rebalance.
+const SLOW_COMMIT: Duration = Duration::from_millis(100);
 
-/// Reads a topic's events, each partition in order.
+/// Reads a topic's events, each partition in order. It follows a migration to the new topic by itself.
 pub struct Consumer {
     topic: Topic,
     options: ConsumerOptions,
-    source: Box<dyn Source>,
-    received: Received,
-    assembler: Assembler<Origin>,
-    owned: BTreeMap<u32, Progress>,
-    /// Outside a group, the partitions whose turn has not come.
-    waiting: VecDeque<u32>,
-    revoking: Vec<u32>,
-    /// Where to stop in each partition.
-    ends: Option<Vec<Cursor>>,
-    /// When the newest chunk of each open group was sent.
-    sent: BTreeMap<String, SystemTime>,
-    barrier: Option<Barrier>,
-    problems: VecDeque<Problem>,
-    /// Dead letters that must be stored before they are reported, or committed past.
-    letters: Vec<DeadLetter>,
-    opened: Instant,
-    last_commit: Instant,
-    until_tick: u32,
-    may_wait: bool,
-    has_joined: bool,
-    has_ended: bool,
+    gate: Gate,
+    legs: Vec<Leg>,
+    /// Why the named topic's journal cannot be read.
+    blindness: Option<String>,
+    notes: Vec<Problem>,
+    looked: Instant,
+    turn: usize,
+    steps: u32,
+    /// How many topics in a row had nothing.
+    quiet: usize,
     placeless: u64,
 }
 
-/// Where a group's first chunk is.
-#[derive(Debug, Clone, Copy)]
-struct Origin {
-    partition: u32,
-    position: Position,
-}
-
-enum Step {
-    Again,
-    /// Hand over the received message.
-    Message,
-    Tell(Polled<'static>),
+/// One topic of the chain.
+struct Leg {
+    journal: Journal,
+    /// `None` once it has been deleted.
+    stage: Option<Stage>,
+    checked: Instant,
 }
 
 /// What a [`Consumer::poll`] found.
@@ -84,31 +71,25 @@ pub enum Polled<'a> {
 impl Consumer {
     pub(crate) fn open(topic: &Topic, options: &ConsumerOptions) -> Result<Self> {
         options.check_group()?;
-        let count = topic.existing_partitions()?;
-        let chosen = options.chosen(topic, count)?;
-        let mut source = topic.0.open_source(count, options.group.as_deref())?;
-        Ok(Self {
+        let mut consumer = Self {
             topic: topic.clone(),
             options: options.clone(),
-            ends: options.until_end.then(|| source.ends()).transpose()?,
-            source,
-            received: Received::default(),
-            assembler: Assembler::new(options.assembly.clone()),
-            owned: BTreeMap::new(),
-            waiting: if options.group.is_some() { VecDeque::new() } else { chosen.into() },
-            revoking: Vec::new(),
-            sent: BTreeMap::new(),
-            barrier: None,
-            problems: VecDeque::new(),
-            letters: Vec::new(),
-            opened: Instant::now(),
-            last_commit: Instant::now(),
-            until_tick: 0,
-            may_wait: false,
-            has_joined: false,
-            has_ended: false,
+            gate: if options.is_partial() {
+                Gate::staying()
+            } else {
+                Gate::new(options.group.clone())
+            },
+            legs: Vec::new(),
+            blindness: None,
+            notes: Vec::new(),
+            looked: Instant::now(),
+            turn: 0,
+            steps: 0,
+            quiet: 0,
             placeless: 0,
-        })
+        };
+        consumer.open_legs()?;
+        Ok(consumer)
     }
 
     /// Reads on. It returns within a moment, unless a broker is not answering. Keep calling it: that
@@ -117,16 +98,14 @@ impl Consumer {
     /// # Errors
     /// If the topic or the claim store cannot be reached. Nothing is lost: open a new consumer.
     pub fn poll(&mut self) -> Result<Polled<'_>> {
-        self.forget_revoked();
+        self.stages().for_each(Stage::forget_revoked);
         // Messages that are filtered or held must not keep the caller from its signals and output.
-        for _ in 0..1024 {
+        for _ in 0..BURST {
             match self.step()? {
                 Step::Again => {}
                 Step::Message => {
-                    return Ok(Polled::Message(Message {
-                        topic: &self.topic,
-                        received: &self.received,
-                    }));
+                    let stage = self.legs[self.turn].stage.as_ref();
+                    return Ok(stage.map_or(Polled::Idle, |stage| Polled::Message(stage.message())));
                 }
                 Step::Tell(polled) => return Ok(polled),
             }
@@ -143,182 +122,100 @@ impl Consumer {
     /// # Errors
     /// If the topic cannot be reached.
     pub fn commit(&mut self) -> Result<()> {
-        self.store_letters()?;
-        let places = self.changed_places();
-        if !places.is_empty() && self.source.commit(&places)? {
-            for (partition, place) in places {
-                self.owned.entry(partition).and_modify(|owned| owned.committed = Some(place));
-            }
+        let mut stages = Vec::from_iter(self.stages());
+        // Those can commit at once, and must before they answer their group.
+        stages.sort_by_key(|stage| !stage.is_revoking());
+        for _ in 0..stages.len() {
+            let (stage, others) = stages.split_at_mut(1);
+            commit_beside(stage[0], others)?;
+            stages.rotate_left(1);
         }
-        self.last_commit = Instant::now();
         Ok(())
     }
 
     /// How many messages the window left out because they hold no valid geometry.
     pub fn placeless(&self) -> u64 {
         self.placeless
+            + self.legs.iter().flat_map(|leg| &leg.stage).map(|stage| stage.placeless).sum::<u64>()
     }
 
+    fn stages(&mut self) -> impl Iterator<Item = &mut Stage> {
+        self.legs.iter_mut().flat_map(|leg| &mut leg.stage)
+    }
+
+    #[inline]
     fn step(&mut self) -> Result<Step> {
-        if self.until_tick == 0 {
-            self.until_tick = MESSAGES_A_TICK;
-            self.expire()?;
-            if self.last_commit.elapsed() >= COMMIT_EVERY && !self.changed_places().is_empty() {
-                self.last_commit = Instant::now();
-                return Ok(Step::Tell(Polled::CommitDue));
+        self.steps = self.steps.wrapping_add(1);
+        if self.steps.is_multiple_of(STEPS_A_TICK) && self.is_look_due() {
+            self.look()?;
+        }
+        if let Some(note) = self.notes.pop() {
+            return Ok(Step::Tell(Polled::Problem(note)));
+        }
+        if self.steps.is_multiple_of(BURST) || self.turn >= self.legs.len() {
+            self.turn = (self.turn + 1) % self.legs.len();
+        }
+        let (turn, gate) = (self.turn, &mut self.gate);
+        // With no group and an end to stop at, topics take turns as partitions do.
+        let is_early = self.options.until_end
+            && self.options.group.is_none()
+            && self.legs[..turn].iter().any(Leg::has_more);
+        let stage = self.legs[turn].stage.as_mut().filter(|_| !is_early);
+        let step = stage.map(|stage| stage.step(|marks| -> Verdict { gate.verdict(turn, marks) }));
+        match step {
+            None | Some(Ok(Step::Tell(Polled::Idle))) => self.idle(),
+            Some(Err(error)) => self.excuse(turn, error).map(|()| Step::Again),
+            Some(Ok(step)) => {
+                self.quiet = 0;
+                Ok(step)
             }
         }
-        if let Some(problem) = self.problems.pop_front() {
-            return Ok(Step::Tell(Polled::Problem(problem)));
+    }
+
+    fn idle(&mut self) -> Result<Step> {
+        (self.quiet, self.turn) = (self.quiet + 1, (self.turn + 1) % self.legs.len());
+        if self.quiet < self.legs.len() {
+            return Ok(Step::Again);
         }
-        if self.has_ended {
+        self.quiet = 0;
+        let has_ended = !self.legs.iter().any(Leg::has_more);
+        // A group that has reached the end has crossed, even if the new topic is empty.
+        let has_crossed = self.options.group.is_none() || self.gate.is_open(self.legs.len() - 1);
+        if has_ended && has_crossed {
             return Ok(Step::Tell(Polled::End));
         }
-        self.start_waiting()?;
-        self.until_tick -= 1;
-        let wait = if std::mem::take(&mut self.may_wait) { WAIT } else { Duration::ZERO };
-        match self.source.poll(wait, &mut self.received)? {
-            Event::Message => {
-                if self.take_received(None)? {
-                    return Ok(Step::Message);
-                }
-            }
-            Event::Damaged(reason) => drop(self.take_received(Some(reason))?),
-            Event::Assigned(places) => {
-                self.has_joined = true;
-                for (partition, place) in places {
-                    self.owned.insert(partition, Progress::new(place));
-                    self.stop_if_done(partition, false)?;
-                }
-            }
-            Event::Revoking(partitions) => {
-                self.revoking = partitions;
-                return Ok(Step::Tell(Polled::CommitDue));
-            }
-            Event::AtEnd(partition, position) => self.skip_to(partition, position, true)?,
-            Event::Trimmed { partition, count, to } => {
-                let before_start = self.owned.get(&partition).is_some_and(|owned| owned.is_fresh);
-                self.problems.push_back(Problem::Trimmed { partition, count, before_start });
-                self.skip_to(partition, to, false)?;
-            }
-            Event::Idle => return self.idle().map(Step::Tell),
+        if self.is_look_due() || (has_ended && self.looked.elapsed() >= SLOW_COMMIT) {
+            self.look()?;
         }
-        Ok(Step::Again)
+        let is_ordered = self.options.until_end && self.options.group.is_none();
+        let last = self
+            .legs
+            .iter()
+            .position(|leg| is_ordered && leg.has_more())
+            .unwrap_or(self.legs.len() - 1);
+        self.legs[last].stage.iter_mut().for_each(|stage| stage.may_wait = true);
+        Ok(Step::Tell(Polled::Idle))
     }
+}
 
-    fn changed_places(&self) -> Vec<(u32, Place)> {
-        let owned = self.owned.iter().filter(|_| self.options.group.is_some());
-        let changed = owned.filter_map(|(&partition, owned)| {
-            let origins = self.assembler.groups.open_groups().map(|(_, origin, _)| origin);
-            let open = origins.filter(|origin| origin.partition == partition);
-            let place = owned.place(open.map(|origin| origin.position));
-            (owned.committed.as_ref() != Some(&place)).then_some((partition, place))
-        });
-        changed.collect()
+impl Leg {
+    fn has_more(&self) -> bool {
+        self.stage.as_ref().is_some_and(|stage| !stage.is_over())
     }
+}
 
-    fn forget_revoked(&mut self) {
-        for partition in std::mem::take(&mut self.revoking) {
-            self.owned.remove(&partition);
-            for (group, _) in self.open_groups(|origin, _| origin.partition == partition) {
-                self.assembler.groups.give_up(&group, "moved");
-            }
+/// On Kafka, a commit waits for a rebalance, and that waits for every member of the group. This
+/// consumer is a member for each topic, so the others answer meanwhile.
+fn commit_beside(stage: &mut Stage, others: &mut [&mut Stage]) -> Result<()> {
+    if others.is_empty() {
+        return stage.commit();
+    }
+    std::thread::scope(|scope| {
+        let (done, is_done) = mpsc::channel::<()>();
+        let committing = scope.spawn(move || (stage.commit(), drop(done)).0);
+        while is_done.recv_timeout(SLOW_COMMIT) == Err(RecvTimeoutError::Timeout) {
+            others.iter_mut().try_for_each(|other| other.keep_up())?;
         }
-    }
-
-    fn open_groups(&self, wanted: impl Fn(&Origin, Duration) -> bool) -> Vec<(String, Origin)> {
-        let open = self.assembler.groups.open_groups();
-        open.filter(|(_, origin, since)| wanted(origin, *since))
-            .map(|(group, origin, _)| (group.to_owned(), *origin))
-            .collect()
-    }
-
-    /// Up to an end, partitions take turns, so that the same topic always reads the same way.
-    fn start_waiting(&mut self) -> Result<()> {
-        while let Some(partition) = self.waiting.pop_front_if(|_| {
-            self.ends.is_none() || self.owned.last_key_value().is_none_or(|(_, last)| last.is_done)
-        }) {
-            let mut progress = Progress::new(None);
-            progress.is_done = self.ends.as_ref().is_some_and(|ends| ends[partition as usize] == 0);
-            if !progress.is_done {
-                self.source.start(partition)?;
-            }
-            self.owned.insert(partition, progress);
-        }
-        Ok(())
-    }
-
-    fn end_of(&self, partition: u32) -> Option<Cursor> {
-        // A partition that was added since then had nothing.
-        self.ends.as_ref().map(|ends| ends.get(partition as usize).copied().unwrap_or(0))
-    }
-
-    /// Says whether the message is to be handed over.
-    fn take_received(&mut self, damage: Option<String>) -> Result<bool> {
-        let Received { partition, before, after, .. } = self.received;
-        let Some(owned) = self.owned.get(&partition).filter(|owned| !owned.is_done) else {
-            return Ok(false);
-        };
-        if self.end_of(partition).is_some_and(|end| before.cursor >= end) {
-            return self.stop_if_done(partition, true).map(|()| false);
-        }
-        let wanted = self.admit(damage, owned.was_delivered(before))?;
-        self.skip_to(partition, after, false).map(|()| wanted)
-    }
-
-    fn skip_to(&mut self, partition: u32, position: Position, at_end: bool) -> Result<()> {
-        // Once it is done, messages are dropped, so its place must not move.
-        if let Some(owned) = self.owned.get_mut(&partition).filter(|owned| !owned.is_done) {
-            owned.advance(position);
-        }
-        self.stop_if_done(partition, at_end)
-    }
-
-    fn stop_if_done(&mut self, partition: u32, at_end: bool) -> Result<()> {
-        let (Some(end), Some(owned)) = (self.end_of(partition), self.owned.get_mut(&partition))
-        else {
-            return Ok(());
-        };
-        if !owned.is_done && (at_end || owned.cursor() >= end) {
-            owned.is_done = true;
-            self.source.stop(partition)?;
-        }
-        Ok(())
-    }
-
-    fn idle(&mut self) -> Result<Polled<'static>> {
-        (self.until_tick, self.may_wait) = (0, true);
-        if self.ends.is_none()
-            || !self.waiting.is_empty()
-            || self.owned.values().any(|owned| !owned.is_done)
-        {
-            return Ok(Polled::Idle);
-        }
-        let is_alone = self.options.group.is_none()
-            || self.ends.as_ref().is_some_and(|ends| self.owned.len() >= ends.len());
-        let others_are_done = is_alone || {
-            let places = self.source.places()?;
-            (0..).zip(places).all(|(partition, place)| {
-                let place = place.unwrap_or_default();
-                // An unfinished group may have no owner yet, and be due to expire.
-                let is_settled = place.held.is_empty() || self.has_joined;
-                self.owned.contains_key(&partition)
-                    || (is_settled && Some(place.next.cursor) >= self.end_of(partition))
-            })
-        };
-        if others_are_done {
-            self.expire_at_end()?;
-            self.has_ended = true;
-        }
-        // Other members may be waiting for this one's places.
-        Ok(if self.changed_places().is_empty() { Polled::Idle } else { Polled::CommitDue })
-    }
-
-    fn store_letters(&mut self) -> Result<()> {
-        if self.options.group.is_some() && !self.letters.is_empty() {
-            self.topic.dead_letters().add(&self.letters)?;
-        }
-        self.problems.extend(self.letters.drain(..).map(Problem::DeadLetter));
-        Ok(())
-    }
+        joined(committing)
+    })
 }

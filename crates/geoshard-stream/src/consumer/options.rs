@@ -13,8 +13,11 @@ pub struct ConsumerOptions {
     /// Stop where each partition ended when the consumer was opened. With no group, partitions are
     /// then read one after another.
     pub until_end: bool,
-    /// With no group, read only these. Empty means all.
+    /// With no group, read only these, and follow no migration. Empty means all.
     pub partitions: Vec<u32>,
+    /// With no group, start about this many messages before the end, at one moment in all partitions,
+    /// and follow no migration.
+    pub last: Option<u64>,
     /// Hand over chunks as they arrive, not whole events.
     pub parts: bool,
     /// Hand over only events, or parts, whose box meets this window.
@@ -26,7 +29,7 @@ pub struct ConsumerOptions {
 const LONGEST_GROUP: usize = 80;
 
 impl ConsumerOptions {
-    pub(super) fn check_group(&self) -> Result<()> {
+    pub(crate) fn check_group(&self) -> Result<()> {
         let reason = match &self.group {
             Some(name)
                 if name.is_empty()
@@ -38,9 +41,18 @@ impl ConsumerOptions {
             Some(_) if !self.partitions.is_empty() => {
                 "a group shares out the partitions itself, so none can be chosen".to_owned()
             }
+            Some(_) if self.last.is_some() => {
+                "a group reads on from its place, so it cannot take only the newest messages"
+                    .to_owned()
+            }
             _ => return Ok(()),
         };
         Err(TopicError::Option(reason))
+    }
+
+    /// Whether it reads a part of one topic, which means nothing in another.
+    pub(super) fn is_partial(&self) -> bool {
+        !self.partitions.is_empty() || self.last.is_some()
     }
 
     /// The partitions to read, in order.

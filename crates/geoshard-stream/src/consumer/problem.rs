@@ -25,6 +25,12 @@ pub enum Problem {
         /// Where its first chunk is.
         source: String,
     },
+    /// The topic's migration has finished, and a consumer of chosen partitions cannot follow it.
+    #[non_exhaustive]
+    Moved {
+        /// The new topic.
+        to: String,
+    },
 }
 
 impl Problem {
@@ -41,6 +47,12 @@ impl fmt::Display for Problem {
             Self::Trimmed { partition, count, before_start } => {
                 let when = if *before_start { "before the first read" } else { "unread" };
                 write!(f, "partition {partition}: {count} of its messages were trimmed {when}")
+            }
+            Self::Moved { to } => {
+                write!(
+                    f,
+                    "new events go to {to}, whose partitions are others: name that topic to get them"
+                )
             }
             Self::Unfinished { source } => {
                 write!(

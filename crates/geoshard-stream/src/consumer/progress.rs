@@ -29,6 +29,10 @@ impl Progress {
         self.read.cursor
     }
 
+    pub(super) fn offset(&self) -> u64 {
+        self.read.offset
+    }
+
     pub(super) fn advance(&mut self, to: Position) {
         self.read = self.read.max(to);
         self.is_fresh = false;

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use percent_encoding::percent_decode_str;
+
 use super::{Directory, replace, try_lock};
 use crate::TopicError;
 use crate::backend::{Place, places_from_json, places_to_json};
@@ -18,16 +20,30 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn open(directory: &Directory, name: &str) -> Result<Self> {
+    pub(super) fn new(directory: &Directory, name: &str) -> Self {
         let folder = directory.0.join(GROUPS);
-        fs::create_dir_all(&folder).map_err(TopicError::on("create", &folder))?;
         // Capitals are escaped too, since some file systems ignore case.
         let spell = |byte: u8| match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' => char::from(byte).to_string(),
             _ => format!("%{byte:02X}"),
         };
         let name: String = name.bytes().map(spell).collect();
-        Ok(Self { path: folder.join(format!("g-{name}.json")), lock: None })
+        Self { path: folder.join(format!("g-{name}.json")), lock: None }
+    }
+
+    pub(super) fn names(directory: &Directory) -> std::io::Result<Vec<String>> {
+        let folder = directory.0.join(GROUPS);
+        let mut names = Vec::new();
+        for entry in
+            folder.exists().then(|| fs::read_dir(&folder)).transpose()?.into_iter().flatten()
+        {
+            let file = entry?.file_name();
+            let name =
+                file.to_str().and_then(|file| file.strip_prefix("g-")?.strip_suffix(".json"));
+            names
+                .extend(name.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()));
+        }
+        Ok(names)
     }
 
     pub(super) fn is_owner(&self) -> bool {
@@ -35,6 +51,8 @@ impl Group {
     }
 
     pub(super) fn try_to_own(&mut self) -> Result<bool> {
+        let folder = self.path.with_file_name("");
+        fs::create_dir_all(&folder).map_err(TopicError::on("create", &folder))?;
         self.lock = try_lock(&self.path.with_extension("lock"))?;
         Ok(self.is_owner())
     }

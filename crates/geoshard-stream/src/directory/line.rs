@@ -2,22 +2,21 @@
 
 use std::borrow::Cow;
 use std::io::Write;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::backend::Received;
+use crate::backend::{Received, now_ms};
 use crate::error::later_version;
 use crate::wire::{Header, VERSION, Wire};
 
 pub(super) fn write(partition: u32, wire: &Wire<'_>, out: &mut Vec<u8>) {
     wire.open_json(partition, out);
-    // Only chunks need a time, and without one the same input gives the same files.
-    if wire.header(Header::Chunk).is_some() {
-        let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        write!(out, ",\"time_ms\":{}", time.as_millis()).expect("a Vec takes every write");
+    // Only these need a time, and without one the same input gives the same files.
+    if wire.header(Header::Chunk).or(wire.header(Header::Migration)).is_some() {
+        write!(out, ",\"time_ms\":{}", now_ms()).expect("a Vec takes every write");
     }
     wire.close_json(out);
 }
@@ -36,6 +35,7 @@ struct Stored<'a> {
     id: Option<Text<'a>>,
     delivery_id: Option<Text<'a>>,
     chunk: Option<Text<'a>>,
+    migration: Option<Text<'a>>,
     cover: Option<Vec<&'a str>>,
     time_ms: Option<u64>,
     value: &'a RawValue,
@@ -69,6 +69,7 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
         ("id", stored.id),
         ("delivery_id", stored.delivery_id),
         ("chunk", stored.chunk),
+        ("migration", stored.migration),
         ("cover", stored.cover.map(|cells| Text(cells.join(",").into()))),
     ];
     for (name, text) in texts {

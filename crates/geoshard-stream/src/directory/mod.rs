@@ -4,9 +4,11 @@
 //! removes only what follows it, so a reader never sees a torn record and needs no lock.
 
 mod group;
-mod letters;
+mod lease;
 mod line;
+mod log;
 mod reader;
+mod tail;
 mod writer;
 
 use std::fs::{self, File, TryLockError};
@@ -16,14 +18,19 @@ use std::sync::Arc;
 
 use geoshard_core::Plan;
 use group::{GROUPS, Group};
-use letters::{LETTERS, Letters};
+use lease::{LEASE, LeaseFile};
+use log::SideFile;
 
 use crate::TopicError;
-use crate::backend::{Backend, Log, Sink, Source, check_same_plan, parse_plan};
+use crate::backend::{
+    Backend, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan, same_topic,
+};
 
 const PLAN: &str = "plan.json";
 const NEW_PLAN: &str = ".plan.json.new";
 const LOCK: &str = ".lock";
+const LETTERS: &str = "dead-letters";
+const MIGRATIONS: &str = "migrations";
 
 #[derive(Clone)]
 pub(crate) struct Directory(PathBuf);
@@ -39,6 +46,23 @@ impl Directory {
 
     pub(crate) fn is_topic(&self) -> bool {
         self.0.join(PLAN).exists() && self.partition_path(0).exists()
+    }
+
+    /// Whether it leads on to another topic, even if its records were deleted.
+    pub(crate) fn has_migrations(&self) -> bool {
+        self.0.join(MIGRATIONS).join("partition-0000.jsonl").exists()
+    }
+
+    /// The path with no symbolic links, as far as it exists.
+    fn resolved(&self) -> Result<PathBuf, TopicError> {
+        let whole = std::path::absolute(&self.0).map_err(TopicError::on("find", &self.0))?;
+        let found = whole.ancestors().find_map(|start| {
+            let rest = whole.strip_prefix(start).ok()?;
+            Some(PathBuf::from_iter(
+                start.canonicalize().ok()?.components().chain(rest.components()),
+            ))
+        });
+        Ok(found.unwrap_or(whole))
     }
 
     /// The plan comes last and all at once, so a directory that has one is a whole topic.
@@ -67,7 +91,10 @@ impl Directory {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let unused = name.starts_with("partition-") && entry.metadata()?.len() == 0;
-            if !(unused || [LOCK, NEW_PLAN, GROUPS, LETTERS].contains(&&*name)) {
+            if !(unused
+                || name.starts_with(LEASE)
+                || [LOCK, NEW_PLAN, GROUPS, LETTERS].contains(&&*name))
+            {
                 return Ok(true);
             }
         }
@@ -125,12 +152,40 @@ impl Backend for Directory {
         partitions: u32,
         group: Option<&str>,
     ) -> Result<Box<dyn Source>, TopicError> {
-        let group = group.map(|name| Group::open(self, name)).transpose()?;
+        let group = group.map(|name| Group::new(self, name));
         Ok(Box::new(reader::Reader::new(self.clone(), partitions, group, true)))
     }
 
     fn dead_letters(&self) -> Arc<dyn Log> {
-        Arc::new(Letters(Self(self.0.join(LETTERS))))
+        Arc::new(SideFile(Self(self.0.join(LETTERS))))
+    }
+
+    fn journal(&self) -> Arc<dyn Log> {
+        Arc::new(SideFile(Self(self.0.join(MIGRATIONS))))
+    }
+
+    fn leases(&self) -> Box<dyn Leases> {
+        Box::new(LeaseFile(self.0.join(LEASE)))
+    }
+
+    fn groups(&self) -> Result<Vec<String>, TopicError> {
+        Group::names(self).map_err(TopicError::on("list the groups of", &self.0))
+    }
+
+    /// A neighbour goes by its name alone, so that the two can be moved together.
+    fn link_to(&self, other: &dyn Backend) -> Result<String, TopicError> {
+        let (ours, theirs) = (self.resolved()?, on_same_broker(self, other, |_| true)?.resolved()?);
+        if ours == theirs {
+            return Err(same_topic(self));
+        }
+        let link =
+            ours.parent().and_then(|folder| theirs.strip_prefix(folder).ok()).unwrap_or(&theirs);
+        let wrong = || TopicError::Option(format!("the path {other} is not UTF-8"));
+        link.to_str().map(String::from).ok_or_else(wrong)
+    }
+
+    fn linked(&self, link: &str) -> Result<Arc<dyn Backend>, TopicError> {
+        Ok(Arc::new(Self(self.resolved()?.with_file_name(link))))
     }
 }
 

@@ -1,12 +1,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::group::Group;
-use super::{Directory, line, whole_length};
+use super::{Directory, line, tail, whole_length};
 use crate::TopicError;
-use crate::backend::{Cursor, Event, Place, Position, Received, Source};
+use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span, Stamp};
 use crate::error::Result;
 
 const BLOCK_BYTES: u64 = 256 << 10;
@@ -23,6 +23,8 @@ pub(super) struct Reader {
     /// Whole lines of the partition whose turn it is.
     block: io::Cursor<Vec<u8>>,
     partition: u32,
+    /// How far each partition's lines have been counted.
+    counted: Vec<Position>,
 }
 
 impl Reader {
@@ -32,8 +34,18 @@ impl Reader {
         group: Option<Group>,
         enveloped: bool,
     ) -> Self {
-        let (positions, turns, block) = Default::default();
-        Self { directory, partitions, group, enveloped, positions, turns, block, partition: 0 }
+        let (positions, turns, block, counted) = Default::default();
+        Self {
+            directory,
+            partitions,
+            group,
+            enveloped,
+            positions,
+            turns,
+            block,
+            partition: 0,
+            counted,
+        }
     }
 
     fn next_line(&mut self, into: &mut Received) -> Option<Event> {
@@ -116,13 +128,20 @@ impl Source for Reader {
     }
 
     fn start(&mut self, partition: u32) -> Result<()> {
-        self.positions.insert(partition, Position::default());
+        self.seek(partition, Position::default())
+    }
+
+    fn seek(&mut self, partition: u32, position: Position) -> Result<()> {
+        self.positions.insert(partition, position);
         self.turns.push_back(partition);
         Ok(())
     }
 
     fn stop(&mut self, partition: u32) -> Result<()> {
         self.positions.remove(&partition);
+        if self.partition == partition {
+            self.block.get_mut().clear();
+        }
         self.turns.retain(|other| *other != partition);
         Ok(())
     }
@@ -143,5 +162,40 @@ impl Source for Reader {
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
         self.group.as_ref().map_or(Ok(false), |group| group.commit(places).map(|()| true))
+    }
+
+    fn spans(&mut self) -> Result<Vec<Span>> {
+        self.counted.resize(self.partitions as usize, Position::default());
+        for (partition, end) in (0..).zip(&mut self.counted) {
+            let path = self.directory.partition_path(partition);
+            *end = tail::count_on(&path, *end).map_err(TopicError::on("read", &path))?;
+        }
+        Ok(self.counted.iter().map(|&end| Span { first: Position::default(), end }).collect())
+    }
+
+    fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent> {
+        let mut first = Received::default();
+        Recent::by_walking(spans, count, |partition, from, most| {
+            let path = self.directory.partition_path(partition);
+            let found =
+                tail::step_back(&path, from, most).map_err(TopicError::on("read", &path))?;
+            Ok(found.map(|(position, text)| {
+                let stamp = line::read(&text, &mut first).ok().and_then(|()| self.stamp(&first));
+                (position, stamp.unwrap_or(0))
+            }))
+        })
+    }
+
+    fn stamp(&self, received: &Received) -> Option<Stamp> {
+        let (run, sequence) = received.wire.borrow().delivery()?;
+        Some(Stamp::from(run) << 64 | Stamp::from(sequence))
+    }
+
+    fn has_times(&self) -> bool {
+        false
+    }
+
+    fn last_written(&self, partition: u32) -> Option<SystemTime> {
+        self.directory.partition_path(partition).metadata().ok()?.modified().ok()
     }
 }

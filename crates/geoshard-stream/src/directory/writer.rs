@@ -2,7 +2,6 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
 use geoshard_core::Plan;
-use sha2::{Digest, Sha256};
 
 use super::{Directory, drop_torn_tail, line};
 use crate::TopicError;
@@ -32,12 +31,11 @@ struct Queue {
 
 impl Writer {
     pub(super) fn open(directory: Directory, plan: &Plan, lock: File) -> Result<Self> {
-        // Every run that writes makes the topic longer, so this names the run and takes no chance.
-        let mut digest = Sha256::new_with_prefix(plan.id().as_str());
+        let mut length = 0;
         for partition in 0..plan.partitions() {
             let mut start = Vec::new();
             with_file(&directory, partition, |file| {
-                digest.update(drop_torn_tail(file)?.to_be_bytes());
+                length += drop_torn_tail(file)?;
                 file.rewind()?;
                 file.take(4096).read_to_end(&mut start).map(drop)
             })?;
@@ -48,7 +46,9 @@ impl Writer {
                 )));
             }
         }
-        let id = digest.finalize().iter().take(8).fold(0, |id, &byte| id << 8 | u64::from(byte));
+        // Every run that writes makes the topic longer. So this names the run without chance, and
+        // delivery ids put the lines of all partitions in the order that they were sent.
+        let id = length << 16 | u64::from_str_radix(&plan.id().as_str()[..4], 16).unwrap_or(0);
         let queues = vec![Queue::default(); plan.partitions() as usize];
         Ok(Self { directory, id, queues, queued_bytes: 0, _lock: lock })
     }
@@ -113,6 +113,10 @@ impl Sink for Writer {
             queue.needs_sync = false;
         }
         Ok(())
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        self.push()
     }
 
     fn acknowledged(&self) -> Vec<u64> {

@@ -56,6 +56,14 @@ impl Kafka {
         }
     }
 
+    /// Kafka cannot list the groups of one topic.
+    pub(super) fn all_groups(&self) -> Result<Vec<String>> {
+        self.ask(|probe, wait| {
+            let list = probe.client().fetch_group_list(None, wait)?;
+            Ok(list.groups().iter().map(|group| group.name().to_owned()).collect())
+        })
+    }
+
     fn admin(&self) -> Result<AdminClient<Trouble>> {
         self.settings
             .config(Role::Admin)
@@ -90,7 +98,7 @@ impl Kafka {
     }
 
     /// The topic's `max.message.bytes`, if the broker tells it. A compacted topic is refused.
-    pub(super) fn message_limit(&self) -> Result<Option<usize>> {
+    pub(super) fn max_message_bytes(&self) -> Result<Option<usize>> {
         let options =
             AdminOptions::new().request_timeout(Some(self.timeout.min(Duration::from_secs(5))));
         let admin = self.admin()?;

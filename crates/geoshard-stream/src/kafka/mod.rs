@@ -1,8 +1,11 @@
-//! Kafka topics. `NAME.geoshard` keeps the plan of `NAME`, and `NAME.dead-letters` its dead letters.
+//! Kafka topics. `NAME.geoshard` keeps the plan and migrations of `NAME`, `NAME.geoshard.leases` its
+//! producers' leases, and `NAME.dead-letters` its dead letters.
 
 mod admin;
 mod context;
 mod group;
+mod leases;
+mod offsets;
 mod settings;
 mod sink;
 mod source;
@@ -19,12 +22,15 @@ use settings::Settings;
 use sink::KafkaSink;
 use source::KafkaSource;
 
-use crate::backend::{Backend, Log, Sink, Source, check_same_plan, parse_plan};
+use crate::backend::{
+    Backend, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan, same_topic,
+};
 use crate::error::Result;
 use crate::wire::Wire;
 use crate::{BrokerOptions, TopicError, slices};
 
 const PLANS: &str = ".geoshard";
+const LEASES: &str = ".geoshard.leases";
 const LETTERS: &str = ".dead-letters";
 const LONGEST_NAME: usize = 249 - LETTERS.len();
 
@@ -44,7 +50,8 @@ pub(crate) struct Kafka {
 #[derive(Serialize, Deserialize)]
 struct PlanEntry {
     replaces: Option<String>,
-    plan: String,
+    /// A migration's entry has none.
+    plan: Option<String>,
 }
 
 impl Kafka {
@@ -112,8 +119,10 @@ impl Kafka {
     fn plan_entry(&self) -> Result<Option<(String, Plan)>> {
         let (log, mut current) = (self.beside(PLANS), None::<(String, String)>);
         slices::read(&log, |id, entry: PlanEntry| {
-            if entry.replaces.as_ref() == current.as_ref().map(|(id, _)| id) {
-                current = Some((id, entry.plan));
+            if let Some(plan) = entry.plan
+                && entry.replaces.as_ref() == current.as_ref().map(|(id, _)| id)
+            {
+                current = Some((id, plan));
             }
             Ok::<(), TopicError>(())
         })?;
@@ -159,7 +168,7 @@ impl Backend for Kafka {
             let count =
                 count.map_or_else(|| self.create_for(plan.partitions(), message_bytes), Ok)?;
             self.check_count(count, plan, false)?;
-            let new = PlanEntry { replaces: entry.map(|(id, _)| id), plan: plan.to_json() };
+            let new = PlanEntry { replaces: entry.map(|(id, _)| id), plan: Some(plan.to_json()) };
             slices::append(&self.beside(PLANS), &[new])?;
             let lost = || TopicError::Unreadable(format!("the plan of {self} cannot be read back"));
             check_same_plan(self, &self.plan_entry()?.ok_or_else(lost)?.1, plan)?;
@@ -173,6 +182,35 @@ impl Backend for Kafka {
 
     fn dead_letters(&self) -> Arc<dyn Log> {
         Arc::new(self.beside(LETTERS))
+    }
+
+    fn journal(&self) -> Arc<dyn Log> {
+        Arc::new(self.beside(PLANS))
+    }
+
+    fn leases(&self) -> Box<dyn Leases> {
+        Box::new(leases::LeaseTopic::new(self.beside(LEASES).0))
+    }
+
+    fn groups(&self) -> Result<Vec<String>> {
+        self.all_groups()
+    }
+
+    fn link_to(&self, other: &dyn Backend) -> Result<String> {
+        let other = on_same_broker(self, other, |other| other.servers == self.servers)?;
+        if other.name == self.name { Err(same_topic(self)) } else { Ok(other.name.clone()) }
+    }
+
+    fn linked(&self, link: &str) -> Result<Arc<dyn Backend>> {
+        Ok(Arc::new(Self {
+            name: link.to_owned(),
+            settings: self.settings.followed_to(link),
+            ..self.clone()
+        }))
+    }
+
+    fn message_limit(&self) -> Result<Option<usize>> {
+        self.max_message_bytes()
     }
 }
 

@@ -89,6 +89,19 @@ impl Settings {
         Ok(settings)
     }
 
+    /// For a topic that a migration leads to, which one process reads beside the old one.
+    pub(super) fn followed_to(&self, topic: &str) -> Self {
+        let mut settings = self.clone();
+        // A group that skipped to the end would lose what came before it crossed.
+        settings.users.retain(|(name, _)| name != "auto.offset.reset");
+        // Two members with one name would fence each other off.
+        for (_, value) in settings.users.iter_mut().filter(|(name, _)| name == "group.instance.id")
+        {
+            *value = format!("{value}.{topic}");
+        }
+        settings
+    }
+
     pub(super) fn number(&self, name: &str) -> Option<usize> {
         self.users.iter().rfind(|(given, _)| given == name)?.1.parse().ok()
     }

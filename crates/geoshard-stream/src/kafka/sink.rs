@@ -92,7 +92,7 @@ impl Deliveries {
 
 impl KafkaSink {
     pub(super) fn open(topic: &Kafka, partitions: u32, message_bytes: usize) -> Result<Self> {
-        let limits = [topic.message_limit()?, topic.settings.number("message.max.bytes")];
+        let limits = [topic.max_message_bytes()?, topic.settings.number("message.max.bytes")];
         let limit = limits.into_iter().flatten().fold(1_000_000_000, usize::min);
         // The broker's limit is on a batch, so small messages must not add up past it either.
         let largest = limit.min(message_bytes.max(USUAL_BATCH_BYTES)).max(1000);

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
@@ -9,10 +9,11 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::Kafka;
 use super::context::{is_passing, lock};
 use super::group::{Member, Membership};
+use super::offsets::{at, number};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
 use crate::backend::{
-    Cursor, Event, Place, Position, Received, Source, places_from_json, places_to_json,
+    Cursor, Event, Place, Position, Received, Recent, Source, Span, places_to_json,
 };
 use crate::error::Result;
 
@@ -23,13 +24,15 @@ const METADATA_BYTES: usize = 4096;
 const PROBE_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) struct KafkaSource {
-    topic: Kafka,
-    consumer: Member,
+    pub(super) topic: Kafka,
+    pub(super) consumer: Member,
     partitions: u32,
     /// Asks for the group's places. A member's own question would wait behind its request to join.
     onlooker: Option<Box<Self>>,
     group: Option<String>,
     is_member: bool,
+    /// Outside a group, the partitions that have been assigned, stopped or not.
+    assigned: BTreeSet<u32>,
     /// The offset that should come next in each partition that is read, where that is known.
     expected: BTreeMap<u32, Option<u64>>,
     events: VecDeque<Event>,
@@ -39,25 +42,8 @@ pub(super) struct KafkaSource {
     last_trim_check: Option<Instant>,
 }
 
-fn at(offset: u64) -> Position {
-    Position { cursor: offset.into(), offset }
-}
-
-fn number(offset: Offset) -> Option<u64> {
-    offset.to_raw().and_then(|raw| raw.try_into().ok())
-}
-
 impl KafkaSource {
     pub(super) fn open(topic: &Kafka, partitions: u32, group: Option<&str>) -> Result<Self> {
-        let source = Self { is_member: group.is_some(), ..Self::apart(topic, partitions, group)? };
-        if source.is_member {
-            source.ask(|_| source.consumer.subscribe(&[&topic.name]))?;
-        }
-        Ok(source)
-    }
-
-    /// One that does not join the group.
-    fn apart(topic: &Kafka, partitions: u32, group: Option<&str>) -> Result<Self> {
         let mut config = topic.settings.config(Role::Consumer);
         // librdkafka wants a group's name even of a reader that never joins or commits.
         config.set("group.id", group.unwrap_or("geoshard-reader"));
@@ -70,6 +56,7 @@ impl KafkaSource {
             onlooker: None,
             group: group.map(String::from),
             is_member: false,
+            assigned: BTreeSet::new(),
             expected: BTreeMap::new(),
             events: VecDeque::new(),
             is_revoking: false,
@@ -78,66 +65,8 @@ impl KafkaSource {
         })
     }
 
-    fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
+    pub(super) fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
         self.topic.retry(&self.consumer.context().trouble, request)
-    }
-
-    fn list(
-        &self,
-        entries: impl IntoIterator<Item = (u32, Offset)>,
-    ) -> KafkaResult<TopicPartitionList> {
-        let mut list = TopicPartitionList::new();
-        for (partition, offset) in entries {
-            list.add_partition(&self.topic.name, partition as i32).set_offset(offset)?;
-        }
-        Ok(list)
-    }
-
-    /// The first offset of each partition, or the one after its last.
-    fn bounds(&self, partitions: &[u32], which: Offset) -> Result<Vec<u64>> {
-        if partitions.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut is_retry = false;
-        self.ask(|wait| {
-            let asked = self.list(partitions.iter().map(|&partition| (partition, which)))?;
-            if std::mem::replace(&mut is_retry, true) {
-                // The leader may have changed.
-                self.consumer.fetch_metadata(Some(&self.topic.name), wait)?;
-            }
-            let found = self.consumer.offsets_for_times(asked, wait)?;
-            let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
-            let elements = found.elements();
-            elements
-                .iter()
-                .map(|one| one.error().and(number(one.offset()).ok_or(not_yet.clone())))
-                .collect()
-        })
-    }
-
-    fn committed(&self, partitions: &[u32]) -> Result<Vec<Option<Place>>> {
-        if partitions.is_empty() {
-            return Ok(Vec::new());
-        }
-        let found = self.ask(|wait| {
-            let asked =
-                self.list(partitions.iter().map(|&partition| (partition, Offset::Invalid)))?;
-            let found = self.consumer.committed_offsets(asked, wait)?;
-            found.elements().iter().try_for_each(|one| one.error())?;
-            Ok(found)
-        })?;
-        let place = |offset: u64, metadata: &str| {
-            let ours = metadata
-                .starts_with("{\"v\":")
-                .then(|| places_from_json(metadata.as_bytes(), "the group"));
-            let ours = ours.transpose()?.filter(|place: &Place| place.resume() == at(offset));
-            Ok(ours.unwrap_or(at(offset).into()))
-        };
-        let elements = found.elements();
-        elements
-            .iter()
-            .map(|one| number(one.offset()).map(|offset| place(offset, one.metadata())).transpose())
-            .collect()
     }
 
     fn take_on(&mut self, partitions: &[u32]) -> Result<()> {
@@ -169,6 +98,18 @@ impl KafkaSource {
         })?;
         self.events.extend([Event::Assigned(assigned)].into_iter().chain(trims));
         Ok(())
+    }
+
+    fn read_from(&mut self, partition: u32, offset: Offset) -> Result<()> {
+        self.expected.insert(partition, number(offset));
+        let list = self.ask(|_| self.list([(partition, offset)]))?;
+        if !self.is_member && self.assigned.insert(partition) {
+            return self.ask(|_| self.consumer.incremental_assign(&list));
+        }
+        self.ask(|wait| {
+            self.consumer.seek(&self.topic.name, partition as i32, offset, wait)?;
+            self.consumer.resume(&list)
+        })
     }
 
     fn follow_rebalance(&mut self) -> Result<()> {
@@ -264,6 +205,10 @@ fn receive(message: &BorrowedMessage<'_>, into: &mut Received) {
 
 impl Source for KafkaSource {
     fn poll(&mut self, wait: Duration, into: &mut Received) -> Result<Event> {
+        if self.group.is_some() && !self.is_member {
+            self.ask(|_| self.consumer.subscribe(&[&self.topic.name]))?;
+            self.is_member = true;
+        }
         if self.events.is_empty() && self.is_member {
             self.follow_rebalance()?;
         }
@@ -296,10 +241,11 @@ impl Source for KafkaSource {
     }
 
     fn start(&mut self, partition: u32) -> Result<()> {
-        self.expected.insert(partition, None);
-        self.ask(|_| {
-            self.consumer.incremental_assign(&self.list([(partition, Offset::Beginning)])?)
-        })
+        self.read_from(partition, Offset::Beginning)
+    }
+
+    fn seek(&mut self, partition: u32, position: Position) -> Result<()> {
+        self.read_from(partition, Offset::Offset(position.cursor as i64))
     }
 
     fn stop(&mut self, partition: u32) -> Result<()> {
@@ -313,10 +259,25 @@ impl Source for KafkaSource {
     }
 
     fn places(&mut self) -> Result<Vec<Option<Place>>> {
-        let open =
-            || Self::apart(&self.topic, self.partitions, self.group.as_deref()).map(Box::new);
+        let all = Vec::from_iter(0..self.partitions);
+        if !self.is_member {
+            return self.committed(&all);
+        }
+        let open = || Self::open(&self.topic, self.partitions, self.group.as_deref()).map(Box::new);
         let onlooker = self.onlooker.take().map_or_else(open, Ok)?;
-        self.onlooker.insert(onlooker).committed(&Vec::from_iter(0..self.partitions))
+        self.onlooker.insert(onlooker).committed(&all)
+    }
+
+    fn spans(&mut self) -> Result<Vec<Span>> {
+        let all = Vec::from_iter(0..self.partitions);
+        let (firsts, ends) =
+            (self.bounds(&all, Offset::Beginning)?, self.bounds(&all, Offset::End)?);
+        let span = |(first, end)| Span { first: at(first), end: at(end) };
+        Ok(firsts.into_iter().zip(ends).map(span).collect())
+    }
+
+    fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent> {
+        Recent::if_all(spans, count).map_or_else(|| self.newest(spans, count), Ok)
     }
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {

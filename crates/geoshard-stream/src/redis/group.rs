@@ -88,9 +88,9 @@ impl Group {
         token.map_or(Ok(()), |token| self.server.run(&self.lease("release", partition, &token)))
     }
 
-    pub(super) fn look(&mut self, partition: u32) -> Result<Option<Place>> {
+    pub(super) fn look(&mut self, partition: u32) -> Result<Found> {
         let stored: Vec<String> = self.server.run(&self.lease("look", partition, ""))?;
-        Ok(self.place_of(&stored)?.0)
+        self.place_of(&stored)
     }
 
     pub(super) fn commit(&mut self, partition: u32, place: &Place) -> Result<bool> {
@@ -119,9 +119,7 @@ impl Group {
     }
 
     fn heartbeat(&self, lease_ms: u64) -> Cmd {
-        let mut command = script(include_str!("members.lua"), &[&self.members_key]);
-        command.arg(&self.member).arg(lease_ms);
-        command
+        super::leases::heartbeat(&self.members_key, &self.member, lease_ms)
     }
 
     fn lease(&self, action: &str, partition: u32, token: &str) -> Cmd {
@@ -136,6 +134,9 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
+        if self.renewed.is_none() && self.leases.is_empty() {
+            return;
+        }
         let releases =
             self.leases.iter().map(|(&partition, token)| self.lease("release", partition, token));
         for command in Vec::from_iter(releases.chain([self.heartbeat(0)])) {

@@ -4,21 +4,25 @@
 
 mod entry;
 mod group;
+mod leases;
 mod server;
 mod sink;
 mod source;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use geoshard_core::Plan;
-use redis::{Cmd, ConnectionInfo, IntoConnectionInfo};
+use redis::{Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo};
 use server::Server;
 use sink::RedisSink;
 use source::RedisSource;
 
-use crate::backend::{Backend, Log, Sink, Source, check_same_plan, parse_plan};
+use crate::backend::{
+    Backend, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan, same_topic,
+};
 use crate::error::Result;
 use crate::wire::Wire;
 use crate::{BrokerOptions, TopicError};
@@ -162,19 +166,55 @@ impl Backend for Redis {
     }
 
     fn dead_letters(&self) -> Arc<dyn Log> {
-        Arc::new(Letters(self.clone()))
+        Arc::new(SideStream(self.clone(), "dead-letters"))
+    }
+
+    fn journal(&self) -> Arc<dyn Log> {
+        Arc::new(SideStream(self.clone(), "migrations"))
+    }
+
+    fn leases(&self) -> Box<dyn Leases> {
+        Box::new(leases::Members::new(self, self.key("producers")))
+    }
+
+    fn groups(&self) -> Result<Vec<String>> {
+        let (mut server, mut names) = (Server::new(self), Vec::new());
+        for stream in self.streams()?.into_iter().flatten() {
+            if server.run(redis::cmd("EXISTS").arg(&stream))? {
+                let groups: Vec<HashMap<String, redis::Value>> =
+                    server.run(redis::cmd("XINFO").arg("GROUPS").arg(&stream))?;
+                let name =
+                    |group: &HashMap<_, _>| String::from_redis_value_ref(group.get("name")?).ok();
+                names.extend(groups.iter().filter_map(name));
+            }
+        }
+        Ok(names)
+    }
+
+    fn link_to(&self, other: &dyn Backend) -> Result<String> {
+        let server =
+            |topic: &Self| (topic.address.addr().to_string(), topic.address.redis_settings().db());
+        let other = on_same_broker(self, other, |other| server(other) == server(self))?;
+        if other.name == self.name { Err(same_topic(self)) } else { Ok(other.name.clone()) }
+    }
+
+    fn linked(&self, link: &str) -> Result<Arc<dyn Backend>> {
+        let (server, path) = self.shown.rsplit_once('/').unwrap_or_default();
+        let shown = format!("{server}/{link}{}", &path[self.name.len()..]);
+        Ok(Arc::new(Self { name: link.to_owned(), shown, ..self.clone() }))
     }
 }
 
-struct Letters(Redis);
+/// A topic, and the end of the stream's name.
+struct SideStream(Redis, &'static str);
 
-impl Letters {
+impl SideStream {
     fn stream(&self) -> String {
-        self.0.key("dead-letters")
+        self.0.key(self.1)
     }
 }
 
-impl Log for Letters {
+impl Log for SideStream {
     fn open_reader(&self) -> Result<Option<Box<dyn Source>>> {
         Ok(Some(Box::new(RedisSource::new(&self.0, vec![self.stream()], None)?)))
     }
@@ -194,8 +234,8 @@ impl fmt::Display for Redis {
     }
 }
 
-impl fmt::Display for Letters {
+impl fmt::Display for SideStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the dead letters of {}", self.0)
+        write!(f, "the {} of {}", self.1.replace('-', " "), self.0)
     }
 }

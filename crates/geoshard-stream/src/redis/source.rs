@@ -1,10 +1,10 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::entry::{self, Entry, after, parse_id, spell_id};
-use super::group::Group;
+use super::group::{Found, Group};
 use super::{Redis, Server, script};
-use crate::backend::{Cursor, Event, Place, Position, Received, Source};
+use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span, Unread};
 use crate::error::Result;
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -25,6 +25,8 @@ pub(super) struct RedisSource {
     entries: VecDeque<Entry>,
     partition: u32,
     revoking: Vec<u32>,
+    /// Partitions that were stopped with a true count.
+    counted: BTreeSet<u32>,
 }
 
 struct Reader {
@@ -46,6 +48,7 @@ impl RedisSource {
             entries: VecDeque::new(),
             partition: 0,
             revoking: Vec::new(),
+            counted: BTreeSet::new(),
         })
     }
 
@@ -79,6 +82,24 @@ impl RedisSource {
     fn read(&mut self, partition: u32, from: Cursor, bytes: usize) -> Result<Block> {
         let mut command = script(include_str!("read.lua"), &[&self.streams[partition as usize]]);
         self.server.run(command.arg(spell_id(from)).arg(bytes))
+    }
+
+    /// The count of at most `most` entries from `floor` up to `before`, and the first one's id.
+    fn back(
+        &mut self,
+        partition: u32,
+        before: Cursor,
+        floor: Cursor,
+        most: u64,
+    ) -> Result<Option<(u64, Cursor)>> {
+        let mut command = script(include_str!("back.lua"), &[&self.streams[partition as usize]]);
+        command.arg(spell_id(before.saturating_sub(1))).arg(spell_id(floor)).arg(most);
+        let (count, first): (u64, String) = self.server.run(&command)?;
+        Ok(parse_id(&first).filter(|_| count > 0).map(|first| (count, first)))
+    }
+
+    fn look(&mut self, partition: u32) -> Result<Found> {
+        self.group.as_mut().map_or(Ok((None, true)), |group| group.look(partition))
     }
 
     fn take_turn(&mut self, partition: u32) -> Result<()> {
@@ -150,8 +171,15 @@ impl Source for RedisSource {
         Ok(())
     }
 
+    fn seek(&mut self, partition: u32, position: Position) -> Result<()> {
+        let is_counted = self.counted.remove(&partition);
+        self.begin(partition, position, is_counted);
+        Ok(())
+    }
+
     fn stop(&mut self, partition: u32) -> Result<()> {
-        self.readers.remove(&partition);
+        let reader = self.readers.remove(&partition);
+        self.counted.extend(reader.filter(|reader| reader.is_counted).map(|_| partition));
         self.turns.retain(|other| *other != partition);
         if self.partition == partition {
             self.entries.clear();
@@ -160,17 +188,51 @@ impl Source for RedisSource {
     }
 
     fn ends(&mut self) -> Result<Vec<Cursor>> {
+        Ok(self.spans()?.iter().map(|span| span.end.cursor).collect())
+    }
+
+    fn spans(&mut self) -> Result<Vec<Span>> {
         let partitions = 0..self.streams.len() as u32;
-        partitions
-            .map(|partition| Ok(after(parse_id(&self.read(partition, 0, 0)?.3).unwrap_or(0))))
-            .collect()
+        let span = |partition| {
+            let (added, length, first, last, _) = self.read(partition, 0, 0)?;
+            let end = Position { cursor: after(parse_id(&last).unwrap_or(0)), offset: added };
+            let cursor = parse_id(&first).filter(|_| length > 0).unwrap_or(end.cursor);
+            Ok(Span { first: Position { cursor, offset: added.saturating_sub(length) }, end })
+        };
+        partitions.map(span).collect()
+    }
+
+    fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent> {
+        Recent::by_walking(spans, count, |partition, from, most| {
+            Ok(self.back(partition, from.cursor, 0, most)?.map(|(count, cursor)| {
+                (Position { cursor, offset: from.offset.saturating_sub(count) }, cursor >> 64)
+            }))
+        })
     }
 
     fn places(&mut self) -> Result<Vec<Option<Place>>> {
-        let partitions = 0..self.streams.len() as u32;
-        partitions
-            .map(|partition| self.group.as_mut().map_or(Ok(None), |group| group.look(partition)))
-            .collect()
+        (0..self.streams.len() as u32).map(|partition| Ok(self.look(partition)?.0)).collect()
+    }
+
+    /// Redis has no count for a place that another client set, so its entries are counted here.
+    fn unread(&mut self, spans: &[Span]) -> Result<Vec<Unread>> {
+        let unread = |(partition, span): (u32, &Span)| {
+            let (place, is_counted) = self.look(partition)?;
+            let mut unread = span.after(place);
+            if !is_counted && unread.cursor() > span.first.cursor {
+                let mut before = span.end.cursor;
+                unread.count = 0;
+                while let Some((count, first)) =
+                    self.back(partition, before, unread.cursor(), 5000)?
+                {
+                    (unread.count, before) = (unread.count + count, first);
+                }
+            } else if !is_counted {
+                unread.count = span.count();
+            }
+            Ok(unread)
+        };
+        (0..).zip(spans).map(unread).collect()
     }
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! A directory topic's dead letters: one file, which producers and consumers append to in turn.
+//! A log beside a directory topic: one file, which processes append to in turn.
 
 use std::fmt;
 use std::fs::{self, File};
@@ -10,11 +10,9 @@ use crate::TopicError;
 use crate::backend::{Log, Source};
 use crate::error::Result;
 
-pub(super) const LETTERS: &str = "dead-letters";
+pub(super) struct SideFile(pub(super) Directory);
 
-pub(super) struct Letters(pub(super) Directory);
-
-impl Log for Letters {
+impl Log for SideFile {
     fn open_reader(&self) -> Result<Option<Box<dyn Source>>> {
         let exists = self.0.partition_path(0).exists();
         Ok(exists.then(|| Box::new(Reader::new(self.0.clone(), 1, None, false)) as _))
@@ -35,7 +33,7 @@ impl Log for Letters {
     }
 }
 
-impl fmt::Display for Letters {
+impl fmt::Display for SideFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

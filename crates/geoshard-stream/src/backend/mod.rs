@@ -1,26 +1,48 @@
 //! What a kind of topic provides. Chunks, commits, expiry and dead letters are built on this, once.
 
+mod leases;
+mod places;
+mod reading;
+
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use geoshard_core::Plan;
-use serde::{Deserialize, Serialize};
+pub(crate) use leases::{LEASE, Lease, Leases, now_ms};
+pub(crate) use places::{Cursor, Place, Position, Span, Unread, places_from_json, places_to_json};
+pub(crate) use reading::{LogReader, Recent, Stamp, read_between};
 
 use crate::TopicError;
-use crate::error::{Result, later_version};
+use crate::error::Result;
 use crate::wire::{OwnedWire, Wire};
 
 /// It displays as its address, with no password.
-pub(crate) trait Backend: fmt::Display + Send + Sync {
+pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn stored_plan(&self) -> Result<Option<Plan>>;
     /// `None` if the topic does not exist.
     fn partitions(&self) -> Result<Option<u32>>;
     /// Creates the topic with `plan` if it is missing, and refuses one that has another plan.
     fn open_sink(&self, plan: &Plan, message_bytes: usize) -> Result<Box<dyn Sink>>;
-    /// Outside a group, it reads only the partitions that are [started](Source::start).
+    /// Outside a group, it reads only the partitions that are [started](Source::start). It joins a
+    /// group at its first poll, so until then it can look at the group's places from outside.
     fn open_source(&self, partitions: u32, group: Option<&str>) -> Result<Box<dyn Source>>;
     fn dead_letters(&self) -> Arc<dyn Log>;
+    /// The log of its migrations.
+    fn journal(&self) -> Arc<dyn Log>;
+    fn leases(&self) -> Box<dyn Leases>;
+    /// At least the groups that have a place in it.
+    fn groups(&self) -> Result<Vec<String>>;
+    /// Names another topic on the same broker, with no address or password, to be stored.
+    fn link_to(&self, other: &dyn Backend) -> Result<String>;
+    /// The topic that a stored link names.
+    fn linked(&self, link: &str) -> Result<Arc<dyn Backend>>;
+
+    /// The largest message that the broker takes for this topic, if it tells.
+    fn message_limit(&self) -> Result<Option<usize>> {
+        Ok(None)
+    }
 }
 
 /// One partition of bare values, beside a topic.
@@ -40,6 +62,11 @@ pub(crate) trait Sink: Send {
     fn flush(&mut self) -> Result<()>;
     /// Whole events, by partition.
     fn acknowledged(&self) -> Vec<u64>;
+
+    /// Waits until a kill of this process can lose nothing that was sent.
+    fn hand_over(&mut self) -> Result<()> {
+        self.flush()
+    }
 
     /// The values that the broker will never take, each with its reason.
     fn take_refused(&mut self) -> Vec<(Vec<u8>, String)> {
@@ -65,6 +92,8 @@ pub(crate) trait Source: Send {
     fn poll(&mut self, wait: Duration, into: &mut Received) -> Result<Event>;
     /// Reads a partition from its beginning, outside a group.
     fn start(&mut self, partition: u32) -> Result<()>;
+    /// Reads a partition from this position on: one that was stopped, or any outside a group.
+    fn seek(&mut self, partition: u32, position: Position) -> Result<()>;
     /// Reads no more of a partition. A group's member still owns it.
     fn stop(&mut self, partition: u32) -> Result<()>;
     /// The cursor after each partition's last message.
@@ -73,6 +102,29 @@ pub(crate) trait Source: Send {
     fn places(&mut self) -> Result<Vec<Option<Place>>>;
     /// Says whether they were stored. They are not if the group has moved on without this member.
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool>;
+    /// What each partition holds now.
+    fn spans(&mut self) -> Result<Vec<Span>>;
+    /// Where about the newest `count` messages of all these spans start.
+    fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent>;
+
+    fn stamp(&self, received: &Received) -> Option<Stamp> {
+        Some(received.sent?.duration_since(UNIX_EPOCH).ok()?.as_millis())
+    }
+
+    /// Whether every message has the time that it was sent.
+    fn has_times(&self) -> bool {
+        true
+    }
+
+    /// Where messages have no time, when a partition last took one.
+    fn last_written(&self, _partition: u32) -> Option<SystemTime> {
+        None
+    }
+
+    /// What the group has not committed of these spans.
+    fn unread(&mut self, spans: &[Span]) -> Result<Vec<Unread>> {
+        Ok(self.places()?.into_iter().zip(spans).map(|(place, span)| span.after(place)).collect())
+    }
 }
 
 pub(crate) enum Event {
@@ -105,71 +157,15 @@ pub(crate) enum Event {
     Idle,
 }
 
-/// A Kafka offset, a Redis entry id, or a byte in a file. It grows along a partition.
-pub(crate) type Cursor = u128;
-
-/// A point between two messages.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub(crate) cursor: Cursor,
-    /// How many messages came before it.
-    pub(crate) offset: u64,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Received {
     pub(crate) partition: u32,
     pub(crate) before: Position,
     pub(crate) after: Position,
     pub(crate) sent: Option<SystemTime>,
+    /// Set only for a consumer of the newest messages.
+    pub(crate) stamp: Option<Stamp>,
     pub(crate) wire: OwnedWire,
-}
-
-/// How far a group has come in one partition.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Place {
-    /// Everything before it was delivered, except the chunk groups that are `held`.
-    pub(crate) next: Position,
-    /// The first chunk of each unfinished group, in order.
-    pub(crate) held: Vec<Position>,
-}
-
-impl Place {
-    /// Where reading starts again.
-    pub(crate) fn resume(&self) -> Position {
-        self.held.first().copied().unwrap_or(self.next)
-    }
-}
-
-impl From<Position> for Place {
-    fn from(next: Position) -> Self {
-        Self { next, held: Vec::new() }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    v: u64,
-    places: T,
-}
-
-/// The stored form of one or more places.
-pub(crate) fn places_to_json(places: impl Serialize) -> String {
-    serde_json::to_string(&Versioned { v: 1, places }).expect("places are plain data")
-}
-
-pub(crate) fn places_from_json<T: serde::de::DeserializeOwned>(
-    text: &[u8],
-    whose: &str,
-) -> Result<T> {
-    let damaged =
-        |error| TopicError::Unreadable(format!("the place of {whose} is damaged: {error}"));
-    match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(text).map_err(damaged)?.v {
-        1 => Ok(serde_json::from_slice::<Versioned<T>>(text).map_err(damaged)?.places),
-        other => {
-            Err(TopicError::Unreadable(later_version(&format!("the place of {whose}"), other)))
-        }
-    }
 }
 
 pub(crate) fn random_id() -> Result<u64> {
@@ -194,21 +190,34 @@ pub(crate) fn parse_plan(text: &str, whereabouts: impl fmt::Display) -> Result<P
     Plan::from_json(text).map_err(|error| TopicError::Unreadable(format!("{whereabouts}: {error}")))
 }
 
-/// Reads a log up to where it ends now.
-pub(crate) fn read_all<E: From<TopicError>>(
-    log: &dyn Log,
-    mut visit: impl FnMut(&[u8]) -> Result<(), E>,
-) -> Result<(), E> {
-    let Some(mut source) = log.open_reader()? else { return Ok(()) };
-    let mut received = Received::default();
-    let end = source.ends()?[0];
-    source.start(0)?;
-    while received.after.cursor < end {
-        match source.poll(Duration::from_millis(50), &mut received)? {
-            Event::Message => visit(&received.wire.value)?,
-            Event::AtEnd(..) => break,
-            _ => {}
+/// The other topic of a migration, if it is of the same kind and `is_near`.
+pub(crate) fn on_same_broker<'a, T: Backend>(
+    topic: &T,
+    other: &'a dyn Backend,
+    is_near: impl Fn(&T) -> bool,
+) -> Result<&'a T> {
+    (other as &dyn Any).downcast_ref().filter(|other| is_near(other)).ok_or_else(|| {
+        TopicError::Option(format!(
+            "a migration stays on one broker, so {topic} and {other} must differ only in their names"
+        ))
+    })
+}
+
+pub(crate) fn same_topic(topic: &dyn Backend) -> TopicError {
+    TopicError::Option(format!("{topic} cannot migrate to itself: name a new topic"))
+}
+
+/// An operator holds a directory's lock for a moment while making it.
+pub(crate) fn when_free<T>(mut open: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..100 {
+        match open() {
+            Err(TopicError::Busy(_)) => std::thread::sleep(Duration::from_millis(20)),
+            other => return other,
         }
     }
-    Ok(())
+    open()
+}
+
+pub(crate) fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -1,15 +1,20 @@
+mod course;
+mod lookout;
+mod outlet;
+mod outlets;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use geoshard_core::{DeliveryId, Plan, Record, Rejection, RejectionKind};
+use course::Course;
+use geoshard_core::{Plan, Record, Rejection, RejectionKind};
+use lookout::Lookout;
+use outlets::Outlets;
 
-use crate::backend::{Sink, random_id};
-use crate::chunker::Large;
 use crate::envelope::hex;
 use crate::error::Result;
-use crate::wire::{CLAIM, Header, Wire};
 use crate::{
-    Chunker, ClaimStore, DeadLetter, Envelope, Envelopes, Keyer, Message, Topic, TopicError, claims,
+    Chunker, ClaimStore, DeadLetter, Envelope, Envelopes, Keyer, Message, Topic, TopicError,
 };
 
 /// Dead letters are written together, once they take about this much memory or this much time has passed.
@@ -38,13 +43,17 @@ impl Default for ProducerOptions {
 
 /// Appends records to a topic. Nothing is safe until [`flush`](Self::flush) has returned.
 ///
-/// Its queue is bounded, so a slow broker makes it wait.
+/// Its queue is bounded, so a slow broker makes it wait. It follows a migration by itself.
 pub struct Producer {
     topic: Topic,
     plan: Plan,
     chunker: Chunker,
-    sink: Box<dyn Sink>,
-    id: u64,
+    options: ProducerOptions,
+    // Dropped first, so that a directory's lease goes before its lock.
+    lookout: Lookout,
+    outlets: Outlets,
+    /// Of every topic that it has written to or been led through.
+    plan_ids: Vec<String>,
     plan_checked: Instant,
     sequence: u64,
     letters: Vec<DeadLetter>,
@@ -55,20 +64,17 @@ pub struct Producer {
 
 impl Producer {
     pub(crate) fn open(topic: &Topic, plan: &Plan, options: &ProducerOptions) -> Result<Self> {
-        let mut chunker = Chunker::new(options.max_message_bytes, options.claim_store.clone())?;
-        let sink = topic.0.open_sink(plan, chunker.budget)?;
-        chunker.way_out = match sink.message_limit() < chunker.budget {
-            true => "raise the topic's max.message.bytes",
-            false => "raise --max-message-bytes",
-        };
-        chunker.budget = chunker.budget.min(sink.message_limit());
+        let mut course = Course::from(topic)?;
+        let outlets = Outlets::open(&mut course, plan, options)?;
         Ok(Self {
             topic: topic.clone(),
             plan: plan.clone(),
-            chunker,
-            id: sink.producer_id().map_or_else(random_id, Ok)?,
+            chunker: outlets.main.chunker.clone(),
+            options: options.clone(),
+            plan_ids: course.plan_ids.clone(),
+            lookout: Lookout::start(course, outlets.main.id),
+            outlets,
             plan_checked: Instant::now(),
-            sink,
             sequence: 0,
             letters: Vec::new(),
             letter_bytes: 0,
@@ -77,7 +83,13 @@ impl Producer {
         })
     }
 
-    /// The topic's plan.
+    /// The topic that it writes to now, with its plan. During a migration the new topic follows.
+    pub fn destinations(&self) -> impl Iterator<Item = (&Topic, &Plan)> {
+        let outlets = [&self.outlets.main].into_iter().chain(&self.outlets.copy);
+        outlets.map(|outlet| (&outlet.topic, &outlet.plan))
+    }
+
+    /// The plan that it was opened with. Its envelopes are routed again for a topic that has another.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -104,11 +116,16 @@ impl Producer {
     /// # Errors
     /// If they are another topic's, or the topic or the claim store fails.
     pub fn send(&mut self, envelopes: &Envelopes) -> Result<()> {
+        self.lookout.set_sending(true);
+        self.follow(self.lookout.has_lapsed())?;
         self.check_plan()?;
         let mut numbered = Vec::from_iter((self.sequence..).zip(envelopes.iter()));
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
-        numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
+        // Under another plan, that would mix up each key's order.
+        if self.outlets.main.marks.is_empty() {
+            numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
+        }
         numbered
             .into_iter()
             .try_for_each(|(sequence, envelope)| self.send_event(sequence, envelope))?;
@@ -122,8 +139,10 @@ impl Producer {
     /// As [`send`](Self::send).
     pub fn relay(&mut self, message: Message<'_>, keyer: &Keyer) -> Result<Option<DeadLetter>> {
         // One broker has many names, so addresses cannot tell. A random id can.
-        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.id.into()));
-        if self.sink.producer_id().is_none() && message.delivery_id().is_some_and(is_own) {
+        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.outlets.main.id.into()));
+        if self.outlets.main.sink.producer_id().is_none()
+            && message.delivery_id().is_some_and(is_own)
+        {
             return Err(TopicError::Option(format!(
                 "{message} was sent by this very run: the input and the target are the same topic"
             )));
@@ -150,12 +169,13 @@ impl Producer {
     }
 
     /// Sends what is queued on its way. Call it while the input is idle: that is also when a dead
-    /// broker is noticed.
+    /// broker or a migration is noticed.
     ///
     /// # Errors
     /// If the topic fails.
     pub fn push(&mut self) -> Result<()> {
-        self.sink.push()?;
+        self.follow(false)?;
+        self.outlets.push()?;
         self.queue_refused()?;
         let is_due = self.letters_written.is_none_or(|at| at.elapsed() >= LETTERS_EVERY);
         if is_due { self.write_letters() } else { Ok(()) }
@@ -166,17 +186,19 @@ impl Producer {
     /// # Errors
     /// If the topic fails.
     pub fn flush(&mut self) -> Result<()> {
-        self.sink.flush()?;
+        self.outlets.flush()?;
+        self.lookout.set_sending(false);
         self.queue_refused()?;
         self.write_letters()
     }
 
-    /// How many of this producer's records each partition has taken, also after an error.
+    /// How many of this producer's records each partition has taken, also after an error. After a
+    /// migration it adds up the partitions of one number in both topics.
     pub fn acknowledged(&self) -> Vec<u64> {
-        self.sink.acknowledged()
+        self.outlets.acknowledged()
     }
 
-    /// How many messages the broker refused for good. Each has become a dead letter.
+    /// How many messages the broker refused for good, or that no longer fitted after a migration. Each has become a dead letter.
     pub fn refused(&self) -> u64 {
         self.refused
     }
@@ -187,72 +209,67 @@ impl Producer {
     /// # Errors
     /// If it cannot be removed.
     pub fn remove_if_empty(mut self) -> Result<()> {
-        self.sink.remove_if_empty()
+        match self.plan_ids.is_empty() {
+            true => self.outlets.main.sink.remove_if_empty(),
+            false => Ok(()),
+        }
+    }
+
+    fn follow(&mut self, must_look: bool) -> Result<()> {
+        if !must_look && !self.lookout.has_news() {
+            return Ok(());
+        }
+        // What the broker refused is taken from a sink before that is closed.
+        self.outlets.flush()?;
+        self.queue_refused()?;
+        let mut course = self.lookout.course();
+        course.journal.refresh()?;
+        if self.lookout.has_news() || course.is_outdated() {
+            self.lookout.unsettled();
+            self.outlets.follow(&mut course, &self.options)?;
+            self.plan_ids.clone_from(&course.plan_ids);
+        }
+        self.lookout.settled(self.outlets.main.id);
+        Ok(())
     }
 
     fn check_plan(&mut self) -> Result<()> {
         if self.plan_checked.elapsed() < CHECK_PLAN_EVERY {
             return Ok(());
         }
-        if self.topic.stored_plan()?.is_none_or(|stored| stored.id() != self.plan.id()) {
-            let (topic, id) = (&self.topic, self.plan.id());
-            return Err(TopicError::Conflict(format!(
-                "{topic} no longer has plan {id}: it was deleted while this producer ran"
-            )));
+        for (topic, id) in self.destinations().map(|(topic, plan)| (topic, plan.id())) {
+            if topic.stored_plan()?.is_none_or(|stored| stored.id() != id) {
+                return Err(TopicError::Conflict(format!(
+                    "{topic} no longer has plan {id}: it was deleted while this producer ran"
+                )));
+            }
         }
         self.plan_checked = Instant::now();
         Ok(())
     }
 
     fn send_event(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {
-        if envelope.plan_id() != self.plan.id() {
-            let (theirs, ours) = (envelope.plan_id(), self.plan.id());
+        let (theirs, ours) = (envelope.plan_id(), self.plan.id());
+        if theirs != ours && !self.plan_ids.iter().any(|id| id == theirs.as_str()) {
             return Err(TopicError::Conflict(format!(
                 "a record was routed by plan {theirs}, but the topic has plan {ours}"
             )));
         }
-        let partition = envelope.route().partition();
-        let mut spelling = [b'-'; 37];
-        let mut wire = envelope.wire();
-        wire.set(Header::DeliveryId, Some(spell_delivery_id(self.id, sequence, &mut spelling)));
-        let mut send = |label: &[u8], value: &[u8], ends_event| {
-            let mut wire = Wire { value, ..wire };
-            wire.set(Header::Chunk, Some(label));
-            self.sink.send(partition, &wire, ends_event)
-        };
-        match envelope.large() {
-            None if envelope.overhead_past(self.chunker.budget).is_some() => {
-                Err(TopicError::Option(
-                    "an envelope is too large for this topic: make it with the producer's keyer"
-                        .into(),
-                ))
-            }
-            None => self.sink.send(partition, &wire, true),
-            Some(Large::Claimed(claim)) => {
-                claims::store(self.chunker.store.as_deref(), claim, envelope.value())?;
-                send(CLAIM, claim.to_string().as_bytes(), true)
-            }
-            Some(Large::Chunks(split)) => {
-                let chunks = split.chunks(DeliveryId::new(self.id, sequence));
-                let total = chunks.len();
-                chunks.enumerate().try_for_each(|(index, chunk)| {
-                    send(
-                        format!("{index}/{total}").as_bytes(),
-                        chunk.as_bytes(),
-                        index + 1 == total,
-                    )
-                })
-            }
-        }
+        let Err(rejection) = self.outlets.send(sequence, envelope)? else { return Ok(()) };
+        self.refuse(&rejection, envelope.value().to_vec())
     }
 
     fn queue_refused(&mut self) -> Result<()> {
-        for (value, reason) in self.sink.take_refused() {
-            self.refused += 1;
-            let rejection = Rejection::new(RejectionKind::Refused, reason);
-            self.reject(DeadLetter::new(self.topic.to_string(), &rejection, value))?;
-        }
-        Ok(())
+        let refused =
+            Vec::from_iter(self.outlets.all().flat_map(|outlet| outlet.sink.take_refused()));
+        refused.into_iter().try_for_each(|(value, reason)| {
+            self.refuse(&Rejection::new(RejectionKind::Refused, reason), value)
+        })
+    }
+
+    fn refuse(&mut self, rejection: &Rejection, value: Vec<u8>) -> Result<()> {
+        self.refused += 1;
+        self.reject(DeadLetter::new(self.topic.to_string(), rejection, value))
     }
 
     fn write_letters(&mut self) -> Result<()> {
@@ -262,27 +279,5 @@ impl Producer {
             (self.letter_bytes, self.letters_written) = (0, Some(Instant::now()));
         }
         Ok(())
-    }
-}
-
-/// The fast path beside [`DeliveryId`]'s `Display`. `out` starts as dashes.
-fn spell_delivery_id(source: u64, sequence: u64, out: &mut [u8; 37]) -> &[u8] {
-    let mut number = itoa::Buffer::new();
-    let digits = number.format(sequence).as_bytes();
-    out[..16].copy_from_slice(&hex::<16>(source.into()));
-    out[17..][..digits.len()].copy_from_slice(digits);
-    &out[..17 + digits.len()]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_header_spells_a_delivery_id_as_a_chunk_does() {
-        for (source, sequence) in [(0, 0), (0x0123_4567_89ab_cdef, 10), (u64::MAX, u64::MAX)] {
-            let plain = DeliveryId::new(source, sequence).to_string();
-            assert_eq!(spell_delivery_id(source, sequence, &mut [b'-'; 37]), plain.as_bytes());
-        }
     }
 }

@@ -1,0 +1,102 @@
+//! Points in a partition, and how far a group has come.
+
+use serde::{Deserialize, Serialize};
+
+use crate::TopicError;
+use crate::error::{Result, later_version};
+
+/// A Kafka offset, a Redis entry id, or a byte in a file. It grows along a partition.
+pub(crate) type Cursor = u128;
+
+/// A point between two messages.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) cursor: Cursor,
+    /// How many messages came before it.
+    pub(crate) offset: u64,
+}
+
+impl Position {
+    /// For a reader that has no use for offsets.
+    pub(crate) fn uncounted(cursor: Cursor) -> Self {
+        Self { cursor, offset: 0 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Span {
+    pub(crate) first: Position,
+    pub(crate) end: Position,
+}
+
+impl Span {
+    pub(crate) fn count(&self) -> u64 {
+        self.end.offset.saturating_sub(self.first.offset)
+    }
+
+    /// What was trimmed will never be read, so it is no lag.
+    pub(crate) fn after(&self, place: Option<Place>) -> Unread {
+        let next = place.as_ref().map(|place| place.next).unwrap_or_default();
+        let left = self.end.offset.saturating_sub(next.offset).min(self.count());
+        Unread { place, count: if next.cursor < self.end.cursor { left } else { 0 } }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Unread {
+    pub(crate) place: Option<Place>,
+    pub(crate) count: u64,
+}
+
+impl Unread {
+    pub(crate) fn cursor(&self) -> Cursor {
+        self.place.as_ref().map_or(0, |place| place.next.cursor)
+    }
+}
+
+/// How far a group has come in one partition.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// Everything before it was delivered, except the chunk groups that are `held`.
+    pub(crate) next: Position,
+    /// The first chunk of each unfinished group, in order.
+    pub(crate) held: Vec<Position>,
+}
+
+impl Place {
+    /// Where reading starts again.
+    pub(crate) fn resume(&self) -> Position {
+        self.held.first().copied().unwrap_or(self.next)
+    }
+}
+
+impl From<Position> for Place {
+    fn from(next: Position) -> Self {
+        Self { next, held: Vec::new() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    v: u64,
+    places: T,
+}
+
+/// The stored form of one or more places.
+pub(crate) fn places_to_json(places: impl Serialize) -> String {
+    serde_json::to_string(&Versioned { v: 1, places }).expect("places are plain data")
+}
+
+pub(crate) fn places_from_json<T: serde::de::DeserializeOwned>(
+    text: &[u8],
+    whose: &str,
+) -> Result<T> {
+    let damaged =
+        |error| TopicError::Unreadable(format!("the place of {whose} is damaged: {error}"));
+    match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(text).map_err(damaged)?.v {
+        1 => Ok(serde_json::from_slice::<Versioned<T>>(text).map_err(damaged)?.places),
+        other => {
+            Err(TopicError::Unreadable(later_version(&format!("the place of {whose}"), other)))
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Following migrations: reading journals, opening the topics that they lead to, and crossing.
+
+use std::time::{Duration, Instant};
+
+use super::stage::Stage;
+use super::{Consumer, Leg, Problem};
+use crate::TopicError;
+use crate::error::Result;
+use crate::migration::Journal;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const LOOK_WHILE_WAITING: Duration = Duration::from_millis(50);
+/// How often a topic that was left behind is checked for having been deleted.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+impl Consumer {
+    /// Opens every topic from the named one on, and notes their ends if it is to stop there.
+    pub(super) fn open_legs(&mut self) -> Result<()> {
+        let mut journal = Journal::unread(&self.topic);
+        // Another producer's topic needs no right to read beside it.
+        self.blindness = match journal.refresh() {
+            Err(TopicError::Refused(reason)) => Some(reason),
+            other => other.map(|()| None)?,
+        };
+        if self.options.is_partial() {
+            let moved = journal.history.finished().map(|to| journal.target(to)).transpose()?;
+            self.notes.extend(moved.map(|to| Problem::Moved { to: to.to_string() }));
+        }
+        self.add_leg(journal)?;
+        self.extend()?;
+        while self.options.until_end {
+            // The newest first, so that every fence that its messages name lies within the older ends.
+            self.legs
+                .iter_mut()
+                .rev()
+                .flat_map(|leg| &mut leg.stage)
+                .try_for_each(Stage::note_ends)?;
+            let before = self.stances();
+            self.read_journals()?;
+            self.extend()?;
+            if self.stances() == before {
+                self.gate.stop_at_end();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn stances(&self) -> Vec<Option<(String, crate::Phase)>> {
+        self.legs.iter().map(|leg| leg.journal.history.stance()).collect()
+    }
+
+    fn add_leg(&mut self, journal: Journal) -> Result<()> {
+        let count = match self.options.is_partial() {
+            true => Some(journal.topic.existing_partitions()?),
+            false => journal.partitions()?,
+        };
+        let open =
+            |count| Stage::open(&journal.topic, count, &self.options, self.topic.dead_letters());
+        let stage = count.map(open).transpose()?;
+        self.gate.observe(self.legs.len(), &journal.history);
+        if stage.is_none() {
+            self.gate.lose(self.legs.len());
+        }
+        self.legs.push(Leg { journal, stage, checked: Instant::now() });
+        Ok(())
+    }
+
+    fn extend(&mut self) -> Result<()> {
+        while let Some(last) = self.legs.last()
+            && let Some(way) = self.gate.way_on(self.legs.len() - 1)
+        {
+            let next = last.journal.next(way)?;
+            self.add_leg(next)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_look_due(&self) -> bool {
+        let is_waiting = self.legs.iter().flat_map(|leg| &leg.stage).any(Stage::is_waiting);
+        self.looked.elapsed() >= if is_waiting { LOOK_WHILE_WAITING } else { LOOK_EVERY }
+    }
+
+    /// Brings the gate up to date, and lets go of what it no longer holds back.
+    pub(super) fn look(&mut self) -> Result<()> {
+        // A migration that starts after the ends were noted has no message before them.
+        if !self.options.until_end || self.legs.len() > 1 {
+            self.read_journals()?;
+        }
+        if !self.options.until_end {
+            self.extend()?;
+        }
+        if let Some(reason) = self.blindness.as_ref().filter(|_| self.gate.has_unheard()) {
+            let topic = &self.topic;
+            return Err(TopicError::Refused(format!(
+                "{topic} is migrating, and its journal cannot be read: {reason}"
+            )));
+        }
+        self.gate.has_looked();
+        for index in 0..self.legs.len() - 1 {
+            self.on_leg(index, Self::pass_fences)?;
+        }
+        for (index, leg) in self.legs.iter_mut().enumerate() {
+            let gate = &mut self.gate;
+            leg.stage
+                .as_mut()
+                .map_or(Ok(()), |stage| stage.resume(|marks| gate.verdict(index, marks)))?;
+        }
+        self.looked = Instant::now();
+        Ok(())
+    }
+
+    fn read_journals(&mut self) -> Result<()> {
+        let mut index = 0;
+        while index < self.legs.len() && self.blindness.is_none() {
+            if self.legs[index].checked.elapsed() >= CHECK_EVERY {
+                self.drop_if_deleted(index)?;
+            }
+            self.on_leg(index, |consumer, index| {
+                let (is_partial, leg) = (consumer.options.is_partial(), &mut consumer.legs[index]);
+                let was_finished = leg.journal.history.finished().is_some();
+                leg.journal.refresh()?;
+                if let Some(to) =
+                    leg.journal.history.finished().filter(|_| is_partial && !was_finished)
+                {
+                    consumer.notes.push(Problem::Moved { to: leg.journal.target(to)?.to_string() });
+                }
+                if !consumer.gate.observe(index, &leg.journal.history) {
+                    consumer.legs.truncate(index + 1);
+                }
+                Ok(())
+            })?;
+            index += 1;
+        }
+        Ok(())
+    }
+
+    fn pass_fences(&mut self, index: usize) -> Result<()> {
+        let Leg { journal, stage: Some(stage), .. } = &mut self.legs[index] else { return Ok(()) };
+        if self.gate.next_fence(index).is_some() {
+            self.gate.reach(index, &stage.reached()?);
+        }
+        stage.commit_soon_after(self.gate.next_fence(index));
+        if let Some(crossing) = self.gate.crossing(index) {
+            journal.append(crossing)?;
+            // If an abort came first, the next look closes the new topic.
+            if journal
+                .history
+                .live()
+                .is_some_and(|live| self.gate.way_on(index).is_some_and(|way| way.id == live.id))
+            {
+                self.gate.observe(index, &journal.history);
+            }
+        }
+        Ok(())
+    }
+
+    /// Acts on a topic that is still there. A failure is none if that has been deleted meanwhile.
+    fn on_leg(
+        &mut self,
+        index: usize,
+        act: impl FnOnce(&mut Self, usize) -> Result<()>,
+    ) -> Result<()> {
+        match self.legs[index].stage.is_some() {
+            true => act(self, index).or_else(|error| self.excuse(index, error)),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn excuse(&mut self, index: usize, error: TopicError) -> Result<()> {
+        if self.drop_if_deleted(index).unwrap_or(false) { Ok(()) } else { Err(error) }
+    }
+
+    fn drop_if_deleted(&mut self, index: usize) -> Result<bool> {
+        let is_behind = index + 1 < self.legs.len();
+        let leg = &mut self.legs[index];
+        leg.checked = Instant::now();
+        let is_left = is_behind && leg.stage.is_some() && leg.journal.history.finished().is_some();
+        let is_deleted = is_left && leg.journal.partitions()?.is_none();
+        if is_deleted {
+            self.placeless += leg.stage.take().map_or(0, |stage| stage.placeless);
+            self.gate.lose(index);
+        }
+        Ok(is_deleted)
+    }
+}

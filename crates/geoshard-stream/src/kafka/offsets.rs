@@ -1,0 +1,109 @@
+//! Asking the broker where partitions start and end, and where a group stands.
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::source::KafkaSource;
+use crate::backend::{Place, Position, Recent, Span, now_ms, places_from_json};
+use crate::error::Result;
+
+pub(super) fn at(offset: u64) -> Position {
+    Position { cursor: offset.into(), offset }
+}
+
+pub(super) fn number(offset: Offset) -> Option<u64> {
+    offset.to_raw().and_then(|raw| raw.try_into().ok())
+}
+
+impl KafkaSource {
+    pub(super) fn list(
+        &self,
+        entries: impl IntoIterator<Item = (u32, Offset)>,
+    ) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for (partition, offset) in entries {
+            list.add_partition(&self.topic.name, partition as i32).set_offset(offset)?;
+        }
+        Ok(list)
+    }
+
+    /// The first offset of each partition, or the one after its last, or the first from a time on.
+    pub(super) fn bounds(&self, partitions: &[u32], which: Offset) -> Result<Vec<u64>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut is_retry = false;
+        self.ask(|wait| {
+            let asked = self.list(partitions.iter().map(|&partition| (partition, which)))?;
+            if std::mem::replace(&mut is_retry, true) {
+                // The leader may have changed.
+                self.consumer.fetch_metadata(Some(&self.topic.name), wait)?;
+            }
+            let found = self.consumer.offsets_for_times(asked, wait)?;
+            let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
+            let elements = found.elements();
+            let offset = |found| match (which, found) {
+                (Offset::Offset(_), Offset::End) => Ok(u64::MAX),
+                _ => number(found).ok_or(not_yet.clone()),
+            };
+            elements.iter().map(|one| one.error().and(offset(one.offset()))).collect()
+        })
+    }
+
+    pub(super) fn committed(&self, partitions: &[u32]) -> Result<Vec<Option<Place>>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = self.ask(|wait| {
+            let asked =
+                self.list(partitions.iter().map(|&partition| (partition, Offset::Invalid)))?;
+            let found = self.consumer.committed_offsets(asked, wait)?;
+            found.elements().iter().try_for_each(|one| one.error())?;
+            Ok(found)
+        })?;
+        let place = |offset: u64, metadata: &str| {
+            let ours = metadata
+                .starts_with("{\"v\":")
+                .then(|| places_from_json(metadata.as_bytes(), "the group"));
+            let ours = ours.transpose()?.filter(|place: &Place| place.resume() == at(offset));
+            Ok(ours.unwrap_or(at(offset).into()))
+        };
+        let elements = found.elements();
+        elements
+            .iter()
+            .map(|one| number(one.offset()).map(|offset| place(offset, one.metadata())).transpose())
+            .collect()
+    }
+
+    /// The first message of each span that is from `time_ms` or later.
+    pub(super) fn starts_at(&self, spans: &[Span], time_ms: u64) -> Result<Vec<Position>> {
+        let found =
+            self.bounds(&Vec::from_iter(0..spans.len() as u32), Offset::Offset(time_ms as i64))?;
+        Ok(found
+            .into_iter()
+            .zip(spans)
+            .map(|(offset, span)| at(offset.min(span.end.offset)))
+            .collect())
+    }
+
+    /// Searches for the latest time that has `count` messages after it.
+    pub(super) fn newest(&self, spans: &[Span], count: u64) -> Result<Recent> {
+        let mut starts = Vec::from_iter(spans.iter().map(|span| span.first));
+        let (mut since, mut too_late) = (0, now_ms() + 1);
+        while too_late - since > 1 {
+            let time = since.midpoint(too_late);
+            let found = self.starts_at(spans, time)?;
+            let after = found.iter().zip(spans).map(|(start, span)| span.end.offset - start.offset);
+            match after.sum::<u64>() >= count {
+                true => (since, starts) = (time, found),
+                false => too_late = time,
+            }
+        }
+        // Other producers may give any number of messages one time.
+        for (start, span) in starts.iter_mut().zip(spans) {
+            *start = at(start.offset.max(span.end.offset.saturating_sub(count)));
+        }
+        Ok(Recent { starts, since: since.into() })
+    }
+}

@@ -1,0 +1,96 @@
+//! The log beside a topic that holds its migrations.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::protocol::{Entry, History, Migration};
+use crate::backend::{Log, LogReader};
+use crate::error::Result;
+use crate::slices::{self, Joiner};
+use crate::{Topic, TopicError};
+
+/// A longer chain is taken for a ring.
+const LONGEST_CHAIN: usize = 100;
+
+pub(crate) struct Journal {
+    pub(crate) topic: Topic,
+    /// How many migrations led here from the topic that was named.
+    pub(crate) hops: usize,
+    log: Arc<dyn Log>,
+    reader: LogReader,
+    joiner: Joiner,
+    pub(crate) history: History,
+}
+
+/// On Kafka, the log holds plans as well.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    migration: Option<Entry>,
+}
+
+impl Journal {
+    pub(crate) fn unread(topic: &Topic) -> Self {
+        let (reader, joiner, history) = Default::default();
+        Self { topic: topic.clone(), hops: 0, log: topic.0.journal(), reader, joiner, history }
+    }
+
+    pub(crate) fn read(topic: &Topic) -> Result<Self> {
+        let mut journal = Self::unread(topic);
+        journal.refresh().map(|()| journal)
+    }
+
+    /// Reads the entries that have come since the last time.
+    pub(crate) fn refresh(&mut self) -> Result<()> {
+        self.reader.read_on(&*self.log, |value| {
+            let found = self.joiner.add::<Stored>(&*self.log, value)?;
+            if let Some((_, Stored { migration: Some(entry) })) = found {
+                self.history.apply(entry);
+            }
+            Ok(())
+        })
+    }
+
+    /// The history then shows whether the entry took effect.
+    pub(crate) fn append(&mut self, entry: Entry) -> Result<()> {
+        slices::append(&*self.log, &[Stored { migration: Some(entry) }])?;
+        self.refresh()
+    }
+
+    pub(crate) fn target(&self, migration: &Migration) -> Result<Topic> {
+        self.topic.0.linked(&migration.to).map(Topic)
+    }
+
+    /// The journal of a migration's new topic.
+    pub(crate) fn next(&self, migration: &Migration) -> Result<Self> {
+        if self.hops >= LONGEST_CHAIN {
+            return Err(TopicError::Conflict(format!(
+                "the migrations through {} form a ring, or a chain of over {LONGEST_CHAIN} topics",
+                self.topic
+            )));
+        }
+        Ok(Self { hops: self.hops + 1, ..Self::read(&self.target(migration)?)? })
+    }
+
+    /// Goes past every migration that is finished.
+    pub(crate) fn newest(mut self) -> Result<Self> {
+        while let Some(finished) = self.history.finished() {
+            self = self.next(finished)?;
+        }
+        Ok(self)
+    }
+
+    /// The topic's partitions, or `None` if it was deleted after its migration had finished.
+    pub(crate) fn partitions(&self) -> Result<Option<u32>> {
+        match self.topic.existing_partitions() {
+            Err(TopicError::NotATopic(_)) if self.history.finished().is_some() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Where each partition of the topic ends now.
+    pub(crate) fn ends(&self) -> Result<Vec<crate::backend::Cursor>> {
+        let ends = |count| self.topic.0.open_source(count, None)?.ends();
+        self.partitions()?.map_or(Ok(Vec::new()), ends)
+    }
+}

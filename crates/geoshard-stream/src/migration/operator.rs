@@ -1,0 +1,187 @@
+//! Starting, finishing and aborting. Each takes effect with one entry, so it can be run again.
+
+use std::time::Duration;
+
+use geoshard_core::Plan;
+
+use super::{Entry, Journal, Migration, MigrationStatus, Phase};
+use crate::backend::{check_same_plan, random_id, when_free};
+use crate::error::Result;
+use crate::{ProducerOptions, Topic, TopicError};
+
+/// A message's own time may be anything, so `finish` also listens for this long.
+const SECOND_LOOK: Duration = Duration::from_secs(1);
+
+/// Changes a live topic's plan, by moving its producers and consumers to a new topic.
+///
+/// No event is lost, and one producer's events at one place are first delivered in order.
+pub struct Migrator(pub(crate) Topic);
+
+impl Migrator {
+    /// Creates `to` with `plan`, and has every producer write to both topics. It does nothing if this
+    /// very migration was started before.
+    ///
+    /// # Errors
+    /// If `to` is on another broker or is in use, or another migration is under way.
+    pub fn start(&self, to: &Topic, plan: &Plan) -> Result<()> {
+        let (old, mut journal) = (&self.0, Journal::read(&self.0)?);
+        let link = old.0.link_to(&*to.0)?;
+        if journal.history.live().is_none() {
+            old.existing_partitions()?;
+            let from_plan = old.stored_plan()?.ok_or_else(|| {
+                TopicError::Conflict(format!(
+                    "{old} has no plan, so no geoshard producer writes to it: key it with `geoshard produce {old} --to {to} --group NAME`"
+                ))
+            })?;
+            self.check_arrived(&journal)?;
+            self.claim(to, plan)?;
+            let ends = journal.ends()?;
+            journal.append(Entry::Start {
+                id: format!("{:016x}", random_id()?),
+                to: link.clone(),
+                from_plan: from_plan.id().to_string(),
+                to_plan: plan.id().to_string(),
+                ends,
+            })?;
+        }
+        let live = journal.history.live();
+        let live = live.ok_or_else(|| conflict("another operator has aborted it".to_owned()))?;
+        if live.to == link && live.to_plan == plan.id().as_str() {
+            return Ok(());
+        }
+        let other = journal.target(live)?;
+        Err(conflict(match live.phase {
+            Phase::Finished => format!("{old} has already moved to {other}: migrate that one"),
+            _ => format!(
+                "{old} is already migrating to {other}, with plan {}: finish or abort that first",
+                live.to_plan
+            ),
+        }))
+    }
+
+    /// The phase, and who is holding things up.
+    ///
+    /// # Errors
+    /// If there is no such topic, or it cannot be reached.
+    pub fn status(&self) -> Result<MigrationStatus> {
+        MigrationStatus::gather(&mut Journal::read(&self.0)?)
+    }
+
+    /// Has producers write to the new topic alone. With `force` it does so whatever is in the way.
+    ///
+    /// # Errors
+    /// [`TopicError::Busy`] with the reasons, while a producer has not switched, a group has not
+    /// crossed, or events keep reaching the old topic alone.
+    pub fn finish(&self, force: bool) -> Result<()> {
+        let mut journal = Journal::read(&self.0)?;
+        let id = self.latest(&journal)?.id.clone();
+        if self.latest(&journal)?.phase == Phase::DualWrite {
+            journal.target(self.latest(&journal)?)?.existing_partitions()?;
+            if !force {
+                self.check_clear(&mut journal)?;
+            }
+            let ends = journal.ends()?;
+            journal.append(Entry::Finish { id: id.clone(), ends })?;
+        }
+        match journal.history.finished().is_some_and(|finished| finished.id == id) {
+            true => Ok(()),
+            false => Err(conflict(format!("the migration of {} was aborted", self.0))),
+        }
+    }
+
+    /// Has producers write to the old topic alone again.
+    ///
+    /// # Errors
+    /// If a group has crossed, or the migration has finished.
+    pub fn abort(&self) -> Result<()> {
+        let mut journal = Journal::read(&self.0)?;
+        let id = self.latest(&journal)?.id.clone();
+        if journal.history.live().is_some_and(|live| live.phase == Phase::DualWrite) {
+            journal.append(Entry::Abort { id: id.clone() })?;
+        }
+        let Some(live) = journal.history.live().filter(|live| live.id == id) else { return Ok(()) };
+        let (old, new) = (&self.0, journal.target(live)?);
+        Err(conflict(match live.crossed.first().filter(|_| live.phase == Phase::DualWrite) {
+            Some(group) => format!(
+                "it is too late to abort: group {group:?} has crossed to {new}, and would miss events. \
+                 To go back, finish, and migrate {new} to a third topic with the old plan"
+            ),
+            None => {
+                format!("it is too late to abort: the migration of {old} to {new} has finished")
+            }
+        }))
+    }
+
+    fn latest<'a>(&self, journal: &'a Journal) -> Result<&'a Migration> {
+        journal.partitions()?;
+        let none = || conflict(format!("no migration of {} was started", self.0));
+        journal.history.migrations.last().ok_or_else(none)
+    }
+
+    fn check_clear(&self, journal: &mut Journal) -> Result<()> {
+        let mut status = MigrationStatus::gather(journal)?;
+        if status.blockers.is_empty() && status.strays.may_go_on() {
+            let before = status.strays;
+            std::thread::sleep(SECOND_LOOK);
+            status = MigrationStatus::gather(journal)?;
+            status.blockers.extend(status.strays.growth_since(&before));
+        }
+        match status.blockers.is_empty() {
+            true => Ok(()),
+            false => Err(TopicError::Busy(format!(
+                "the migration of {} cannot finish yet:\n  {}",
+                self.0,
+                status.blockers.join("\n  ")
+            ))),
+        }
+    }
+
+    /// A producer writes to two topics at most.
+    fn check_arrived(&self, journal: &Journal) -> Result<()> {
+        let Some(source) = &journal.history.source else { return Ok(()) };
+        let source = Journal::read(&Topic(self.0.0.linked(source)?))?;
+        let link = source.topic.0.link_to(&*self.0.0)?;
+        match source.history.live() {
+            Some(live) if live.to == link && live.phase == Phase::DualWrite => Err(conflict(
+                format!("{} is still migrating to {}: finish that first", source.topic, self.0),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the new topic, and makes sure that it is nobody else's.
+    fn claim(&self, to: &Topic, plan: &Plan) -> Result<()> {
+        let (from, mut journal) = (to.0.link_to(&*self.0.0)?, Journal::read(to)?);
+        let in_use = |why: &str| Err(conflict(format!("{to} {why}: migrate to a new topic")));
+        if journal.history.live().is_some() {
+            return in_use("has itself been migrated");
+        }
+        if journal.history.source.is_none() {
+            // The claim comes before any copy, so it is looked for again after the messages.
+            let is_empty =
+                to.partitions()?.is_none() || journal.ends()?.iter().all(|&end| end == 0);
+            journal.refresh()?;
+            if !is_empty && journal.history.source.is_none() {
+                return in_use("already holds messages, which groups would take for new events");
+            }
+        }
+        let is_taken =
+            |journal: &Journal| journal.history.source.as_ref().is_some_and(|by| *by != from);
+        if !is_taken(&journal) {
+            match to.stored_plan()? {
+                Some(stored) => check_same_plan(&*to.0, &stored, plan)?,
+                None => {
+                    let usual = ProducerOptions::default().max_message_bytes;
+                    let bytes = self.0.0.message_limit()?.unwrap_or(usual);
+                    when_free(|| to.0.open_sink(plan, bytes))?;
+                }
+            }
+            journal.append(Entry::Claim { from: from.clone() })?;
+        }
+        if is_taken(&journal) { in_use("belongs to another topic's migration") } else { Ok(()) }
+    }
+}
+
+fn conflict(reason: String) -> TopicError {
+    TopicError::Conflict(reason)
+}

@@ -1,0 +1,163 @@
+//! Who has followed a migration, and who has not.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, Migration, Phase, Strays};
+use crate::Topic;
+use crate::backend::{Cursor, Span};
+use crate::error::Result;
+
+/// A topic's latest migration.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct MigrationStatus {
+    /// The old topic.
+    pub topic: String,
+    /// How far it has come.
+    pub phase: Phase,
+    /// The new topic.
+    pub to: Option<String>,
+    /// The id of the new topic's plan.
+    pub plan_id: Option<String>,
+    /// The producers that hold a lease on the old topic.
+    pub producers: Vec<ProducerStatus>,
+    /// The groups that have a place in the old topic.
+    pub groups: Vec<GroupStatus>,
+    /// What has reached the old topic alone since the start.
+    pub strays: Strays,
+    /// What is in the way, in sentences: of the finish, and after it of deleting the old topic.
+    pub blockers: Vec<String>,
+}
+
+/// A running producer. This is also what its lease says.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProducerStatus {
+    /// What its delivery ids start with.
+    pub id: String,
+    /// The name of its machine.
+    pub host: String,
+    /// Its process there.
+    pub pid: u32,
+    /// The id of the migration that it follows.
+    pub migration: Option<String>,
+    /// Whether that is the one in force.
+    pub switched: bool,
+}
+
+/// A consumer group of the old topic.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GroupStatus {
+    /// Its name.
+    pub name: String,
+    /// Whether it reads the new topic.
+    pub crossed: bool,
+    /// The messages of the old topic that it has not committed.
+    pub lag: u64,
+}
+
+impl MigrationStatus {
+    pub(super) fn gather(journal: &mut Journal) -> Result<Self> {
+        let old = journal.topic.clone();
+        let open = |count| old.0.open_source(count, None);
+        let mut source = journal.partitions()?.map(open).transpose()?;
+        let spans = source.as_mut().map_or(Ok(Vec::new()), |source| source.spans())?;
+        let holders = old.0.leases().living()?;
+        let backlogs = backlogs(&old, &spans)?;
+        // Last, so that it knows of every fence and crossing that the rest shows.
+        journal.refresh()?;
+
+        let (latest, live) = (journal.history.migrations.last(), journal.history.live());
+        let new = latest.map(|latest| journal.target(latest)).transpose()?;
+        let mut status = Self {
+            topic: old.to_string(),
+            phase: latest.map_or(Phase::None, |latest| latest.phase),
+            to: new.as_ref().map(Topic::to_string),
+            plan_id: latest.map(|latest| latest.to_plan.clone()),
+            producers: holders.iter().filter_map(|text| serde_json::from_str(text).ok()).collect(),
+            groups: Vec::new(),
+            strays: Strays::default(),
+            blockers: Vec::new(),
+        };
+        for producer in &mut status.producers {
+            producer.switched = producer.migration.as_ref() == live.map(|live| &live.id)
+                || live.is_some_and(|live| live.switched.contains(&producer.id));
+        }
+        for Backlog { group, reached, lag } in backlogs {
+            let crossed = |(live, new)| has_crossed(live, new, &group, &reached);
+            let crossed = live.zip(new.as_ref()).map_or(Ok(false), crossed)?;
+            status.groups.push(GroupStatus { name: group, crossed, lag });
+        }
+        if let (Some(live), Some(source)) = (live, &mut source) {
+            status.strays = Strays::find(&mut **source, &spans, live)?;
+            status.blockers = status.in_the_way();
+        }
+        Ok(status)
+    }
+
+    fn in_the_way(&self) -> Vec<String> {
+        let is_finished = self.phase == Phase::Finished;
+        let producers =
+            self.producers.iter().filter(|one| is_finished || !one.switched).map(|one| {
+                let ProducerStatus { id, host, pid, .. } = one;
+                format!("producer {id} (process {pid} on {host:?}) has not seen the change yet")
+            });
+        let groups = self.groups.iter().filter_map(|GroupStatus { name, crossed, lag }| match lag {
+            0 if !crossed && !is_finished => Some(format!(
+                "group {name:?} has not crossed: run one of its consumers, or point it at the new topic if it is not geoshard's"
+            )),
+            1.. if !crossed => Some(format!(
+                "group {name:?} has not crossed, and has {lag} of the old topic's messages to read"
+            )),
+            1.. if is_finished => {
+                Some(format!("group {name:?} has {lag} of the old topic's messages to read"))
+            }
+            _ => None,
+        });
+        producers.chain(groups).chain(self.strays.in_the_way()).collect()
+    }
+}
+
+struct Backlog {
+    group: String,
+    reached: Vec<Cursor>,
+    lag: u64,
+}
+
+/// Kafka lists all of a cluster's groups, and each takes a connection, so several are asked at once.
+fn backlogs(topic: &Topic, spans: &[Span]) -> Result<Vec<Backlog>> {
+    const AT_ONCE: usize = 16;
+    let backlog = |group: &String| {
+        let unread = topic.0.open_source(spans.len() as u32, Some(group))?.unread(spans)?;
+        Ok(unread.iter().any(|one| one.place.is_some()).then(|| Backlog {
+            group: group.clone(),
+            reached: unread
+                .iter()
+                .map(|one| if one.count == 0 { Cursor::MAX } else { one.cursor() })
+                .collect(),
+            lag: unread.iter().map(|one| one.count).sum(),
+        }))
+    };
+    let mut names = if spans.is_empty() { Vec::new() } else { topic.0.groups()? };
+    names.sort();
+    names.dedup();
+    let found = names.chunks(AT_ONCE).flat_map(|names| {
+        std::thread::scope(|scope| {
+            let asked = Vec::from_iter(names.iter().map(|name| scope.spawn(|| backlog(name))));
+            Vec::from_iter(asked.into_iter().map(crate::backend::joined))
+        })
+    });
+    found.filter_map(Result::transpose).collect()
+}
+
+/// Another client's group says nothing in the journal, but has places in the new topic once it is moved.
+fn has_crossed(live: &Migration, new: &Topic, group: &str, reached: &[Cursor]) -> Result<bool> {
+    if live.crossed.contains(group) || live.fences_behind(reached) == 0 {
+        return Ok(live.crossed.contains(group));
+    }
+    let Some(count) = new.partitions()? else { return Ok(false) };
+    let places = new.0.open_source(count, Some(group))?.places()?;
+    let mut places = places.iter().flatten();
+    Ok(places.any(|place| place.next.cursor > 0 || live.phase == Phase::Finished))
+}

@@ -1,0 +1,133 @@
+//! The one or two topics that a producer writes to, and changing them.
+
+use geoshard_core::{Plan, Rejection};
+
+use super::course::{Course, Destination};
+use super::outlet::{Held, Outlet};
+use crate::backend::when_free;
+use crate::error::Result;
+use crate::{Envelope, Envelopes, ProducerOptions};
+
+/// Old copies wait for their new ones until they take about this much memory.
+const HELD_BYTES: usize = 8 << 20;
+
+pub(super) struct Outlets {
+    pub(super) main: Outlet,
+    /// A migration's new topic. It takes each event first, so it has all that `main` has, whatever
+    /// the moment of a crash.
+    pub(super) copy: Option<Outlet>,
+    /// Events that `main` had acknowledged on topics that are now behind, by partition.
+    earlier: Vec<u64>,
+    /// What `main` had acknowledged while it was the copy, which `earlier` counts already.
+    copied: Vec<u64>,
+}
+
+impl Outlets {
+    pub(super) fn open(
+        course: &mut Course,
+        plan: &Plan,
+        options: &ProducerOptions,
+    ) -> Result<Self> {
+        let (main, copy) = course.advance(None)?;
+        let stored = (!course.plan_ids.is_empty()).then(|| main.stored_plan()).transpose()?;
+        let is_known = course.plan_ids.iter().any(|id| id == plan.id().as_str());
+        let outlet = Outlet::open(
+            &main.topic,
+            stored.as_ref().filter(|_| is_known).unwrap_or(plan),
+            options,
+            None,
+        )?;
+        let mut outlets =
+            Self { main: outlet, copy: None, earlier: Vec::new(), copied: Vec::new() };
+        outlets.turn_to(main, copy, options)?;
+        course.followed = course.journal.history.stance();
+        Ok(outlets)
+    }
+
+    /// It must have been flushed.
+    pub(super) fn follow(&mut self, course: &mut Course, options: &ProducerOptions) -> Result<()> {
+        let (main, copy) = course.advance(Some(self.main.id))?;
+        self.turn_to(main, copy, options)?;
+        course.followed = course.journal.history.stance();
+        Ok(())
+    }
+
+    fn turn_to(
+        &mut self,
+        main: Destination,
+        copy: Option<Destination>,
+        options: &ProducerOptions,
+    ) -> Result<()> {
+        let is_at =
+            |outlet: &Outlet, to: &Destination| outlet.topic.to_string() == to.topic.to_string();
+        let (mut spare, id) = (self.copy.take(), self.main.id);
+        let mut open = |to: &Destination| match spare.take_if(|spare| is_at(spare, to)) {
+            Some(outlet) => Ok(outlet),
+            None => {
+                let plan = to.stored_plan()?;
+                when_free(|| Outlet::open(&to.topic, &plan, options, Some(id)))
+            }
+        };
+        if !is_at(&self.main, &main) {
+            let next = open(&main)?;
+            (self.earlier, self.copied) = (self.acknowledged(), next.sink.acknowledged());
+            self.main = next;
+        }
+        self.copy = copy
+            .map(|copy| open(&copy).map(|outlet| Outlet { marks: copy.marks, ..outlet }))
+            .transpose()?;
+        (self.main.marks, self.main.held) =
+            (main.marks, self.copy.as_ref().map(|_| Held::default()));
+        Ok(())
+    }
+
+    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Outlet> {
+        self.copy.iter_mut().chain([&mut self.main])
+    }
+
+    /// An event that does not fit one of the topics goes to neither.
+    pub(super) fn send(
+        &mut self,
+        sequence: u64,
+        envelope: Envelope<'_>,
+    ) -> Result<Result<(), Rejection>> {
+        let for_copy = self.copy.as_ref().map_or(Ok(None), |copy| copy.refit(envelope));
+        let (for_copy, for_main) = match (for_copy, self.main.refit(envelope)) {
+            (Ok(copy), Ok(main)) => (copy, main),
+            (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
+        };
+        let send = |outlet: &mut Outlet, again: Option<Envelopes>| {
+            outlet.send(sequence, again.iter().flat_map(Envelopes::iter).next().unwrap_or(envelope))
+        };
+        self.copy.as_mut().map_or(Ok(()), |copy| send(copy, for_copy))?;
+        send(&mut self.main, for_main)?;
+        if self.main.held.as_ref().is_some_and(|held| held.bytes >= HELD_BYTES) {
+            self.release()?;
+        }
+        Ok(Ok(()))
+    }
+
+    pub(super) fn push(&mut self) -> Result<()> {
+        self.release()?;
+        self.all().try_for_each(|outlet| outlet.sink.push())
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.release()?;
+        self.all().try_for_each(|outlet| outlet.sink.flush())
+    }
+
+    pub(super) fn acknowledged(&self) -> Vec<u64> {
+        let mut counts = self.main.sink.acknowledged();
+        counts.iter_mut().zip(&self.copied).for_each(|(count, copied)| *count -= copied);
+        counts.resize(counts.len().max(self.earlier.len()), 0);
+        counts.iter_mut().zip(&self.earlier).for_each(|(count, earlier)| *count += earlier);
+        counts
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let Some(copy) = &mut self.copy else { return Ok(()) };
+        copy.sink.hand_over()?;
+        self.main.release()
+    }
+}

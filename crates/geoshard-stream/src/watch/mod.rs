@@ -1,0 +1,244 @@
+//! Looking at a live topic from outside: its load, its hot cells, and a group's lag.
+
+mod chunks;
+mod findings;
+mod pace;
+mod traffic;
+mod view;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use chunks::OpenChunks;
+use pace::Pace;
+use traffic::Traffic;
+pub use view::{BusyCell, PartitionState, PartitionView, View, Warning, WarningKind};
+
+use crate::backend::{Cursor, Position, Source, Span, Unread, read_between};
+use crate::error::Result;
+use crate::migration::Journal;
+use crate::{ConsumerOptions, Phase, Topic, TopicError};
+
+/// One look reads about this many messages at most. Past that it takes the newest.
+const MOST_READ: u64 = 200_000;
+/// Counting dead letters reads them all.
+const COUNT_LETTERS_EVERY: Duration = Duration::from_secs(10);
+
+/// What to watch for.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct WatchOptions {
+    /// The group whose lag is wanted. It is not joined.
+    pub group: Option<String>,
+    /// Loads and hot cells are of the traffic within this time of the newest event. The default is a
+    /// minute. It grows until it holds 10,000 events.
+    pub window: Duration,
+    /// The fullest partition over the mean that is no cause for a warning. The default is 1.1.
+    pub max_imbalance: f64,
+    /// A partition is stalled when messages have waited this long with no commit. The default is 30 s.
+    pub stalled_after: Duration,
+}
+
+impl Default for WatchOptions {
+    fn default() -> Self {
+        let (window, stalled_after) = (Duration::from_secs(60), Duration::from_secs(30));
+        Self { group: None, window, max_imbalance: 1.1, stalled_after }
+    }
+}
+
+/// Reads envelopes in bounded memory. It writes nothing, and joins no group.
+pub struct Watcher {
+    named: Topic,
+    options: WatchOptions,
+    journal: Journal,
+    watched: Option<Watched>,
+    dead_letters: Option<(Instant, u64)>,
+}
+
+struct Watched {
+    source: Box<dyn Source>,
+    group: Option<Box<dyn Source>>,
+    /// How far each partition has been read. It is empty before the first look.
+    positions: Vec<Position>,
+    /// After each partition's last real message. Kafka's markers, which follow it, are no lag.
+    last_messages: Vec<Cursor>,
+    traffic: Traffic,
+    chunks: OpenChunks,
+    pace: Pace,
+}
+
+impl Watcher {
+    pub(crate) fn open(topic: &Topic, options: &WatchOptions) -> Result<Self> {
+        ConsumerOptions { group: options.group.clone(), ..Default::default() }.check_group()?;
+        if !(options.max_imbalance >= 1.0 && options.max_imbalance.is_finite()) {
+            let reason = "the imbalance is the fullest partition over the mean, so its limit is 1 or more, such as 1.1";
+            return Err(TopicError::Option(reason.to_owned()));
+        }
+        let (named, journal) = (topic.clone(), Journal::read(topic)?);
+        journal.partitions()?;
+        Ok(Self { named, options: options.clone(), journal, watched: None, dead_letters: None })
+    }
+
+    /// Reads what has come since the last look. Rates are from one look to another, so the first has none.
+    ///
+    /// # Errors
+    /// If the topic cannot be reached. A later look may succeed.
+    pub fn look(&mut self) -> Result<View> {
+        self.follow()?;
+        let topic = self.journal.topic.clone();
+        let open = || Watched::open(&topic, &self.options);
+        // After an error it is opened again, since it may be anywhere.
+        let mut watched = self.watched.take().map_or_else(open, Ok)?;
+        let spans = watched.source.spans()?;
+        let mut unread = watched.group.as_mut().map(|group| group.unread(&spans)).transpose()?;
+        let now = Instant::now();
+        watched.read(&spans)?;
+        for (unread, &last) in unread.iter_mut().flatten().zip(&watched.last_messages) {
+            unread.count = if (1..=unread.cursor()).contains(&last) { 0 } else { unread.count };
+        }
+        watched.pace.add(now, &spans, unread.as_deref().unwrap_or_default());
+
+        let mut view = watched.view(&topic, &self.options, unread.as_deref());
+        view.dead_letters = self.dead_letters()?;
+        if let Some(live) = self.journal.history.live() {
+            (view.migration, view.migrating_to) =
+                (live.phase, Some(self.journal.target(live)?.to_string()));
+        }
+        self.watched = Some(watched);
+        Ok(view)
+    }
+
+    /// Moves to the topic that the group reads, or with no group to the one that takes new events.
+    fn follow(&mut self) -> Result<()> {
+        self.journal.refresh()?;
+        while let Some(live) = self.journal.history.live() {
+            let has_moved = match &self.options.group {
+                Some(group) if live.crossed.contains(group) => true,
+                _ if live.phase != Phase::Finished => false,
+                Some(group) => !self.is_behind(group)?,
+                None => true,
+            };
+            if !has_moved {
+                break;
+            }
+            (self.journal, self.watched) = (self.journal.next(live)?, None);
+        }
+        Ok(())
+    }
+
+    fn is_behind(&self, group: &str) -> Result<bool> {
+        let Some(count) = self.journal.partitions()? else { return Ok(false) };
+        let mut source = self.journal.topic.0.open_source(count, Some(group))?;
+        let spans = source.spans()?;
+        Ok(source.unread(&spans)?.iter().any(|unread| unread.count > 0))
+    }
+
+    /// They are kept by the topic that a client names, which after a migration may be either.
+    fn dead_letters(&mut self) -> Result<u64> {
+        if let Some((_, count)) =
+            self.dead_letters.filter(|(at, _)| at.elapsed() < COUNT_LETTERS_EVERY)
+        {
+            return Ok(count);
+        }
+        let mut count = 0;
+        for topic in [&self.named, &self.journal.topic].into_iter().take(self.journal.hops + 1) {
+            topic.dead_letters().for_each(|_, _| {
+                count += 1;
+                Ok::<(), TopicError>(())
+            })?;
+        }
+        Ok(self.dead_letters.insert((Instant::now(), count)).1)
+    }
+}
+
+impl Watched {
+    fn open(topic: &Topic, options: &WatchOptions) -> Result<Self> {
+        let count = topic.existing_partitions()?;
+        let group = options.group.as_deref().map(|group| topic.0.open_source(count, Some(group)));
+        Ok(Self {
+            source: topic.0.open_source(count, None)?,
+            group: group.transpose()?,
+            positions: Vec::new(),
+            last_messages: vec![0; count as usize],
+            traffic: Traffic::new(options.window, count),
+            chunks: OpenChunks::default(),
+            pace: Pace::default(),
+        })
+    }
+
+    fn read(&mut self, spans: &[Span]) -> Result<()> {
+        let (is_first, now) = (self.positions.is_empty(), SystemTime::now());
+        let new = spans
+            .iter()
+            .zip(&self.positions)
+            .map(|(span, at)| span.end.offset.saturating_sub(at.offset));
+        let mut since = 0;
+        if is_first || new.sum::<u64>() > MOST_READ {
+            let recent = self.source.recent(spans, MOST_READ)?;
+            self.positions.resize(spans.len(), Position::default());
+            self.positions
+                .iter_mut()
+                .zip(recent.starts)
+                .for_each(|(at, start)| *at = start.max(*at));
+            since = recent.since;
+            self.chunks = OpenChunks::starting_midway(since > 0);
+        }
+        read_between(&mut *self.source, &mut self.positions, spans, |source, received| {
+            let wire = received.wire.borrow();
+            self.last_messages[received.partition as usize] = received.after.cursor;
+            self.chunks.add(&wire);
+            let is_event = wire.chunk().is_none_or(|(index, _)| index == 0);
+            if is_event && (since == 0 || source.stamp(received).is_none_or(|stamp| stamp >= since))
+            {
+                // In a directory only a few messages have a time, so none of them counts.
+                let sent = received.sent.filter(|_| is_first && source.has_times());
+                self.traffic.add(sent.unwrap_or(now).min(now), received.partition, &wire);
+            }
+        })?;
+        self.traffic.forget_old();
+        Ok(())
+    }
+
+    fn view(&self, topic: &Topic, options: &WatchOptions, unread: Option<&[Unread]>) -> View {
+        let (loads, rates) = (self.traffic.loads(), self.pace.rates());
+        let events: u64 = loads.iter().sum();
+        let rate = rates.iter().sum();
+        let partitions = (0..loads.len()).map(|index| PartitionView {
+            partition: index as u32,
+            rate: rates[index],
+            events: loads[index],
+            hot: findings::is_hot(loads[index], events, loads.len(), options.max_imbalance),
+            lag: unread.map(|unread| unread[index].count),
+            state: self.pace.state(
+                index,
+                unread.map(|unread| &unread[index]),
+                options.stalled_after,
+            ),
+        });
+        let held = unread
+            .into_iter()
+            .flatten()
+            .flat_map(|unread| &unread.place)
+            .map(|place| place.held.len());
+        let mut view = View {
+            topic: topic.to_string(),
+            group: options.group.clone(),
+            migration: Phase::None,
+            migrating_to: None,
+            rate,
+            lag: unread.map(|unread| unread.iter().map(|one| one.count).sum()),
+            events,
+            imbalance: findings::imbalance(&loads),
+            chance_imbalance: findings::chance_imbalance(events, loads.len()),
+            skewed: false,
+            partitions: partitions.collect(),
+            hottest: self.traffic.hottest(events, rate),
+            unfinished_chunk_groups: self.chunks.count().max(held.sum()) as u64,
+            dead_letters: 0,
+            warnings: Vec::new(),
+        };
+        view.skewed = view.partitions.iter().any(|partition| partition.hot);
+        let is_unknown = unread.is_some_and(|unread| unread.iter().all(|one| one.place.is_none()));
+        view.warnings = findings::warnings(&view, is_unknown);
+        view
+    }
+}

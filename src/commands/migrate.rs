@@ -1,0 +1,172 @@
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use geoshard_stream::{MigrationStatus, Phase, Topic, TopicError};
+
+use crate::exit::{Outcome, counted, tell};
+use crate::files::{print, print_json};
+use crate::plan_flags::read_plan;
+use crate::topic_flags::BrokerFlags;
+
+/// Move a live topic's producers and consumers to a new topic with another plan, in order
+#[derive(clap::Subcommand)]
+#[command(after_help = "\
+Producers and consumers follow by themselves. Every step can be run again.
+
+Examples:
+  geoshard migrate start kafka://localhost:9092/events --to kafka://localhost:9092/events-2 --plan plan.json
+  geoshard migrate status kafka://localhost:9092/events
+  geoshard migrate finish kafka://localhost:9092/events")]
+pub enum Command {
+    /// Create the new topic, and have producers write each event to both
+    Start {
+        #[command(flatten)]
+        old: Old,
+
+        /// The new topic, on the same broker
+        #[arg(long, value_name = "TOPIC")]
+        to: OsString,
+
+        /// Its plan, from `geoshard plan`
+        #[arg(long, value_name = "FILE")]
+        plan: PathBuf,
+    },
+    /// Show the phase, and which producer or group is holding things up
+    Status {
+        #[command(flatten)]
+        old: Old,
+    },
+    /// Have producers write to the new topic alone, once every group has crossed
+    Finish {
+        #[command(flatten)]
+        old: Old,
+
+        /// Finish whatever is in the way. Other clients of the old topic get no more events
+        #[arg(long)]
+        force: bool,
+    },
+    /// Have producers write to the old topic alone again, unless a group has crossed
+    Abort {
+        #[command(flatten)]
+        old: Old,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Old {
+    /// The topic to migrate from
+    #[arg(value_name = "OLD")]
+    topic: OsString,
+
+    /// Print the status as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    broker: BrokerFlags,
+}
+
+pub fn run(command: &Command) -> Result<Outcome> {
+    let (Command::Start { old, .. }
+    | Command::Status { old }
+    | Command::Finish { old, .. }
+    | Command::Abort { old }) = command;
+    let topic = old.broker.topic(&old.topic)?;
+    let migrator = topic.migrator();
+    match command {
+        Command::Start { to, plan, .. } => start(&topic, &old.broker.topic(to)?, plan)?,
+        Command::Status { .. } if old.json => {}
+        Command::Status { .. } => print(table(&migrator.status()?)?.as_bytes())?,
+        Command::Finish { force, .. } => {
+            migrator.finish(*force).map_err(|error| match error {
+                TopicError::Busy(reasons) => anyhow!("{reasons}\n--force finishes all the same."),
+                other => other.into(),
+            })?;
+            tell(format!(
+                "Finished: producers now write to {} alone. `geoshard migrate status {topic}` says when the old topic can be deleted.",
+                topic.current()?
+            ));
+        }
+        Command::Abort { .. } => {
+            migrator.abort()?;
+            tell(format!(
+                "Aborted: producers write to {topic} alone again, and it has every event."
+            ));
+        }
+    }
+    if old.json {
+        print_json(&migrator.status()?)?;
+    }
+    Ok(Outcome::Done)
+}
+
+fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
+    let plan = read_plan(plan)?;
+    old.migrator().start(new, &plan)?;
+    if !plan.keeps_order()
+        || old.stored_plan().is_ok_and(|old| old.is_some_and(|old| !old.keeps_order()))
+    {
+        tell("note: one of the plans has salted cells, whose events keep no order".to_owned());
+    }
+    tell(match old.current()?.to_string() == old.to_string() {
+        true => format!(
+            "Started: producers now write to {old} and to {new} ({}, plan {}). Follow it with `geoshard migrate status {old}`.",
+            counted(plan.partitions().into(), "partition"),
+            plan.id()
+        ),
+        false => format!("This migration to {new} has already finished."),
+    });
+    Ok(())
+}
+
+fn table(status: &MigrationStatus) -> Result<String> {
+    let MigrationStatus { topic, strays, .. } = status;
+    let Some((to, plan)) = status.to.as_ref().zip(status.plan_id.as_ref()) else {
+        return Ok(format!("Phase: none. No migration of {topic} was started.\n"));
+    };
+    let phase = match status.phase {
+        Phase::Aborted => {
+            return Ok(format!(
+                "Phase: aborted. {topic} has every event, and {to} can be deleted.\n"
+            ));
+        }
+        Phase::Finished => "finished",
+        _ => "dual write",
+    };
+    let mut out = format!("Phase: {phase}\nFrom:  {topic}\nTo:    {to}, plan {plan}\n\n");
+    for one in &status.producers {
+        let state = if one.switched { "writes to both" } else { "has not switched" };
+        writeln!(
+            out,
+            "Producer {} (process {} on {}): {state}",
+            one.id,
+            one.pid,
+            one.host.escape_debug()
+        )?;
+    }
+    for one in &status.groups {
+        let state = if one.crossed { "crossed" } else { "has not crossed" };
+        writeln!(out, "Group {:?}: {state}, with a lag of {} in the old topic", one.name, one.lag)?;
+    }
+    let scope = if strays.partial { ", among its newest messages" } else { "" };
+    writeln!(out, "Events that reached the old topic alone{scope}: {}", strays.count)?;
+    for one in &strays.sources {
+        let who =
+            one.producer.as_ref().map_or("other clients".to_owned(), |id| format!("producer {id}"));
+        let since = if one.switched { ", before it switched" } else { "" };
+        writeln!(out, "  {} from {who}, the last {:.0} s ago{since}", one.count, one.seconds_ago)?;
+    }
+    let verdict = match (status.phase, status.blockers.is_empty()) {
+        (Phase::Finished, true) => {
+            "Nothing needs the old topic's events any more, so they can be deleted."
+        }
+        (Phase::Finished, false) => "Keep the old topic for now:",
+        (_, true) => "Ready to finish.",
+        (_, false) => "Holding up the finish:",
+    };
+    writeln!(out, "\n{verdict}")?;
+    status.blockers.iter().try_for_each(|blocker| writeln!(out, "  {blocker}"))?;
+    Ok(out)
+}
