@@ -15,6 +15,8 @@ import shapely
 import workloads
 from advice import advice, advice_time, one_query
 from lakes import areas, lakes, row_groups
+from migration import migration
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
 from topics import chunks, topics
@@ -68,6 +70,10 @@ def neighbour_pairs(source: Path, radius_km: float) -> list[tuple[int, int]]:
     return pairs
 
 
+def partitions_of(source: Path, choice: str) -> NDArray[np.int64]:
+    return np.array(output_of([GEOSHARD, "key", source, choice, "--format=tsv"]).split()[1::2], dtype=np.int64)
+
+
 def plans(folder: Path) -> Iterator[list[str]]:
     yield ["Workload", "Partitions", "Radius km", "Plan: imbalance", "Plan: split", "Hash: imbalance", "Hash: split"]
     for name, count, radius_km in PLANS:
@@ -79,15 +85,37 @@ def plans(folder: Path) -> Iterator[list[str]]:
         with tempfile.NamedTemporaryFile() as plan:
             output_of([GEOSHARD, "plan", learn, f"--partitions={count}", "-o", plan.name])
             for choice in (f"--plan={plan.name}", f"--partitions={count}"):
-                placed = np.array(output_of([GEOSHARD, "key", score, choice, "--format=tsv"]).split()[1::2], dtype=int)
+                placed = partitions_of(score, choice)
                 row.append(f"{np.bincount(placed).max() * count / len(placed):.3f}")
                 row.append(f"{np.mean(placed[first] != placed[second]):.1%}")
         yield row
 
 
+def replans(folder: Path) -> Iterator[list[str]]:
+    yield ["From 12 partitions to 13", "Moved", "Imbalance", "Split"]
+    learn, score = (folder / f"world-{half}.geojsonl" for half in ("learn", "score"))
+    first, second = np.array(neighbour_pairs(score, 5.0)).T
+    with tempfile.TemporaryDirectory() as plans:
+        output_of([GEOSHARD, "plan", learn, "-o", f"{plans}/old"])
+        output_of([GEOSHARD, "plan", learn, "--partitions=13", "-o", f"{plans}/afresh"])
+        output_of([GEOSHARD, "plan", learn, "--partitions=13", f"--from={plans}/old", "-o", f"{plans}/near"])
+        changes = {
+            "The hash": ("--partitions=12", "--partitions=13"),
+            "A plan learned afresh": (f"--plan={plans}/old", f"--plan={plans}/afresh"),
+            "`plan --from`": (f"--plan={plans}/old", f"--plan={plans}/near"),
+        }
+        for name, choices in changes.items():
+            old, new = (partitions_of(score, choice) for choice in choices)
+            imbalance = np.bincount(new).max() * 13 / len(new)
+            yield [name, f"{np.mean(old != new):.1%}", f"{imbalance:.3f}", f"{np.mean(new[first] != new[second]):.1%}"]
+
+
 def main() -> None:
     of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
-    tables = {table.__name__: table for table in (keys, encoder, validity, plans, *of_lakes, topics, chunks)}
+    tables = {
+        table.__name__: table
+        for table in (keys, encoder, validity, plans, replans, *of_lakes, topics, migration, chunks)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(

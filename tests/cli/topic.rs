@@ -135,3 +135,27 @@ fn the_order_of_partitions_is_not_taken_for_drift() {
     here.run("produce towns --to topic --balance").ok();
     assert_eq!(here.run("plan topic --json").json()["ranges_per_partition"], 1);
 }
+
+#[test]
+fn a_migration_of_version_1_is_followed() {
+    let here = Folder::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/migration-v1");
+    here.shell(&format!("cp -r '{fixture}'/* .")).ok();
+    let ids = |flags: &str| {
+        let out = here.run(&format!("consume old --until-end {flags}")).ok();
+        Vec::from_iter(crate::support::json_lines(&out).iter().map(|one| one["id"].as_u64().unwrap()))
+    };
+    assert_eq!(ids(""), [0, 1, 2, 3, 4, 5]);
+    assert_eq!(ids("--group fresh"), [0, 1, 2, 3, 4, 5]);
+    assert_eq!(ids("--group g"), [4, 5]);
+
+    // The old events can go, and the name still leads on.
+    std::fs::remove_file(here.path("old/partition-0000.jsonl")).unwrap();
+    here.feed("produce - --to old --partitions 1 --grid h3", here.run("consume new").ok().lines().last().unwrap()).ok();
+    assert_eq!(ids("--group g"), [5]);
+    assert_eq!(here.run("migrate status old --json").json()["phase"], "finished");
+
+    let journal = "old/migrations/partition-0000.jsonl";
+    here.write(journal, here.read(journal).replace("{\"v\":1", "{\"v\":2"));
+    here.run("consume old").fails(1, "format version 2");
+}

@@ -1,16 +1,18 @@
 //! Starting, finishing and aborting. Each takes effect with one entry, so it can be run again.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use geoshard_core::Plan;
 
-use super::{Entry, Journal, Migration, MigrationStatus, Phase};
+use super::{Entry, Journal, Migration, MigrationStatus, Phase, ProducerStatus};
 use crate::backend::{check_same_plan, random_id, when_free};
 use crate::error::Result;
 use crate::{ProducerOptions, Topic, TopicError};
 
 /// A message's own time may be anything, so `finish` also listens for this long.
 const SECOND_LOOK: Duration = Duration::from_secs(1);
+
+const PRODUCERS_FOLLOW: Duration = Duration::from_secs(2);
 
 /// Changes a live topic's plan, by moving its producers and consumers to a new topic.
 ///
@@ -47,7 +49,7 @@ impl Migrator {
         let live = journal.history.live();
         let live = live.ok_or_else(|| conflict("another operator has aborted it".to_owned()))?;
         if live.to == link && live.to_plan == plan.id().as_str() {
-            return Ok(());
+            return self.await_producers(&journal);
         }
         let other = journal.target(live)?;
         Err(conflict(match live.phase {
@@ -84,7 +86,7 @@ impl Migrator {
             journal.append(Entry::Finish { id: id.clone(), ends })?;
         }
         match journal.history.finished().is_some_and(|finished| finished.id == id) {
-            true => Ok(()),
+            true => self.await_producers(&journal),
             false => Err(conflict(format!("the migration of {} was aborted", self.0))),
         }
     }
@@ -99,7 +101,9 @@ impl Migrator {
         if journal.history.live().is_some_and(|live| live.phase == Phase::DualWrite) {
             journal.append(Entry::Abort { id: id.clone() })?;
         }
-        let Some(live) = journal.history.live().filter(|live| live.id == id) else { return Ok(()) };
+        let Some(live) = journal.history.live().filter(|live| live.id == id) else {
+            return self.await_producers(&journal);
+        };
         let (old, new) = (&self.0, journal.target(live)?);
         Err(conflict(match live.crossed.first().filter(|_| live.phase == Phase::DualWrite) {
             Some(group) => format!(
@@ -110,6 +114,20 @@ impl Migrator {
                 format!("it is too late to abort: the migration of {old} to {new} has finished")
             }
         }))
+    }
+
+    /// So that what a script sends next goes the new way. Nothing rests on it, so it does not wait long.
+    fn await_producers(&self, journal: &Journal) -> Result<()> {
+        let (mut leases, began) = (self.0.0.leases(), Instant::now());
+        let wanted = journal.history.live().map(|live| &live.id);
+        let is_finished = journal.history.finished().is_some();
+        let is_late = |one: &ProducerStatus| is_finished || one.migration.as_ref() != wanted;
+        while began.elapsed() < PRODUCERS_FOLLOW
+            && ProducerStatus::living(&mut *leases)?.iter().any(is_late)
+        {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
     }
 
     fn latest<'a>(&self, journal: &'a Journal) -> Result<&'a Migration> {

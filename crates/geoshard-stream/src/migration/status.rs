@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Journal, Migration, Phase, Strays};
 use crate::Topic;
-use crate::backend::{Cursor, Span};
+use crate::backend::{Cursor, Leases, Span};
 use crate::error::Result;
 
 /// A topic's latest migration.
@@ -57,13 +57,19 @@ pub struct GroupStatus {
     pub lag: u64,
 }
 
+impl ProducerStatus {
+    pub(super) fn living(leases: &mut dyn Leases) -> Result<Vec<Self>> {
+        Ok(leases.living()?.iter().filter_map(|text| serde_json::from_str(text).ok()).collect())
+    }
+}
+
 impl MigrationStatus {
     pub(super) fn gather(journal: &mut Journal) -> Result<Self> {
         let old = journal.topic.clone();
         let open = |count| old.0.open_source(count, None);
         let mut source = journal.partitions()?.map(open).transpose()?;
         let spans = source.as_mut().map_or(Ok(Vec::new()), |source| source.spans())?;
-        let holders = old.0.leases().living()?;
+        let producers = ProducerStatus::living(&mut *old.0.leases())?;
         let backlogs = backlogs(&old, &spans)?;
         // Last, so that it knows of every fence and crossing that the rest shows.
         journal.refresh()?;
@@ -75,7 +81,7 @@ impl MigrationStatus {
             phase: latest.map_or(Phase::None, |latest| latest.phase),
             to: new.as_ref().map(Topic::to_string),
             plan_id: latest.map(|latest| latest.to_plan.clone()),
-            producers: holders.iter().filter_map(|text| serde_json::from_str(text).ok()).collect(),
+            producers,
             groups: Vec::new(),
             strays: Strays::default(),
             blockers: Vec::new(),
