@@ -1,28 +1,32 @@
 //! The input of a command: its flags, and one pass over its records.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Seek};
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use geoshard_core::{Record, Rejection};
-use geoshard_io::{Location, RawRecord, Reader, Rejected};
+use geoshard_io::{Location, RawRecord, ReadOptions, Reader, Rejected};
 use geoshard_stream::Topic;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::exit::{Outcome, tell, usage};
 use crate::files::keep_outside_topic;
+use crate::format_flags::FormatFlags;
 use crate::rejects::Rejects;
 use crate::topic_input::TopicInputFlags;
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// GeoJSON (lines, RFC 8142, a FeatureCollection or bare geometries), a GeoParquet file or directory, an object store URL, a topic, or - for standard input
+    /// A file of GeoJSON, JSON lines, CSV, Parquet, OSM PBF, Shapefile or FlatGeobuf, a directory of Parquet, an object store URL, a topic, or - for standard input
     input: OsString,
 
     #[command(flatten)]
     pub run: RunFlags,
+
+    #[command(flatten)]
+    pub format: FormatFlags,
 
     #[command(flatten)]
     pub topics: TopicInputFlags,
@@ -80,40 +84,33 @@ impl InputFlags {
     }
 
     pub fn open(&self) -> Result<Reader> {
+        self.open_as(self.format.options())
+    }
+
+    pub fn open_as(&self, options: ReadOptions) -> Result<Reader> {
         match self.topic()? {
-            Some(topic) => self.topics.reader(&topic),
-            None => Ok(Reader::open(&Location::parse(&self.input).map_err(usage)?)?),
+            Some(topic) => Ok(self.topics.reader(&topic)?.converting(&options)),
+            None => Ok(Reader::open(&self.location()?.read_as(options))?),
         }
+    }
+
+    /// For a command that passes any JSON through untouched.
+    pub fn open_verbatim(&self) -> Result<Reader> {
+        self.open()
+            .map(|reader| if self.format.asks_to_convert() { reader } else { reader.verbatim() })
     }
 
     /// Gives a way to read the input many times. A pipe is first copied to a temporary file.
     pub fn rereadable(&self) -> Result<impl Fn() -> Result<Reader>> {
-        let is_stdin = self.path() == Some(Path::new("-"));
-        let name =
-            if is_stdin { "standard input".to_owned() } else { self.input.display().to_string() };
-        let spool = |pipe: &Path| {
-            let mut copy = tempfile::tempfile()?;
-            match is_stdin {
-                true => io::copy(&mut io::stdin().lock(), &mut copy),
-                false => io::copy(&mut std::fs::File::open(pipe)?, &mut copy),
-            }
-            .map(|_| copy)
+        let file = match self.topic()? {
+            Some(_) => None,
+            None => Some(self.location()?.read_as(self.format.options()).rereadable()?),
         };
-        let pipe = self.path().filter(|path| {
-            is_stdin || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-        });
-        let copy = pipe
-            .map(spool)
-            .transpose()
-            .with_context(|| format!("cannot copy {name} to a temporary file"))?;
-        Ok(move || match &copy {
-            None => self.open(),
-            Some(copy) => {
-                let mut file = copy.try_clone()?;
-                file.rewind()?;
-                Ok(Reader::from_file(&name, file)?)
-            }
-        })
+        Ok(move || file.as_ref().map_or_else(|| self.open(), |file| Ok(Reader::open(file)?)))
+    }
+
+    fn location(&self) -> Result<Location> {
+        Location::parse(&self.input).map_err(usage)
     }
 
     /// Opens `--rejects`, unless it is the input or one of the `others` that the run uses.
@@ -149,7 +146,7 @@ impl InputFlags {
         }
         // A bar would garble the data that `key` prints to the same terminal.
         let bar = progress_bar(reader.progress().is_some() && !io::stdout().is_terminal());
-        let mut records = 0;
+        let (mut records, late_notes) = (0, reader.late_notes());
         let outcome = reader.process(
             self.run.threads(),
             |batch| {
@@ -173,6 +170,7 @@ impl InputFlags {
         bar.finish_and_clear();
         outcome?;
         let rejected = rejects.map_or(0, |rejects| {
+            late_notes.all().iter().for_each(|note| tell(format!("note: {note}")));
             rejects.summarize(records);
             rejects.count()
         });

@@ -4,6 +4,7 @@ mod area_flags;
 mod commands;
 mod exit;
 mod files;
+mod format_flags;
 mod input;
 mod plan_flags;
 mod plan_table;
@@ -17,7 +18,9 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{assemble, chunk, consume, dead_letters, key, lake, migrate, plan, produce, watch};
+use commands::{
+    assemble, chunk, consume, dead_letters, key, lake, migrate, normalize, plan, produce, watch,
+};
 use exit::Outcome;
 
 /// Decides where spatial data goes, so that load is even and neighbours stay together.
@@ -53,6 +56,7 @@ enum Command {
     Migrate(migrate::Command),
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
+    Normalize(normalize::Args),
     Chunk(chunk::Args),
     Assemble(assemble::Args),
     #[command(subcommand)]
@@ -81,6 +85,7 @@ fn main() -> ExitCode {
         Command::Watch(args) => watch::run(args),
         Command::Migrate(command) => migrate::run(command),
         Command::DeadLetters(command) => dead_letters::run(command),
+        Command::Normalize(args) => normalize::run(args),
         Command::Chunk(args) => chunk::run(args),
         Command::Assemble(args) => assemble::run(args),
         Command::Lake(command) => lake::run(command),

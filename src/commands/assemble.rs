@@ -33,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let mut assembler = Assembler::new(args.assembly.options(&args.input.topics.claims));
-    let reader = args.input.open()?;
+    let reader = args.input.open_verbatim()?;
     let (name, is_file) = (reader.name().to_owned(), reader.progress().is_some());
     let mut rejects = args.input.rejects(&[])?;
     let give_up = |unfinished: Unfinished<Place>, rejects: &mut Rejects| {

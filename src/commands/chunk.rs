@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Outcome> {
     let budget = args.budget.unwrap_or(ProducerOptions::default().max_message_bytes);
     let chunker = Chunker::new(budget, args.input.topics.claims.store())?;
-    let reader = args.input.open()?;
+    let reader = args.input.open_verbatim()?;
     let mut rejects = args.input.rejects(&[])?;
     let counts = args.input.pass_unparsed(
         reader,

@@ -51,6 +51,10 @@ pub enum Command {
     Abort {
         #[command(flatten)]
         old: Old,
+
+        /// Abort even if other clients already read or write the new topic
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -72,7 +76,7 @@ pub fn run(command: &Command) -> Result<Outcome> {
     let (Command::Start { old, .. }
     | Command::Status { old }
     | Command::Finish { old, .. }
-    | Command::Abort { old }) = command;
+    | Command::Abort { old, .. }) = command;
     let topic = old.broker.topic(&old.topic)?;
     let migrator = topic.migrator();
     match command {
@@ -80,26 +84,28 @@ pub fn run(command: &Command) -> Result<Outcome> {
         Command::Status { .. } if old.json => {}
         Command::Status { .. } => print(table(&migrator.status()?)?.as_bytes())?,
         Command::Finish { force, .. } => {
-            migrator.finish(*force).map_err(|error| match error {
-                TopicError::Busy(reasons) => anyhow!("{reasons}\n--force finishes all the same."),
-                other => other.into(),
-            })?;
+            migrator.finish(*force).map_err(with_way_out)?;
             tell(format!(
                 "Finished: producers now write to {} alone. `geoshard migrate status {topic}` says when the old topic can be deleted.",
                 topic.current()?
             ));
         }
-        Command::Abort { .. } => {
-            migrator.abort()?;
-            tell(format!(
-                "Aborted: producers write to {topic} alone again, and it has every event."
-            ));
+        Command::Abort { force, .. } => {
+            migrator.abort(*force).map_err(with_way_out)?;
+            tell(format!("Aborted: producers write to {topic} alone again."));
         }
     }
     if old.json {
         print_json(&migrator.status()?)?;
     }
     Ok(Outcome::Done)
+}
+
+fn with_way_out(error: TopicError) -> anyhow::Error {
+    match error {
+        TopicError::Busy(reasons) => anyhow!("{reasons}\n--force goes ahead all the same."),
+        other => other.into(),
+    }
 }
 
 fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
@@ -127,6 +133,12 @@ fn table(status: &MigrationStatus) -> Result<String> {
         return Ok(format!("Phase: none. No migration of {topic} was started.\n"));
     };
     let phase = match status.phase {
+        Phase::Aborted if !status.blockers.is_empty() => {
+            return Ok(format!(
+                "Phase: aborted. Keep the new topic: {}.\n",
+                status.blockers.join("; ")
+            ));
+        }
         Phase::Aborted => {
             return Ok(format!(
                 "Phase: aborted. {topic} has every event, and {to} can be deleted.\n"

@@ -5,6 +5,7 @@ pub mod dead_letters;
 pub mod key;
 pub mod lake;
 pub mod migrate;
+pub mod normalize;
 pub mod plan;
 pub mod produce;
 pub mod watch;

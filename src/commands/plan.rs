@@ -159,7 +159,7 @@ fn observe_recent(
         noted.lock().unwrap_or_else(PoisonError::into_inner).add(message);
     })?;
     let counts = input.pass_unparsed(
-        reader,
+        reader.converting(&input.format.options()),
         Some(&mut input.rejects(used)?),
         |raw, position, seen: &mut Vec<_>| {
             raw.parse().map(|record| seen.push((position, Observation::of(&record, options))))

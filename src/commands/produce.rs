@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result, bail};
 use geoshard_core::{Learned, Plan, PlanError, Report, Sample};
-use geoshard_io::Reader;
+use geoshard_io::{JsonConverter, LateNotes, Reader};
 use geoshard_stream::{Consumer, ConsumerOptions, Keyer, Topic, TopicError};
 use serde::Serialize;
 
@@ -137,7 +137,16 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     let fed = match feed {
         Feed::Reader(reader) => feed::from_reader(input, reader, rejects, keyer, &mut producer),
         Feed::Topic(consumer) => {
-            feed::from_topic(*consumer, args.group.is_some(), rejects, &keyer, &mut producer)
+            let converter =
+                JsonConverter::new("the topic", &input.format.options(), &LateNotes::default());
+            feed::from_topic(
+                *consumer,
+                args.group.is_some(),
+                &converter,
+                rejects,
+                &keyer,
+                &mut producer,
+            )
         }
     };
     // A broker that has just timed out is not waited for again.

@@ -82,8 +82,11 @@ def test_a_plain_kafka_group_has_its_lag_and_holds_up_a_finish_until_it_is_moved
     geoshard("produce", "-", "--to", topic, feed=POINT)
     assert geoshard("consume", topic, "--group=ours", "--until-end").stdout == POINT * 12
     assert name in geoshard("migrate", "finish", topic, status=1).stderr.split("group ")[1]
-    plain.commit(offsets=[TopicPartition(name, 0, 13), TopicPartition(f"{name}-2", 0, 1)], asynchronous=False)
-    geoshard("migrate", "finish", topic)
+    plain.commit(offsets=[TopicPartition(name, 0, 12), TopicPartition(f"{name}-2", 0, 1)], asynchronous=False)
+    assert "has crossed" in geoshard("migrate", "abort", topic, status=1).stderr
+    assert json.loads(geoshard("migrate", "finish", topic, "--json").stdout)["blockers"] == []
+    geoshard("produce", "-", "--to", topic, feed=POINT * 5)
+    assert look(topic, name)["lag"] == 5
 
 
 def test_redis_lag_is_right_where_redis_has_none_and_after_a_trim(name):

@@ -143,7 +143,9 @@ fn a_migration_of_version_1_is_followed() {
     here.shell(&format!("cp -r '{fixture}'/* .")).ok();
     let ids = |flags: &str| {
         let out = here.run(&format!("consume old --until-end {flags}")).ok();
-        Vec::from_iter(crate::support::json_lines(&out).iter().map(|one| one["id"].as_u64().unwrap()))
+        Vec::from_iter(
+            crate::support::json_lines(&out).iter().map(|one| one["id"].as_u64().unwrap()),
+        )
     };
     assert_eq!(ids(""), [0, 1, 2, 3, 4, 5]);
     assert_eq!(ids("--group fresh"), [0, 1, 2, 3, 4, 5]);
@@ -151,7 +153,11 @@ fn a_migration_of_version_1_is_followed() {
 
     // The old events can go, and the name still leads on.
     std::fs::remove_file(here.path("old/partition-0000.jsonl")).unwrap();
-    here.feed("produce - --to old --partitions 1 --grid h3", here.run("consume new").ok().lines().last().unwrap()).ok();
+    here.feed(
+        "produce - --to old --partitions 1 --grid h3",
+        here.run("consume new").ok().lines().last().unwrap(),
+    )
+    .ok();
     assert_eq!(ids("--group g"), [5]);
     assert_eq!(here.run("migrate status old --json").json()["phase"], "finished");
 

@@ -86,3 +86,7 @@ def towns():
 @pytest.fixture(scope="session")
 def countries():
     return SHARED / "data" / "countries.parquet"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-crs", action="store_true", help="compare every known CRS with PROJ, and not a sample")

@@ -12,6 +12,8 @@ pub struct Batch {
     pub(crate) entries: Vec<Entry>,
     /// How many records came before it.
     pub(crate) records_before: u64,
+    /// How many of its records came before the input was known to be plain JSON or GeoJSON.
+    pub(crate) undecided: usize,
 }
 
 #[derive(Debug)]
@@ -22,11 +24,19 @@ pub(crate) struct Entry {
 }
 
 /// What the reader already knows to be wrong with a record.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Fault {
     pub(crate) rejection: Rejection,
     /// The start of a record that was too large to hold.
     pub(crate) head: Option<Vec<u8>>,
+    /// The `crs` of its collection, if that is all that is wrong. Reprojecting mends it.
+    pub(crate) crs: Option<Arc<str>>,
+}
+
+impl Fault {
+    pub(crate) fn new(rejection: Rejection) -> Box<Self> {
+        Box::new(Self { rejection, head: None, crs: None })
+    }
 }
 
 /// Where a record is in its input. Counts in a file start at 1.
@@ -39,7 +49,7 @@ pub struct Place {
     /// Its position in a FeatureCollection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feature: Option<u64>,
-    /// Its row, in a Parquet file.
+    /// Its row, in a binary file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<u64>,
     /// Its partition, in a topic.
@@ -96,7 +106,7 @@ impl<'a> RawRecord<'a> {
     /// Parses the record and puts it through the gate.
     ///
     /// # Errors
-    /// As [`Record::parse`], or if its file declares another CRS.
+    /// As [`Record::parse`], or if it could not be read or reprojected.
     #[inline]
     pub fn parse(self) -> Result<Record<'a>, Rejection> {
         self.check_framing().and_then(|()| Record::parse(self.bytes()))
@@ -112,7 +122,7 @@ impl<'a> RawRecord<'a> {
     /// Its bytes, unparsed.
     ///
     /// # Errors
-    /// If it is past the size limit, or its file declares another CRS.
+    /// If it is past the size limit, or could not be read or reprojected.
     pub fn unparsed(self) -> Result<&'a [u8], Rejection> {
         self.check_framing().map(|()| self.bytes())
     }
@@ -125,6 +135,11 @@ impl<'a> RawRecord<'a> {
     #[inline]
     pub(crate) fn bytes(self) -> &'a [u8] {
         &self.batch.bytes[self.entry.span.clone()]
+    }
+
+    /// What messages call its file.
+    pub fn file(self) -> &'a str {
+        &self.batch.file
     }
 
     /// Where it is in the input.

@@ -18,15 +18,22 @@
 //!
 //! [`Reader::process`] does the same on several threads, and keeps the order. [`Table`] reads the
 //! same inputs as Arrow batches, and [`Location`] reaches them on disk or in an object store.
+//! [`ReadOptions`] name a format, a CRS or columns, and a [`Normalizer`] repairs geometries.
 
 mod annotations;
 mod batch;
+mod crs;
 mod error;
 mod footer;
+mod formats;
 mod geojson;
 mod hive;
 mod location;
+mod normalize;
+mod notes;
+mod options;
 mod parallel;
+mod place;
 mod reader;
 mod rows;
 mod shapes;
@@ -36,9 +43,14 @@ mod wkb;
 
 pub use annotations::parquet_schema;
 pub use batch::{Batch, Place, RawRecord, Rejected};
+pub use crs::Crs;
 pub use error::ReadError;
 pub use footer::{Footer, GeometryColumn};
 pub use location::{Listed, Location};
+pub use normalize::Normalizer;
+pub use notes::LateNotes;
+pub use options::{Encoding, InputFormat, ReadOptions};
+pub use place::JsonConverter;
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
 pub use table::{PartReader, Rows, Table};

@@ -35,6 +35,7 @@ impl Reader {
         work: impl Fn(&Batch) -> T + Sync,
         sink: impl FnMut(T, Option<f64>) -> Result<(), E> + Send,
     ) -> Result<(), E> {
+        let converter = self.converter.clone();
         let input = Mutex::new(Input { reader: Some(self), next_ticket: 0 });
         let output =
             Mutex::new(Output { sink, next_ticket: 0, early: BTreeMap::new(), stopped: None });
@@ -49,6 +50,10 @@ impl Reader {
             let mut batch = Batch::default();
             loop {
                 let Some((ticket, read, progress)) = lock(&input).read(&mut batch) else { return };
+                converter
+                    .iter()
+                    .filter(|_| read.is_ok())
+                    .for_each(|converter| converter.convert_batch(&mut batch));
                 let result = read.map(|()| work(&batch)).map_err(E::from);
                 let mut output = lock(&output);
                 output.early.insert(ticket, (result, progress));
@@ -78,7 +83,7 @@ impl Reader {
 impl Input {
     fn read(&mut self, batch: &mut Batch) -> Option<(u64, Result<(), ReadError>, Option<f64>)> {
         let reader = self.reader.as_mut()?;
-        let (read, progress) = (reader.read_batch(batch), reader.progress());
+        let (read, progress) = (reader.read_unconverted(batch), reader.progress());
         if !matches!(read, Ok(true)) {
             self.reader = None;
         }

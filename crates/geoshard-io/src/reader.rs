@@ -1,33 +1,38 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::batch::Entry;
+use crate::formats::{RowReader, looks_like_header};
 use crate::geojson::{self, Framer};
 use crate::rows::RowRecords;
-use crate::table::{is_parquet, is_pipe};
-use crate::{Batch, Location, Place, ReadError, Table};
+use crate::table::format_of;
+use crate::text::{Counted, unpacked_text};
+use crate::{
+    Batch, InputFormat, JsonConverter, LateNotes, Location, Place, ReadError, ReadOptions, Table,
+};
 
 /// Yields the records of one input, in order.
 ///
 /// It takes GeoJSON as lines, as an RFC 8142 sequence, as FeatureCollections of any size, as an
-/// array of Features, or as bare geometries. It takes GeoParquet as a file or a directory, and
-/// gives each row as a Feature.
+/// array of Features, or as bare geometries. Every other [format](InputFormat) becomes Features, and
+/// every record is in WGS 84.
 pub struct Reader {
     name: Arc<str>,
     source: Source,
     batch_records: usize,
     notes: Vec<String>,
+    late_notes: LateNotes,
+    pub(crate) converter: Option<Arc<JsonConverter>>,
     records: u64,
     stop: Option<Arc<AtomicBool>>,
 }
 
 enum Source {
-    /// With its size, unless it is a stream.
-    Text(Box<Framer>, Option<u64>),
+    /// With its progress, unless it is a stream.
+    Text(Box<Framer>, Option<Counted>),
     Rows(Box<RowRecords>),
     Messages(NextMessage),
 }
@@ -43,49 +48,78 @@ impl Reader {
     /// # Errors
     /// If it cannot be opened.
     pub fn open(input: &Location) -> Result<Self, ReadError> {
-        match input.local_path() {
-            Some(path) if path == Path::new("-") => {
-                return Ok(Self::from_stream("standard input", std::io::stdin()));
-            }
-            Some(path) if is_pipe(path) => {
-                return Self::from_file(input.to_string(), input.open(None)?);
-            }
-            _ => {}
+        let (options, format) = (input.options(), input.format());
+        if let (Some(name), None | Some(InputFormat::Json)) = (input.pipe_name(), format) {
+            return Ok(Self::of_text(name, input.open_pipe()?, options));
         }
-        if let [file] = &input.list()?[..]
-            && !is_parquet(input, file)?
-        {
-            return Self::from_file(input.to_string(), input.open(None)?);
-        }
-        let table = Table::open(std::slice::from_ref(input), &mut |_| Ok(()))?;
-        let (notes, source) = (table.notes().to_vec(), Source::Rows(RowRecords::new(table).into()));
-        Ok(Self { notes, ..Self::new(input.to_string(), source) })
+        let (input, late_notes) = (&input.rereadable()?, LateNotes::default());
+        let format = match &input.list()?[..] {
+            [file] => format_of(input, file)?,
+            _ => InputFormat::Parquet,
+        };
+        let (rows, notes) = match format {
+            InputFormat::Json => {
+                return Self::of_file(input.to_string(), input.open(None)?, options);
+            }
+            InputFormat::Parquet => {
+                let table = Table::with_faults(input, &late_notes)?;
+                (RowRecords::of_table(&table), table.notes().to_vec())
+            }
+            _ => (
+                RowRecords::of_format(RowReader::open(input, format, &late_notes)?, input.clone()),
+                Vec::new(),
+            ),
+        };
+        Ok(Self { notes, late_notes, ..Self::new(input.to_string(), Source::Rows(rows.into())) })
     }
 
-    /// Reads a GeoJSON file that is open at its start. Messages call it `name`.
+    /// Reads a JSON file that is open at its start. Messages call it `name`.
     ///
     /// # Errors
     /// If it cannot be read.
-    pub fn from_file(name: impl Into<String>, mut file: File) -> Result<Self, ReadError> {
-        let name = name.into();
+    pub fn from_file(name: impl Into<String>, file: File) -> Result<Self, ReadError> {
+        Self::of_file(name.into(), file, &ReadOptions::default())
+    }
+
+    /// Reads a stream of JSON. Messages call it `name`.
+    pub fn from_stream(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
+        Self::of_text(name.into(), source, &ReadOptions::default())
+    }
+
+    fn of_file(name: String, mut file: File, options: &ReadOptions) -> Result<Self, ReadError> {
         let failed = |cause| ReadError::io(&name, cause);
         let metadata = file.metadata().map_err(failed)?;
         if !metadata.is_file() {
-            return Ok(Self::from_stream(name, file));
+            return Ok(Self::of_text(name, file, options));
         }
-        let closing_crs = geojson::closing_crs(&mut file, metadata.len()).map_err(failed)?;
-        let mut reader = Self::from_stream(name, file);
-        if let Source::Text(framer, size) = &mut reader.source {
-            *size = Some(metadata.len());
+        let (closing_crs, read) =
+            (geojson::closing_crs(&mut file, metadata.len()).map_err(failed)?, Counted::default());
+        let mut reader = Self::of_text(name.clone(), read.of(file).map_err(failed)?, options);
+        if let Source::Text(framer, progress) = &mut reader.source {
+            *progress = Some(read);
             framer.expect_closing_crs(closing_crs);
         }
         Ok(reader)
     }
 
-    /// Reads a stream of GeoJSON. Messages call it `name`.
-    pub fn from_stream(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
-        let source = Source::Text(Framer::new(Box::new(crate::text::as_utf8(source))).into(), None);
-        Self::new(name.into(), source)
+    fn of_text(name: String, source: impl Read + Send + 'static, options: &ReadOptions) -> Self {
+        let framer = Framer::new(Box::new(unpacked_text(source, options.encoding)));
+        Self::new(name, Source::Text(framer.into(), None)).converting(options)
+    }
+
+    /// Makes JSON records into WGS 84 GeoJSON by these options. A reader of text does so already.
+    #[must_use]
+    pub fn converting(self, options: &ReadOptions) -> Self {
+        Self {
+            converter: Some(JsonConverter::new(&self.name, options, &self.late_notes).into()),
+            ..self
+        }
+    }
+
+    /// Leaves JSON records as they are, whatever their members or their CRS.
+    #[must_use]
+    pub fn verbatim(self) -> Self {
+        Self { converter: None, ..self }
     }
 
     /// Reads records that are already apart, such as a topic's messages. `next` appends one and gives
@@ -103,6 +137,8 @@ impl Reader {
             source,
             batch_records: usize::MAX,
             notes: Vec::new(),
+            late_notes: LateNotes::default(),
+            converter: None,
             records: 0,
             stop: None,
         }
@@ -111,6 +147,11 @@ impl Reader {
     /// What a user should know of how the input is read.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// What else a user should know. Keep it, and ask it when the input has been read.
+    pub fn late_notes(&self) -> LateNotes {
+        self.late_notes.clone()
     }
 
     /// Puts at most this many records in a batch, for work whose output is far larger than its input.
@@ -135,6 +176,13 @@ impl Reader {
     /// # Errors
     /// If the input cannot be read, or is damaged outside its records.
     pub fn read_batch(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
+        let has_records = self.read_unconverted(batch)?;
+        self.converter.iter().for_each(|converter| converter.convert_batch(batch));
+        Ok(has_records)
+    }
+
+    /// Converting takes long, so threads do it apart from reading.
+    pub(crate) fn read_unconverted(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
         if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
             batch.entries.clear();
             return Ok(false);
@@ -166,6 +214,16 @@ impl Reader {
                 }
             }
         }
+        if let Some(converter) = &self.converter {
+            batch.undecided = batch.iter().take_while(|raw| !converter.decide(raw.bytes())).count();
+            let first = batch.iter().next().filter(|_| self.records == 0 && batch.undecided > 0);
+            if first.is_some_and(|first| {
+                !first.bytes().starts_with(b"{") && looks_like_header(first.bytes())
+            }) {
+                self.late_notes
+                    .add(format!("{} looks like CSV: give --input-format csv.", self.name));
+            }
+        }
         batch.records_before = self.records;
         self.records += batch.entries.len() as u64;
         Ok(!batch.entries.is_empty())
@@ -174,9 +232,7 @@ impl Reader {
     /// The share of the input that has been read, if its size is known.
     pub fn progress(&self) -> Option<f64> {
         match &self.source {
-            Source::Text(framer, size) => {
-                size.map(|size| (framer.bytes_read() as f64 / size.max(1) as f64).min(1.0))
-            }
+            Source::Text(_, read) => read.as_ref().map(Counted::share),
             Source::Rows(rows) => Some(rows.progress()),
             Source::Messages(_) => None,
         }

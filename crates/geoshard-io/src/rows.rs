@@ -7,26 +7,43 @@ use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{ArrowError, Field};
+use arrow_select::filter::filter_record_batch;
 use geoshard_core::{Rejection, RejectionKind};
 
 use crate::batch::{Entry, Fault};
-use crate::{Batch, PartReader, Place, ReadError, Rows, Table, Wkb};
+use crate::formats::RowReader;
+use crate::{Batch, Location, Place, ReadError, Rejected, Rows, Table, Wkb};
 
 pub(crate) struct RowRecords {
-    table: Table,
-    reader: PartReader,
-    /// What is left of the last batch of rows.
-    waiting: Option<Rows>,
+    reader: Box<dyn Iterator<Item = Result<Rows, ReadError>> + Send>,
+    /// The column of geometries.
+    main: usize,
+    /// The share that is done, given the rows so far.
+    progress: Box<dyn Fn(u64) -> f64 + Send>,
+    /// The last batch of rows, and how many of them have been given.
+    waiting: Option<(Rows, usize)>,
     rows_read: u64,
 }
 
 impl RowRecords {
-    pub(crate) fn new(table: Table) -> Self {
-        Self { reader: table.read(0..table.parts()), table, waiting: None, rows_read: 0 }
+    pub(crate) fn of_table(table: &Table) -> Self {
+        let (reader, all) = (Box::new(table.read(0..table.parts())), table.rows().max(1));
+        let progress = Box::new(move |rows| rows as f64 / all as f64);
+        Self { reader, main: table.main_column(), progress, waiting: None, rows_read: 0 }
+    }
+
+    /// It keeps `input`, which may be a temporary copy.
+    pub(crate) fn of_format(reader: RowReader, input: Location) -> Self {
+        let (main, read) = (reader.schema.fields().len() - 1, (reader.read.clone(), input));
+        let progress = Box::new(move |_| {
+            let (read, _input) = &read;
+            read.share()
+        });
+        Self { reader: Box::new(reader), main, progress, waiting: None, rows_read: 0 }
     }
 
     pub(crate) fn progress(&self) -> f64 {
-        self.rows_read as f64 / self.table.rows().max(1) as f64
+        (self.progress)(self.rows_read)
     }
 
     pub(crate) fn read_batch(
@@ -36,30 +53,58 @@ impl RowRecords {
     ) -> Result<(), ReadError> {
         batch.entries.clear();
         batch.bytes.clear();
-        let Some(mut rows) =
-            self.waiting.take().map(Ok).or_else(|| self.reader.next()).transpose()?
-        else {
-            return Ok(());
-        };
-        if let Some(rest) = rows.batch.num_rows().checked_sub(most_records).filter(|&rest| rest > 0)
-        {
-            let offset = rows.offset + most_records as u64;
-            self.waiting = Some(Rows {
-                batch: rows.batch.slice(most_records, rest),
-                file: rows.file.clone(),
-                offset,
-            });
-            rows.batch = rows.batch.slice(0, most_records);
+        while batch.entries.is_empty() {
+            let next = self
+                .waiting
+                .take()
+                .map(Ok)
+                .or_else(|| Some(self.reader.next()?.map(|rows| (rows, 0))));
+            let Some((rows, start)) = next.transpose()? else { break };
+            let end = rows.batch.num_rows().min(start.saturating_add(most_records));
+            self.rows_read += (end - start) as u64;
+            rows.write_features(self.main, start..end, batch)?;
+            self.waiting = (end < rows.batch.num_rows()).then_some((rows, end));
         }
-        self.rows_read += rows.batch.num_rows() as u64;
-        batch.file = rows.file.clone();
-        self.write_features(&rows, batch).map_err(|error| ReadError::damaged(&rows.file, error))
+        Ok(())
+    }
+}
+
+impl Rows {
+    /// Removes the rows that could not be read or placed, and gives them.
+    pub(crate) fn take_rejected(&mut self, main: usize) -> Result<Vec<Rejected>, ReadError> {
+        if self.faults.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut records, mut is_kept) = (Batch::default(), vec![true; self.batch.num_rows()]);
+        self.write_features(main, self.faults.iter().map(|(row, _)| *row), &mut records)?;
+        self.faults.iter().for_each(|(row, _)| is_kept[*row] = false);
+        let kept = filter_record_batch(&self.batch, &is_kept.into());
+        self.batch = kept.map_err(|error| ReadError::damaged(&self.file, error))?;
+        Ok(records
+            .iter()
+            .zip(self.faults.drain(..))
+            .map(|(raw, (_, fault))| raw.rejected(fault))
+            .collect())
     }
 
-    fn write_features(&self, rows: &Rows, batch: &mut Batch) -> Result<(), ArrowError> {
-        let (schema, options) =
-            (rows.batch.schema(), EncoderOptions::default().with_explicit_nulls(true));
-        let main = schema.index_of(&self.table.geometry_columns()[0].name)?;
+    fn write_features(
+        &self,
+        main: usize,
+        rows: impl Iterator<Item = usize>,
+        batch: &mut Batch,
+    ) -> Result<(), ReadError> {
+        batch.file = self.file.clone();
+        self.encode(main, rows, batch).map_err(|error| ReadError::damaged(&self.file, error))
+    }
+
+    fn encode(
+        &self,
+        main: usize,
+        wanted: impl Iterator<Item = usize>,
+        batch: &mut Batch,
+    ) -> Result<(), ArrowError> {
+        let (rows, schema, options) =
+            (self, self.batch.schema(), EncoderOptions::default().with_explicit_nulls(true));
         let mut columns: Vec<(Arc<Field>, ArrayRef)> = Vec::new();
         for (field, array) in schema
             .fields()
@@ -79,8 +124,21 @@ impl RowRecords {
             ));
         }
 
-        for (row, geometry) in rows.batch.column(main).as_binary::<i32>().iter().enumerate() {
+        let geometries = rows.batch.column(main).as_binary::<i32>();
+        for row in wanted {
             let (start, out) = (batch.bytes.len(), &mut batch.bytes);
+            let geometry = geometries.is_valid(row).then(|| geometries.value(row));
+            let known = self.faults.binary_search_by_key(&row, |(row, _)| *row).ok();
+            let mut fault = known.map(|at| Fault::new(self.faults[at].1.clone()));
+            let place = match self.lines.get(row) {
+                Some((line, _)) => Place { line: Some(*line), ..Place::default() },
+                None => Place { row: Some(rows.offset + row as u64 + 1), ..Place::default() },
+            };
+            if let Some((_, line)) = self.lines.get(row).filter(|_| fault.is_some()) {
+                out.extend_from_slice(line);
+                batch.entries.push(Entry { span: start..out.len(), place, fault });
+                continue;
+            }
             out.extend_from_slice(b"{\"type\":\"Feature\",\"properties\":{");
             for (opening, encoder) in &mut properties {
                 out.extend_from_slice(opening.as_bytes());
@@ -93,7 +151,6 @@ impl RowRecords {
             }
             out.pop_if(|last| *last == b',');
             out.extend_from_slice(b"},\"geometry\":");
-            let mut fault = None;
             match geometry.map(|bytes| Wkb::parse(bytes).ok_or(bytes)) {
                 None => out.extend_from_slice(b"null"),
                 Some(Ok(wkb)) => wkb.write_geojson(out),
@@ -109,11 +166,10 @@ impl RowRecords {
                         RejectionKind::Unparseable,
                         "the geometry is not WKB of an OGC simple feature",
                     );
-                    fault = Some(Box::new(Fault { rejection, head: None }));
+                    fault.get_or_insert(Fault::new(rejection));
                 }
             }
             out.push(b'}');
-            let place = Place { row: Some(rows.offset + row as u64 + 1), ..Place::default() };
             batch.entries.push(Entry { span: start..out.len(), place, fault });
         }
         Ok(())

@@ -1,15 +1,78 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::ReadError;
+use crate::{Encoding, ReadError};
 
-/// UTF-8, from UTF-8 or from what a byte order mark declares. Bad bytes pass through, so that they
-/// reject only their own record.
-pub(crate) fn as_utf8(source: impl Read + Send) -> impl Read + Send {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+/// UTF-8, from what a byte order mark declares, or else from `encoding` or UTF-8. Bad bytes of UTF-8
+/// pass through, so that they reject only their own record.
+pub(crate) fn as_utf8(source: impl Read + Send, encoding: Option<Encoding>) -> impl Read + Send {
+    let encoding = encoding.map(|given| given.0).filter(|given| *given != encoding_rs::UTF_8);
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source)
+}
+
+/// As [`as_utf8`], of text that may be packed with gzip or zstd.
+pub(crate) fn unpacked_text(
+    source: impl Read + Send + 'static,
+    encoding: Option<Encoding>,
+) -> impl Read + Send {
+    as_utf8(Unpacked { source: Box::new(source), has_begun: false }, encoding)
+}
+
+/// It looks at the first bytes only when it is read, since a pipe may have none yet.
+struct Unpacked {
+    source: Box<dyn Read + Send>,
+    has_begun: bool,
+}
+
+impl Read for Unpacked {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            let mut start = Vec::new();
+            self.source.by_ref().take(2).read_to_end(&mut start)?;
+            let whole = io::Cursor::new(start.clone())
+                .chain(std::mem::replace(&mut self.source, Box::new(io::empty())));
+            self.source = match start[..] {
+                [0x1f, 0x8b] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+                // The second is a skippable frame, which pzstd starts with.
+                [0x28, 0xb5] | [0x50, 0x2a] => Box::new(zstd::Decoder::new(whole)?),
+                _ => Box::new(whole),
+            };
+        }
+        self.source.read(into).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "it is cut short"),
+            _ => error,
+        })
+    }
+}
+
+/// How much of a file has been read, before it is unpacked.
+#[derive(Clone, Default)]
+pub(crate) struct Counted(Arc<[AtomicU64; 2]>);
+
+struct Counting(File, Counted);
+
+impl Counted {
+    pub(crate) fn of(&self, file: File) -> io::Result<impl Read + Send + use<>> {
+        self.0[1].store(file.metadata()?.len(), Relaxed);
+        Ok(Counting(file, self.clone()))
+    }
+
+    pub(crate) fn share(&self) -> f64 {
+        let [read, size] = self.0.each_ref().map(|count| count.load(Relaxed));
+        (read as f64 / size.max(1) as f64).min(1.0)
+    }
+}
+
+impl Read for Counting {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into).inspect(|&count| _ = self.1.0[0].fetch_add(count as u64, Relaxed))
+    }
 }
 
 /// Reads a small text file, such as a plan.
@@ -46,7 +109,7 @@ fn read_bytes(
     }
     let mut bytes = Vec::new();
     source
-        .and_then(|source| as_utf8(source).take(limit as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|source| as_utf8(source, None).take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|cause| ReadError::io(path.display(), cause))?;
     if bytes.len() > limit { Err(too_large()) } else { Ok(bytes) }
 }

@@ -10,6 +10,7 @@ use super::log_flags::{LogFlags, account, printable, tell_notes};
 use super::{in_units, with_status};
 use crate::exit::{Outcome, tell, usage};
 use crate::files;
+use crate::format_flags::FormatFlags;
 use crate::input::RunFlags;
 use crate::values::location;
 
@@ -47,6 +48,9 @@ pub struct Args {
 
     #[command(flatten)]
     log: LogFlags,
+
+    #[command(flatten)]
+    format: FormatFlags,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
@@ -60,7 +64,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     let mut options = AdviseOptions::default();
     (options.log, options.engine) = (args.log.options(), args.log.engine());
-    (options.data, options.threads) = (args.data.clone(), Some(args.run.threads()));
+    options.data =
+        args.data.iter().map(|data| data.clone().read_as(args.format.options())).collect();
+    options.threads = Some(args.run.threads());
     let used = Vec::from_iter(used.into_iter().map(Some).chain([args.output.as_deref()]));
     let follower = Follower::new(args.run.rejects(&used)?);
     let advice = geoshard_lake::advise(&args.logs, &options, &follower);

@@ -12,10 +12,10 @@ use super::{SizeFlags, in_units, with_status};
 use crate::area_flags::AreaFlags;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
+use crate::format_flags::FormatFlags;
 use crate::input::RunFlags;
 use crate::plan_flags::one_of;
 use crate::topic_input::TopicInputFlags;
-use crate::values::size;
 
 /// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
 #[derive(clap::Args)]
@@ -24,9 +24,10 @@ Examples:
   geoshard lake write places.parquet --to lake
   geoshard lake write places.parquet --to lake --by country_code --max-rows 250000 --dry-run
   geoshard lake write towns.geojsonl --to lake --areas countries.parquet --area-field ISO_A2_EH --snap 5
+  geoshard lake write andorra.osm.pbf --to lake --by class
   geoshard lake write today/ --to s3://bucket/lake --append")]
 pub struct Args {
-    /// GeoParquet files or directories, GeoJSON files, object store URLs, topics, or - for standard input
+    /// Files of any format that `key` takes, directories of Parquet, object store URLs, topics, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<OsString>,
 
@@ -53,10 +54,6 @@ pub struct Args {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
-
-    /// About the most memory to use; the rest spills to disk [default: 2GB]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    memory: Option<u64>,
 
     #[command(flatten)]
     run: RunFlags,
@@ -112,6 +109,9 @@ pub struct Args {
     no_page_indexes: bool,
 
     #[command(flatten)]
+    format: FormatFlags,
+
+    #[command(flatten)]
     topics: TopicInputFlags,
 }
 
@@ -150,7 +150,7 @@ impl Args {
         options.row_group_rows = self.row_group_rows;
         options.plain_encoding = self.plain_encoding.then_some(true);
         options.dry_run = self.dry_run;
-        options.memory = self.memory;
+        options.memory = self.format.memory;
         options.threads = Some(self.run.threads());
         options.page_indexes = self.no_page_indexes.then_some(false);
         options.cluster = self.no_cluster.then_some(false);
@@ -186,11 +186,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut losses = 0;
     let locate = |input: &OsString| {
         let Some(topic) = args.topics.topic(input)? else {
-            return Location::parse(input).map_err(usage);
+            return Ok(Location::parse(input).map_err(usage)?.read_as(args.format.options()));
         };
-        let copy = Location::copy_of(args.topics.reader(&topic)?, &mut |records| {
-            follower.rejected(records)
-        })?;
+        let copy = Location::copy_of(
+            args.topics.reader(&topic)?.converting(&args.format.options()),
+            &mut |records| follower.rejected(records),
+        )?;
         losses += args.topics.losses();
         Ok(copy)
     };

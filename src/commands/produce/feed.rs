@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use geoshard_io::{Reader, Rejected};
+use geoshard_io::{JsonConverter, Reader, Rejected};
 use geoshard_stream::{Consumer, DeadLetter, Envelopes, Keyer, Polled, Problem, Producer};
 
 use crate::exit::tell;
@@ -78,6 +78,7 @@ pub fn from_reader(
 pub fn from_topic(
     mut consumer: Consumer,
     keeps_place: bool,
+    converter: &JsonConverter,
     mut rejects: Rejects,
     keyer: &Keyer,
     producer: &mut Producer,
@@ -90,7 +91,11 @@ pub fn from_topic(
         match polled {
             Polled::Message(message) => {
                 counts.records += 1;
-                if let Some(letter) = producer.relay(message, keyer)? {
+                let made = converter.convert(message.value());
+                let record = made.as_ref().map(|made| made.as_deref().unwrap_or(message.value()));
+                if let Some(letter) =
+                    producer.relay_as(message, record.map_err(Clone::clone), keyer)?
+                {
                     counts.rejected += 1;
                     tell(format!("rejected: {letter}"));
                     rejects.keep(&letter)?;

@@ -16,12 +16,11 @@ pub fn of(view: &View) -> Result<String, fmt::Error> {
     if let Some((group, lag)) = view.group.as_ref().zip(view.lag) {
         write!(out, "; group {group:?} has a lag of {lag}")?;
     }
-    match (&view.migrating_to, view.migration) {
-        (Some(to), Phase::Finished) => {
-            write!(out, "\nNew events go to {to}, and the group has not crossed yet.")?
-        }
-        (Some(to), _) => write!(out, "\nIt is migrating to {to}.")?,
-        _ => {}
+    if view.old_topic_lag > 0 {
+        write!(out, ", of which {} is in the old topic", view.old_topic_lag)?;
+    }
+    if let Some(to) = view.migrating_to.as_ref().filter(|_| view.migration == Phase::DualWrite) {
+        write!(out, "\nA migration to {to} is under way.")?;
     }
     match view.imbalance.zip(view.chance_imbalance) {
         Some((imbalance, chance)) => writeln!(

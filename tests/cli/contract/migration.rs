@@ -47,6 +47,10 @@ fn prepare(bed: &Bed) {
     bed.run("plan towns --grid s2 --partitions 5 -o new.json").ok();
 }
 
+fn look(bed: &Bed) -> Value {
+    bed.run("watch TOPIC --group g --once --json --interval 10ms").json()
+}
+
 fn status(bed: &Bed) -> Value {
     bed.run("migrate status TOPIC --json").json()
 }
@@ -88,11 +92,14 @@ pub fn a_group_crosses_and_clients_of_the_old_name_follow(bed: &Bed) {
     bed.feed(WRITE, events(400..500)).ok();
     bed.run("migrate finish OTHER --force").ok();
     bed.feed(WRITE, events(500..600)).ok();
-    assert_eq!(bed.run("watch TOPIC --group g --once --json").json()["migration"], "finished");
+    let last =
+        bed.run("consume THIRD --partition 0,1,2,3,4,5,6 --until-end --parts").ok().lines().count();
+    let lag = look(bed)["lag"].as_u64().unwrap() as usize;
+    assert!((last + 100..last + 120).contains(&lag), "{lag} {last}");
     assert_delivered(&(seen + &bed.run(READ).ok()), 0..600);
     assert_delivered(&bed.run("consume TOPIC --until-end").ok(), 0..600);
     assert_eq!(bed.run("consume THIRD --group g --until-end").ok(), "");
-    assert_eq!(bed.run("watch TOPIC --group g --once --json").json()["lag"], 0);
+    assert_eq!(look(bed)["lag"], 0);
     bed.run("consume TOPIC --partition 0 --until-end").fails(0, "name that topic");
 }
 
@@ -149,6 +156,13 @@ pub fn an_abort_loses_nothing_and_the_migration_can_start_again(bed: &Bed) {
     bed.run(START).ok();
     bed.feed(WRITE, events(300..400)).ok();
     assert_delivered(&(seen + &bed.run(READ).ok()), 0..400);
+
+    bed.feed("produce - --to THIRD", "").ok();
+    bed.run("migrate start THIRD --to THIRD-2 --plan new.json").ok();
+    bed.feed("produce - --to THIRD-2", SAN_FRANCISCO).ok();
+    bed.run("migrate abort THIRD").fails(1, "were written to it alone");
+    bed.run("migrate abort THIRD --force").ok();
+    assert!(bed.run("migrate status THIRD").ok().contains("Keep the new topic"));
 }
 
 pub fn other_clients_are_delivered_and_hold_up_the_finish(bed: &Bed) {
@@ -159,6 +173,11 @@ pub fn other_clients_are_delivered_and_hold_up_the_finish(bed: &Bed) {
     bed.inject(None, SAN_FRANCISCO);
     bed.run("migrate finish TOPIC").fails(1, "other clients are reaching the old topic alone");
     assert_eq!(status(bed)["strays"]["count"], 1);
+    let view = look(bed);
+    assert!(
+        view["lag"] == 1 && view["migration"] == "dual_write" && view["warnings"] == json!([]),
+        "{view}"
+    );
     assert_eq!(bed.run(READ).ok().trim(), SAN_FRANCISCO);
     eventually(|| bed.run("migrate finish TOPIC").status == 0);
 

@@ -13,7 +13,6 @@ pub(super) struct Buffer {
     end: usize,
     line: u64,
     after_carriage_return: bool,
-    bytes_read: u64,
     ended: bool,
 }
 
@@ -26,7 +25,6 @@ impl Buffer {
             end: 0,
             line: 1,
             after_carriage_return: false,
-            bytes_read: 0,
             ended: false,
         }
     }
@@ -43,10 +41,6 @@ impl Buffer {
 
     pub(super) fn line(&self) -> u64 {
         self.line
-    }
-
-    pub(super) fn bytes_read(&self) -> u64 {
-        self.bytes_read
     }
 
     pub(super) fn ended(&self) -> bool {
@@ -90,7 +84,6 @@ impl Buffer {
             }
         };
         self.end += count;
-        self.bytes_read += count as u64;
         self.ended = count == 0;
         Ok(count > 0)
     }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::extent::{Event, Extent};
 use super::{Framer, RS, Stop};
+use crate::batch::Fault;
 
 /// A collection this small is read to its end first, since `type` and `crs` may follow `features`.
 const LOOK_AHEAD_BYTES: usize = 1 << 20;
@@ -18,7 +19,7 @@ pub(super) struct Collection {
     features: u64,
     /// Whether the array is a member of an object, which then has an end of its own.
     in_object: bool,
-    crs: Option<Rejection>,
+    crs: Option<Box<Fault>>,
 }
 
 impl Collection {
@@ -50,13 +51,15 @@ impl Members {
         self.kind == collection_type() && self.geometry.is_none()
     }
 
-    fn crs_fault(&self) -> Option<Rejection> {
-        check_geojson_crs(self.crs.as_ref()?.get()).err()
+    fn crs_fault(&self) -> Option<Box<Fault>> {
+        let crs = self.crs.as_ref()?.get();
+        let rejection = check_geojson_crs(crs).err()?;
+        Some(Box::new(Fault { rejection, head: None, crs: Some(crs.into()) }))
     }
 }
 
 /// Looks at the end of a file for a `crs` that follows the features, before any of them is used.
-pub(crate) fn closing_crs(file: &mut File, size: u64) -> io::Result<Option<Rejection>> {
+pub(crate) fn closing_crs(file: &mut File, size: u64) -> io::Result<Option<Box<Fault>>> {
     let mut tail = Vec::new();
     file.seek(SeekFrom::Start(size.saturating_sub(64 << 10)))?;
     file.read_to_end(&mut tail)?;
@@ -126,7 +129,10 @@ impl Framer {
                 Some(Event::ArrayMember) if self.is_next_collection(at) => {
                     let reason = "the FeatureCollection before this one is cut short";
                     self.collection = None;
-                    self.emit(0, Some(Rejection::new(RejectionKind::Unparseable, reason)));
+                    self.emit(
+                        0,
+                        Some(Fault::new(Rejection::new(RejectionKind::Unparseable, reason))),
+                    );
                     return Ok(());
                 }
                 Some(Event::ArrayMember) => {}
@@ -187,7 +193,8 @@ impl Framer {
                     return Err(self.damage("ends as another type"));
                 }
                 Ok(members) => {
-                    if let Some(rejection) = members.crs_fault().filter(|_| !already_rejected) {
+                    if let Some(fault) = members.crs_fault().filter(|_| !already_rejected) {
+                        let rejection = fault.rejection;
                         return Err(Stop::Damaged(format!(
                             "{rejection}. It is declared after the features, so discard what was made of them"
                         )));

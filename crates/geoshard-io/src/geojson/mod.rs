@@ -51,7 +51,7 @@ pub(crate) struct Framer {
     entries: Vec<Entry>,
     collection: Option<Collection>,
     /// A `crs` that stands after the features, at the very end of the file.
-    closing_crs: Option<Rejection>,
+    closing_crs: Option<Box<Fault>>,
     at_start: bool,
     /// Whether records are separated by RS, so that a broken one ends at the next.
     sequence: bool,
@@ -76,12 +76,8 @@ impl Framer {
         }
     }
 
-    pub(crate) fn expect_closing_crs(&mut self, rejection: Option<Rejection>) {
-        self.closing_crs = rejection;
-    }
-
-    pub(crate) fn bytes_read(&self) -> u64 {
-        self.buffer.bytes_read()
+    pub(crate) fn expect_closing_crs(&mut self, fault: Option<Box<Fault>>) {
+        self.closing_crs = fault;
     }
 
     /// Leaves `batch` empty only at the end of the input.
@@ -166,7 +162,7 @@ impl Framer {
             b'{' => self.take_object()?,
             b'[' if self.at_start && self.open_array()? => {}
             _ if self.at_start && self.is_binary() => {
-                let reason = "this is not GeoJSON text; unpack it if it is compressed, and give Parquet as a file";
+                let reason = "this is not JSON text: give --input-format if it is Parquet, OSM PBF, a Shapefile or FlatGeobuf, and unpack it if it is a zip archive";
                 return Err(Stop::Damaged(reason.to_owned()));
             }
             _ => self.take_line()?,
@@ -319,17 +315,19 @@ impl Framer {
         }
         self.buffer.consume(at);
         let reason = format!("the record is over the limit of {} MiB", self.record_limit >> 20);
-        let fault =
-            Fault { rejection: Rejection::new(RejectionKind::Limit, reason), head: Some(head) };
+        let fault = Fault {
+            rejection: Rejection::new(RejectionKind::Limit, reason),
+            head: Some(head),
+            crs: None,
+        };
         self.entries.push(Entry { span: 0..0, place, fault: Some(Box::new(fault)) });
         Ok(())
     }
 
     /// Makes a record of the next `length` bytes.
-    fn emit(&mut self, length: usize, rejection: Option<Rejection>) {
+    fn emit(&mut self, length: usize, fault: Option<Box<Fault>>) {
         let start = self.buffer.offset();
         let span = start..start + self.buffer.pending()[..length].trim_ascii_end().len();
-        let fault = rejection.map(|rejection| Box::new(Fault { rejection, head: None }));
         let place = self.next_place();
         self.entries.push(Entry { span, place, fault });
         self.buffer.consume(length);

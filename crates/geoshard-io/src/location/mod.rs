@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::ReadError;
+use crate::{InputFormat, ReadError, ReadOptions};
 
 /// A path, or an `s3://`, `gs://` or `az://` URL. Credentials come from the environment.
 #[derive(Clone)]
-pub struct Location(Arc<dyn Backend>);
+pub struct Location(Arc<dyn Backend>, Arc<ReadOptions>);
 
 /// A file that was found at or under a [`Location`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,13 +52,49 @@ impl Location {
         match url.filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
             None => Ok(PathBuf::from(address).into()),
             #[cfg(feature = "cloud")]
-            Some((scheme, rest)) => Ok(Self(Arc::new(remote::Remote::connect(scheme, rest)?))),
+            Some((scheme, rest)) => Ok(Self::on(remote::Remote::connect(scheme, rest)?)),
             #[cfg(not(feature = "cloud"))]
             Some((scheme, _)) => Err(ReadError::damaged(
                 format!("{scheme}://"),
                 "this build lacks the `cloud` feature",
             )),
         }
+    }
+
+    fn on(backend: impl Backend + 'static) -> Self {
+        Self(Arc::new(backend), Arc::default())
+    }
+
+    /// The same place, whose records are read with these options.
+    #[must_use]
+    pub fn read_as(self, options: ReadOptions) -> Self {
+        Self(self.0, options.into())
+    }
+
+    pub(crate) fn options(&self) -> &ReadOptions {
+        &self.1
+    }
+
+    /// The format that the options or its name give.
+    pub(crate) fn format(&self) -> Option<InputFormat> {
+        self.1.format.or_else(|| InputFormat::of_name(&self.to_string()))
+    }
+
+    /// The file beside it that has another ending, in either case.
+    pub(crate) fn beside(&self, ending: &str) -> Result<Option<Self>, ReadError> {
+        for ending in [ending.to_owned(), ending.to_ascii_uppercase()] {
+            let other = match (self.local_path(), self.to_string().rsplit_once('.')) {
+                (Some(path), _) => path.with_extension(ending).into(),
+                (_, Some((stem, _))) if stem.contains("://") => {
+                    Self::parse(format!("{stem}.{ending}"))?
+                }
+                _ => break,
+            };
+            if matches!(&other.list()?[..], [file] if file.path.is_empty()) {
+                return Ok(Some(other));
+            }
+        }
+        Ok(None)
     }
 
     /// The path, if it is on disk.
@@ -69,7 +105,11 @@ impl Location {
     /// What lies at a [listed](Listed::path) path from here.
     #[must_use]
     pub fn join(&self, relative: &str) -> Self {
-        if relative.is_empty() { self.clone() } else { self.0.join(relative) }
+        if relative.is_empty() {
+            self.clone()
+        } else {
+            Self(self.0.join(relative).0, self.1.clone())
+        }
     }
 
     /// This file, or every file under this directory in order, or nothing if neither exists.
@@ -130,7 +170,7 @@ impl Location {
 
 impl From<PathBuf> for Location {
     fn from(path: PathBuf) -> Self {
-        Self(Arc::new(local::Local(path)))
+        Self::on(local::Local(path))
     }
 }
 

@@ -84,7 +84,7 @@ impl Backend for Remote {
 
     fn join(&self, relative: &str) -> Location {
         let key = format!("{}/{relative}", self.key).trim_start_matches('/').to_owned();
-        Location(Arc::new(Self { key, ..self.clone() }))
+        Location::on(Self { key, ..self.clone() })
     }
 
     fn list(&self) -> io::Result<Vec<Listed>> {

@@ -1,10 +1,9 @@
 //! A temporary copy of an input that can be read only once.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use geoshard_core::json_line;
 use sha2::{Digest, Sha256};
@@ -13,7 +12,7 @@ use tempfile::{NamedTempFile, TempPath};
 use super::local::Local;
 use super::{Backend, Listed, Location};
 use crate::table::check_feature;
-use crate::{Batch, ReadError, Reader, Rejected};
+use crate::{Batch, InputFormat, ReadError, ReadOptions, Reader, Rejected};
 
 struct Spool {
     name: String,
@@ -50,10 +49,60 @@ impl Location {
             }
         }
         file.flush().map_err(failed)?;
+        let options = ReadOptions { format: Some(InputFormat::Json), ..ReadOptions::default() };
+        Spool::location(name.clone(), path, digest)
+            .map(|copy| copy.read_as(options))
+            .map_err(failed)
+    }
+
+    /// Itself, or for a pipe a temporary copy that keeps its name. A path of `-` is standard input.
+    ///
+    /// # Errors
+    /// If the pipe cannot be read or copied.
+    pub fn rereadable(&self) -> Result<Self, ReadError> {
+        let Some(name) = self.pipe_name() else { return Ok(self.clone()) };
+        let mut source = self.open_pipe()?;
+        let mut copy = || {
+            let (mut file, mut digest, mut block) =
+                (NamedTempFile::new()?, Sha256::new(), Vec::new());
+            while source.by_ref().take(1 << 20).read_to_end(&mut block)? > 0 {
+                digest.update(&block);
+                file.write_all(&block)?;
+                block.clear();
+            }
+            Spool::location(name.clone(), file.into_temp_path(), digest)
+        };
+        let copy = copy()
+            .map_err(|cause| ReadError::io(format!("{name} into a temporary file"), cause))?;
+        Ok(Self(copy.0, self.1.clone()))
+    }
+
+    /// What messages call it, if it can be read only once.
+    pub(crate) fn pipe_name(&self) -> Option<String> {
+        match self.local_path()? {
+            path if path == Path::new("-") => Some("standard input".to_owned()),
+            path => path
+                .metadata()
+                .is_ok_and(|found| !found.is_file() && !found.is_dir())
+                .then(|| self.to_string()),
+        }
+    }
+
+    pub(crate) fn open_pipe(&self) -> Result<Box<dyn Read + Send>, ReadError> {
+        Ok(if self.local_path() == Some(Path::new("-")) {
+            Box::new(io::stdin())
+        } else {
+            Box::new(self.open(None)?)
+        })
+    }
+}
+
+impl Spool {
+    /// Its stamp is the digest of its bytes.
+    fn location(name: String, path: TempPath, digest: Sha256) -> io::Result<Location> {
         let stamp = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-        let listed =
-            Listed { path: String::new(), size: path.metadata().map_err(failed)?.len(), stamp };
-        Ok(Self(Arc::new(Spool { name, copy: Local(path.to_path_buf()), listed, _remover: path })))
+        let listed = Listed { path: String::new(), size: path.metadata()?.len(), stamp };
+        Ok(Location::on(Self { name, copy: Local(path.to_path_buf()), listed, _remover: path }))
     }
 }
 

@@ -113,10 +113,7 @@ impl FeatureColumns {
     }
 
     pub(super) fn geometry_name(&self) -> &str {
-        let mut names = ["geometry", "feature_geometry"].into_iter();
-        names
-            .find(|name| !self.properties.keys().any(|taken| taken.eq_ignore_ascii_case(name)))
-            .unwrap_or("geoshard_geometry")
+        crate::place::geometry_name(self.properties.keys())
     }
 
     pub(super) fn fields(&self) -> Fields {

@@ -1,6 +1,7 @@
 //! Any inputs as one Arrow table, with geometries as WKB.
 
 mod columns;
+mod conversion;
 mod features;
 mod json_columns;
 mod part;
@@ -10,19 +11,20 @@ mod types;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{Schema, SchemaRef};
 pub(crate) use features::check_feature;
 pub use part::{PartReader, Rows};
-use sources::Source;
-pub(crate) use sources::{is_parquet, is_pipe};
+pub(crate) use sources::format_of;
+use sources::{OnRejected, Source};
 
-use crate::{GeometryColumn, Location, ReadError, Rejected};
+use crate::{GeometryColumn, LateNotes, Location, ReadError, Rejected};
 
 /// Row groups are read in parts of about this many bytes before compression.
 const PART_BYTES: u64 = 16 << 20;
 
-/// Files and directories of GeoParquet or GeoJSON, read as one table.
+/// Files and directories of any [format](crate::InputFormat), read as one table in WGS 84.
 ///
 /// Columns are matched by name, and are null where a file lacks them. Hive keys become columns.
 /// Coverings, and the keys that geoshard added to a lake, are left out. Every row that can be parsed
@@ -40,6 +42,8 @@ struct Contents {
     plain: SchemaRef,
     geometries: Vec<GeometryColumn>,
     notes: Vec<String>,
+    /// Whether rows that cannot be placed are still read, each with its fault.
+    keeps_faults: bool,
 }
 
 /// Some row groups of a Parquet file, or all of a text file.
@@ -50,18 +54,50 @@ struct Piece {
 }
 
 impl Table {
-    /// Reads the footers of Parquet inputs, and all of any GeoJSON to learn its columns. A path of
+    /// Reads the footers of Parquet inputs, and all of any other to learn its columns. A path of
     /// `-` is standard input. `rejected` is given the records that cannot be parsed, in order.
     ///
     /// # Errors
-    /// If an input is missing, damaged or not in WGS 84, or a column has clashing types.
+    /// If an input is missing, damaged or cannot be reprojected, or a column has clashing types.
     pub fn open(
         inputs: &[Location],
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> Result<Self, ReadError> {
+        let late_notes = LateNotes::default();
+        let mut table = Self::unchecked(inputs, rejected, &late_notes)?;
+        for (index, source) in
+            table.0.sources.iter().enumerate().filter(|(_, source)| source.conversion.is_some())
+        {
+            let whole = Piece { source: index, row_groups: 0..source.row_groups.len() };
+            for rows in PartReader::new(table.0.clone(), vec![whole]) {
+                let found = rows?.take_rejected(table.main_column())?;
+                source.rejected.fetch_add(found.len() as u64, Relaxed);
+                conversion::report(&found, &source.name, rejected)?;
+            }
+        }
+        let contents = Arc::make_mut(&mut table.0);
+        contents.notes.extend(late_notes.all());
+        contents.keeps_faults = false;
+        Ok(table)
+    }
+
+    /// Parquet, for a reader that reports each row's fault in its turn.
+    pub(crate) fn with_faults(input: &Location, notes: &LateNotes) -> Result<Self, ReadError> {
+        Self::unchecked(std::slice::from_ref(input), &mut |_| Ok(()), notes)
+    }
+
+    pub(crate) fn main_column(&self) -> usize {
+        self.0.main_column()
+    }
+
+    fn unchecked(
+        inputs: &[Location],
+        rejected: OnRejected<'_>,
+        late_notes: &LateNotes,
+    ) -> Result<Self, ReadError> {
         let (mut sources, mut notes) = (Vec::new(), Vec::new());
         for input in inputs {
-            sources::find(input, rejected, &mut sources, &mut notes)?;
+            sources::find(input, rejected, &mut sources, &mut notes, late_notes)?;
         }
         let (declared, geometries) = columns::unify(&mut sources, &mut notes)?;
         let kept = Vec::from_iter(0..sources.len());
@@ -74,6 +110,7 @@ impl Table {
             plain,
             geometries,
             notes,
+            keeps_faults: true,
         })))
     }
 
@@ -169,6 +206,12 @@ impl Table {
     /// Reads some parts, in batches of a few megabytes at most.
     pub fn read(&self, parts: Range<usize>) -> PartReader {
         PartReader::new(self.0.clone(), self.0.parts[parts].concat())
+    }
+}
+
+impl Contents {
+    fn main_column(&self) -> usize {
+        self.plain.index_of(&self.geometries[0].name).unwrap_or_default()
     }
 }
 

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, Field, Fields, Schema};
+use geoshard_core::Rejection;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
 
+use super::conversion::Conversion;
 use super::features::FeatureColumns;
 use super::sources::{Format, Source};
 use super::types::{check_integers_kept, plain_schema};
 use super::{Contents, Piece};
+use crate::place::PlaceColumns;
 use crate::wkb::from_geoarrow;
-use crate::{Batch, Footer, ReadError, Reader};
+use crate::{Batch, Footer, Location, ReadError, Reader};
 
 const BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: u64 = 1 << 20;
@@ -31,6 +34,10 @@ pub struct Rows {
     pub file: Arc<str>,
     /// How many rows of the file come before them.
     pub offset: u64,
+    /// The rows that could not be read or placed, in order, with the reasons.
+    pub(crate) faults: Vec<(usize, Rejection)>,
+    /// Each row's line number and bytes, if it is a line of text.
+    pub(crate) lines: Vec<(u64, Vec<u8>)>,
 }
 
 /// The batches of some parts of a [`Table`](super::Table).
@@ -73,9 +80,21 @@ impl PartReader {
                 };
                 if let Some((fields, arrays)) = read {
                     let batch = conform(&self.table, source, &fields, &arrays).map_err(damaged)?;
-                    let offset = self.offset;
+                    let (main, offset) = (self.table.main_column(), self.offset);
+                    let (batch, faults) =
+                        convert(source, batch, main, &fields, &arrays).map_err(damaged)?;
                     self.offset += batch.num_rows() as u64;
-                    return Ok(Some(Rows { batch, file: source.name.clone(), offset }));
+                    let mut rows = Rows {
+                        batch,
+                        file: source.name.clone(),
+                        offset,
+                        faults,
+                        lines: Vec::new(),
+                    };
+                    if !self.table.keeps_faults {
+                        rows.take_rejected(main)?;
+                    }
+                    return Ok(Some(rows));
                 }
             }
             self.open = None;
@@ -84,7 +103,15 @@ impl PartReader {
             self.offset =
                 source.row_groups[..piece.row_groups.start].iter().map(|(rows, _)| rows).sum();
             let open = match &source.format {
-                Format::Parquet { size } => Open::Parquet(open_parquet(source, *size, &piece)?),
+                Format::Parquet { size, copy } => {
+                    let copy = copy.as_ref().map(|copy| Location::from(copy.to_path_buf()));
+                    Open::Parquet(open_parquet(
+                        source,
+                        copy.as_ref().unwrap_or(&source.location),
+                        *size,
+                        &piece,
+                    )?)
+                }
                 Format::GeoJson(columns) => {
                     Open::GeoJson(source.text_reader()?.into(), columns.clone())
                 }
@@ -104,10 +131,11 @@ impl Iterator for PartReader {
 
 fn open_parquet(
     source: &Source,
+    location: &Location,
     size: u64,
     piece: &Piece,
 ) -> Result<ParquetRecordBatchReader, ReadError> {
-    let footer = Footer::read(&source.location, size)?;
+    let footer = Footer::read(location, size)?;
     let groups = footer.parquet().row_groups().get(piece.row_groups.clone());
     let groups = groups
         .ok_or_else(|| ReadError::damaged(&source.name, "it changed while it was being read"))?;
@@ -132,15 +160,13 @@ fn open_parquet(
     let batch_rows =
         (BATCH_BYTES / row_bytes.max().unwrap_or(0).max(1) as u64).clamp(1, BATCH_ROWS);
 
-    let file = source.location.open(Some(span))?;
+    let file = location.open(Some(span))?;
     let options = ArrowReaderOptions::new()
         .with_schema(plain_schema(&Schema::new(footer.schema().fields().clone())));
-    let wanted = footer
-        .schema()
-        .fields()
-        .iter()
-        .enumerate()
-        .filter(|(_, field)| source.fields.find(field.name()).is_some());
+    let wanted = footer.schema().fields().iter().enumerate().filter(|(_, field)| {
+        source.fields.find(field.name()).is_some()
+            || source.conversion.iter().any(|conversion| conversion.from.contains(field.name()))
+    });
     let mask = ProjectionMask::roots(
         footer.parquet().file_metadata().schema_descr(),
         wanted.map(|(index, _)| index),
@@ -156,6 +182,28 @@ fn open_parquet(
         .map_err(|error| ReadError::damaged(&source.name, error))
 }
 
+/// Puts in the geometries that a conversion makes from the file's own columns.
+fn convert(
+    source: &Source,
+    batch: RecordBatch,
+    main: usize,
+    fields: &Fields,
+    arrays: &[ArrayRef],
+) -> Result<(RecordBatch, Vec<(usize, Rejection)>), ArrowError> {
+    let Some(Conversion { placer, from }) = &source.conversion else {
+        return Ok((batch, Vec::new()));
+    };
+    let (schema, mut columns, _) = batch.into_parts();
+    let at = |name: &String| Schema::new(fields.clone()).index_of(name);
+    let (geometries, faults) = match &from[..] {
+        [x, y] => placer.column(PlaceColumns::Coordinates(at(x)?, at(y)?), fields, arrays)?,
+        [geometry] => placer.column(PlaceColumns::Geometry(at(geometry)?), fields, arrays)?,
+        _ => placer.column(PlaceColumns::Geometry(main), schema.fields(), &columns)?,
+    };
+    columns[main] = geometries;
+    Ok((RecordBatch::try_new(schema, columns)?, faults))
+}
+
 fn conform(
     table: &Contents,
     source: &Source,
@@ -163,6 +211,7 @@ fn conform(
     arrays: &[ArrayRef],
 ) -> Result<RecordBatch, ArrowError> {
     let rows = arrays.first().map_or(0, |array| array.len());
+    let is_made = source.conversion.as_ref().is_some_and(|conversion| !conversion.from.is_empty());
     let column = |wanted: &Arc<Field>| {
         let name = if *wanted.name() == table.geometries[0].name {
             &source.geometries[0].name
@@ -183,6 +232,10 @@ fn conform(
                         ))
                     })?,
                 ),
+                // What a geometry is made from may have the geometry's own name.
+                _ if is_made && *name == source.geometries[0].name => {
+                    new_null_array(wanted.data_type(), rows)
+                }
                 (Some((index, _)), None, _) => arrays[index].clone(),
                 (None, _, Some((_, value))) => {
                     Arc::new(StringArray::from(vec![value.as_deref(); rows]))

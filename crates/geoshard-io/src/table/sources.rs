@@ -1,16 +1,18 @@
 //! The files behind a table, and what each holds.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_schema::{DataType, Field, Fields};
-use sha2::{Digest, Sha256};
 use tempfile::TempPath;
 
+use super::conversion::{Conversion, to_parquet};
 use super::features::FeatureColumns;
-use crate::{Footer, GeometryColumn, Listed, Location, ReadError, Reader, Rejected};
+use crate::{
+    Footer, GeometryColumn, InputFormat, LateNotes, Listed, Location, ReadError, Reader, Rejected,
+};
 
 pub(super) struct Source {
     pub(super) name: Arc<str>,
@@ -25,28 +27,36 @@ pub(super) struct Source {
     pub(super) area_column: Option<String>,
     /// The rows and the bytes before compression of each. A text file is one.
     pub(super) row_groups: Vec<(u64, u64)>,
-    _copy_of_pipe: Option<TempPath>,
+    pub(super) conversion: Option<Conversion>,
+    /// How many of its rows the conversion leaves out.
+    pub(super) rejected: AtomicU64,
 }
 
 pub(super) enum Format {
-    Parquet { size: u64 },
+    /// With a temporary copy, if the input itself is of another format.
+    Parquet {
+        size: u64,
+        copy: Option<TempPath>,
+    },
     GeoJson(Arc<FeatureColumns>),
 }
 
-type OnRejected<'a> = &'a mut dyn FnMut(&[Rejected]) -> io::Result<()>;
+pub(super) type OnRejected<'a> = &'a mut dyn FnMut(&[Rejected]) -> io::Result<()>;
 
 pub(super) fn find(
     input: &Location,
     rejected: OnRejected<'_>,
     sources: &mut Vec<Source>,
     notes: &mut Vec<String>,
+    late_notes: &LateNotes,
 ) -> Result<(), ReadError> {
-    if let Some(pipe) = input.local_path().filter(|path| is_pipe(path)) {
-        let name =
-            if pipe == Path::new("-") { "standard input".to_owned() } else { input.to_string() };
-        let (copy, listed) = copy_pipe(pipe).map_err(|cause| ReadError::io(&name, cause))?;
-        let source = Source::open(name, copy.to_path_buf().into(), &listed, rejected)?;
-        sources.push(Source { identity: listed.stamp, _copy_of_pipe: Some(copy), ..source });
+    if input.pipe_name().is_some() {
+        let copy = input.rereadable()?;
+        let listed = copy.list()?.remove(0);
+        sources.push(Source {
+            identity: listed.stamp.clone(),
+            ..Source::open(copy, &listed, rejected, late_notes)?
+        });
         return Ok(());
     }
     let (files, others): (Vec<Listed>, Vec<Listed>) = input
@@ -66,8 +76,7 @@ pub(super) fn find(
         notes.push(format!("{input} has files that are hidden or not Parquet, and so are not read: {count}, such as {first}."));
     }
     for file in files {
-        let location = input.join(&file.path);
-        let mut source = Source::open(location.to_string(), location, &file, rejected)?;
+        let mut source = Source::open(input.join(&file.path), &file, rejected, late_notes)?;
         // Thousands of files usually share one list of columns.
         if let Some(last) = sources.last().filter(|last| last.fields == source.fields) {
             source.fields = last.fields.clone();
@@ -77,86 +86,78 @@ pub(super) fn find(
     Ok(())
 }
 
-pub(crate) fn is_pipe(path: &Path) -> bool {
-    path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-}
-
-/// A table reads its input twice. The copy's stamp is a digest of its bytes.
-fn copy_pipe(pipe: &Path) -> io::Result<(TempPath, Listed)> {
-    let mut source: Box<dyn Read> =
-        if pipe == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(pipe)?) };
-    let (mut copy, mut digest, mut block) =
-        (tempfile::NamedTempFile::new()?, Sha256::new(), Vec::new());
-    while source.by_ref().take(1 << 20).read_to_end(&mut block)? > 0 {
-        digest.update(&block);
-        copy.write_all(&block)?;
-        block.clear();
-    }
-    let stamp = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-    let listed = Listed { path: String::new(), size: copy.as_file().metadata()?.len(), stamp };
-    Ok((copy.into_temp_path(), listed))
-}
-
-pub(crate) fn is_parquet(location: &Location, file: &Listed) -> Result<bool, ReadError> {
-    let named_so = location.to_string().ends_with(".parquet");
-    Ok(!file.path.is_empty()
-        || named_so
-        || (file.size >= 4 && location.read_range(0..4)? == b"PAR1"))
+/// A directory's files are Parquet. So is one that starts as Parquet does, and has no other's name.
+pub(crate) fn format_of(location: &Location, file: &Listed) -> Result<InputFormat, ReadError> {
+    Ok(match location.format() {
+        _ if !file.path.is_empty() => InputFormat::Parquet,
+        None | Some(InputFormat::Json)
+            if file.size >= 4 && location.read_range(0..4)? == b"PAR1" =>
+        {
+            InputFormat::Parquet
+        }
+        named => named.unwrap_or(InputFormat::Json),
+    })
 }
 
 impl Source {
     fn open(
-        name: String,
         location: Location,
         file: &Listed,
         rejected: OnRejected<'_>,
+        notes: &LateNotes,
     ) -> Result<Self, ReadError> {
         let absolute = location.local_path().and_then(|path| path.canonicalize().ok());
         let whereabouts =
             absolute.map_or_else(|| location.to_string(), |path| path.display().to_string());
         let mut source = Self {
-            name: name.into(),
+            name: location.to_string().into(),
             identity: format!("{whereabouts} {} {}", file.size, file.stamp),
             location,
-            format: Format::Parquet { size: file.size },
+            format: Format::Parquet { size: file.size, copy: None },
             fields: Fields::empty(),
             keys: file.hive_keys(),
             geometries: Vec::new(),
             area_column: None,
             row_groups: Vec::new(),
-            _copy_of_pipe: None,
+            conversion: None,
+            rejected: AtomicU64::new(0),
         };
-        if is_parquet(&source.location, file)? {
-            source.describe_parquet(&Footer::read(&source.location, file.size)?)?;
-        } else {
-            let (columns, rows) = FeatureColumns::learn(source.text_reader()?, rejected)?;
-            source.fields = columns.fields();
-            source.geometries =
-                vec![GeometryColumn::new(columns.geometry_name(), &serde_json::Value::Null)];
-            source.row_groups = vec![(rows, file.size)];
-            source.format = Format::GeoJson(columns.into());
+        match format_of(&source.location, file)? {
+            InputFormat::Parquet => {
+                source.describe_parquet(&Footer::read(&source.location, file.size)?, notes)?
+            }
+            InputFormat::Json => {
+                let reader = source.text_reader()?;
+                let late_notes = reader.late_notes();
+                let (columns, rows) = FeatureColumns::learn(reader, rejected)?;
+                late_notes.all().into_iter().for_each(|note| notes.add(note));
+                source.fields = columns.fields();
+                source.geometries =
+                    vec![GeometryColumn::new(columns.geometry_name(), &serde_json::Value::Null)];
+                source.row_groups = vec![(rows, file.size)];
+                source.format = Format::GeoJson(columns.into());
+            }
+            other => {
+                let (copy, main) = to_parquet(&source.location, other, rejected, notes)?;
+                let size =
+                    copy.metadata().map_err(|cause| ReadError::io(&source.name, cause))?.len();
+                let footer = Footer::read(&copy.to_path_buf().into(), size)?;
+                source.fields = footer.schema().fields().clone();
+                source.geometries = vec![GeometryColumn::new(&main, &serde_json::Value::Null)];
+                source.row_groups = row_groups(&footer);
+                source.format = Format::Parquet { size, copy: Some(copy) };
+            }
         }
         Ok(source)
     }
 
-    fn describe_parquet(&mut self, footer: &Footer) -> Result<(), ReadError> {
+    fn describe_parquet(&mut self, footer: &Footer, notes: &LateNotes) -> Result<(), ReadError> {
         self.geometries = footer.geometry_columns();
-        let Some(primary) = self.geometries.first() else {
-            return Err(ReadError::damaged(
-                &self.name,
-                "it has no geometry column: it is neither GeoParquet nor has a WKB column named geometry",
-            ));
-        };
-        if let Some(crs) = primary.foreign_crs() {
-            return Err(ReadError::damaged(
-                &self.name,
-                format!("the declared CRS {crs} is not WGS 84: reproject the data to EPSG:4326"),
-            ));
-        }
+        let covering = self.geometries.first().and_then(|primary| primary.covering.as_ref());
         // The spec's covering is one struct of four. Anything else may be the user's own columns.
         let is_covering = |field: &Field| {
             matches!(field.data_type(), DataType::Struct(sides) if sides.len() <= 6)
-                && primary.covering.as_ref().is_some_and(|paths| {
+                && covering.is_some_and(|paths| {
                     paths.iter().all(|path| path.len() == 2 && path[0] == *field.name())
                 })
         };
@@ -168,13 +169,15 @@ impl Source {
             true => Arc::new(Field::new(field.name(), DataType::Binary, true)),
             false => field.clone(),
         };
-        self.fields = footer
+        let fields: Fields = footer
             .schema()
             .fields()
             .iter()
             .filter(|field| !is_covering(field))
             .map(plain_geometry)
             .collect();
+        self.plan_conversion(&fields, notes)
+            .map_err(|reason| ReadError::damaged(&self.name, reason))?;
 
         let ours = footer.json("geoshard");
         let is_ours = |key: &str| {
@@ -182,22 +185,28 @@ impl Source {
         };
         self.keys.retain(|(key, _)| !is_ours(key) && self.fields.find(key).is_none());
         self.area_column = ours["area"].as_str().map(str::to_owned);
-        let groups = footer.parquet().row_groups().iter();
-        self.row_groups = groups
-            .map(|group| (group.num_rows() as u64, group.total_byte_size().max(0) as u64))
-            .collect();
+        self.row_groups = row_groups(footer);
         Ok(())
     }
 
     pub(super) fn text_reader(&self) -> Result<Reader, ReadError> {
-        Reader::from_file(&*self.name, self.location.open(None)?)
+        Reader::open(&self.location)
     }
 
     pub(super) fn rows(&self) -> u64 {
-        self.row_groups.iter().map(|(rows, _)| rows).sum()
+        self.row_groups
+            .iter()
+            .map(|(rows, _)| rows)
+            .sum::<u64>()
+            .saturating_sub(self.rejected.load(Relaxed))
     }
 
     pub(super) fn has_column(&self, name: &str) -> bool {
         self.fields.find(name).is_some() || self.keys.iter().any(|(key, _)| key == name)
     }
+}
+
+fn row_groups(footer: &Footer) -> Vec<(u64, u64)> {
+    let groups = footer.parquet().row_groups().iter();
+    groups.map(|group| (group.num_rows() as u64, group.total_byte_size().max(0) as u64)).collect()
 }

@@ -3,7 +3,9 @@
 mod bounds;
 pub(crate) mod from_geoarrow;
 pub(crate) mod from_geojson;
+pub(crate) mod from_text;
 mod to_geojson;
+pub(crate) mod writing;
 
 pub use bounds::Bounds;
 use geo_types::{Coord, Geometry as Shape, LineString, MultiPoint, Point, Polygon};

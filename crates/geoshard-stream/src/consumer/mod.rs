@@ -198,6 +198,17 @@ impl Consumer {
     }
 }
 
+impl Drop for Consumer {
+    /// On Kafka, a member that leaves second would wait for the rebalance that the first set off.
+    fn drop(&mut self) {
+        std::thread::scope(|scope| {
+            for stage in self.legs.iter_mut().filter_map(|leg| leg.stage.take()) {
+                scope.spawn(move || drop(stage));
+            }
+        });
+    }
+}
+
 impl Leg {
     fn has_more(&self) -> bool {
         self.stage.as_ref().is_some_and(|stage| !stage.is_over())

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use geoshard_core::Plan;
 
+use super::status::needed_in_new;
 use super::{Entry, Journal, Migration, MigrationStatus, Phase, ProducerStatus};
 use crate::backend::{check_same_plan, random_id, when_free};
 use crate::error::Result;
@@ -94,11 +95,15 @@ impl Migrator {
     /// Has producers write to the old topic alone again.
     ///
     /// # Errors
-    /// If a group has crossed, or the migration has finished.
-    pub fn abort(&self) -> Result<()> {
+    /// If a geoshard group has crossed, or the migration has finished. Without `force`, also
+    /// [`TopicError::Busy`] if other clients already read or write the new topic.
+    pub fn abort(&self, force: bool) -> Result<()> {
         let mut journal = Journal::read(&self.0)?;
         let id = self.latest(&journal)?.id.clone();
         if journal.history.live().is_some_and(|live| live.phase == Phase::DualWrite) {
+            if !force && self.latest(&journal)?.crossed.is_empty() {
+                self.check_unused(&mut journal)?;
+            }
             journal.append(Entry::Abort { id: id.clone() })?;
         }
         let Some(live) = journal.history.live().filter(|live| live.id == id) else {
@@ -150,6 +155,24 @@ impl Migrator {
                 "the migration of {} cannot finish yet:\n  {}",
                 self.0,
                 status.blockers.join("\n  ")
+            ))),
+        }
+    }
+
+    fn check_unused(&self, journal: &mut Journal) -> Result<()> {
+        let (groups, live) = (MigrationStatus::gather(journal)?.groups, self.latest(journal)?);
+        let moved = groups.iter().filter(|group| group.crossed && live.crossed.is_empty());
+        let moved = moved.map(|group| {
+            format!("group {:?} has crossed, and would get no more events", group.name)
+        });
+        let reasons =
+            Vec::from_iter(moved.chain(needed_in_new(&journal.target(live)?, &journal.history)?));
+        match reasons.is_empty() || live.phase != Phase::DualWrite {
+            true => Ok(()),
+            false => Err(TopicError::Busy(format!(
+                "it is not safe to abort the migration of {}:\n  {}",
+                self.0,
+                reasons.join("\n  ")
             ))),
         }
     }

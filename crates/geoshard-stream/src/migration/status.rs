@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, Migration, Phase, Strays};
+use super::strays::{MOST_READ, only_in_new, unread_alone};
+use super::{History, Journal, Migration, Phase, Strays};
 use crate::Topic;
-use crate::backend::{Cursor, Leases, Span};
+use crate::backend::{Cursor, Leases, Span, Unread};
 use crate::error::Result;
 
 /// A topic's latest migration.
@@ -25,7 +26,7 @@ pub struct MigrationStatus {
     pub groups: Vec<GroupStatus>,
     /// What has reached the old topic alone since the start.
     pub strays: Strays,
-    /// What is in the way, in sentences: of the finish, and after it of deleting the old topic.
+    /// What is in the way, in sentences: of the finish, and afterwards of deleting the topic that is left.
     pub blockers: Vec<String>,
 }
 
@@ -53,7 +54,7 @@ pub struct GroupStatus {
     pub name: String,
     /// Whether it reads the new topic.
     pub crossed: bool,
-    /// The messages of the old topic that it has not committed.
+    /// The messages of the old topic that it has not committed. Once it has crossed, copies do not count.
     pub lag: u64,
 }
 
@@ -68,6 +69,9 @@ impl MigrationStatus {
         let old = journal.topic.clone();
         let open = |count| old.0.open_source(count, None);
         let mut source = journal.partitions()?.map(open).transpose()?;
+        // The fences that it knows then lie within the spans.
+        journal.refresh()?;
+        let earlier = journal.history.live().cloned();
         let spans = source.as_mut().map_or(Ok(Vec::new()), |source| source.spans())?;
         let producers = ProducerStatus::living(&mut *old.0.leases())?;
         let backlogs = backlogs(&old, &spans)?;
@@ -90,14 +94,28 @@ impl MigrationStatus {
             producer.switched = producer.migration.as_ref() == live.map(|live| &live.id)
                 || live.is_some_and(|live| live.switched.contains(&producer.id));
         }
-        for Backlog { group, reached, lag } in backlogs {
-            let crossed = |(live, new)| has_crossed(live, new, &group, &reached);
-            let crossed = live.zip(new.as_ref()).map_or(Ok(false), crossed)?;
-            status.groups.push(GroupStatus { name: group, crossed, lag });
+        for (name, unread) in backlogs {
+            let crossed = live
+                .zip(new.as_ref())
+                .map_or(Ok(false), |(live, new)| has_crossed(live, new, &name, &unread))?;
+            let lag = match (live.filter(|_| crossed), &mut source) {
+                (Some(live), Some(source)) => {
+                    unread_alone(&mut **source, &spans, &unread, live, MOST_READ)?
+                }
+                _ => unread.iter().map(|one| one.count).sum(),
+            };
+            status.groups.push(GroupStatus { name, crossed, lag });
         }
         if let (Some(live), Some(source)) = (live, &mut source) {
-            status.strays = Strays::find(&mut **source, &spans, live)?;
+            let fences = earlier
+                .filter(|earlier| earlier.id == live.id)
+                .map_or_else(|| live.fences[..1].to_vec(), |earlier| earlier.fences);
+            status.strays =
+                Strays::find(&mut **source, &spans, &Migration { fences, ..live.clone() })?;
             status.blockers = status.in_the_way();
+        }
+        if let Some(new) = new.filter(|_| status.phase == Phase::Aborted) {
+            status.blockers.extend(needed_in_new(&new, &journal.history)?);
         }
         Ok(status)
     }
@@ -125,25 +143,18 @@ impl MigrationStatus {
     }
 }
 
-struct Backlog {
-    group: String,
-    reached: Vec<Cursor>,
-    lag: u64,
+/// Why the new topic cannot simply be left.
+pub(super) fn needed_in_new(new: &Topic, history: &History) -> Result<Option<String>> {
+    let count = only_in_new(new, history)?;
+    Ok((count > 0).then(|| format!("{count} of the messages in {new} were written to it alone, and are not in the old topic")))
 }
 
 /// Kafka lists all of a cluster's groups, and each takes a connection, so several are asked at once.
-fn backlogs(topic: &Topic, spans: &[Span]) -> Result<Vec<Backlog>> {
+fn backlogs(topic: &Topic, spans: &[Span]) -> Result<Vec<(String, Vec<Unread>)>> {
     const AT_ONCE: usize = 16;
     let backlog = |group: &String| {
         let unread = topic.0.open_source(spans.len() as u32, Some(group))?.unread(spans)?;
-        Ok(unread.iter().any(|one| one.place.is_some()).then(|| Backlog {
-            group: group.clone(),
-            reached: unread
-                .iter()
-                .map(|one| if one.count == 0 { Cursor::MAX } else { one.cursor() })
-                .collect(),
-            lag: unread.iter().map(|one| one.count).sum(),
-        }))
+        Ok(unread.iter().any(|one| one.place.is_some()).then(|| (group.clone(), unread)))
     };
     let mut names = if spans.is_empty() { Vec::new() } else { topic.0.groups()? };
     names.sort();
@@ -158,8 +169,14 @@ fn backlogs(topic: &Topic, spans: &[Span]) -> Result<Vec<Backlog>> {
 }
 
 /// Another client's group says nothing in the journal, but has places in the new topic once it is moved.
-fn has_crossed(live: &Migration, new: &Topic, group: &str, reached: &[Cursor]) -> Result<bool> {
-    if live.crossed.contains(group) || live.fences_behind(reached) == 0 {
+pub(crate) fn has_crossed(
+    live: &Migration,
+    new: &Topic,
+    group: &str,
+    unread: &[Unread],
+) -> Result<bool> {
+    let reached = unread.iter().map(|one| if one.count == 0 { Cursor::MAX } else { one.cursor() });
+    if live.crossed.contains(group) || live.fences_behind(&Vec::from_iter(reached)) == 0 {
         return Ok(live.crossed.contains(group));
     }
     let Some(count) = new.partitions()? else { return Ok(false) };

@@ -5,14 +5,15 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{Copy, Mark, Migration};
-use crate::backend::{Position, Source, Span, read_between};
+use super::{Copy, History, Mark, Migration};
+use crate::Topic;
+use crate::backend::{Cursor, Position, Received, Source, Span, Unread, read_between};
 use crate::error::Result;
 use crate::wire::Header;
 
 /// A source counts as stopped when nothing has come from it for this long.
 const QUIET: Duration = Duration::from_secs(10);
-const MOST_READ: u64 = 2_000_000;
+pub(super) const MOST_READ: u64 = 2_000_000;
 const MOST_SOURCES: usize = 1000;
 
 /// The events that have reached the old topic alone. A group that has crossed still delivers them.
@@ -56,21 +57,72 @@ impl Tally {
     }
 }
 
+/// Where to read from to see the newest of what follows `from`, and whether that leaves any out.
+fn newest_from(
+    source: &mut dyn Source,
+    spans: &[Span],
+    from: &[Cursor],
+    most: u64,
+) -> Result<(Vec<Position>, bool)> {
+    let (mut starts, mut is_partial) = (source.recent(spans, most)?.starts, false);
+    for ((start, &cursor), span) in starts.iter_mut().zip(from).zip(spans) {
+        is_partial |= start.cursor > cursor.max(span.first.cursor);
+        *start = Position::uncounted(cursor).max(*start);
+    }
+    Ok((starts, is_partial))
+}
+
+fn is_copy(received: &Received, copy: Copy, is_wanted: impl Fn(&str) -> bool) -> bool {
+    Mark::all_in(received.wire.header(Header::Migration))
+        .any(|mark| mark.copy == copy && is_wanted(mark.migration))
+}
+
+/// A group's lag in the old topic, less the copies, which it gets from the new one.
+pub(crate) fn unread_alone(
+    source: &mut dyn Source,
+    spans: &[Span],
+    unread: &[Unread],
+    live: &Migration,
+    most: u64,
+) -> Result<u64> {
+    let lag: u64 = unread.iter().map(|one| one.count).sum();
+    if lag == 0 {
+        return Ok(0);
+    }
+    let places = Vec::from_iter(unread.iter().map(Unread::cursor));
+    let ((mut starts, _), mut counts) = (newest_from(source, spans, &places, most)?, [0, 0]);
+    read_between(source, &mut starts, spans, |_, received| {
+        counts[usize::from(is_copy(received, Copy::Old, |id| id == live.id))] += 1;
+    })?;
+    // What is too far back to read is a backlog before the start, and copies after it.
+    let [alone, copies] = counts;
+    Ok(if live.fences_behind(&places) > 0 { alone } else { lag.saturating_sub(copies) })
+}
+
+/// The messages of the new topic that are no copies, since someone wrote to it by name.
+pub(super) fn only_in_new(new: &Topic, history: &History) -> Result<u64> {
+    let Some(count) = new.partitions()? else { return Ok(0) };
+    let (mut source, mut found) = (new.0.open_source(count, None)?, 0);
+    let spans = source.spans()?;
+    let mut starts = source.recent(&spans, MOST_READ)?.starts;
+    read_between(&mut *source, &mut starts, &spans, |_, received| {
+        found += u64::from(!is_copy(received, Copy::New, |id| history.find(id).is_some()));
+    })?;
+    Ok(found)
+}
+
 impl Strays {
     pub(super) fn find(source: &mut dyn Source, spans: &[Span], live: &Migration) -> Result<Self> {
-        let recent = source.recent(spans, MOST_READ)?.starts;
-        let at_start = live.fences[0].iter().copied().chain(std::iter::repeat(0));
-        let (mut starts, mut partial) = (Vec::new(), false);
-        for ((recent, cursor), span) in recent.into_iter().zip(at_start).zip(spans) {
-            partial |= recent.cursor > cursor.max(span.first.cursor);
-            starts.push(if recent.cursor >= cursor { recent } else { Position::uncounted(cursor) });
-        }
+        // A topic that ends before a fence was deleted and made anew, so all of it is new.
+        let ends = Vec::from_iter(spans.iter().map(|span| span.end.cursor));
+        let is_same =
+            ends.len() == live.fences[0].len() && live.fences_behind(&ends) == live.fences.len();
+        let from = if is_same { live.fences[0].clone() } else { vec![0; ends.len()] };
+        let (mut starts, partial) = newest_from(source, spans, &from, MOST_READ)?;
         let mut tally = Tally::default();
         read_between(source, &mut starts, spans, |_, received| {
             let wire = received.wire.borrow();
-            let mut marks = Mark::all_in(wire.header(Header::Migration));
-            let is_copy = marks.any(|mark| mark.migration == live.id && mark.copy == Copy::Old);
-            if !is_copy {
+            if !is_copy(received, Copy::Old, |id| id == live.id) {
                 let producer = wire.delivery().map(|(producer, _)| format!("{producer:016x}"));
                 let is_known = tally.sources.contains_key(&producer);
                 let producer = producer.filter(|_| is_known || tally.sources.len() < MOST_SOURCES);

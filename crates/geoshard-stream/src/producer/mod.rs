@@ -138,6 +138,19 @@ impl Producer {
     /// # Errors
     /// As [`send`](Self::send).
     pub fn relay(&mut self, message: Message<'_>, keyer: &Keyer) -> Result<Option<DeadLetter>> {
+        self.relay_as(message, Ok(message.value()), keyer)
+    }
+
+    /// As [`relay`](Self::relay), with the record that was made from the message, or why there is none.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
+    pub fn relay_as(
+        &mut self,
+        message: Message<'_>,
+        record: Result<&[u8], Rejection>,
+        keyer: &Keyer,
+    ) -> Result<Option<DeadLetter>> {
         // One broker has many names, so addresses cannot tell. A random id can.
         let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.outlets.main.id.into()));
         if self.outlets.main.sink.producer_id().is_none()
@@ -148,7 +161,7 @@ impl Producer {
             )));
         }
         let mut envelopes = Envelopes::default();
-        match Record::parse(message.value()).and_then(|record| keyer.add(&record, &mut envelopes)) {
+        match record.and_then(Record::parse).and_then(|record| keyer.add(&record, &mut envelopes)) {
             Ok(()) => self.send(&envelopes).map(|()| None),
             Err(rejection) => {
                 let letter =

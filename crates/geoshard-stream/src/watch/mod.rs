@@ -2,6 +2,7 @@
 
 mod chunks;
 mod findings;
+mod left;
 mod pace;
 mod traffic;
 mod view;
@@ -9,13 +10,14 @@ mod view;
 use std::time::{Duration, Instant, SystemTime};
 
 use chunks::OpenChunks;
+use left::Left;
 use pace::Pace;
 use traffic::Traffic;
 pub use view::{BusyCell, PartitionState, PartitionView, View, Warning, WarningKind};
 
 use crate::backend::{Cursor, Position, Source, Span, Unread, read_between};
 use crate::error::Result;
-use crate::migration::Journal;
+use crate::migration::{Journal, Migration, has_crossed};
 use crate::{ConsumerOptions, Phase, Topic, TopicError};
 
 /// One look reads about this many messages at most. Past that it takes the newest.
@@ -50,6 +52,8 @@ pub struct Watcher {
     named: Topic,
     options: WatchOptions,
     journal: Journal,
+    /// The topics before it, the oldest first.
+    left: Vec<Left>,
     watched: Option<Watched>,
     dead_letters: Option<(Instant, u64)>,
 }
@@ -64,6 +68,8 @@ struct Watched {
     traffic: Traffic,
     chunks: OpenChunks,
     pace: Pace,
+    /// The group's, at the last look.
+    unread: Vec<Unread>,
 }
 
 impl Watcher {
@@ -75,7 +81,14 @@ impl Watcher {
         }
         let (named, journal) = (topic.clone(), Journal::read(topic)?);
         journal.partitions()?;
-        Ok(Self { named, options: options.clone(), journal, watched: None, dead_letters: None })
+        Ok(Self {
+            named,
+            options: options.clone(),
+            journal,
+            left: Vec::new(),
+            watched: None,
+            dead_letters: None,
+        })
     }
 
     /// Reads what has come since the last look. Rates are from one look to another, so the first has none.
@@ -97,39 +110,64 @@ impl Watcher {
         }
         watched.pace.add(now, &spans, unread.as_deref().unwrap_or_default());
 
-        let mut view = watched.view(&topic, &self.options, unread.as_deref());
+        let mut view = watched.view(&topic, &self.options, unread.as_deref(), self.left.is_empty());
+        watched.unread = unread.unwrap_or_default();
         view.dead_letters = self.dead_letters()?;
-        if let Some(live) = self.journal.history.live() {
-            (view.migration, view.migrating_to) =
-                (live.phase, Some(self.journal.target(live)?.to_string()));
-        }
         self.watched = Some(watched);
+        for (left, group) in self.left.iter_mut().zip(self.options.group.iter().cycle()) {
+            let (lag, unfinished) = left.backlog(group)?;
+            (view.lag, view.old_topic_lag) =
+                (view.lag.map(|own| own + lag), view.old_topic_lag + lag);
+            view.unfinished_chunk_groups += unfinished;
+        }
+        for journal in self.left.iter().map(|left| &left.journal).chain([&self.journal]) {
+            if let Some(live) =
+                journal.history.live().filter(|_| view.migration != Phase::DualWrite)
+            {
+                (view.migration, view.migrating_to) =
+                    (live.phase, Some(journal.target(live)?.to_string()));
+            }
+        }
         Ok(view)
     }
 
-    /// Moves to the topic that the group reads, or with no group to the one that takes new events.
+    /// Moves to the new topic once the migration has finished, or the group has crossed.
     fn follow(&mut self) -> Result<()> {
+        for left in self.left.iter_mut().filter(|left| left.journal.history.finished().is_none()) {
+            left.journal.refresh()?;
+        }
+        // Only another client's crossing can be aborted.
+        if let Some(aborted) =
+            self.left.iter().position(|left| left.journal.history.live().is_none())
+        {
+            (self.journal, self.watched) = (self.left.split_off(aborted).remove(0).journal, None);
+        }
         self.journal.refresh()?;
         while let Some(live) = self.journal.history.live() {
-            let has_moved = match &self.options.group {
-                Some(group) if live.crossed.contains(group) => true,
-                _ if live.phase != Phase::Finished => false,
-                Some(group) => !self.is_behind(group)?,
-                None => true,
-            };
-            if !has_moved {
+            if live.phase != Phase::Finished && !self.has_crossed(live)? {
                 break;
             }
-            (self.journal, self.watched) = (self.journal.next(live)?, None);
+            let next = self.journal.next(live)?;
+            self.left.push(Left::new(std::mem::replace(&mut self.journal, next)));
+            self.watched = None;
         }
         Ok(())
     }
 
-    fn is_behind(&self, group: &str) -> Result<bool> {
-        let Some(count) = self.journal.partitions()? else { return Ok(false) };
-        let mut source = self.journal.topic.0.open_source(count, Some(group))?;
-        let spans = source.spans()?;
-        Ok(source.unread(&spans)?.iter().any(|unread| unread.count > 0))
+    fn has_crossed(&self, live: &Migration) -> Result<bool> {
+        let Some(group) = &self.options.group else { return Ok(false) };
+        let unread = match self.watched.as_ref().filter(|watched| !watched.unread.is_empty()) {
+            Some(watched) => watched.unread.clone(),
+            None => {
+                let mut source = self
+                    .journal
+                    .topic
+                    .0
+                    .open_source(self.journal.topic.existing_partitions()?, Some(group))?;
+                source.spans().and_then(|spans| source.unread(&spans))?
+            }
+        };
+        has_crossed(live, &self.journal.target(live)?, group, &unread)
     }
 
     /// They are kept by the topic that a client names, which after a migration may be either.
@@ -162,6 +200,7 @@ impl Watched {
             traffic: Traffic::new(options.window, count),
             chunks: OpenChunks::default(),
             pace: Pace::default(),
+            unread: Vec::new(),
         })
     }
 
@@ -198,7 +237,13 @@ impl Watched {
         Ok(())
     }
 
-    fn view(&self, topic: &Topic, options: &WatchOptions, unread: Option<&[Unread]>) -> View {
+    fn view(
+        &self,
+        topic: &Topic,
+        options: &WatchOptions,
+        unread: Option<&[Unread]>,
+        is_named: bool,
+    ) -> View {
         let (loads, rates) = (self.traffic.loads(), self.pace.rates());
         let events: u64 = loads.iter().sum();
         let rate = rates.iter().sum();
@@ -226,6 +271,7 @@ impl Watched {
             migrating_to: None,
             rate,
             lag: unread.map(|unread| unread.iter().map(|one| one.count).sum()),
+            old_topic_lag: 0,
             events,
             imbalance: findings::imbalance(&loads),
             chance_imbalance: findings::chance_imbalance(events, loads.len()),
@@ -237,7 +283,9 @@ impl Watched {
             warnings: Vec::new(),
         };
         view.skewed = view.partitions.iter().any(|partition| partition.hot);
-        let is_unknown = unread.is_some_and(|unread| unread.iter().all(|one| one.place.is_none()));
+        // After a migration, a group has no place in the new topic until it has run.
+        let is_unknown =
+            is_named && unread.is_some_and(|unread| unread.iter().all(|one| one.place.is_none()));
         view.warnings = findings::warnings(&view, is_unknown);
         view
     }

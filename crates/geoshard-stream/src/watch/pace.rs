@@ -9,8 +9,12 @@ use crate::backend::{Cursor, Span, Unread};
 /// Rates are over about this long. It is also more than a sound group leaves between its commits.
 const STRETCH: Duration = Duration::from_secs(10);
 
+/// A total lag under this may be one burst that has just come, so it must be seen to wait.
+const FEW_MESSAGES: u64 = 100;
+
 #[derive(Default)]
 pub(super) struct Pace {
+    total_lag: u64,
     /// How many messages each partition had taken, at each recent look.
     looks: VecDeque<(Instant, Vec<u64>)>,
     /// The group's place where messages wait, and since when both have been so.
@@ -23,6 +27,7 @@ impl Pace {
         while self.looks.len() > 2 && now - self.looks[1].0 >= STRETCH {
             self.looks.pop_front();
         }
+        self.total_lag = unread.iter().map(|one| one.count).sum();
         self.waits.resize(unread.len(), None);
         for (wait, unread) in self.waits.iter_mut().zip(unread) {
             let same = wait.filter(|(place, _)| *place == unread.cursor());
@@ -49,12 +54,14 @@ impl Pace {
     ) -> PartitionState {
         let (rate, lag) = (self.rate(partition), unread.map_or(0, |unread| unread.count));
         let (then, now) = (self.looks[0].0, self.looks[self.looks.len() - 1].0);
-        match self.waits.get(partition) {
-            Some(Some((_, since))) if now - *since >= stalled_after => PartitionState::Stalled,
-            _ if lag as f64 > rate * STRETCH.max(now - then).as_secs_f64() + 0.5 => {
+        let waited = self.waits.get(partition).copied().flatten().map(|(_, since)| now - since);
+        let is_many = lag as f64 > rate * STRETCH.max(now - then).as_secs_f64() + 0.5;
+        match waited {
+            Some(waited) if waited >= stalled_after => PartitionState::Stalled,
+            _ if is_many && (self.total_lag >= FEW_MESSAGES || waited >= Some(STRETCH)) => {
                 PartitionState::Behind
             }
-            _ if rate > 0.0 => PartitionState::Flowing,
+            _ if rate > 0.0 || lag > 0 => PartitionState::Flowing,
             _ => PartitionState::Quiet,
         }
     }
@@ -86,6 +93,8 @@ mod tests {
         assert_eq!(state_after(600, |second| (50 + second / 600, 50)), Flowing);
         assert_eq!(state_after(600, |second| (second * 100 + 500, second * 100)), Flowing);
         assert_eq!(state_after(600, |second| (second * 100, second * 90)), Behind);
+        assert_eq!(state_after(1, |_| (51, 50)), Flowing);
+        assert_eq!(state_after(1, |_| (150, 50)), Behind);
         assert_eq!(state_after(29, |_| (51, 50)), Behind);
         assert_eq!(state_after(30, |_| (51, 50)), Stalled);
     }

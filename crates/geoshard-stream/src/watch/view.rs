@@ -12,7 +12,7 @@ pub struct View {
     pub topic: String,
     /// The group that the lag is of.
     pub group: Option<String>,
-    /// The phase of a migration from this topic.
+    /// The phase of the latest migration from the topic that was named.
     pub migration: Phase,
     /// Where that leads.
     pub migrating_to: Option<String>,
@@ -20,6 +20,8 @@ pub struct View {
     pub rate: f64,
     /// The messages that the group has not committed.
     pub lag: Option<u64>,
+    /// The part of that which is not in these partitions, but in a topic that has migrated here.
+    pub old_topic_lag: u64,
     /// The events in the window, which the loads and hot cells are of.
     pub events: u64,
     /// The fullest partition over the mean, if there is any event.
@@ -65,7 +67,7 @@ pub struct PartitionView {
 pub enum PartitionState {
     /// Nothing is coming, and nothing is waiting.
     Quiet,
-    /// Messages are coming, and no more than ten seconds' worth are waiting.
+    /// Messages are coming or waiting, but no more than ten seconds' worth.
     Flowing,
     /// More are waiting.
     Behind,

@@ -1,0 +1,145 @@
+//! From a coordinate reference system to WGS 84, as PROJ does it without grid files.
+
+mod names;
+mod prj;
+mod tables;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use geo_types::{Coord, Rect};
+pub(crate) use names::Declared;
+use proj4rs::Proj;
+use proj4rs::transform::transform;
+use tables::{Area, System};
+
+/// National grids are used well beyond their stated areas. Further out, the CRS is the wrong one.
+const MARGIN_DEGREES: f64 = 15.0;
+/// A datum whose shifts are all this small needs no particular one.
+const NEGLIGIBLE_METRES: f64 = 4.0;
+
+/// A system that geoshard can reproject from, parsed from a code such as `EPSG:27700`.
+///
+/// Coordinates are x then y: easting or longitude comes first, whatever the authority says.
+#[derive(Clone)]
+pub struct Crs(Arc<Prepared>);
+
+struct Prepared {
+    name: String,
+    area: Area,
+    /// Radians in one unit of a geographic system.
+    radians: Option<f64>,
+    /// Each with the box that it is for, in this system's coordinates. The first that fits is taken.
+    shifts: Vec<(Option<Rect>, Proj)>,
+    wgs84: Proj,
+}
+
+impl FromStr for Crs {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let has_authority = name.contains(|c: char| !c.is_ascii_digit());
+        Declared::named(&if has_authority { name.to_owned() } else { format!("EPSG:{name}") })
+            .resolve()
+    }
+}
+
+impl Crs {
+    fn prepare(name: String, system: &System) -> Option<Self> {
+        let proj = |more: &str| {
+            let words = system.projection.split(' ').filter(|word| *word != "grads").chain([more]);
+            let words = words.filter(|word| !word.is_empty()).map(|word| format!("+{word}"));
+            Proj::from_proj_string(&Vec::from_iter(words).join(" ")).ok()
+        };
+        let (plain, wgs84) =
+            (proj("")?, Proj::from_proj_string("+proj=longlat +datum=WGS84").ok()?);
+        let half_turn = if system.projection.ends_with("grads") { 200.0 } else { 180.0 };
+        let radians = plain.is_latlong().then_some(std::f64::consts::PI / half_turn);
+        let near = Vec::from_iter(
+            tables::shifts(system.datum).filter(|shift| shift.area.meets(system.area)),
+        );
+        let mut shifts = Vec::new();
+        for shift in near.iter().filter(|shift| !shift.helmert.is_empty()) {
+            for part in shift.area.halves() {
+                let extent = extent_of(part, &wgs84, &plain, radians);
+                shifts.push((extent, proj(&format!("towgs84={}", shift.helmert))?));
+            }
+        }
+        if !near.is_empty() && near.iter().all(|shift| shift.metres() <= NEGLIGIBLE_METRES) {
+            shifts.push((None, plain));
+        }
+        let area = system.area;
+        (!shifts.is_empty())
+            .then(|| Self(Arc::new(Prepared { name, area, radians, shifts, wgs84 })))
+    }
+
+    pub(crate) fn is_wgs84(&self) -> bool {
+        self.0.name == "EPSG:4326"
+    }
+
+    pub(crate) fn is_projected(&self) -> bool {
+        self.0.radians.is_none()
+    }
+
+    /// The longitude and latitude of a point, or why it has none.
+    pub(crate) fn to_wgs84(&self, at: Coord) -> Result<Coord, String> {
+        let Prepared { name, area, radians, shifts, wgs84 } = &*self.0;
+        let holds = |extent: &Rect| {
+            (extent.min().x..=extent.max().x).contains(&at.x)
+                && (extent.min().y..=extent.max().y).contains(&at.y)
+        };
+        let shift = shifts.iter().find(|(extent, _)| extent.as_ref().is_none_or(holds));
+        let found = shift.and_then(|(_, from)| {
+            let scale = radians.unwrap_or(1.0);
+            let mut point = (at.x * scale, at.y * scale, 0.0);
+            transform(from, wgs84, &mut point).ok()?;
+            // A billionth of a degree is 0.1 mm. Rounding keeps the last bits of libm out of event ids.
+            let degrees = |angle: f64| (angle.to_degrees() * 1e9).round() / 1e9 + 0.0;
+            Some(Coord { x: degrees(point.0), y: degrees(point.1) })
+        });
+        let is_angle =
+            radians.is_none_or(|scale| (at.x * scale).abs() < 6.3 && (at.y * scale).abs() < 1.571);
+        found.filter(|found| is_angle && area.holds(*found, MARGIN_DEGREES)).ok_or_else(|| {
+            format!(
+                "({:?}, {:?}) is outside the area where {name} can be reprojected: check the CRS, and that x comes first",
+                at.x, at.y
+            )
+        })
+    }
+}
+
+/// The box round an area's outline, in a system's own coordinates. It is `None` for the whole world.
+fn extent_of(area: Area, wgs84: &Proj, system: &Proj, radians: Option<f64>) -> Option<Rect> {
+    const STEPS: u8 = 20;
+    let Area { west, south, east, north } = area;
+    let outline = (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS)).flat_map(|share| {
+        let (lon, lat) = (west + share * (east - west), south + share * (north - south));
+        [(lon, south), (lon, north), (west, lat), (east, lat)]
+    });
+    let projected = outline.filter_map(|(lon, lat)| {
+        let mut point = (lon.to_radians(), lat.to_radians(), 0.0);
+        transform(wgs84, system, &mut point).ok()?;
+        Some(Coord { x: point.0, y: point.1 } / radians.unwrap_or(1.0))
+    });
+    let extent = geo::BoundingRect::bounding_rect(&geo_types::LineString::from_iter(projected));
+    extent.filter(|_| east - west < 360.0 || north - south < 180.0)
+}
+
+impl PartialEq for Crs {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name == other.0.name
+    }
+}
+
+impl fmt::Display for Crs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.name)
+    }
+}
+
+impl fmt::Debug for Crs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.name)
+    }
+}

@@ -1,0 +1,121 @@
+//! The type of a column, from all of its cells. What a number would not give back stays text.
+
+use crate::formats::values::Value;
+
+/// Which spellings a column has had.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Seen {
+    integer: bool,
+    /// An integer that a float cannot hold.
+    wide: bool,
+    exponent: bool,
+    point: Fractions,
+    comma: Fractions,
+    boolean: bool,
+    text: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Fractions {
+    #[default]
+    None,
+    /// Each could as well be thousands, as 1,234 could.
+    Doubtful,
+    Certain,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Type {
+    Boolean,
+    Integer,
+    Double,
+    Text,
+    /// Text, since its separators could be decimal or mark thousands.
+    Ambiguous,
+}
+
+impl Seen {
+    pub(super) fn add(&mut self, cell: &str) {
+        let unsigned = cell.strip_prefix('-').unwrap_or(cell);
+        let (whole, rest) =
+            unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
+        let is_code = whole.is_empty() || (whole.len() > 1 && whole.starts_with('0'));
+        let is_double = || !is_code && double(cell).is_some();
+        let fraction = match rest.len() == 4 && whole.len() <= 3 && whole != "0" {
+            true => Fractions::Doubtful,
+            false => Fractions::Certain,
+        };
+        match rest.as_bytes() {
+            _ if cell.is_empty() || self.text => {}
+            [] if !is_code => match cell.parse::<i64>() {
+                Ok(number) => {
+                    (self.integer, self.wide) = (true, self.wide || number.unsigned_abs() > 1 << 53)
+                }
+                Err(_) => self.text = true,
+            },
+            [b',', b'0'..=b'9', ..] if is_double() => self.comma = self.comma.max(fraction),
+            [b'.', b'0'..=b'9', ..] if is_double() => self.point = self.point.max(fraction),
+            // 12E3 may be a code, but no code has a signed exponent.
+            [b'e' | b'E', b'+' | b'-', ..] if is_double() => self.exponent = true,
+            _ if boolean(cell).is_some() => self.boolean = true,
+            _ => self.text = true,
+        }
+    }
+
+    /// Whether its fractions have a decimal comma, if it has any.
+    pub(super) fn has_decimal_comma(self) -> Option<bool> {
+        (self.point != self.comma).then_some(self.comma > self.point)
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        !(self.is_numeric() || self.boolean || self.text)
+    }
+
+    fn is_numeric(self) -> bool {
+        self.integer || self.exponent || self.point.max(self.comma) != Fractions::None
+    }
+
+    /// `decimal_comma` is the habit of the file.
+    pub(super) fn settle(self, decimal_comma: bool) -> Type {
+        let (own, other) =
+            if decimal_comma { (self.comma, self.point) } else { (self.point, self.comma) };
+        match (own, other) {
+            _ if self.text || self.is_empty() || (self.boolean && self.is_numeric()) => Type::Text,
+            _ if self.boolean => Type::Boolean,
+            (Fractions::None, Fractions::None) if !self.exponent => Type::Integer,
+            _ if self.wide => Type::Text,
+            (_, Fractions::None) => Type::Double,
+            (Fractions::None, Fractions::Certain) if decimal_comma => Type::Double,
+            _ => Type::Ambiguous,
+        }
+    }
+}
+
+impl Type {
+    pub(super) fn value(self, cell: &str) -> Value<'_> {
+        let value = match self {
+            Self::Boolean => boolean(cell).map(Value::Boolean),
+            Self::Integer => cell.parse().ok().map(Value::Integer),
+            Self::Double => double(cell).map(Value::Double),
+            Self::Text | Self::Ambiguous => (!cell.is_empty()).then(|| Value::Text(cell.into())),
+        };
+        value.unwrap_or(Value::Null)
+    }
+
+    pub(super) fn example(self) -> Value<'static> {
+        self.value(if self == Self::Boolean { "true" } else { "1" })
+    }
+}
+
+fn boolean(cell: &str) -> Option<bool> {
+    [true, false]
+        .into_iter()
+        .find(|&value| cell.eq_ignore_ascii_case(if value { "true" } else { "false" }))
+}
+
+fn double(cell: &str) -> Option<f64> {
+    cell.parse()
+        .or_else(|_| cell.replacen(',', ".", 1).parse())
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+}

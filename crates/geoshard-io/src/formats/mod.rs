@@ -1,0 +1,207 @@
+//! The formats that are read row by row into Arrow: CSV, Shapefile, FlatGeobuf and OpenStreetMap.
+
+mod csv;
+mod flatgeobuf;
+mod osm;
+mod shapefile;
+mod values;
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+pub(crate) use csv::looks_like_header;
+use geoshard_core::Rejection;
+use geoshard_core::limits::MAX_RECORD_BYTES;
+use values::{Column, Value};
+
+use crate::crs::Declared;
+use crate::place::{PlaceColumns, Placer, geometry_name};
+use crate::text::Counted;
+use crate::{InputFormat, LateNotes, Location, ReadError, Rows};
+
+const BATCH_ROWS: usize = 2048;
+const BATCH_BYTES: usize = 1 << 20;
+
+trait Format: Send {
+    /// Adds any number of rows, and returns false at the end.
+    fn read(&mut self, rows: &mut Gathered) -> io::Result<bool>;
+}
+
+/// A format that has read its header.
+struct Opened {
+    format: Box<dyn Format>,
+    columns: Vec<(String, Column)>,
+    /// `None` if its own geometries are the last column, and are in WGS 84.
+    place: Option<PlaceColumns>,
+    declared: Option<Declared>,
+}
+
+/// The rows of a batch so far.
+#[derive(Default)]
+struct Gathered {
+    columns: Vec<Column>,
+    count: usize,
+    bytes: usize,
+    faults: Vec<(usize, Rejection)>,
+    /// In a text file, each row's line number and bytes.
+    lines: Vec<(u64, Vec<u8>)>,
+}
+
+impl Gathered {
+    /// Columns past the last value are null.
+    fn add<'a>(&mut self, values: impl IntoIterator<Item = Value<'a>>, fault: Option<Rejection>) {
+        let values = values.into_iter().chain(std::iter::repeat_with(|| Value::Null));
+        self.bytes += self
+            .columns
+            .iter_mut()
+            .zip(values)
+            .map(|(column, value)| column.push(value))
+            .sum::<usize>();
+        self.faults.extend(fault.map(|fault| (self.count, fault)));
+        self.count += 1;
+    }
+}
+
+/// The batches of one such input, with the geometry last and in WGS 84.
+pub(crate) struct RowReader {
+    name: Arc<str>,
+    /// `None` from the end on.
+    format: Option<Box<dyn Format>>,
+    gathered: Gathered,
+    fields: Fields,
+    place: Option<PlaceColumns>,
+    placer: Placer,
+    pub(crate) schema: SchemaRef,
+    pub(crate) read: Counted,
+    offset: u64,
+}
+
+impl RowReader {
+    pub(crate) fn open(
+        input: &Location,
+        format: InputFormat,
+        notes: &LateNotes,
+    ) -> Result<Self, ReadError> {
+        let (name, read) = (input.to_string(), Counted::default());
+        let opened = match format {
+            InputFormat::Osm => osm::open(input, &read, notes),
+            InputFormat::Shapefile => shapefile::open(input, &read, notes),
+            InputFormat::FlatGeobuf => flatgeobuf::open(input, &read),
+            _ => csv::open(input, &read, notes),
+        };
+        let Opened { format, mut columns, place, declared } =
+            opened.map_err(|error| failure(&name, error))?;
+        let placer = Placer::new(&name, declared.as_ref(), input.options(), notes);
+        let placer = placer.map_err(|reason| ReadError::damaged(&name, reason))?;
+        let field = |(name, column): &mut (String, Column)| {
+            Field::new(&*name, column.finish().data_type().clone(), true)
+        };
+        let fields = Fields::from_iter(columns.iter_mut().map(field));
+        let kept =
+            (0..fields.len()).filter(|&at| is_kept(place, fields.len(), at)).map(|at| &fields[at]);
+        let geometry = Field::new(
+            geometry_name(kept.clone().map(|field| field.name())),
+            DataType::Binary,
+            true,
+        );
+        let schema = Schema::new(Fields::from_iter(kept.cloned().chain([geometry.into()]))).into();
+        let gathered = Gathered {
+            columns: columns.into_iter().map(|(_, column)| column).collect(),
+            ..Gathered::default()
+        };
+        Ok(Self {
+            name: name.into(),
+            format: Some(format),
+            gathered,
+            fields,
+            place,
+            placer,
+            schema,
+            read,
+            offset: 0,
+        })
+    }
+
+    fn batch(&mut self) -> Result<Option<Rows>, ReadError> {
+        let rows = &mut self.gathered;
+        while rows.count < BATCH_ROWS && rows.bytes < BATCH_BYTES {
+            let Some(mut format) = self.format.take() else { break };
+            self.format =
+                format.read(rows).map_err(|error| failure(&self.name, error))?.then_some(format);
+        }
+        let (count, offset) = (std::mem::take(&mut rows.count), self.offset);
+        (rows.bytes, self.offset) = (0, offset + count as u64);
+        let (mut faults, lines) =
+            (std::mem::take(&mut rows.faults), std::mem::take(&mut rows.lines));
+        let arrays = Vec::from_iter(rows.columns.iter_mut().map(Column::finish));
+        let damaged = |error| ReadError::damaged(&self.name, error);
+        let geometry = self.place.map(|place| self.placer.column(place, &self.fields, &arrays));
+        let (geometry, more) = geometry
+            .transpose()
+            .map_err(damaged)?
+            .unwrap_or_else(|| (arrays[arrays.len() - 1].clone(), Vec::new()));
+        faults.extend(more);
+        faults.sort_by_key(|(row, _)| *row);
+        faults.dedup_by_key(|(row, _)| *row);
+        let kept = (0..arrays.len())
+            .filter(|&at| is_kept(self.place, arrays.len(), at))
+            .map(|at| arrays[at].clone());
+        let arrays: Vec<ArrayRef> = kept.chain([geometry]).collect();
+        let batch = RecordBatch::try_new(self.schema.clone(), arrays).map_err(damaged)?;
+        Ok((count > 0).then(|| Rows { batch, file: self.name.clone(), offset, faults, lines }))
+    }
+}
+
+impl Iterator for RowReader {
+    type Item = Result<Rows, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.batch().transpose()
+    }
+}
+
+/// Coordinates stay as columns. A geometry's text or bytes become the geometry.
+fn is_kept(place: Option<PlaceColumns>, columns: usize, at: usize) -> bool {
+    place.unwrap_or(PlaceColumns::Geometry(columns - 1)) != PlaceColumns::Geometry(at)
+}
+
+fn damage(reason: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
+}
+
+fn failure(name: &str, error: io::Error) -> ReadError {
+    match error.kind() {
+        io::ErrorKind::InvalidData => ReadError::damaged(name, error),
+        io::ErrorKind::UnexpectedEof => ReadError::damaged(name, "it is cut short"),
+        _ => error.downcast().unwrap_or_else(|error| ReadError::io(name, error)),
+    }
+}
+
+/// Reads exactly this many bytes. Memory grows as they come, so a damaged length costs nothing.
+fn read_bytes(source: &mut impl Read, length: u64, into: &mut Vec<u8>) -> io::Result<()> {
+    if length > MAX_RECORD_BYTES as u64 {
+        return Err(damage(format!(
+            "it is damaged, or has a record over the limit of {} MiB",
+            MAX_RECORD_BYTES >> 20
+        )));
+    }
+    let read = source.take(length).read_to_end(into)?;
+    if read as u64 == length { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+/// Names that differ in more than case, as engines need. An empty one becomes `column_N`.
+fn distinct(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut taken = std::collections::HashMap::<String, u32>::new();
+    let name = |(index, name): (usize, String)| {
+        let mut name = if name.is_empty() { format!("column_{}", index + 1) } else { name };
+        while let Some(count) = taken.get_mut(&name.to_lowercase()) {
+            *count += 1;
+            name = format!("{name}_{count}");
+        }
+        taken.insert(name.to_lowercase(), 1);
+        name
+    };
+    names.into_iter().enumerate().map(name).collect()
+}

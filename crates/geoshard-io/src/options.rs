@@ -1,0 +1,93 @@
+//! How to read an input, where its name and its own header do not say.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Crs;
+
+/// Give these to [`Location::read_as`](crate::Location::read_as).
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// By default it follows from the file's name.
+    pub format: Option<InputFormat>,
+    /// The CRS of an input that declares none, or one that is not known.
+    pub crs: Option<Crs>,
+    /// The encoding of text that is not UTF-8, and has no byte order mark.
+    pub encoding: Option<Encoding>,
+    /// The columns of x and y, or longitude and latitude.
+    pub coordinate_columns: Option<(String, String)>,
+    /// The column of WKT or WKB.
+    pub geometry_column: Option<String>,
+    /// About the most bytes to hold of OpenStreetMap's locations. The rest go to temporary files.
+    pub memory: Option<u64>,
+    /// Let a shape through that crosses the antimeridian once it is reprojected, to be cut later.
+    pub keep_crossing: bool,
+}
+
+/// A kind of input. Text may be compressed with gzip or zstd.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputFormat {
+    /// GeoJSON in any framing, or JSON lines with columns that place them.
+    Json,
+    /// Cells between commas, semicolons, tabs or bars.
+    Csv,
+    /// GeoParquet, or Parquet with columns that place its rows.
+    Parquet,
+    /// OpenStreetMap's PBF.
+    Osm,
+    /// A `.shp` file and those beside it.
+    Shapefile,
+    /// FlatGeobuf.
+    FlatGeobuf,
+}
+
+impl InputFormat {
+    pub(crate) fn of_name(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        let bare = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending));
+        bare.unwrap_or(&name).rsplit_once('.')?.1.parse().ok()
+    }
+}
+
+impl FromStr for InputFormat {
+    type Err = String;
+
+    /// It takes a format's name, or the usual ending of its files.
+    fn from_str(name: &str) -> Result<Self, String> {
+        Ok(match &*name.to_ascii_lowercase() {
+            "geojson" | "geojsonl" | "geojsonseq" | "json" | "jsonl" | "ndjson" => Self::Json,
+            "csv" | "tsv" | "tab" | "psv" => Self::Csv,
+            "parquet" | "geoparquet" => Self::Parquet,
+            "osm" | "pbf" | "osm.pbf" | "osm-pbf" => Self::Osm,
+            "shapefile" | "shp" => Self::Shapefile,
+            "flatgeobuf" | "fgb" => Self::FlatGeobuf,
+            _ => return Err(
+                "the formats are geojson, jsonl, csv, tsv, parquet, osm, shapefile and flatgeobuf"
+                    .to_owned(),
+            ),
+        })
+    }
+}
+
+/// A text encoding, parsed from a label of the WHATWG's, such as `windows-1252` or `latin1`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Encoding(pub(crate) &'static encoding_rs::Encoding);
+
+impl FromStr for Encoding {
+    type Err = String;
+
+    fn from_str(label: &str) -> Result<Self, String> {
+        let found = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+        found.map(Self).ok_or_else(|| {
+            "give an encoding such as windows-1252, latin1, shift_jis or utf-16le".to_owned()
+        })
+    }
+}
+
+impl fmt::Debug for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name())
+    }
+}

@@ -1,0 +1,156 @@
+//! Turning what a record says of its place into WGS 84 WKB.
+
+mod columns;
+mod json;
+mod table;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Once, PoisonError};
+
+pub(crate) use columns::PlaceColumns;
+use geo_types::Coord;
+use geoshard_core::{Rejection, RejectionKind};
+pub use json::JsonConverter;
+pub(crate) use json::{Parts, with_geometry};
+
+use crate::crs::Declared;
+use crate::notes::excerpt;
+use crate::wkb::{GeometryType, from_text, writing};
+use crate::{Crs, LateNotes, ReadOptions, Wkb};
+
+/// Records can name any number of systems.
+const MOST_REMEMBERED: usize = 256;
+
+/// The geometries of one input. Threads can share one.
+pub(crate) struct Placer {
+    name: Arc<str>,
+    /// The input's own, unless that is WGS 84.
+    pub(crate) crs: Option<Crs>,
+    pub(crate) options: ReadOptions,
+    /// What each record's own declaration came to.
+    settled: Mutex<HashMap<String, Result<Option<Crs>, String>>>,
+    pub(crate) notes: LateNotes,
+    doubted: Once,
+}
+
+impl Placer {
+    pub(crate) fn new(
+        name: &str,
+        declared: Option<&Declared>,
+        options: &ReadOptions,
+        notes: &LateNotes,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            name: name.into(),
+            crs: Declared::settle(declared, options.crs.as_ref())?,
+            options: options.clone(),
+            settled: Mutex::default(),
+            notes: notes.clone(),
+            doubted: Once::new(),
+        })
+    }
+
+    /// The CRS of a record that declares its own, as JSON.
+    fn crs_of(&self, declared: Option<&str>) -> Result<Option<Crs>, Rejection> {
+        let Some(json) = declared.filter(|json| *json != "null") else {
+            return Ok(self.crs.clone());
+        };
+        let mut settled = self.settled.lock().unwrap_or_else(PoisonError::into_inner);
+        if !settled.contains_key(json) {
+            if settled.len() >= MOST_REMEMBERED {
+                settled.clear();
+            }
+            let declared = Declared::in_json(&serde_json::from_str(json).unwrap_or_default());
+            settled.insert(
+                json.to_owned(),
+                Declared::settle(Some(&declared), self.options.crs.as_ref()),
+            );
+        }
+        settled[json].clone().map_err(|reason| Rejection::new(RejectionKind::Crs, reason))
+    }
+
+    fn point(&self, crs: Option<&Crs>, at: Coord, out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let mut points = [at];
+        crs.map_or(Ok(()), |crs| self.move_path(crs, &mut points))?;
+        GeometryType::new(1, false, false).open(1, out);
+        writing::write_numbers([points[0].x, points[0].y], out);
+        Ok(())
+    }
+
+    fn text(&self, crs: Option<&Crs>, text: &str, out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let mut bytes = Vec::new();
+        let srid =
+            from_text::write(text.trim(), &mut bytes).filter(|_| Wkb::parse(&bytes).is_some());
+        let srid = srid.ok_or_else(|| {
+            unparseable(format!("the geometry {} is not WKT or hexadecimal WKB", excerpt(text)))
+        })?;
+        let own = srid.map(|srid| self.crs_of(Some(&srid.to_string()))).transpose()?;
+        self.wkb(own.as_ref().map_or(crs, Option::as_ref), &bytes, out)
+    }
+
+    fn wkb(&self, crs: Option<&Crs>, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let wkb = Wkb::parse(bytes)
+            .ok_or_else(|| unparseable("the geometry is not WKB of an OGC simple feature"))?;
+        wkb.write_changed(&mut |path| crs.map_or(Ok(()), |crs| self.move_path(crs, path)), out)
+    }
+
+    /// Only vertices move, as with PROJ. What is not finite is left for the gate to name.
+    fn move_path(&self, crs: &Crs, path: &mut [Coord]) -> Result<(), Rejection> {
+        let refusal = |reason| Rejection::new(RejectionKind::Crs, reason);
+        let mut last: Option<(Coord, Coord)> = None;
+        for point in path.iter_mut().filter(|point| point.x.is_finite() && point.y.is_finite()) {
+            let (from, to) = (*point, crs.to_wgs84(*point).map_err(refusal)?);
+            if crs.is_projected()
+                && from.x.abs() <= 180.0
+                && from.y.abs() <= 90.0
+                && from != Coord::zero()
+            {
+                self.doubted.call_once(|| {
+                    let (name, Coord { x, y }) = (&self.name, from);
+                    self.notes.add(format!(
+                        "In {name}, ({x}, {y}) looks like degrees, but was read as {crs}."
+                    ));
+                });
+            }
+            // An edge across a whole world map has its middle between its ends. One that crosses has not.
+            if let Some((before, moved)) = last.filter(|(_, moved)| (moved.x - to.x).abs() > 180.0)
+                && !self.options.keep_crossing
+                && crs
+                    .to_wgs84((before + from) / 2.0)
+                    .is_ok_and(|middle| (middle.x - (moved.x + to.x) / 2.0).abs() > 90.0)
+            {
+                let reason = "the shape crosses the antimeridian in WGS 84: cut it with `geoshard normalize --split-antimeridian`";
+                return Err(refusal(reason.to_owned()));
+            }
+            (*point, last) = (to, Some((from, to)));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn unparseable(reason: impl Into<String>) -> Rejection {
+    Rejection::new(RejectionKind::Unparseable, reason)
+}
+
+/// A coordinate as people write it: with a decimal point or comma, and a hyphen or a minus sign.
+pub(crate) fn coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection> {
+    let text = text.trim();
+    let number = text.parse().or_else(|_| text.replacen(',', ".", 1).replacen('−', "-", 1).parse());
+    match number {
+        _ if text.is_empty() => Ok(None),
+        Ok(number) => Ok(Some(number)),
+        Err(_) => Err(unparseable(format!(
+            "{} in column {} is not a plain number, such as -47.25 or -47,25",
+            excerpt(text),
+            excerpt(column)
+        ))),
+    }
+}
+
+/// A name for the geometry that none of these columns has.
+pub(crate) fn geometry_name<'a>(taken: impl Iterator<Item = &'a String> + Clone) -> &'static str {
+    let mut names = ["geometry", "feature_geometry"].into_iter();
+    names
+        .find(|name| !taken.clone().any(|taken| taken.eq_ignore_ascii_case(name)))
+        .unwrap_or("geoshard_geometry")
+}

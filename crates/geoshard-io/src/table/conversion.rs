@@ -1,0 +1,110 @@
+//! Inputs that are not WGS 84 GeoParquet yet.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use tempfile::{NamedTempFile, TempPath};
+
+use super::sources::{OnRejected, Source};
+use crate::crs::Declared;
+use crate::formats::RowReader;
+use crate::place::{PlaceColumns, Placer, geometry_name};
+use crate::{GeometryColumn, InputFormat, LateNotes, Location, ReadError, Rejected};
+
+/// A row group is held until it is written.
+const GROUP_BYTES: usize = 8 << 20;
+
+/// How a Parquet file's rows get their geometries, as they are read.
+pub(super) struct Conversion {
+    pub(super) placer: Placer,
+    /// The one or two columns that they are made from. With none, its own are reprojected.
+    pub(super) from: Vec<String>,
+}
+
+/// Reads another format once, into a temporary Parquet file, which a table can read in parts.
+pub(super) fn to_parquet(
+    input: &Location,
+    format: InputFormat,
+    rejected: OnRejected<'_>,
+    notes: &LateNotes,
+) -> Result<(TempPath, String), ReadError> {
+    let reader = RowReader::open(input, format, notes)?;
+    let failed = |cause| ReadError::io(format!("{input} into a temporary file"), cause);
+    let (file, path) = NamedTempFile::new().map_err(failed)?.into_parts();
+    let (schema, plain) =
+        (reader.schema.clone(), WriterProperties::builder().set_dictionary_enabled(false));
+    let plain = plain.set_statistics_enabled(EnabledStatistics::None).build();
+    let unwritten = |error| failed(io::Error::other(error));
+    let mut writer = ArrowWriter::try_new(file, schema.clone(), Some(plain)).map_err(unwritten)?;
+    let main = schema.fields().len() - 1;
+    for rows in reader {
+        let mut rows = rows?;
+        report(&rows.take_rejected(main)?, input, rejected)?;
+        writer.write(&rows.batch).map_err(unwritten)?;
+        if writer.in_progress_size() >= GROUP_BYTES {
+            writer.flush().map_err(unwritten)?;
+        }
+    }
+    writer.close().map_err(unwritten)?;
+    Ok((path, schema.field(main).name().clone()))
+}
+
+pub(super) fn report(
+    records: &[Rejected],
+    input: impl ToString,
+    rejected: OnRejected<'_>,
+) -> Result<(), ReadError> {
+    rejected(records).map_err(|cause| ReadError::damaged(input, cause))
+}
+
+impl Source {
+    /// Finds what must be done to a Parquet file's geometries, if anything.
+    pub(super) fn plan_conversion(
+        &mut self,
+        fields: &Fields,
+        notes: &LateNotes,
+    ) -> Result<(), String> {
+        let options = self.location.options().clone();
+        let is_named = options.coordinate_columns.is_some() || options.geometry_column.is_some();
+        if let Some(at) = self
+            .geometries
+            .iter()
+            .position(|column| Some(&column.name) == options.geometry_column.as_ref())
+        {
+            self.geometries[..=at].rotate_right(1);
+        } else if is_named || self.geometries.is_empty() {
+            let is_usable = |field: &&Arc<Field>| {
+                let kind = field.data_type();
+                let kind = if let DataType::Dictionary(_, values) = kind { values } else { kind };
+                kind.is_numeric() || kind.is_string() || kind.is_binary() || kind.is_null()
+            };
+            let names =
+                Vec::from_iter(fields.iter().filter(is_usable).map(|field| field.name().clone()));
+            let from = match PlaceColumns::find(&names, &options)? {
+                Some(PlaceColumns::Coordinates(x, y)) => vec![names[x].clone(), names[y].clone()],
+                Some(PlaceColumns::Geometry(at)) => vec![names[at].clone()],
+                None => return Err(PlaceColumns::missing(&names, &options)),
+            };
+            let kept = fields.iter().filter(|field| from != [field.name().as_str()]);
+            let name = geometry_name(kept.clone().map(|field| field.name()));
+            self.fields =
+                kept.cloned().chain([Field::new(name, DataType::Binary, true).into()]).collect();
+            self.geometries.insert(0, GeometryColumn::new(name, &serde_json::Value::Null));
+            self.conversion =
+                Some(Conversion { placer: Placer::new(&self.name, None, &options, notes)?, from });
+            return Ok(());
+        }
+        self.fields = fields.clone();
+        let meaning = &mut self.geometries[0].meaning;
+        let declared = meaning.get("crs").filter(|crs| !crs.is_null()).map(Declared::in_json);
+        let placer = Placer::new(&self.name, declared.as_ref(), &options, notes)?;
+        if declared.is_some() || placer.crs.is_some() {
+            meaning.retain(|key, _| !matches!(&**key, "crs" | "epoch"));
+        }
+        self.conversion = placer.crs.is_some().then(|| Conversion { placer, from: Vec::new() });
+        Ok(())
+    }
+}

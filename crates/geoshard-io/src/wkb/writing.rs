@@ -1,0 +1,134 @@
+//! Writing WKB: piece by piece, from a shape, or again with its points moved.
+
+use geo_types::{Coord, Geometry as Shape, LineString, Polygon};
+
+use super::{Body, GeometryType, Path, Wkb};
+
+impl GeometryType {
+    /// `code` is WKB's, from 1 for a point to 7 for a collection.
+    pub(crate) fn new(code: u8, z: bool, m: bool) -> Self {
+        Self { code, z, m }
+    }
+
+    /// The header, and the count of what follows unless it is a point.
+    pub(crate) fn open(self, count: usize, out: &mut Vec<u8>) {
+        self.write_header(out);
+        if self.code != 1 {
+            write_count(count, out);
+        }
+    }
+}
+
+pub(crate) fn write_count(count: usize, out: &mut Vec<u8>) {
+    out.extend((count as u32).to_le_bytes());
+}
+
+pub(crate) fn write_numbers(numbers: impl IntoIterator<Item = f64>, out: &mut Vec<u8>) {
+    numbers.into_iter().for_each(|number| out.extend(number.to_le_bytes()));
+}
+
+/// `height` gives each point a third number.
+pub(crate) fn write_shape(shape: &Shape, height: Option<&dyn Fn(Coord) -> f64>, out: &mut Vec<u8>) {
+    let open = |code, count, out: &mut Vec<u8>| {
+        GeometryType::new(code, height.is_some(), false).open(count, out)
+    };
+    let point = |at: &Coord, out: &mut Vec<u8>| {
+        write_numbers([at.x, at.y].into_iter().chain(height.map(|of| of(*at))), out)
+    };
+    let line = |line: &LineString, out: &mut Vec<u8>| {
+        open(2, line.0.len(), out);
+        line.coords().for_each(|at| point(at, out));
+    };
+    let polygon = |polygon: &Polygon, out: &mut Vec<u8>| {
+        open(3, 1 + polygon.interiors().len(), out);
+        for ring in [polygon.exterior()].into_iter().chain(polygon.interiors()) {
+            write_count(ring.0.len(), out);
+            ring.coords().for_each(|at| point(at, out));
+        }
+    };
+    match shape {
+        Shape::Point(one) => {
+            open(1, 1, out);
+            point(&one.0, out);
+        }
+        Shape::LineString(one) => line(one, out),
+        Shape::Polygon(one) => polygon(one, out),
+        Shape::MultiPoint(all) => {
+            open(4, all.len(), out);
+            all.iter().for_each(|one| write_shape(&Shape::Point(*one), height, out));
+        }
+        Shape::MultiLineString(all) => {
+            open(5, all.0.len(), out);
+            all.iter().for_each(|one| line(one, out));
+        }
+        Shape::MultiPolygon(all) => {
+            open(6, all.0.len(), out);
+            all.iter().for_each(|one| polygon(one, out));
+        }
+        Shape::GeometryCollection(all) => {
+            open(7, all.len(), out);
+            all.iter().for_each(|one| write_shape(one, height, out));
+        }
+        Shape::Line(one) => line(&(*one).into(), out),
+        Shape::Rect(one) => polygon(&one.to_polygon(), out),
+        Shape::Triangle(one) => polygon(&one.to_polygon(), out),
+    }
+}
+
+/// The SRID in the header of PostGIS's form.
+pub(crate) fn srid(bytes: &[u8]) -> Option<u32> {
+    let (&order, words) = bytes.split_first()?;
+    let word = |at: usize| {
+        let word = *words.get(at..)?.first_chunk()?;
+        Some(if order == 0 { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) })
+    };
+    word(4).filter(|&srid| srid != 0 && word(0).is_some_and(|kind| kind >> 29 & 1 == 1))
+}
+
+impl Wkb<'_> {
+    /// Appends it in ISO's form. `change` is given each path's points, and leaves as many.
+    pub(crate) fn write_changed<E>(
+        &self,
+        change: &mut impl FnMut(&mut [Coord]) -> Result<(), E>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), E> {
+        let mut write = |path: &Path<'_>, out: &mut Vec<u8>| {
+            let mut points = Vec::from_iter(path.coords());
+            change(&mut points)?;
+            for (point, all) in points.iter().zip(path.ordinates.chunks(path.dimensions)) {
+                write_numbers([point.x, point.y], out);
+                write_numbers(all[2..].iter().map(|&ordinate| path.decode(ordinate)), out);
+            }
+            Ok(())
+        };
+        let length = |path: &Path<'_>| path.ordinates.len() / path.dimensions;
+        match &self.body {
+            Body::Path(path) => {
+                self.kind.open(length(path), out);
+                write(path, out)
+            }
+            Body::Rings(rings) => {
+                self.kind.open(rings.len(), out);
+                rings.iter().try_for_each(|ring| {
+                    write_count(length(ring), out);
+                    write(ring, out)
+                })
+            }
+            Body::Members(members) => {
+                self.kind.open(members.len(), out);
+                members.iter().try_for_each(|member| member.write_changed(change, out))
+            }
+        }
+    }
+
+    /// Each point that has a height, with it.
+    pub(crate) fn add_heights(&self, all: &mut Vec<(Coord, f64)>) {
+        if let Body::Members(members) = &self.body {
+            members.iter().for_each(|member| member.add_heights(all));
+        }
+        for path in self.paths().iter().filter(|_| self.kind.z) {
+            let heights = path.ordinates.chunks(path.dimensions).map(|at| path.decode(at[2]));
+            all.extend(path.coords().zip(heights).filter(|(_, height)| height.is_finite()));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The flags that say how to read an input.
+
+use geoshard_io::{Crs, Encoding, InputFormat, ReadOptions};
+
+use crate::values::size;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct FormatFlags {
+    /// geojson, jsonl, csv, tsv, parquet, osm, shapefile or flatgeobuf [default: from the file's name]
+    #[arg(long, value_name = "FORMAT")]
+    input_format: Option<InputFormat>,
+
+    /// Reproject from this CRS, for an input that declares none
+    #[arg(long, value_name = "EPSG:N")]
+    crs: Option<Crs>,
+
+    /// The encoding of text that is not UTF-8, such as windows-1252
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Encoding>,
+
+    /// The column of longitude, or x [default: lon, lng, longitude, x and the like]
+    #[arg(long, aliases = ["lon", "x-column"], value_name = "NAME", requires = "lat_column")]
+    lon_column: Option<String>,
+
+    /// The column of latitude, or y
+    #[arg(long, aliases = ["lat", "y-column"], value_name = "NAME", requires = "lon_column")]
+    lat_column: Option<String>,
+
+    /// The column of WKT or WKB [default: geometry, geom, wkt and the like]
+    #[arg(long, value_name = "NAME", conflicts_with = "lon_column")]
+    geometry_column: Option<String>,
+
+    /// About the most memory for OpenStreetMap's nodes, or for writing a lake; the rest goes to disk [default: 2GB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
+}
+
+impl FormatFlags {
+    pub fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.format = self.input_format;
+        options.crs = self.crs.clone();
+        options.encoding = self.encoding;
+        options.coordinate_columns = self.lon_column.clone().zip(self.lat_column.clone());
+        options.geometry_column = self.geometry_column.clone();
+        // The rest is for blocks, batches and the command's own work.
+        options.memory = self.memory.map(|bytes| bytes / 2);
+        options
+    }
+
+    pub fn asks_to_convert(&self) -> bool {
+        self.crs.is_some() || self.lon_column.is_some() || self.geometry_column.is_some()
+    }
+}
