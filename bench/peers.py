@@ -111,5 +111,15 @@ def with_geopandas(source: str, areas: str, *_: str) -> None:
     places.sindex.query(geopandas.read_parquet(areas).explode().geometry, predicate="intersects")
 
 
+def with_quackosm(extract: str, scratch: str) -> None:
+    import quackosm
+
+    # The spatial extension comes from its wheel, and none is downloaded.
+    offline = {"provisioning_queries": [f"SET custom_extension_repository = '{scratch}'"]}
+    quackosm.convert_pbf_to_parquet(
+        extract, working_directory=scratch, verbosity_mode="silent", ignore_cache=True, duckdb_conn_kwargs=offline
+    )
+
+
 if __name__ == "__main__":
     globals()[f"with_{sys.argv[1]}"](*sys.argv[2:])

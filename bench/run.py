@@ -17,6 +17,7 @@ from advice import advice, advice_time, one_query
 from lakes import areas, lakes, row_groups
 from migration import migration
 from numpy.typing import NDArray
+from osm import osm
 from scipy.spatial import KDTree
 from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
 from topics import chunks, topics
@@ -114,7 +115,7 @@ def main() -> None:
     of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
     tables = {
         table.__name__: table
-        for table in (keys, encoder, validity, plans, replans, *of_lakes, topics, migration, chunks)
+        for table in (keys, encoder, validity, plans, replans, *of_lakes, topics, migration, chunks, osm)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")

@@ -3,6 +3,7 @@
 import re
 import warnings
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def helmert(definition: str) -> list[float] | None:
 
 
 def shifts(geodetic: CRS) -> Iterator[list[str]]:
-    """In the order that PROJ prefers. One with no parameters is too coarse, or of a kind that we lack."""
+    """In the order that PROJ prefers. One with no parameters needs a grid file, or is of a kind that we lack."""
     world = AreaOfInterest(-180, -90, 180, 90)
     try:
         group = TransformerGroup(geodetic, "EPSG:4326", allow_ballpark=False, area_of_interest=world)
@@ -68,7 +69,7 @@ def shifts(geodetic: CRS) -> Iterator[list[str]]:
         # pyproj's way to fail where PROJ lacks the best operation's method.
         print(f"left out: {geodetic.name}")
         return
-    needs_grid = any(not one.is_instantiable and one.grids for one in group.unavailable_operations)
+    gridded = [one.area_of_use.bounds for one in group.unavailable_operations if one.grids and one.area_of_use]
 
     def preference(one: Transformer) -> tuple[bool, float, float]:
         assert one.area_of_use
@@ -78,9 +79,11 @@ def shifts(geodetic: CRS) -> Iterator[list[str]]:
 
     for one in sorted((one for one in group.transformers if one.area_of_use), key=preference):
         assert one.area_of_use
-        is_coarse = needs_grid and not 0 <= one.accuracy <= WORST_METRES
-        numbers = None if is_coarse else helmert(one.definition)
-        yield [spell(one.area_of_use.bounds), spell(numbers or ())]
+        # Where PROJ would use a grid if it had the file, a coarse shift is far from its answer.
+        if not 0 <= one.accuracy <= WORST_METRES:
+            yield from ([spell(bounds), ""] for bounds in dict.fromkeys(gridded))
+            gridded.clear()
+        yield [spell(one.area_of_use.bounds), spell(helmert(one.definition) or ())]
 
 
 def spell(numbers: tuple[float, ...] | list[float]) -> str:
@@ -94,6 +97,8 @@ def proj_string(crs: CRS) -> str | None:
         return None
     if not text or re.findall(r"proj=(\w+)", text)[0] not in PROJECTIONS or any(one in text for one in UNSUPPORTED):
         return None
+    if re.search(r"k(_0)?=-", text):
+        return None
     datums = {"WGS84": "WGS84", "NAD83": "GRS80", "NAD27": "clrk66"}
     text = re.sub(r"\+datum=(\w+)", lambda found: f"+ellps={datums[found[1]]}", text)
     text = re.sub(r" \+(no_defs|type=crs|wktext|units=m\b|towgs84=\S+|nadgrids=\S+|\w_0=0(?!\S))", "", text)
@@ -105,6 +110,16 @@ def wkt_of(crs: CRS, dialect: str) -> str | None:
         return crs.to_wkt(dialect)
     except CRSError:
         return None
+
+
+def drop_shared_fingerprints(systems: list[list[str]]) -> None:
+    """Some WKT does not tell two systems apart, such as Mercator on a sphere and on the ellipsoid."""
+    meanings = defaultdict(set)
+    for code, _, _, prints, projection in systems:
+        for one in prints.split(",") if ":" not in code else ():
+            meanings[one].add(re.sub(r"(\.\d{4})\d+", r"\1", projection))
+    for system in systems:
+        system[3] = ",".join(one for one in system[3].split(",") if len(meanings[one]) < 2)
 
 
 def main() -> None:
@@ -128,6 +143,7 @@ def main() -> None:
                 systems.append(
                     [name, code, spell(info.area_of_use.bounds), ",".join(filter(None, prints)), text + grads]
                 )
+    drop_shared_fingerprints(systems)
     credit = "# From the EPSG Dataset of IOGP and Esri's definitions, by scripts/crs_table.py. Columns: "
     rows = [[code, *shift] for code, known in datums.items() for shift in known]
     for name, columns, lines in [

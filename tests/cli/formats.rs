@@ -2,7 +2,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, json_lines};
 
-const CLEAN: &str = "name,zip,lat,lon,height\nZürich,08001,47.37,8.54,408.5\n\"Vaduz, FL\",9490,47.14,-9.52,455\n";
+const CLEAN: &str =
+    "name,zip,lat,lon,height\nZürich,08001,47.37,8.54,408.5\n\"Vaduz, FL\",9490,47.14,-9.52,455\n";
 
 fn read(here: &Folder, name: &str, text: impl AsRef<[u8]>, flags: &str) -> crate::support::Run {
     here.write(name, text);
@@ -25,7 +26,8 @@ fn a_csv_as_spreadsheets_save_it_reads_as_a_clean_one() {
             "geometry": { "type": "Point", "coordinates": [-9.52, 47.14] },
         })
     );
-    let european = "name;zip;lat;lon;height\nZürich;08001;47,37;8,54;408,5\nVaduz, FL;9490;47,14;−9,52;455\n";
+    let european =
+        "name;zip;lat;lon;height\nZürich;08001;47,37;8,54;408,5\nVaduz, FL;9490;47,14;−9,52;455\n";
     for saved in [
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace('\n', "\r\n"),
@@ -42,16 +44,19 @@ fn a_csv_as_spreadsheets_save_it_reads_as_a_clean_one() {
     ] {
         assert_eq!(read(&here, "b.CSV", &saved, "").ok(), clean, "{saved}");
     }
-    let utf16 = Vec::from_iter(format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16 =
+        Vec::from_iter(format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes));
     assert_eq!(read(&here, "c.tsv", utf16, "").ok(), clean);
     let latin1 = Vec::from_iter(CLEAN.chars().map(|c| c as u8));
-    read(&here, "d.csv", &latin1, "").fails(3, "d.csv: line 2: the text is not UTF-8: give --encoding");
+    read(&here, "d.csv", &latin1, "")
+        .fails(3, "d.csv: line 2: the text is not UTF-8: give --encoding");
     assert_eq!(read(&here, "d.csv", &latin1, "--encoding latin1").ok(), clean);
 
     here.feed("normalize -", CLEAN).fails(3, "give --input-format csv");
     assert_eq!(here.feed("normalize - --input-format csv", CLEAN).ok(), clean);
     assert_eq!(here.shell("gzip a.csv && $0 normalize a.csv.gz").ok(), clean);
-    here.shell("head -c 60 a.csv.gz > cut.csv.gz; $0 normalize cut.csv.gz").fails(1, "cut.csv.gz: it is cut short");
+    here.shell("head -c 60 a.csv.gz > cut.csv.gz; $0 normalize cut.csv.gz")
+        .fails(1, "cut.csv.gz: it is cut short");
     assert_eq!(here.shell("gzip -c towns | $0 key -").ok(), here.run("key towns").ok());
 }
 
@@ -67,11 +72,18 @@ fn the_columns_of_a_place_are_found_or_named() {
         "geom\n0101000000000000000000F03F0000000000000040",
         "the_geom,lat,lon\nSRID=4326;point(1 2),9,9",
     ] {
-        assert_eq!(places(&read(&here, "a.csv", format!("{text}\n"), "").ok()), [json!([1.0, 2.0])], "{text}");
+        assert_eq!(
+            places(&read(&here, "a.csv", format!("{text}\n"), "").ok()),
+            [json!([1.0, 2.0])],
+            "{text}"
+        );
     }
     let trip = "from_lat,from_lon,to_lat,to_lon\n1,2,3,4\n";
     read(&here, "a.csv", trip, "").fails(1, "both \"from_lon\" with \"from_lat\" and \"to_lon\"");
-    assert_eq!(places(&here.run("normalize a.csv --lon-column TO_LON --lat-column to_lat").ok()), [json!([4.0, 3.0])]);
+    assert_eq!(
+        places(&here.run("normalize a.csv --lon-column TO_LON --lat-column to_lat").ok()),
+        [json!([4.0, 3.0])]
+    );
     read(&here, "a.csv", "a;b\n1;2\n", "").fails(1, "among \"a\", \"b\": name them");
     read(&here, "a.csv", "", "").fails(1, "a.csv: it is empty");
 }
@@ -91,12 +103,38 @@ fn a_number_is_made_only_where_it_gives_its_text_back() {
 }
 
 #[test]
+fn marks_between_thousands_are_read_only_where_they_are_certain() {
+    let here = Folder::new();
+    for (x, sum) in [
+        ("2'600'000", "1'234.5"),
+        ("2.600.000,0", "1.234,5"),
+        ("2,600,000.0", "1,234.5"),
+        ("2 600 000,0", "1 234,5"),
+    ] {
+        let out = read(
+            &here,
+            "a.csv",
+            format!("x;y;sum;host\n{x};1200000;{sum};192.168.100.200\n"),
+            "--crs 2056",
+        )
+        .ok();
+        let expected = json!({ "x": 2.6e6, "y": 1.2e6, "sum": 1234.5, "host": "192.168.100.200" });
+        assert_eq!(json_lines(&out)[0]["properties"], expected);
+    }
+    read(&here, "a.csv", "x;y\n530,268;179,640\n", "--crs 27700")
+        .fails(1, "may be decimal, or mark thousands");
+}
+
+#[test]
 fn a_bad_row_keeps_its_line_and_bytes_and_stops_nothing() {
     let here = Folder::new();
     let rows = ["a,47,1,9,5", "b,47°8'N,9", "c,,", "d,95,9", "\"e\ne\",47,9", "\"f,47,9\ng,47,9"];
     here.write("a.csv", format!("title\r\nname,lat,lon\r\n{}", rows.join("\r\n")));
-    for (command, rejected) in [("normalize a.csv", vec![3, 4, 5, 6, 9]), ("lake write a.csv --to lake", vec![3, 4, 9])] {
-        here.run(&format!("{command} --rejects bad")).fails(3, "line 3: the row has 5 cells, and the header 3");
+    for (command, rejected) in
+        [("normalize a.csv", vec![3, 4, 5, 6, 9]), ("lake write a.csv --to lake", vec![3, 4, 9])]
+    {
+        here.run(&format!("{command} --rejects bad"))
+            .fails(3, "line 3: the row has 5 cells, and the header 3");
         let kept = json_lines(&here.read("bad"));
         assert_eq!(Vec::from_iter(kept.iter().map(|one| one["line"].as_u64().unwrap())), rejected);
         assert!(kept[0]["record"] == rows[0] && kept[kept.len() - 1]["record"] == rows[5]);
@@ -110,7 +148,10 @@ fn plain_json_is_placed_in_a_file_and_in_a_topic() {
     let lines = "{\"id\":\"007\",\"Lat\":47.1,\"lng\":\"9.5\"}\n{\"gps\":{\"lat\":2,\"lon\":1}}\n{\"wkt\":\"POINT(3 4)\"}\n{\"id\":1}\n";
     let run = read(&here, "a.jsonl", lines, "").fails(3, "line 4: the record lacks the members");
     assert_eq!(places(&run.out), [json!([9.5, 47.1]), json!([1.0, 2.0]), json!([3.0, 4.0])]);
-    assert!(run.out.starts_with(r#"{"type":"Feature","properties":{"id":"007","Lat":47.1,"lng":"9.5"}"#));
+    assert!(
+        run.out
+            .starts_with(r#"{"type":"Feature","properties":{"id":"007","Lat":47.1,"lng":"9.5"}"#)
+    );
     assert_eq!(here.run("chunk a.jsonl").ok(), lines);
 
     here.feed("produce - --to raw --partitions 1", "").ok();
@@ -125,12 +166,15 @@ fn a_crs_is_reprojected_or_refused_by_name() {
     // From PROJ 9.5.
     let is_big_ben = |text: &str| {
         let place = &places(text)[0];
-        (place[0].as_f64().unwrap() + 0.124_627_6).abs() < 1e-5 && (place[1].as_f64().unwrap() - 51.500_694).abs() < 1e-5
+        (place[0].as_f64().unwrap() + 0.124_627_6).abs() < 1e-5
+            && (place[1].as_f64().unwrap() - 51.500_694).abs() < 1e-5
     };
     let point = r#"{"type":"Point","coordinates":[530268,179640]}"#;
     let collection = |name: &str| {
         let crs = json!({ "type": "name", "properties": { "name": name } });
-        format!(r#"{{"type":"FeatureCollection","features":[{{"type":"Feature","properties":{{}},"geometry":{point}}}],"crs":{crs}}}"#)
+        format!(
+            r#"{{"type":"FeatureCollection","features":[{{"type":"Feature","properties":{{}},"geometry":{point}}}],"crs":{crs}}}"#
+        )
     };
     for (name, text, flags) in [
         ("a.csv", "Easting,Northing\n530268,179640\n".to_owned(), "--crs 27700"),
@@ -146,6 +190,7 @@ fn a_crs_is_reprojected_or_refused_by_name() {
     here.run("key a.json --crs EPSG:2056").fails(3, "declares the CRS EPSG:27700, which conflicts");
     read(&here, "a.json", collection("EPSG:4267"), "").fails(3, "the CRS EPSG:4267 is not one");
     here.run("key a.json --crs EPSG:1").fails(2, "the CRS EPSG:1 is not one");
-    read(&here, "a.csv", "x,y\n9e6,9e6\n", "--crs 27700").fails(3, "outside the area where EPSG:27700");
+    read(&here, "a.csv", "x,y\n9e6,9e6\n", "--crs 27700")
+        .fails(3, "outside the area where EPSG:27700");
     read(&here, "a.csv", "x,y\n9.5,47.1\n", "--crs 3857").fails(0, "looks like degrees");
 }

@@ -4,7 +4,8 @@ use crate::support::{Folder, json_lines};
 
 fn changed(flags: &str, kind: &str, coordinates: Value) -> Value {
     let geometry = json!({ "type": kind, "coordinates": coordinates });
-    let record = json!({ "type": "Feature", "id": 1, "properties": { "a": 1 }, "geometry": geometry });
+    let record =
+        json!({ "type": "Feature", "id": 1, "properties": { "a": 1 }, "geometry": geometry });
     let run = Folder::new().feed(&format!("normalize - {flags}"), record.to_string());
     let made = json_lines(&run.fails(0, "changed: standard input: line 1: ").out).remove(0);
     assert!(made["id"] == 1 && made["properties"] == record["properties"]);
@@ -16,7 +17,9 @@ fn areas(geometry: &Value) -> Vec<f64> {
     let wrapped = json!([geometry["coordinates"]]);
     let polygons = if geometry["type"] == "Polygon" { &wrapped } else { &geometry["coordinates"] };
     let polygons: Vec<Vec<Vec<Vec<f64>>>> = serde_json::from_value(polygons.clone()).unwrap();
-    let area = |ring: &Vec<Vec<f64>>| ring.windows(2).map(|e| e[0][0] * e[1][1] - e[1][0] * e[0][1]).sum::<f64>() / 2.0;
+    let area = |ring: &Vec<Vec<f64>>| {
+        ring.windows(2).map(|e| e[0][0] * e[1][1] - e[1][0] * e[0][1]).sum::<f64>() / 2.0
+    };
     let mut areas = Vec::from_iter(polygons.iter().flatten().map(area));
     areas.sort_by(f64::total_cmp);
     areas
@@ -24,7 +27,8 @@ fn areas(geometry: &Value) -> Vec<f64> {
 
 #[test]
 fn repair_is_asked_for_and_touches_only_what_is_invalid() {
-    let (here, bow_tie) = (Folder::new(), json!([[[0, 0, 5], [2, 2, 5], [2, 0, 5], [0, 2, 5], [0, 0, 5]]]));
+    let (here, bow_tie) =
+        (Folder::new(), json!([[[0, 0, 5], [2, 2, 5], [2, 0, 5], [0, 2, 5], [0, 0, 5]]]));
     let record = json!({ "type": "Polygon", "coordinates": bow_tie }).to_string();
     here.feed("normalize -", &record).fails(3, "--repair would");
     here.feed("normalize - --split-antimeridian", &record).fails(3, "invalid");
@@ -42,9 +46,16 @@ fn repair_is_asked_for_and_touches_only_what_is_invalid() {
 #[test]
 fn shapes_are_cut_at_the_antimeridian() {
     let split = |kind, coordinates| changed("--split-antimeridian", kind, coordinates);
-    let lines = json!([[[170.1, 0.0], [180.0, 9.9]], [[-180.0, 9.9], [-170.0, 19.9], [-160.0, 0.0]]]);
-    assert_eq!(split("LineString", json!([[170.1, 0], [-170, 19.9], [-160, 0]]))["coordinates"], lines);
-    assert_eq!(split("LineString", json!([[170.1, 0], [190, 19.9], [200, 0]]))["coordinates"], lines);
+    let lines =
+        json!([[[170.1, 0.0], [180.0, 9.9]], [[-180.0, 9.9], [-170.0, 19.9], [-160.0, 0.0]]]);
+    assert_eq!(
+        split("LineString", json!([[170.1, 0], [-170, 19.9], [-160, 0]]))["coordinates"],
+        lines
+    );
+    assert_eq!(
+        split("LineString", json!([[170.1, 0], [190, 19.9], [200, 0]]))["coordinates"],
+        lines
+    );
     assert_eq!(split("Point", json!([200, 5]))["coordinates"], json!([-160.0, 5.0]));
 
     let shell = json!([[170, 0], [-170, 0], [-170, 10], [170, 10], [170, 0]]);
@@ -59,5 +70,9 @@ fn shapes_are_cut_at_the_antimeridian() {
     assert_eq!(here.feed("normalize - --split-antimeridian", band).ok().trim(), band);
     let fiji = r#"{"type":"LineString","coordinates":[[2000000,4000000],[2300000,4000000]]}"#;
     here.feed("key - --crs 3460", fiji).fails(3, "--split-antimeridian");
-    assert!(here.feed("normalize - --crs 3460 --split-antimeridian", fiji).ok().contains("MultiLineString"));
+    assert!(
+        here.feed("normalize - --crs 3460 --split-antimeridian", fiji)
+            .ok()
+            .contains("MultiLineString")
+    );
 }

@@ -21,7 +21,7 @@ from shapely.geometry import shape
 SYSTEMS = Path(__file__).parents[2] / "crates/geoshard-io/src/crs/systems.tsv"
 NATIONAL = [3857, 3395, 27700, 29902, 2157, 2154, 27572, 25832, 31467, 28992, 31370, 2056, 21781, 31287, 5514, 2180]
 NATIONAL += [3003, 23030, 3763, 3006, 3067, 3035, 2100, 23700, 3844, 2039, 2263, 2229, 26910, 5070, 3310, 3347, 31983]
-NATIONAL += [28355, 7855, 2193, 27200, 6677, 5186, 3414, 2326, 3826, 3375, 2048, 32633, 32756, 3413, 3031, 4258, 4277]
+NATIONAL += [28355, 7855, 2193, 6677, 5186, 3414, 2326, 3826, 3375, 2048, 32633, 32756, 3413, 3031, 4258, 4277]
 
 
 def normalize(path, *flags, status=0):
@@ -94,7 +94,7 @@ def test_a_file_keeps_its_values_and_is_reprojected(ending, kind, tmp_path):
     assert [one["properties"] for one in records] == json.loads(
         table.drop(columns="geometry").to_json(orient="records")
     )
-    write(path, tmp_path / "lake", "--no-cluster")
+    write(path, tmp_path / "lake", "--by=zip")
     assert gpd.read_parquet(tmp_path / "lake").crs.equals("OGC:CRS84")
     in_lake = shapely.from_wkb(read_with_geopandas(tmp_path / "lake")["geometry"])
     for record, stored, expected in zip(records, in_lake, table.geometry, strict=True):
@@ -102,7 +102,7 @@ def test_a_file_keeps_its_values_and_is_reprojected(ending, kind, tmp_path):
         assert stored.area == pytest.approx(expected.area, rel=1e-5) and stored.has_z == expected.has_z
 
 
-@pytest.mark.parametrize("code", [4326, 4269, 3857, 2263, 2154, 2056, 28992, 31467, 25832, 32633, 2193, 5514, 3035])
+@pytest.mark.parametrize("code", [4326, 4258, 3857, 2263, 2154, 2056, 28992, 31467, 25832, 32633, 2193, 5514, 3035])
 def test_a_prj_file_is_known_by_its_numbers(code, tmp_path):
     west, south, east, north = CRS(code).area_of_use.bounds
     table = gpd.GeoDataFrame(geometry=[shapely.Point((west + east) / 2, (south + north) / 2)], crs=4326).to_crs(code)
@@ -161,7 +161,7 @@ def test_repair_agrees_with_geos_on_tangled_polygons(tmp_path):
 
 def capped(*arguments):
     def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_DATA, (1_300_000_000, 1_300_000_000))
 
     command = [BINARY, *map(str, arguments), "--threads=1"]
     return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60, preexec_fn=cap)

@@ -17,7 +17,7 @@ use tables::{Area, System};
 /// National grids are used well beyond their stated areas. Further out, the CRS is the wrong one.
 const MARGIN_DEGREES: f64 = 15.0;
 /// A datum whose shifts are all this small needs no particular one.
-const NEGLIGIBLE_METRES: f64 = 4.0;
+const NEGLIGIBLE_METRES: f64 = 4.5;
 
 /// A system that geoshard can reproject from, parsed from a code such as `EPSG:27700`.
 ///
@@ -31,7 +31,8 @@ struct Prepared {
     /// Radians in one unit of a geographic system.
     radians: Option<f64>,
     /// Each with the box that it is for, in this system's coordinates. The first that fits is taken.
-    shifts: Vec<(Option<Rect>, Proj)>,
+    /// One that has no transformation needs a grid file.
+    shifts: Vec<(Option<Rect>, Option<Proj>)>,
     wgs84: Proj,
 }
 
@@ -56,22 +57,31 @@ impl Crs {
             (proj("")?, Proj::from_proj_string("+proj=longlat +datum=WGS84").ok()?);
         let half_turn = if system.projection.ends_with("grads") { 200.0 } else { 180.0 };
         let radians = plain.is_latlong().then_some(std::f64::consts::PI / half_turn);
-        let near = Vec::from_iter(
-            tables::shifts(system.datum).filter(|shift| shift.area.meets(system.area)),
-        );
+        let mut near = Vec::from_iter(tables::shifts(system.datum));
+        let known = near.iter().filter(|shift| !shift.helmert.is_empty()).map(tables::Shift::metres);
+        let is_like_wgs84 = known.reduce(f64::max).is_some_and(|most| most <= NEGLIGIBLE_METRES);
+        near.retain(|shift| {
+            shift.area.meets(system.area) && !(is_like_wgs84 && shift.helmert.is_empty())
+        });
         let mut shifts = Vec::new();
-        for shift in near.iter().filter(|shift| !shift.helmert.is_empty()) {
-            for part in shift.area.halves() {
-                let extent = extent_of(part, &wgs84, &plain, radians);
-                shifts.push((extent, proj(&format!("towgs84={}", shift.helmert))?));
-            }
+        for shift in &near {
+            // With no shift, the ellipsoid does not change either. Web Mercator's sphere relies on that.
+            let more = if shift.metres() == 0.0 {
+                String::new()
+            } else {
+                format!("towgs84={}", shift.helmert)
+            };
+            let from = proj(&more).filter(|_| !shift.helmert.is_empty());
+            let parts = shift.area.halves().into_iter();
+            shifts
+                .extend(parts.map(|part| (extent_of(part, &wgs84, &plain, radians), from.clone())));
         }
-        if !near.is_empty() && near.iter().all(|shift| shift.metres() <= NEGLIGIBLE_METRES) {
-            shifts.push((None, plain));
-        }
+        shifts.extend(is_like_wgs84.then_some((None, Some(plain))));
         let area = system.area;
-        (!shifts.is_empty())
-            .then(|| Self(Arc::new(Prepared { name, area, radians, shifts, wgs84 })))
+        let at_middle = near.iter().find(|shift| shift.area.holds(area.middle(), 0.0));
+        let is_usable =
+            !shifts.is_empty() && at_middle.is_none_or(|shift| !shift.helmert.is_empty());
+        is_usable.then(|| Self(Arc::new(Prepared { name, area, radians, shifts, wgs84 })))
     }
 
     pub(crate) fn is_wgs84(&self) -> bool {
@@ -90,10 +100,16 @@ impl Crs {
                 && (extent.min().y..=extent.max().y).contains(&at.y)
         };
         let shift = shifts.iter().find(|(extent, _)| extent.as_ref().is_none_or(holds));
+        if let Some((_, None)) = shift {
+            return Err(format!(
+                "at ({:?}, {:?}), {name} needs a grid file to come within 5 m: reproject the data with PROJ",
+                at.x, at.y
+            ));
+        }
         let found = shift.and_then(|(_, from)| {
             let scale = radians.unwrap_or(1.0);
             let mut point = (at.x * scale, at.y * scale, 0.0);
-            transform(from, wgs84, &mut point).ok()?;
+            transform(from.as_ref()?, wgs84, &mut point).ok()?;
             // A billionth of a degree is 0.1 mm. Rounding keeps the last bits of libm out of event ids.
             let degrees = |angle: f64| (angle.to_degrees() * 1e9).round() / 1e9 + 0.0;
             Some(Coord { x: degrees(point.0), y: degrees(point.1) })

@@ -53,8 +53,7 @@ pub(super) fn identify(text: &str) -> (String, Option<String>) {
         let found = tables::systems(|_, prints| prints.contains(&print));
         // Twins differ only in their areas. The widest takes what any of them would.
         let size = |system: &tables::System| {
-            let tables::Area { west, south, east, north } = system.area;
-            ((east - west).rem_euclid(360.001) * (north - south)) as i64
+            (system.area.width() * (system.area.north - system.area.south)) as i64
         };
         let code = found.min_by_key(|system| (system.code.contains(':'), -size(system)))?.code;
         Some(if code.contains(':') { code.to_owned() } else { format!("EPSG:{code}") })

@@ -82,9 +82,16 @@ impl Area {
         self.south < other.north && other.south < self.north && self.halves().iter().any(overlap)
     }
 
+    pub(super) fn width(self) -> f64 {
+        self.east - self.west + if self.west > self.east { 360.0 } else { 0.0 }
+    }
+
+    pub(super) fn middle(self) -> Coord {
+        Coord { x: self.west + self.width() / 2.0, y: self.south.midpoint(self.north) }
+    }
+
     pub(super) fn holds(self, at: Coord, margin: f64) -> bool {
-        let width = self.east - self.west + if self.west > self.east { 360.0 } else { 0.0 };
         (self.south - margin..=self.north + margin).contains(&at.y)
-            && (at.x - self.west + margin).rem_euclid(360.0) <= width + 2.0 * margin
+            && (at.x - self.west + margin).rem_euclid(360.0) <= self.width() + 2.0 * margin
     }
 }

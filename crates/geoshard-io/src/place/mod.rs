@@ -132,14 +132,33 @@ pub(crate) fn unparseable(reason: impl Into<String>) -> Rejection {
     Rejection::new(RejectionKind::Unparseable, reason)
 }
 
-/// A coordinate as people write it: with a decimal point or comma, and a hyphen or a minus sign.
+/// A number as people write it: with a decimal point or comma, a hyphen or a minus sign, and any
+/// marks between thousands that cannot be decimal.
+pub(crate) fn number(text: &str) -> Option<f64> {
+    let plain = |text: &str| text.replacen(',', ".", 1).replacen('−', "-", 1).parse().ok();
+    text.parse().ok().or_else(|| plain(text)).or_else(|| plain(&ungrouped(text)?))
+}
+
+/// Without the marks between its thousands, if it has them in the right places.
+pub(crate) fn ungrouped(text: &str) -> Option<String> {
+    let digits = text.trim_start_matches(['-', '−']);
+    let mark = digits
+        .chars()
+        .find(|c| !c.is_ascii_digit())
+        .filter(|c| ",.'’ \u{a0}\u{202f}".contains(*c))?;
+    let whole = digits.split(|c| c != mark && ",.".contains(c)).next()?;
+    let mut groups = whole.split(mark).enumerate();
+    let is_group =
+        |(at, group): (usize, &str)| group.len() == 3 || (at == 0 && (1..3).contains(&group.len()));
+    (groups.all(is_group) && !digits[whole.len()..].contains(mark)).then(|| text.replace(mark, ""))
+}
+
 pub(crate) fn coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection> {
     let text = text.trim();
-    let number = text.parse().or_else(|_| text.replacen(',', ".", 1).replacen('−', "-", 1).parse());
-    match number {
+    match number(text) {
         _ if text.is_empty() => Ok(None),
-        Ok(number) => Ok(Some(number)),
-        Err(_) => Err(unparseable(format!(
+        Some(number) => Ok(Some(number)),
+        None => Err(unparseable(format!(
             "{} in column {} is not a plain number, such as -47.25 or -47,25",
             excerpt(text),
             excerpt(column)

@@ -10,10 +10,10 @@ use records::{Header, Records};
 use types::{Seen, Type};
 
 use super::values::{Column, Value};
-use super::{Format, Gathered, Opened, distinct};
+use super::{Format, Gathered, Opened, damage, distinct};
 use crate::place::{PlaceColumns, coordinate, unparseable};
 use crate::text::{Counted, unpacked_text};
-use crate::{LateNotes, Location, ReadOptions};
+use crate::{Crs, LateNotes, Location, ReadOptions};
 
 const NOT_UTF8: &str = "the text is not UTF-8: give --encoding, such as windows-1252";
 
@@ -51,6 +51,16 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
     }
 
     let Header { names, place, delimiter } = &first.header;
+    // Degrees have no thousands, but metres do.
+    if let PlaceColumns::Coordinates(x, y) = *place
+        && input.options().crs.as_ref().is_some_and(Crs::is_projected)
+        && (seen[x].is_doubtful() || seen[y].is_doubtful())
+    {
+        return Err(damage(format!(
+            "the commas or points in {} may be decimal, or mark thousands: save those columns with no such marks",
+            place.spell(names)
+        )));
+    }
     let habit = match *place {
         PlaceColumns::Coordinates(x, y) => {
             seen[x].has_decimal_comma().or(seen[y].has_decimal_comma())

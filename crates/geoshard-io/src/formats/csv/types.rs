@@ -1,6 +1,7 @@
 //! The type of a column, from all of its cells. What a number would not give back stays text.
 
 use crate::formats::values::Value;
+use crate::place::{number, ungrouped};
 
 /// Which spellings a column has had.
 #[derive(Debug, Clone, Copy, Default)]
@@ -36,7 +37,13 @@ pub(super) enum Type {
 
 impl Seen {
     pub(super) fn add(&mut self, cell: &str) {
-        let unsigned = cell.strip_prefix('-').unwrap_or(cell);
+        // With no fraction, marks between groups of digits are as likely a telephone number's.
+        let plain = (!self.text)
+            .then(|| ungrouped(cell))
+            .flatten()
+            .filter(|plain| plain.contains([',', '.']));
+        let cell = plain.as_deref().unwrap_or(cell);
+        let unsigned = cell.strip_prefix(['-', '−']).unwrap_or(cell);
         let (whole, rest) =
             unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
         let is_code = whole.is_empty() || (whole.len() > 1 && whole.starts_with('0'));
@@ -65,6 +72,11 @@ impl Seen {
     /// Whether its fractions have a decimal comma, if it has any.
     pub(super) fn has_decimal_comma(self) -> Option<bool> {
         (self.point != self.comma).then_some(self.comma > self.point)
+    }
+
+    /// Whether each of its fractions could as well be thousands.
+    pub(super) fn is_doubtful(self) -> bool {
+        self.point.max(self.comma) == Fractions::Doubtful
     }
 
     pub(super) fn is_empty(self) -> bool {
@@ -114,8 +126,5 @@ fn boolean(cell: &str) -> Option<bool> {
 }
 
 fn double(cell: &str) -> Option<f64> {
-    cell.parse()
-        .or_else(|_| cell.replacen(',', ".", 1).parse())
-        .ok()
-        .filter(|number: &f64| number.is_finite())
+    number(cell).filter(|number| number.is_finite())
 }
