@@ -19,6 +19,8 @@ FOLDER = Path(__file__).resolve().parent.parent / "crates" / "geoshard-io" / "sr
 PROJECTIONS = {"aea", "cass", "cea", "eqdc", "eqearth", "krovak", "laea", "lcc", "longlat", "merc", "moll", "omerc"}
 PROJECTIONS |= {"poly", "sinu", "somerc", "stere", "sterea", "tmerc", "utm"}
 UNSUPPORTED = ("+hyperbolic", "+R_A", "+czech", "+axis=swu", "+lon_wrap")
+# PROJ chooses another shift for them than the datum's own list gives, as `--every-crs` shows.
+UNLIKE_PROJ = {"2137", "4805", "5169", "5170", "5171", "5172", "5337", "23037", "26331", "26332", "27039"}
 HARMLESS_STEPS = {"pipeline", "unitconvert", "axisswap", "push", "pop", "cart", "longlat", "noop"}
 WORST_METRES = 5
 ARCSECOND = np.pi / 648_000
@@ -126,22 +128,27 @@ def main() -> None:
     warnings.simplefilter("ignore")
     systems, datums = [], dict[str, list[list[str]]]()
     for authority in ("EPSG", "ESRI"):
-        kinds = [PJType.GEOGRAPHIC_2D_CRS, PJType.PROJECTED_CRS]
+        kinds = [PJType.GEOGRAPHIC_2D_CRS, PJType.PROJECTED_CRS, PJType.COMPOUND_CRS]
         for info in sorted(query_crs_info(authority, kinds), key=lambda info: int(info.code)):
             crs = CRS.from_authority(authority, info.code)
+            # A height is left as it is, so only the horizontal part counts.
+            crs = CRS.from_epsg(crs.sub_crs_list[0].to_epsg() or 4978) if crs.is_compound else crs
+            if str(crs.to_json_dict().get("id", {}).get("code")) in UNLIKE_PROJ:
+                continue
             text, geodetic = proj_string(crs), crs.geodetic_crs
             datum = geodetic.to_json_dict().get("id", {}) if geodetic else {}
-            if not (text and geodetic and info.area_of_use and datum.get("authority") == "EPSG"):
+            if not (text and geodetic and crs.area_of_use and datum.get("authority") == "EPSG"):
                 continue
             code = str(datum["code"])
             if code not in datums:
                 datums[code] = [["-180,-90,180,90", "0,0,0,0,0,0,0"]] if code == "4326" else list(shifts(geodetic))
             if any(numbers for _, numbers in datums[code]):
                 prints = dict.fromkeys(fingerprint(wkt_of(crs, dialect)) for dialect in ("WKT1_ESRI", "WKT1_GDAL"))
+                prints = {} if info.type == PJType.COMPOUND_CRS else prints
                 grads = " grads" if crs.axis_info[0].unit_name == "grad" else ""
                 name = info.code if authority == "EPSG" else f"ESRI:{info.code}"
                 systems.append(
-                    [name, code, spell(info.area_of_use.bounds), ",".join(filter(None, prints)), text + grads]
+                    [name, code, spell(crs.area_of_use.bounds), ",".join(filter(None, prints)), text + grads]
                 )
     drop_shared_fingerprints(systems)
     credit = "# From the EPSG Dataset of IOGP and Esri's definitions, by scripts/crs_table.py. Columns: "

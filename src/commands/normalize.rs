@@ -47,7 +47,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
         },
         |(out, changes), rejected| {
             changed += changes.len() as u64;
-            invalid |= rejected.iter().any(|one| one.rejection.kind() == RejectionKind::Invalid);
+            invalid |= rejected.iter().any(|one| {
+                one.rejection.kind() == RejectionKind::Invalid
+                    && !one.rejection.to_string().contains("--split-antimeridian")
+            });
             changes.into_iter().for_each(tell);
             print(&out)
         },

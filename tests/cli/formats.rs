@@ -194,3 +194,34 @@ fn a_crs_is_reprojected_or_refused_by_name() {
         .fails(3, "outside the area where EPSG:27700");
     read(&here, "a.csv", "x,y\n9.5,47.1\n", "--crs 3857").fails(0, "looks like degrees");
 }
+
+#[test]
+fn what_could_put_a_row_in_the_wrong_place_is_not_guessed() {
+    let here = Folder::new();
+    for (text, flags, status, cause) in [
+        ("Longitude (°W),Latitude (°N)\n122.4,37.8\n", "", 1, "a direction or unit"),
+        ("easting (km),northing (km)\n530,179\n", "--crs 27700", 1, "a direction or unit"),
+        ("x [ft],y [ft]\n984250,200000\n", "--crs 2263", 0, ""),
+        ("lon_err,lat_err\n0.1,0.2\n", "", 1, "no geometry column"),
+        ("id,lon,lat\n1,8,47\nid,lat,lon\n2,47,8\n", "", 1, "line 3 is a second header"),
+        ("lon,lat\n8,47\n", "--lon-column lon --lat-column lon", 1, "one column"),
+        ("lon\tlat\tnote\n8\t47\t\"big\n9\t48\tpipe 5\"\n", "", 3, "look like whole rows"),
+        ("x,y\n2691000,1302000\n", "--crs 2056", 0, ""),
+        ("x,y\n530268,179640\n", "--crs 7405", 0, ""),
+    ] {
+        read(&here, "a.csv", text, flags).fails(status, cause);
+    }
+    assert!(
+        read(&here, "a.tsv", "lon\tlat\tname\n8\t47\t\"Joe\" bar\n", "")
+            .ok()
+            .contains(r#""\"Joe\" bar""#)
+    );
+    let sensor = "{\"x\":0.1,\"y\":9.8,\"gps\":{\"lat\":47,\"lon\":8}}\n{\"x\":0.1,\"y\":9.8}\n";
+    assert_eq!(
+        places(&read(&here, "a.json", sensor, "").fails(3, "line 2").out),
+        [json!([8.0, 47.0])]
+    );
+    let untyped =
+        read(&here, "a.json", r#"{"geometry":{"type":"Point","coordinates":[8,47]}}"#, "").json();
+    assert_eq!(untyped["type"], "Feature");
+}

@@ -65,7 +65,30 @@ fn shapes_are_cut_at_the_antimeridian() {
     let cap = json!([[[-120, -80], [0, -80], [120, -80], [-120, -80]]]);
     assert_eq!(areas(&split("Polygon", cap)).iter().sum::<f64>(), 3600.0);
 
+    let ring = |lat: f64, from: i32| {
+        Vec::from_iter([0, 1, 2, 3, 0].map(|step| json!([from + 90 * step, lat])))
+    };
+    let total = |coordinates| areas(&split("Polygon", coordinates)).iter().sum::<f64>();
+    assert!((total(json!([ring(-77.037, -135)])) - 360.0 * 12.963).abs() < 1e-9);
+    assert_eq!(total(json!([ring(80.0, -135), ring(85.0, -100)])), 1800.0);
+    let stitched = json!([[
+        [170, 0],
+        [180, 0],
+        [-180, 0],
+        [-170, 0],
+        [-170, 10],
+        [-180, 10],
+        [180, 10],
+        [170, 10],
+        [170, 0]
+    ]]);
+    assert_eq!(areas(&split("Polygon", stitched.clone())), [100.0, 100.0]);
+
     let here = Folder::new();
+    let stitched = json!({ "type": "Polygon", "coordinates": stitched }).to_string();
+    here.feed("normalize - --repair", stitched).fails(3, "give --split-antimeridian");
+    let wide = r#"{"type":"LineString","coordinates":[[-15e6,0],[15e6,0]]}"#;
+    here.feed("normalize - --crs 3857 --split-antimeridian", wide).fails(0, "Changed 0 of 1");
     let band = r#"{"type":"Polygon","coordinates":[[[-180,0],[180,0],[180,9],[-180,9],[-180,0]]]}"#;
     assert_eq!(here.feed("normalize - --split-antimeridian", band).ok().trim(), band);
     let fiji = r#"{"type":"LineString","coordinates":[[2000000,4000000],[2300000,4000000]]}"#;

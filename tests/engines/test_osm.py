@@ -77,3 +77,12 @@ def test_the_grid_of_osm_testdata():
     assert [number for number, names in readings.items() if not names] == []
     # As in osmium, nodes at one place are one node, and an edge that occurs twice cancels.
     assert [number for number, names in readings.items() if "default" not in names] == LENIENT
+
+
+def test_locations_on_ways_stand_in_for_nodes(tmp_path):
+    path, located = SHARED / "data" / "andorra.osm.pbf", tmp_path / "located.pbf"
+    with osmium.SimpleWriter(osmium.io.File(str(located), "pbf,locations_on_ways=true")) as writer:
+        for one in osmium.FileProcessor(path).with_locations():
+            if one.tags or not one.is_node():
+                writer.add(one)
+    assert features(located)[0] == features(path)[0]

@@ -58,25 +58,33 @@ impl Crs {
         let half_turn = if system.projection.ends_with("grads") { 200.0 } else { 180.0 };
         let radians = plain.is_latlong().then_some(std::f64::consts::PI / half_turn);
         let mut near = Vec::from_iter(tables::shifts(system.datum));
-        let known = near.iter().filter(|shift| !shift.helmert.is_empty()).map(tables::Shift::metres);
+        let known =
+            near.iter().filter(|shift| !shift.helmert.is_empty()).map(tables::Shift::metres);
         let is_like_wgs84 = known.reduce(f64::max).is_some_and(|most| most <= NEGLIGIBLE_METRES);
         near.retain(|shift| {
             shift.area.meets(system.area) && !(is_like_wgs84 && shift.helmert.is_empty())
         });
         let mut shifts = Vec::new();
-        for shift in &near {
-            // With no shift, the ellipsoid does not change either. Web Mercator's sphere relies on that.
+        // With no shift, the ellipsoid does not change either. Web Mercator's sphere relies on that.
+        let shifted = |shift: &tables::Shift| {
             let more = if shift.metres() == 0.0 {
                 String::new()
             } else {
                 format!("towgs84={}", shift.helmert)
             };
-            let from = proj(&more).filter(|_| !shift.helmert.is_empty());
+            proj(&more).filter(|_| !shift.helmert.is_empty())
+        };
+        for shift in &near {
+            let from = shifted(shift);
             let parts = shift.area.halves().into_iter();
             shifts
                 .extend(parts.map(|part| (extent_of(part, &wgs84, &plain, radians), from.clone())));
         }
         shifts.extend(is_like_wgs84.then_some((None, Some(plain))));
+        // PROJ takes a shift that is for the whole system beyond its edge too.
+        let whole =
+            near.iter().find(|shift| !shift.helmert.is_empty() && shift.area.covers(system.area));
+        shifts.extend(whole.map(|shift| (None, shifted(shift))));
         let area = system.area;
         let at_middle = near.iter().find(|shift| shift.area.holds(area.middle(), 0.0));
         let is_usable =
@@ -90,6 +98,15 @@ impl Crs {
 
     pub(crate) fn is_projected(&self) -> bool {
         self.0.radians.is_none()
+    }
+
+    pub(crate) fn metres_per_unit(&self) -> Option<f64> {
+        self.0
+            .shifts
+            .iter()
+            .find_map(|(_, from)| from.as_ref())
+            .filter(|_| self.is_projected())
+            .map(Proj::to_meter)
     }
 
     /// The longitude and latitude of a point, or why it has none.
@@ -118,7 +135,7 @@ impl Crs {
             radians.is_none_or(|scale| (at.x * scale).abs() < 6.3 && (at.y * scale).abs() < 1.571);
         found.filter(|found| is_angle && area.holds(*found, MARGIN_DEGREES)).ok_or_else(|| {
             format!(
-                "({:?}, {:?}) is outside the area where {name} can be reprojected: check the CRS, and that x comes first",
+                "({:?}, {:?}) is outside the area where {name} can be reprojected: its datum has no known shift there, the CRS is wrong, or x is not first",
                 at.x, at.y
             )
         })

@@ -52,7 +52,9 @@ impl Declared {
         let (id, properties) = (crs.get("id").unwrap_or(&crs["ids"][0]), &crs["properties"]);
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         // A height is left as it is, so only the horizontal part counts.
-        let inner = crs.get("source_crs").or(crs["components"].get(0));
+        let inner = crs
+            .get("source_crs")
+            .or(crs["components"].get(0).filter(|first| !first["id"].is_null() || id.is_null()));
         match (crs, &properties["name"], &properties["code"], inner) {
             (.., Some(inner)) => Self::in_json(inner),
             (Value::String(name), ..) | (_, Value::String(name), ..) => Self::named(name),

@@ -82,6 +82,14 @@ impl Area {
         self.south < other.north && other.south < self.north && self.halves().iter().any(overlap)
     }
 
+    pub(super) fn covers(self, other: Self) -> bool {
+        let is_within =
+            (other.west - self.west).rem_euclid(360.0) + other.width() <= self.width() + 1e-9;
+        self.south <= other.south
+            && other.north <= self.north
+            && (is_within || self.width() >= 360.0)
+    }
+
     pub(super) fn width(self) -> f64 {
         self.east - self.west + if self.west > self.east { 360.0 } else { 0.0 }
     }

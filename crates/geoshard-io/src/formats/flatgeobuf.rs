@@ -41,7 +41,7 @@ pub(super) fn open(input: &Location, read: &Counted) -> io::Result<Opened> {
     let (mut source, mut magic, mut bytes) = (BufReader::new(file), [0; 8], Vec::new());
     source.read_exact(&mut magic)?;
     if !magic.starts_with(b"fgb\x03fgb") {
-        return Err(damage("it is not FlatGeobuf of version 3"));
+        return Err(damage("it is not FlatGeobuf of version 3: unpack it if it is compressed"));
     }
     read_prefixed(&mut source, &mut bytes)?;
     let header = size_prefixed_root_as_header(&bytes)

@@ -85,7 +85,13 @@ impl RowReader {
         notes: &LateNotes,
     ) -> Result<Self, ReadError> {
         let (name, read) = (input.to_string(), Counted::default());
+        let options = input.options();
         let opened = match format {
+            _ if format != InputFormat::Csv
+                && (options.coordinate_columns.is_some() || options.geometry_column.is_some()) =>
+            {
+                Err(damage("it has geometries of its own, so no column can be named for them"))
+            }
             InputFormat::Osm => osm::open(input, &read, notes),
             InputFormat::Shapefile => shapefile::open(input, &read, notes),
             InputFormat::FlatGeobuf => flatgeobuf::open(input, &read),

@@ -1,7 +1,7 @@
 //! Cutting shapes that cross the antimeridian, whether they jump from 179 to -179 or run on to 181.
 
-use geo::{CoordsIter, MapCoords};
-use geo_types::{Coord, Geometry as Shape, LineString, MultiLineString, Polygon};
+use geo::{CoordsIter, MakeValid, MapCoords};
+use geo_types::{Coord, Geometry as Shape, LineString, MultiLineString, MultiPolygon, Polygon};
 use geoshard_core::{Geometry, Rejection};
 
 use super::repair::{merged, simplest};
@@ -14,18 +14,26 @@ fn x_in((at, turns): Wound, window: i32) -> f64 {
     at.x + 360.0 * f64::from(turns - window)
 }
 
-/// An edge from -180 to 180 is the whole width of a map, and no jump.
+/// An edge from -180 to 180 that runs on along the sides of the map is its whole width, and no jump.
 fn wind(path: &LineString) -> Vec<Wound> {
-    let (mut turns, mut last) = (0, None::<f64>);
-    let wound = path.coords().map(|&at| {
-        let step = last
-            .replace(at.x)
-            .filter(|last| last.abs() != 180.0 || at.x.abs() != 180.0)
-            .map_or(0.0, |last| at.x - last);
-        turns += i32::from(step < -180.0) - i32::from(step > 180.0);
+    let (points, mut turns) = (&path.0, 0);
+    let is_on_side = |index: isize| {
+        let around = (points.len() as isize - 1).max(1);
+        let index = if path.is_closed() { index.rem_euclid(around) } else { index };
+        points.get(index as usize).is_none_or(|at| at.x.abs() == 180.0)
+    };
+    let wound = points.iter().enumerate().map(|(index, &at)| {
+        let step = at.x - points[index.saturating_sub(1)].x;
+        if step.abs() > 180.0 && !(-2..2).all(|near| is_on_side(index as isize + near)) {
+            turns -= step.signum() as i32;
+        }
         (at, turns)
     });
     wound.collect()
+}
+
+fn is_polar(ring: &LineString) -> bool {
+    wind(ring).last().is_some_and(|(_, turns)| *turns != 0)
 }
 
 /// A ring that goes round the Earth is closed through the nearer pole. A hole is put beside its shell.
@@ -81,6 +89,13 @@ fn without_jumps(shape: &Shape) -> Shape {
         |polygon: &Polygon| polygon_of(wind_rings(polygon).iter().map(|ring| seen_from(ring, 0)));
     match shape {
         Shape::LineString(one) => line(one).into(),
+        // Rings round one pole share its edge once they are closed, so each stands alone.
+        Shape::Polygon(one) if one.interiors().iter().any(is_polar) => {
+            let rings = [one.exterior()].into_iter().chain(one.interiors());
+            Shape::GeometryCollection(
+                rings.map(|ring| polygon(&Polygon::new(ring.clone(), Vec::new()))).collect(),
+            )
+        }
         Shape::Polygon(one) => polygon(one).into(),
         Shape::MultiLineString(all) => Shape::MultiLineString(all.iter().map(line).collect()),
         Shape::MultiPolygon(all) => Shape::MultiPolygon(all.iter().map(polygon).collect()),
@@ -96,12 +111,18 @@ pub(super) fn check(unwrapped: &Shape) -> Result<(), Rejection> {
     let verdict = Geometry::try_from(unwrapped.map_coords(|at| Coord { x: at.x / 4.0, ..at }));
     verdict.map(drop).map_err(|fault| {
         let reason = fault.to_string();
-        Rejection::new(fault.kind(), reason.split(" at (").next().unwrap_or_default())
+        Rejection::new(
+            fault.kind(),
+            reason.split(" at (").next().unwrap_or_default().trim_end_matches(','),
+        )
     })
 }
 
 pub(super) fn cut(shape: &Shape) -> Option<Shape> {
-    let polygons = |all: &[Polygon]| merged(&Vec::from_iter(all.iter().flat_map(cut_polygon)));
+    let polygons = |all: &[Polygon]| {
+        let pieces = all.iter().map(cut_polygon).collect::<Option<Vec<_>>>()?;
+        merged(&Vec::from_iter(pieces.into_iter().flatten()))
+    };
     let lines = |all: &[LineString]| MultiLineString(all.iter().flat_map(cut_line).collect());
     Some(match shape {
         Shape::LineString(one) => match lines(std::slice::from_ref(one)) {
@@ -156,8 +177,8 @@ fn cut_line(line: &LineString) -> Vec<LineString> {
     pieces.into_iter().map(|(_, piece)| LineString(piece)).collect()
 }
 
-/// Sutherland and Hodgman's clipping. It leaves edges doubled along the cut, which a repair cancels.
-fn cut_polygon(polygon: &Polygon) -> Vec<Polygon> {
+/// Sutherland and Hodgman's clipping. It leaves edges doubled along the cut, which the odd-even rule cancels.
+fn cut_polygon(polygon: &Polygon) -> Option<MultiPolygon> {
     let rings = wind_rings(polygon);
     let clip = |ring: Vec<Coord>, side: f64| {
         let is_inside = |at: Coord| at.x * side.signum() <= 180.0;
@@ -169,11 +190,11 @@ fn cut_polygon(polygon: &Polygon) -> Vec<Polygon> {
         kept.extend(kept.first().copied());
         kept
     };
-    let pieces = windows(&rings[0]).filter_map(|window| {
-        let clipped = rings.iter().map(|ring| clip(clip(seen_from(ring, window), 180.0), -180.0));
-        let mut with_area =
-            clipped.map(|ring| Some(ring).filter(|ring| ring.iter().any(|at| at.x != ring[0].x)));
-        Some(polygon_of([with_area.next()??].into_iter().chain(with_area.flatten())))
+    let clipped = rings.iter().flat_map(|ring| {
+        windows(ring).map(|window| clip(clip(seen_from(ring, window), 180.0), -180.0))
     });
-    pieces.collect()
+    let with_area = clipped.filter(|ring| ring.iter().any(|at| at.x != ring[0].x));
+    MultiPolygon::from_iter(with_area.map(|ring| Polygon::new(ring.into(), Vec::new())))
+        .make_valid()
+        .ok()
 }

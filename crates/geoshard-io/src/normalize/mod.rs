@@ -36,16 +36,20 @@ impl Normalizer {
                     && record.geometry().bbox()[2] - record.geometry().bbox()[0] > 180.0
             }
             Err(fault) if fault.kind() == RejectionKind::OutOfRange => self.split_antimeridian,
-            Err(fault) => {
-                fault.kind() == RejectionKind::Invalid && (self.repair || self.split_antimeridian)
-            }
+            Err(fault) => fault.kind() == RejectionKind::Invalid,
         };
         let changed = may_change
             .then(|| self.change(record, checked.as_ref().err()))
             .flatten()
             .transpose()?;
         let again = changed.as_ref().map(|(bytes, _)| Record::parse(bytes));
-        out.extend_from_slice(again.unwrap_or(checked)?.line().as_bytes());
+        let line = again.unwrap_or(checked)?.line();
+        // The gate lets a Feature leave out its type, but other readers do not.
+        let untyped =
+            (!line.starts_with("{\"type\"")).then(|| Parts::of(line.as_bytes())).flatten();
+        let opening = untyped.map_or("{", |parts| parts.opening());
+        out.extend_from_slice(opening.as_bytes());
+        out.extend_from_slice(&line.as_bytes()[1..]);
         out.push(b'\n');
         Ok(changed.map(|(_, change)| change))
     }
@@ -61,9 +65,21 @@ impl Normalizer {
         let wkb = Wkb::parse(&bytes)?;
         let (mut shape, mut changes) = (wkb.to_shape(), Vec::new());
         let mut fault = fault.cloned();
-        if let Some(unwrapped) =
-            self.split_antimeridian.then(|| antimeridian::unwrap(&shape)).flatten()
+        let unwrapped = antimeridian::unwrap(&shape);
+        if let Some((unwrapped, fault)) =
+            unwrapped.as_ref().zip(fault.as_ref()).filter(|_| !self.split_antimeridian)
         {
+            // A repair would take its long edges as they are, round the far side of the Earth.
+            if antimeridian::check(unwrapped).is_ok() || !self.repair {
+                let reason = format!(
+                    "{fault}; it seems to cross the antimeridian, so give --split-antimeridian"
+                );
+                return Some(Err(Rejection::new(fault.kind(), reason)));
+            }
+            changes.push(
+                "its edges of over 180° were kept, which --split-antimeridian would cut".to_owned(),
+            );
+        } else if let Some(unwrapped) = unwrapped {
             // The cut would repair it too, so it is judged first.
             fault = antimeridian::check(&unwrapped).err();
             if let Some(fault) = fault.as_ref().filter(|_| !self.repair) {

@@ -1,7 +1,7 @@
 //! Valid shapes from invalid ones.
 
 use geo::orient::Direction;
-use geo::{MakeValid, Orient, unary_union};
+use geo::{MakeValid, MapCoords, Orient, unary_union};
 use geo_types::{Geometry as Shape, LineString, MultiPolygon, Polygon};
 use geoshard_core::Geometry;
 
@@ -49,7 +49,8 @@ pub(super) fn merged(polygons: &[Polygon]) -> Option<MultiPolygon> {
     parts = parts.orient(Direction::Default);
     // A union rounds every vertex a little, so it is the last resort.
     if !is_valid(&parts) {
-        parts = unary_union(&parts);
+        parts = unary_union(&parts)
+            .map_coords(|at| (at.x.clamp(-180.0, 180.0), at.y.clamp(-90.0, 90.0)).into());
     }
     if is_valid(&parts) { Some(parts) } else { parts.make_valid().ok() }
 }

@@ -26,6 +26,29 @@ const GEOMETRY: [&str; 12] = [
 ];
 const LONGITUDE: [&str; 4] = ["longitude", "lon", "lng", "long"];
 const LATITUDE: [&str; 2] = ["latitude", "lat"];
+const X: [&str; 5] = ["x", "easting", "xcoord", "pointx", "e"];
+const Y: [&str; 5] = ["y", "northing", "ycoord", "pointy", "n"];
+/// A name with one of these is about a position, and is none in degrees.
+const NOT_POSITIONS: [&str; 14] = [
+    "err", "error", "acc", "accuracy", "std", "sd", "sigma", "delta", "diff", "offset", "rad",
+    "radians", "e6", "e7",
+];
+
+/// `metres` is the unit of a projected CRS.
+fn has_other_unit(name: &str, metres: Option<f64>) -> bool {
+    let bracket =
+        name.split_once(['(', '[']).map_or(String::new(), |(_, rest)| rest.to_lowercase());
+    let has = |wanted: &[&str]| {
+        bracket.split(|c: char| !c.is_ascii_alphabetic()).any(|word| wanted.contains(&word))
+    };
+    let units =
+        [(&["m", "metres", "meters"][..], 1.0), (&["km"], 1000.0), (&["ft", "feet"], 0.3048)];
+    has(&["rad", "radians"])
+        || (has(&["w", "west", "s", "south"]) && !has(&["e", "east", "n", "north"]))
+        || units.iter().any(|(words, size)| {
+            has(words) && metres.is_none_or(|own| (own / size - 1.0).abs() > 0.01)
+        })
+}
 
 /// In lower case, with no punctuation, and without a unit in brackets.
 fn plain(name: &str) -> String {
@@ -34,11 +57,33 @@ fn plain(name: &str) -> String {
 }
 
 impl PlaceColumns {
-    /// It is `None` if there are none, and an error if there are several.
+    /// It is `None` if there are none, and an error if there are several or their names show other units.
     pub(crate) fn find(
         names: &[impl AsRef<str>],
         options: &ReadOptions,
     ) -> Result<Option<Self>, String> {
+        let found = Self::by_name(names, options)?;
+        let Some(Self::Coordinates(x, y)) = found else { return Ok(found) };
+        let metres = options.crs.as_ref().and_then(Crs::metres_per_unit);
+        match [x, y]
+            .map(|at| names[at].as_ref())
+            .into_iter()
+            .find(|name| has_other_unit(name, metres))
+        {
+            _ if x == y => Err("longitude and latitude cannot be one column".to_owned()),
+            Some(name) => Err(format!(
+                "the name of column {} gives a direction or unit that is not that of the CRS: convert its values, or rename it if they are right",
+                excerpt(name)
+            )),
+            None => Ok(found),
+        }
+    }
+
+    pub(crate) fn is_x_and_y(self, names: &[String]) -> bool {
+        matches!(self, Self::Coordinates(x, _) if X.contains(&&*plain(&names[x])))
+    }
+
+    fn by_name(names: &[impl AsRef<str>], options: &ReadOptions) -> Result<Option<Self>, String> {
         let named = |wanted: &str| {
             let at = |same: &dyn Fn(&str) -> bool| {
                 names.iter().position(|name| same(name.as_ref().trim()))
@@ -59,12 +104,7 @@ impl PlaceColumns {
             geometries.collect(),
             pairs(&plain, &LONGITUDE, &LATITUDE, false),
             pairs(&plain, &LONGITUDE, &LATITUDE, true),
-            pairs(
-                &plain,
-                &["x", "easting", "xcoord", "pointx"],
-                &["y", "northing", "ycoord", "pointy"],
-                false,
-            ),
+            pairs(&plain, &X, &Y, false),
         ];
         if options.crs.as_ref().is_some_and(Crs::is_projected) {
             ranks[1..].rotate_right(1);
@@ -110,7 +150,8 @@ fn pairs(names: &[String], xs: &[&str], ys: &[&str], affixed: bool) -> Vec<Place
         let rest = |name: &String| {
             let (before, after) = words.iter().find_map(|word| name.rsplit_once(word))?;
             let is_whole = words.contains(&name.as_str());
-            (affixed || is_whole).then(|| {
+            let is_position = !NOT_POSITIONS.contains(&before) && !NOT_POSITIONS.contains(&after);
+            ((affixed && is_position) || is_whole).then(|| {
                 if is_whole { Default::default() } else { (before.to_owned(), after.to_owned()) }
             })
         };

@@ -1,5 +1,6 @@
 //! JSON records that are not WGS 84 GeoJSON yet: those of another CRS, and plain objects with a place.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use geo_types::Coord;
@@ -25,6 +26,8 @@ const PLAIN: u8 = 2;
 pub struct JsonConverter {
     placer: Placer,
     kind: AtomicU8,
+    /// Whether the first plain record had no better members than x and y, which may be an accelerometer's.
+    takes_x_and_y: OnceLock<bool>,
     crs_key: memmem::Finder<'static>,
 }
 
@@ -46,6 +49,15 @@ impl<'a> Parts<'a> {
             _ => return None,
         };
         Some(Self { members, geometry: geometry.ok()? })
+    }
+
+    /// Its opening brace, with the members that it lacks to be a Feature.
+    pub(crate) fn opening(&self) -> &'static str {
+        match ["type", "properties"].map(|name| self.members.contains_key(name)) {
+            [true, _] => "{",
+            [_, true] => r#"{"type":"Feature","#,
+            _ => r#"{"type":"Feature","properties":null,"#,
+        }
     }
 }
 
@@ -79,7 +91,12 @@ impl JsonConverter {
         let placer = Placer::new(name, None, options, notes).expect("only a declared CRS can fail");
         let is_plain = options.coordinate_columns.is_some() || options.geometry_column.is_some();
         let kind = AtomicU8::new(if is_plain { PLAIN } else { UNDECIDED });
-        Self { placer, kind, crs_key: memmem::Finder::new(b"\"crs\"") }
+        Self {
+            placer,
+            kind,
+            takes_x_and_y: OnceLock::new(),
+            crs_key: memmem::Finder::new(b"\"crs\""),
+        }
     }
 
     /// The record as WGS 84 GeoJSON, or `None` if the gate should have it as it is.
@@ -194,7 +211,8 @@ impl JsonConverter {
         let (mut names, mut values): (Vec<String>, Vec<&RawValue>) =
             members.clone().into_iter().unzip();
         let mut found = PlaceColumns::find(&names, &self.placer.options);
-        if found == Ok(None) {
+        let is_x_and_y = |found: &Result<Option<PlaceColumns>, String>, names: &[String]| matches!(found, Ok(Some(place)) if place.is_x_and_y(names) && self.placer.options.coordinate_columns.is_none());
+        if found == Ok(None) || is_x_and_y(&found, &names) {
             for (outer, value) in &members {
                 for (name, value) in
                     serde_json::from_str::<Members<'_>>(value.get()).unwrap_or_default()
@@ -204,6 +222,10 @@ impl JsonConverter {
                 }
             }
             found = PlaceColumns::find(&names, &self.placer.options);
+        }
+        let is_weak = is_x_and_y(&found, &names);
+        if found != Ok(None) && !*self.takes_x_and_y.get_or_init(|| is_weak) && is_weak {
+            found = Ok(None);
         }
         let text = |at: usize| match values[at].get() {
             "null" => String::new(),

@@ -71,7 +71,7 @@ impl Placer {
 
     fn point(&self, crs: Option<&Crs>, at: Coord, out: &mut Vec<u8>) -> Result<(), Rejection> {
         let mut points = [at];
-        crs.map_or(Ok(()), |crs| self.move_path(crs, &mut points))?;
+        crs.map(|crs| self.move_path(crs, &mut points)).transpose()?;
         GeometryType::new(1, false, false).open(1, out);
         writing::write_numbers([points[0].x, points[0].y], out);
         Ok(())
@@ -91,14 +91,23 @@ impl Placer {
     fn wkb(&self, crs: Option<&Crs>, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Rejection> {
         let wkb = Wkb::parse(bytes)
             .ok_or_else(|| unparseable("the geometry is not WKB of an OGC simple feature"))?;
-        wkb.write_changed(&mut |path| crs.map_or(Ok(()), |crs| self.move_path(crs, path)), out)
+        wkb.write_changed(
+            &mut |path| crs.map_or(Ok(Vec::new()), |crs| self.move_path(crs, path)),
+            out,
+        )
     }
 
     /// Only vertices move, as with PROJ. What is not finite is left for the gate to name.
-    fn move_path(&self, crs: &Crs, path: &mut [Coord]) -> Result<(), Rejection> {
+    /// Gives the ends of long edges that a later cut must not take for crossings.
+    fn move_path(&self, crs: &Crs, path: &mut [Coord]) -> Result<Vec<usize>, Rejection> {
+        let mut long = Vec::new();
         let refusal = |reason| Rejection::new(RejectionKind::Crs, reason);
         let mut last: Option<(Coord, Coord)> = None;
-        for point in path.iter_mut().filter(|point| point.x.is_finite() && point.y.is_finite()) {
+        for (index, point) in path
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, point)| point.x.is_finite() && point.y.is_finite())
+        {
             let (from, to) = (*point, crs.to_wgs84(*point).map_err(refusal)?);
             if crs.is_projected()
                 && from.x.abs() <= 180.0
@@ -113,18 +122,21 @@ impl Placer {
                 });
             }
             // An edge across a whole world map has its middle between its ends. One that crosses has not.
-            if let Some((before, moved)) = last.filter(|(_, moved)| (moved.x - to.x).abs() > 180.0)
-                && !self.options.keep_crossing
-                && crs
-                    .to_wgs84((before + from) / 2.0)
-                    .is_ok_and(|middle| (middle.x - (moved.x + to.x) / 2.0).abs() > 90.0)
+            if let Some((before, moved)) =
+                last.filter(|(_, moved)| crs.is_projected() && (moved.x - to.x).abs() > 180.0)
             {
-                let reason = "the shape crosses the antimeridian in WGS 84: cut it with `geoshard normalize --split-antimeridian`";
-                return Err(refusal(reason.to_owned()));
+                let middle = crs.to_wgs84((before + from) / 2.0);
+                let crosses =
+                    middle.is_ok_and(|middle| (middle.x - moved.x.midpoint(to.x)).abs() > 90.0);
+                if crosses && !self.options.keep_crossing {
+                    let reason = "the shape crosses the antimeridian in WGS 84: cut it with `geoshard normalize --split-antimeridian`";
+                    return Err(refusal(reason.to_owned()));
+                }
+                long.extend((!crosses && self.options.keep_crossing).then_some(index));
             }
             (*point, last) = (to, Some((from, to)));
         }
-        Ok(())
+        Ok(long)
     }
 }
 

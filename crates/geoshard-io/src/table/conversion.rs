@@ -86,7 +86,11 @@ impl Source {
             let from = match PlaceColumns::find(&names, &options)? {
                 Some(PlaceColumns::Coordinates(x, y)) => vec![names[x].clone(), names[y].clone()],
                 Some(PlaceColumns::Geometry(at)) => vec![names[at].clone()],
-                None => return Err(PlaceColumns::missing(&names, &options)),
+                None => {
+                    let nested = fields.iter().any(|field| field.data_type().is_nested());
+                    return Err(PlaceColumns::missing(&names, &options)
+                        + if nested { ". Nested columns are not searched" } else { "" });
+                }
             };
             let kept = fields.iter().filter(|field| from != [field.name().as_str()]);
             let name = geometry_name(kept.clone().map(|field| field.name()));

@@ -86,33 +86,44 @@ pub(crate) fn srid(bytes: &[u8]) -> Option<u32> {
 }
 
 impl Wkb<'_> {
-    /// Appends it in ISO's form. `change` is given each path's points, and leaves as many.
+    /// Appends it in ISO's form. `change` moves each path's points, and gives the indices of those that
+    /// are to have a new one before them, in the middle of their edge.
     pub(crate) fn write_changed<E>(
         &self,
-        change: &mut impl FnMut(&mut [Coord]) -> Result<(), E>,
+        change: &mut impl FnMut(&mut [Coord]) -> Result<Vec<usize>, E>,
         out: &mut Vec<u8>,
     ) -> Result<(), E> {
         let mut write = |path: &Path<'_>, out: &mut Vec<u8>| {
             let mut points = Vec::from_iter(path.coords());
-            change(&mut points)?;
-            for (point, all) in points.iter().zip(path.ordinates.chunks(path.dimensions)) {
-                write_numbers([point.x, point.y], out);
-                write_numbers(all[2..].iter().map(|&ordinate| path.decode(ordinate)), out);
+            let halved = change(&mut points)?;
+            if self.kind.code != 1 {
+                write_count(points.len() + halved.len(), out);
+            }
+            let numbers = |index: usize| {
+                let rest = &path.ordinates[index * path.dimensions..][2..path.dimensions];
+                [points[index].x, points[index].y]
+                    .into_iter()
+                    .chain(rest.iter().map(|&ordinate| path.decode(ordinate)))
+            };
+            for index in 0..points.len() {
+                if halved.binary_search(&index).is_ok() {
+                    write_numbers(
+                        numbers(index - 1).zip(numbers(index)).map(|(a, b)| a.midpoint(b)),
+                        out,
+                    );
+                }
+                write_numbers(numbers(index), out);
             }
             Ok(())
         };
-        let length = |path: &Path<'_>| path.ordinates.len() / path.dimensions;
         match &self.body {
             Body::Path(path) => {
-                self.kind.open(length(path), out);
+                self.kind.write_header(out);
                 write(path, out)
             }
             Body::Rings(rings) => {
                 self.kind.open(rings.len(), out);
-                rings.iter().try_for_each(|ring| {
-                    write_count(length(ring), out);
-                    write(ring, out)
-                })
+                rings.iter().try_for_each(|ring| write(ring, out))
             }
             Body::Members(members) => {
                 self.kind.open(members.len(), out);

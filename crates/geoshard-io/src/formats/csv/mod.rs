@@ -40,7 +40,10 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
     let mut first = pass(&Counted::default())?;
     let (mut seen, mut short) = (vec![Seen::default(); first.header.names.len()], None);
     while first.next_row()? {
-        let Ok(cells) = first.cells() else { continue };
+        let Ok(cells) = first.cells() else {
+            first.check_is_no_header(input.options())?;
+            continue;
+        };
         seen.iter_mut().zip(&cells).for_each(|(seen, cell)| seen.add(cell));
         short = short.or((cells.len() < first.width()).then_some(first.records.line));
     }
@@ -115,19 +118,48 @@ impl Csv {
         Ok(false)
     }
 
+    /// The rows under a header in another order would be put in the wrong places.
+    fn check_is_no_header(&self, options: &ReadOptions) -> io::Result<()> {
+        let cells = Vec::from_iter(self.records.cells.iter().map(String::from_utf8_lossy));
+        match PlaceColumns::find(&cells, options) {
+            Ok(Some(place)) if place != self.header.place => Err(damage(format!(
+                "line {} is a second header, with its columns in another order",
+                self.records.line
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// The count of columns up to the last that has a name.
     fn width(&self) -> usize {
         self.header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
     }
 
-    fn cells(&self) -> Result<Vec<&str>, Rejection> {
+    fn cells<'a>(&'a self) -> Result<Vec<&'a str>, Rejection> {
         let Records { cells, bytes, is_unended, .. } = &self.records;
         let cells = cells.iter().map(|cell| str::from_utf8(cell).map(str::trim));
-        let cells: Vec<&str> =
+        let mut cells: Vec<&str> =
             cells.collect::<Result<_, _>>().map_err(|_| unparseable(NOT_UTF8))?;
         let spans_lines = memchr::memchr2(b'\n', b'\r', bytes).is_some();
         let (count, columns) = (cells.len(), self.header.names.len());
-        let fault = if (spans_lines || *is_unended) && self.has_open_quote(spans_lines) {
+        let pieces = |line: &'a [u8]| line.split(|&byte| byte == self.header.delimiter);
+        // A cell that only starts with a quote, as "Joe" bar does, is not a quoted one.
+        if bytes.contains(&b'"') && pieces(bytes).count() == count {
+            let raw = pieces(bytes).map(|piece| str::from_utf8(piece).unwrap_or_default().trim());
+            cells
+                .iter_mut()
+                .zip(raw)
+                .filter(|(_, raw)| !raw.ends_with('"'))
+                .for_each(|(cell, raw)| *cell = raw);
+        }
+        let lines =
+            || bytes.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
+        let holds_rows =
+            spans_lines && columns > 2 && lines().all(|line| pieces(line).count() == columns);
+        let fault = if holds_rows {
+            "a quoted cell holds what look like whole rows: a quote is stray, or is not doubled"
+                .to_owned()
+        } else if (spans_lines || *is_unended) && self.has_open_quote(spans_lines) {
             "a quote is not closed, so the row runs on, or the file is cut short".to_owned()
         } else if cells.iter().skip(columns).any(|cell| !cell.is_empty()) {
             let delimiter = char::from(self.header.delimiter);

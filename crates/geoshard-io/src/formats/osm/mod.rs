@@ -113,7 +113,7 @@ impl Osm {
     ) -> io::Result<()> {
         let kind = match element {
             Element::Node(_) => 0,
-            Element::Way(_) => 1,
+            Element::Way(..) => 1,
             Element::Relation(_) => 2,
         };
         if self.last.replace((kind, store::order_of(id))) >= self.last {
@@ -126,10 +126,12 @@ impl Osm {
             Element::Node(spot) => {
                 self.store.add_node(id, spot).map(|()| Ok(Shape::Point(degrees(&spot).into())))?
             }
-            Element::Way(nodes) => match self.store.add_way(id, nodes)? {
-                Some(path) if !tags.is_empty() => of_way(path, tags::is_area(tags)),
-                _ => Err(LeftOut::CutOff),
-            },
+            Element::Way(nodes, own) => {
+                let path = if own.is_some() { own } else { self.store.locate(nodes)? };
+                path.as_ref().map(|path| self.store.add_way(id, path)).transpose()?;
+                let tagged = path.filter(|_| !tags.is_empty());
+                tagged.map_or(Err(LeftOut::CutOff), |path| of_way(path, tags::is_area(tags)))
+            }
             Element::Relation(ways) => self.of_relation(ways, tags)?,
         };
         match shape {

@@ -11,7 +11,8 @@ pub(super) type Spot = [i32; 2];
 
 pub(super) enum Element<'a> {
     Node(Spot),
-    Way(&'a [i64]),
+    /// Its nodes, and their locations if the file has those on its ways.
+    Way(&'a [i64], Option<Vec<Spot>>),
     /// The ways among its members.
     Relation(&'a [i64]),
 }
@@ -161,7 +162,7 @@ pub(super) fn read_block(
         };
         let found = fixed(lon, own[20], 180).zip(fixed(lat, own[19], 90));
         found
-            .map(|(lon, lat)| Element::Node([lon, lat]))
+            .map(|(lon, lat)| [lon, lat])
             .ok_or_else(|| invalid("it has a node that is not on Earth"))
     };
     let (mut tags, mut ids) = (Vec::new(), Vec::new());
@@ -178,7 +179,7 @@ pub(super) fn read_block(
         match kind {
             1 => visit(
                 signed(number(id)?),
-                spot(signed(number(nine)?), signed(number(eight)?))?,
+                Element::Node(spot(signed(number(nine)?), signed(number(eight)?))?),
                 &tags,
             ),
             2 => {
@@ -191,7 +192,7 @@ pub(super) fn read_block(
                     }
                     let node =
                         spot(step(&mut nine.bytes, &mut lon)?, step(&mut eight.bytes, &mut lat)?)?;
-                    visit(step(&mut rest, &mut last)?, node, &tags)?;
+                    visit(step(&mut rest, &mut last)?, Element::Node(node), &tags)?;
                 }
                 Ok(())
             }
@@ -199,7 +200,15 @@ pub(super) fn read_block(
                 while !eight.bytes.is_empty() {
                     ids.push(step(&mut eight.bytes, &mut last)?);
                 }
-                visit(number(id)? as i64, Element::Way(&ids), &tags)
+                let mut spots = Vec::new();
+                while !nine.bytes.is_empty() {
+                    let (lon, lat) =
+                        (step(&mut ten.bytes, &mut lon)?, step(&mut nine.bytes, &mut lat)?);
+                    spots.push(spot(lon, lat).ok());
+                }
+                let spots =
+                    (spots.len() == ids.len()).then(|| spots.into_iter().collect()).flatten();
+                visit(number(id)? as i64, Element::Way(&ids, spots), &tags)
             }
             4 => {
                 while !nine.bytes.is_empty() {

@@ -148,17 +148,15 @@ impl Store {
         self.nodes.add(id, pack(spot))
     }
 
-    /// Gives the way's locations, unless the input lacks one of its nodes.
-    pub(super) fn add_way(&mut self, id: i64, nodes: &[i64]) -> io::Result<Option<Vec<Spot>>> {
-        let mut path = Vec::with_capacity(nodes.len());
-        for &node in nodes {
-            let Some(word) = self.nodes.get(node)? else { return Ok(None) };
-            path.push(unpack(word));
-        }
+    /// It is `None` if the input lacks one of them.
+    pub(super) fn locate(&mut self, nodes: &[i64]) -> io::Result<Option<Vec<Spot>>> {
+        nodes.iter().map(|&node| Ok(self.nodes.get(node)?.map(unpack))).collect()
+    }
+
+    pub(super) fn add_way(&mut self, id: i64, path: &[Spot]) -> io::Result<()> {
         self.ways.add(id, self.paths.length as u64)?;
         self.paths.push(path.len() as u64)?;
-        path.iter().try_for_each(|&spot| self.paths.push(pack(spot)))?;
-        Ok(Some(path))
+        path.iter().try_for_each(|&spot| self.paths.push(pack(spot)))
     }
 
     pub(super) fn way(&mut self, id: i64) -> io::Result<Option<Vec<Spot>>> {
@@ -187,8 +185,9 @@ mod tests {
                     Vec::from_iter((0..rng.usize(..9)).map(|_| ids[rng.usize(..ids.len())]))
                 }));
             for (id, nodes) in (1..).zip(&ways) {
-                assert!(store.add_way(2 * id, nodes).unwrap().is_some());
-                assert_eq!(store.add_way(2 * id + 1, &[3, 4]).unwrap(), None);
+                let path = store.locate(nodes).unwrap().unwrap();
+                store.add_way(2 * id, &path).unwrap();
+                assert_eq!(store.locate(&[3, 4]).unwrap(), None);
                 let earlier = rng.i64(1..=id);
                 let expected = ways[earlier as usize - 1].iter().map(|&node| spot(node));
                 assert_eq!(store.way(2 * earlier).unwrap(), Some(expected.collect()));

@@ -17,6 +17,8 @@ pub(super) struct Dbf {
     name: String,
     source: BufReader<File>,
     encoding: &'static encoding_rs::Encoding,
+    /// What its `.cpg` names, if that is not known.
+    unknown: Option<String>,
     fields: Vec<Field>,
     pub(super) records: u64,
     record: Vec<u8>,
@@ -109,7 +111,8 @@ impl Dbf {
             return Err(damage("its header is damaged"));
         }
         let records = u32::from_le_bytes([head[4], head[5], head[6], head[7]]).into();
-        Ok(Self { name, source, encoding, fields, records, record: vec![0; short(10)] })
+        let unknown = code_page.filter(|_| given.or(declared).is_none()).map(excerpt);
+        Ok(Self { name, source, encoding, unknown, fields, records, record: vec![0; short(10)] })
     }
 
     pub(super) fn columns(&self) -> Vec<(String, Column)> {
@@ -140,10 +143,10 @@ impl Dbf {
             .encoding
             .decode_without_bom_handling_and_without_replacement(bytes)
             .ok_or_else(|| {
-                unparseable(format!(
-                    "the text in column {name:?} is not {}: give --encoding, such as windows-1252",
-                    self.encoding.name()
-                ))
+                unparseable(match &self.unknown {
+                Some(label) => format!("column {name:?} is in the code page {label}, which geoshard lacks: convert the file to UTF-8"),
+                None => format!("the text in column {name:?} is not {}: give --encoding, such as windows-1252", self.encoding.name()),
+            })
             })?;
         let value = match field.example {
             _ if text.is_empty() => Some(Value::Null),

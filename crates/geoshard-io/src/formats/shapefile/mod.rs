@@ -46,7 +46,7 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
     let declared = text("prj")?.map(|prj| Declared::named(&prj));
     if declared.is_none() && input.options().crs.is_none() {
         notes.add(format!(
-            "{input} has no .prj file, so it is taken as WGS 84. If it is not, give --crs."
+            "{input} has no CRS in a .prj file, so it is taken as WGS 84. If it is not, give --crs."
         ));
     }
     let dbf = beside("dbf")?
