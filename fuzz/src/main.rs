@@ -36,7 +36,7 @@ fn scanner(bytes: &[u8]) {
     assert_eq!((again.geometry(), again.content_id()), (record.geometry(), record.content_id()));
     let anchor = record.geometry().anchor(Anchor::default());
     assert!(LonLat::new(anchor.lon(), anchor.lat()).is_ok());
-    let _ = (record.field("id"), Plan::default().route(&record));
+    let _ = (record.field("id"), Plan::default().route(&record).unwrap());
 }
 
 /// Any lines go to an assembler, and any record that can be cut comes back as it was.
@@ -93,7 +93,7 @@ fn plans(bytes: &[u8]) {
     );
     for (lon, lat) in [(-180.0, -90.0), (180.0, 90.0), (0.0, 0.0), (9.52, 47.14), (-122.4, 37.8)] {
         let route = plan.route_anchor(LonLat::new(lon, lat).unwrap(), || 7);
-        assert!(route.partition() < plan.partitions());
+        assert!(route.ok().is_none_or(|route| route.partition() < plan.partitions()));
     }
 }
 

@@ -11,7 +11,10 @@ fn read(here: &Folder, name: &str, text: impl AsRef<[u8]>, flags: &str) -> crate
 }
 
 fn places(text: &str) -> Vec<Value> {
-    json_lines(text).iter().map(|record| record.get("geometry").unwrap_or(record)["coordinates"].clone()).collect()
+    json_lines(text)
+        .iter()
+        .map(|record| record.get("geometry").unwrap_or(record)["coordinates"].clone())
+        .collect()
 }
 
 #[test]

@@ -26,8 +26,8 @@ const GEOMETRY: [&str; 12] = [
 ];
 const LONGITUDE: [&str; 4] = ["longitude", "lon", "lng", "long"];
 const LATITUDE: [&str; 2] = ["latitude", "lat"];
-const X: [&str; 5] = ["x", "easting", "xcoord", "pointx", "e"];
-const Y: [&str; 5] = ["y", "northing", "ycoord", "pointy", "n"];
+const X: [&str; 4] = ["x", "easting", "xcoord", "pointx"];
+const Y: [&str; 4] = ["y", "northing", "ycoord", "pointy"];
 /// A name with one of these is about a position, and is none in degrees.
 const NOT_POSITIONS: [&str; 14] = [
     "err", "error", "acc", "accuracy", "std", "sd", "sigma", "delta", "diff", "offset", "rad",

@@ -47,7 +47,8 @@ impl Seen {
         let (whole, rest) =
             unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
         let is_code = whole.is_empty() || (whole.len() > 1 && whole.starts_with('0'));
-        let is_double = || !is_code && rest.matches([',', '.']).count() <= 1 && double(cell).is_some();
+        let is_double =
+            || !is_code && rest.matches([',', '.']).count() <= 1 && double(cell).is_some();
         let fraction = match rest.len() == 4 && whole.len() <= 3 && whole != "0" {
             true => Fractions::Doubtful,
             false => Fractions::Certain,
