@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
@@ -76,6 +76,16 @@ pub fn keep_apart(flag: &str, output: &Path, used: &Path) -> Result<()> {
             output.display()
         )));
     }
+    Ok(())
+}
+
+/// Refuses, before any work, a file that the run uses or that has no folder to go in.
+pub fn check_output(flag: &str, path: &Path, used: &[Option<&Path>]) -> Result<()> {
+    if path == Path::new("-") {
+        return Err(usage(format!("{flag} needs the name of a file")));
+    }
+    used.iter().flatten().try_for_each(|used| keep_apart(flag, path, used))?;
+    ensure!(folder_of(path).is_dir(), "cannot write {}: its folder does not exist", path.display());
     Ok(())
 }
 

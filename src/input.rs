@@ -1,6 +1,6 @@
 //! The input of a command: its flags, and one pass over its records.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -75,6 +75,10 @@ impl Counts {
 }
 
 impl InputFlags {
+    pub fn address(&self) -> &OsStr {
+        &self.input
+    }
+
     pub fn path(&self) -> Option<&Path> {
         Some(Path::new(&self.input)).filter(|_| !self.input.to_string_lossy().contains("://"))
     }

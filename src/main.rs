@@ -2,14 +2,18 @@
 
 mod area_flags;
 mod commands;
+mod compare_table;
 mod exit;
 mod files;
 mod format_flags;
 mod input;
+mod learning;
 mod plan_flags;
 mod plan_table;
 mod rejects;
+mod report;
 mod signals;
+mod strategy_flags;
 mod topic_flags;
 mod topic_input;
 mod values;
@@ -19,7 +23,8 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    assemble, chunk, consume, dead_letters, key, lake, migrate, normalize, plan, produce, watch,
+    assemble, chunk, compare, consume, dead_letters, key, lake, migrate, normalize, plan, produce,
+    ranges, watch,
 };
 use exit::Outcome;
 
@@ -49,6 +54,8 @@ struct Cli {
 enum Command {
     Key(key::Args),
     Plan(plan::Args),
+    Compare(compare::Args),
+    Ranges(ranges::Args),
     Produce(produce::Args),
     Consume(consume::Args),
     Watch(watch::Args),
@@ -80,6 +87,8 @@ fn main() -> ExitCode {
     exit::status(match &cli.command {
         Command::Key(args) => key::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Ranges(args) => ranges::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),
         Command::Watch(args) => watch::run(args),

@@ -1,5 +1,6 @@
 //! The flags that choose a plan, learn one, or shape envelopes.
 
+use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -17,10 +18,29 @@ use geoshard_stream::Keyer;
 
 use crate::area_flags::AreaFlags;
 use crate::exit::{tell, usage};
+use crate::files;
+use crate::strategy_flags::StrategyFlags;
+use crate::topic_input::TopicInputFlags;
 
 pub fn read_plan(path: &Path) -> Result<Plan> {
     let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
     plan.with_context(|| path.display().to_string())
+}
+
+/// The plan in a file, or a topic's.
+pub fn plan_at(topics: &TopicInputFlags, address: &OsStr) -> Result<Plan> {
+    let Some(topic) = topics.topic(address)? else { return read_plan(Path::new(address)) };
+    topic.current()?.stored_plan()?.with_context(|| format!("{topic} has no plan"))
+}
+
+pub fn check_plan_output(path: &Path, input: Option<&Path>) -> Result<()> {
+    files::check_output("-o", path, &[input])?;
+    if path.ends_with("plan.json") && path.with_file_name("partition-0000.jsonl").exists() {
+        return Err(usage(
+            "-o would replace a topic's plan, so its keys would move and lose their order",
+        ));
+    }
+    Ok(())
 }
 
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
@@ -52,6 +72,10 @@ pub struct KeyFlags {
     /// The point that stands for a geometry [default: surface]
     #[arg(long, ignore_case = true, value_parser = one_of::<Anchor>(Anchor::NAMES))]
     anchor: Option<Anchor>,
+
+    /// Decides samples, and the random and sticky strategies [default: 0, but each producer deals its own way]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
 }
 
 impl KeyFlags {
@@ -77,6 +101,9 @@ pub struct RouteFlags {
 
     #[command(flatten)]
     pub envelopes: EnvelopeFlags,
+
+    #[command(flatten)]
+    pub strategy: StrategyFlags,
 
     #[command(flatten)]
     areas: AreaFlags,
@@ -118,18 +145,28 @@ impl RouteFlags {
     pub fn plan(&self, partitions: Option<u32>) -> Result<Plan> {
         let Some(path) = &self.plan else {
             let mut options = self.keys.options();
-            options.partitions = options.partitions.or(partitions);
-            return self
-                .areas()?
-                .map_or_else(|| Plan::new(options), |areas| Plan::by_area(options, areas))
-                .map_err(usage);
+            options.partitions =
+                options.partitions.or(partitions.filter(|_| !self.strategy.has_bounds()));
+            return self.strategy.plan(options, self.areas()?);
         };
         let plan = read_plan(path)?;
-        let agreed = plan.check_options(self.keys.options());
-        agreed.map_err(|error| {
-            usage(format!("the options conflict with {}: {error}", path.display()))
-        })?;
-        Ok(plan)
+        match self.conflict(&plan)? {
+            Some(conflict) => {
+                Err(usage(format!("the options conflict with {}: {conflict}", path.display())))
+            }
+            None => Ok(plan),
+        }
+    }
+
+    /// Says how the flags differ from a plan that exists, if they do.
+    pub fn conflict(&self, plan: &Plan) -> Result<Option<String>> {
+        let of_keys = plan.check_options(self.keys.options()).err().map(|error| error.to_string());
+        Ok(self.strategy.conflict(plan)?.or(of_keys))
+    }
+
+    /// Whether the plan that they describe has to be learned from the input.
+    pub fn must_learn(&self) -> bool {
+        self.strategy.must_learn() && self.paths() == [None, None]
     }
 }
 
@@ -194,15 +231,11 @@ pub struct LearnFlags {
 
     /// The most records to learn from, chosen evenly from the whole input [default: 1000000]
     #[arg(long, value_name = "N")]
-    sample: Option<usize>,
-
-    /// Decides which records are sampled [default: 0]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub sample: Option<usize>,
 
     /// Report locality for neighbours within this distance [default: from the sample's density]
     #[arg(long, value_name = "KM")]
-    radius: Option<f64>,
+    pub radius: Option<f64>,
 }
 
 impl LearnFlags {
@@ -212,9 +245,17 @@ impl LearnFlags {
         options.assign = self.assign(keys)?;
         options.max_salts = if self.salt { self.max_salts.unwrap_or(16) } else { 1 };
         options.sample_size = self.sample.unwrap_or(options.sample_size);
-        options.seed = self.seed.unwrap_or(options.seed);
+        options.seed = keys.seed.unwrap_or(options.seed);
         options.radius_km = self.radius;
         Ok(options)
+    }
+
+    /// Whether any is given that only shapes a plan of learned cells.
+    pub fn shapes_cells(&self) -> bool {
+        self.assign.is_some()
+            || self.salt
+            || self.max_imbalance.or(self.rate).is_some()
+            || self.ranges_per_partition.is_some()
     }
 
     fn assign(&self, keys: &KeyFlags) -> Result<Assign> {

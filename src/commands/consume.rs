@@ -149,10 +149,13 @@ fn flush(out: &mut Vec<u8>) -> Result<()> {
 fn check_coarser(topic: &Topic, resolution: u8) -> Result<()> {
     let Some(plan) = topic.current()?.stored_plan()? else { return Ok(()) };
     let allowed = *plan.grid().resolutions().start()..=plan.resolution();
-    match plan.areas() {
-        Some(_) => Err(usage(format!("--coarsen needs cells, and the keys of {topic} are areas"))),
-        None if allowed.contains(&resolution) => Ok(()),
-        None => Err(usage(format!(
+    match plan.has_cells() {
+        false => Err(usage(format!(
+            "--coarsen needs cells, and {topic} is keyed by {}",
+            plan.describe_key()
+        ))),
+        true if allowed.contains(&resolution) => Ok(()),
+        true => Err(usage(format!(
             "--coarsen takes {} to {}, the resolution of the keys of {topic}",
             allowed.start(),
             allowed.end()

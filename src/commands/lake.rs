@@ -8,6 +8,7 @@ mod log_flags;
 mod scan;
 mod write;
 
+pub use advise::label;
 use anyhow::Result;
 use bytesize::ByteSize;
 use geoshard_lake::LakeError;
@@ -52,7 +53,7 @@ struct SizeFlags {
     min_file_size: Option<u64>,
 }
 
-fn in_units(bytes: u64) -> String {
+pub fn in_units(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
 }
 

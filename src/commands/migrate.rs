@@ -114,7 +114,10 @@ fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
     if !plan.keeps_order()
         || old.stored_plan().is_ok_and(|old| old.is_some_and(|old| !old.keeps_order()))
     {
-        tell("note: one of the plans has salted cells, whose events keep no order".to_owned());
+        tell(
+            "note: one of the plans has salted cells or no key, and such events keep no order"
+                .to_owned(),
+        );
     }
     tell(match old.current()?.to_string() == old.to_string() {
         true => format!(

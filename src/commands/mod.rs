@@ -1,5 +1,6 @@
 pub mod assemble;
 pub mod chunk;
+pub mod compare;
 pub mod consume;
 pub mod dead_letters;
 pub mod key;
@@ -8,4 +9,5 @@ pub mod migrate;
 pub mod normalize;
 pub mod plan;
 pub mod produce;
+pub mod ranges;
 pub mod watch;

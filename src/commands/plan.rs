@@ -1,18 +1,22 @@
-use std::ffi::{OsStr, OsString};
+mod chosen;
+
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, ensure};
-use geoshard_core::{LearnOptions, Observation, Plan, Sample};
-use geoshard_io::Reader;
+use anyhow::{Context, Result};
+use geoshard_core::{Assign, LearnOptions, Observation, Plan, Sample};
+
 use geoshard_stream::{SendingOrder, Topic};
 
 use crate::exit::{Outcome, tell, usage};
-use crate::files::{self, keep_apart};
+use crate::files;
 use crate::input::{Counts, InputFlags};
-use crate::plan_flags::{KeyFlags, LearnFlags, read_plan};
+use crate::learning::observe;
+use crate::plan_flags::{KeyFlags, LearnFlags, check_plan_output, plan_at};
 use crate::plan_table::PlanTable;
-use crate::rejects::Rejects;
+use crate::report::{Page, ReportFlags};
+use crate::strategy_flags::StrategyFlags;
 
 const USUALLY_RECENT: u64 = 1_000_000;
 /// They are held in memory, to be put in time order.
@@ -27,6 +31,7 @@ Examples:
   geoshard plan sample.geojsonl --partitions 12 -o plan.json
   geoshard plan sample.geojsonl --partitions 64 --salt --json -o plan.json
   geoshard plan sample.geojsonl --assign hash --rate 50000 --capacity 5000 -o plan.json
+  geoshard plan orders.csv --strategy range --key-field tenant,time --report plan.html -o plan.json
   geoshard plan kafka://localhost:9092/events --from plan.json --partitions 13 -o next.json")]
 pub struct Args {
     #[command(flatten)]
@@ -52,33 +57,66 @@ pub struct Args {
     keys: KeyFlags,
 
     #[command(flatten)]
+    strategy: StrategyFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
+
+    #[command(flatten)]
     learn: LearnFlags,
 }
 
+impl Args {
+    fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != Path::new("-"))
+    }
+
+    fn deliver(&self, plan: &Plan, report: &impl serde::Serialize, table: String) -> Result<()> {
+        self.file().map_or(Ok(()), |path| files::replace(path, plan.to_json().as_bytes()))?;
+        if self.output.is_some() && self.file().is_none() {
+            tell(table);
+            return files::print(plan.to_json().as_bytes());
+        }
+        if self.json {
+            return files::print_json(report);
+        }
+        files::print(table.as_bytes())?;
+        if self.output.is_none() {
+            tell("The plan is not saved: -o FILE would save it.".to_owned());
+        }
+        Ok(())
+    }
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
-    let mut options = args.learn.options(&args.keys)?;
-    let old = args.from.as_deref().map(|address| old_plan(&args.input, address)).transpose()?;
-    options.plan = old.as_ref().map_or(options.plan, |old| options.plan.or_those_of(old));
-    let mut sample = Sample::new(options).map_err(usage)?;
-    let file = args.output.as_deref().filter(|path| *path != Path::new("-"));
-    let plan_to_stdout = args.output.is_some() && file.is_none();
-    if plan_to_stdout && args.json {
+    if args.output.is_some() && args.file().is_none() && args.json {
         return Err(usage("-o - and --json both print to standard output"));
     }
-    if let Some(path) = file {
-        args.input.path().map_or(Ok(()), |input| keep_apart("-o", path, input))?;
-        if path.ends_with("plan.json") && path.with_file_name("partition-0000.jsonl").exists() {
-            return Err(usage(
-                "-o would replace a topic's plan, so its keys would move and lose their order",
-            ));
-        }
-        ensure!(
-            files::folder_of(path).is_dir(),
-            "cannot write {}: its folder does not exist",
-            path.display()
-        );
+    args.file().map_or(Ok(()), |path| check_plan_output(path, args.input.path()))?;
+    let used = args.report.apart_from(&[
+        args.file(),
+        args.from.as_deref().map(Path::new),
+        args.input.path(),
+    ])?;
+    let old =
+        args.from.as_deref().map(|address| plan_at(&args.input.topics, address)).transpose()?;
+    let key = args.strategy.key()?;
+    let is_of_cells = match args.strategy.is_given() {
+        true => args.strategy.must_learn() && key.is_none(),
+        false => old.as_ref().is_none_or(|old| old.field_key().is_none()),
+    };
+    if !is_of_cells {
+        return chosen::run(args, old, &used);
     }
-    let used = [file, args.from.as_deref().map(Path::new)];
+    let mut options = args.learn.options(&args.keys)?;
+    match &mut options.assign {
+        _ if !args.strategy.is_given() => {}
+        Assign::Range(_) if old.is_some() => {}
+        Assign::Range(range) => range.ranges_per_partition = range.ranges_per_partition.or(Some(1)),
+        _ => return Err(usage("--strategy range does not go with --assign hash")),
+    }
+    options.plan = old.as_ref().map_or(options.plan, |old| options.plan.or_those_of(old));
+    let mut sample = Sample::new(options).map_err(usage)?;
     let (name, counts) = match args.input.topic()? {
         Some(topic) => {
             let (topic, last) = (topic.current()?, args.last.unwrap_or(USUALLY_RECENT));
@@ -99,49 +137,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let learned =
         old.as_ref().map_or_else(|| sample.learn(), |old| sample.learn_from(old)).context(name)?;
 
-    if let Some(path) = file {
-        files::replace(path, learned.plan.to_json().as_bytes())?;
-    }
-    let table = PlanTable(&learned).to_string();
-    if plan_to_stdout {
-        tell(table);
-        files::print(learned.plan.to_json().as_bytes())?;
-    } else if args.json {
-        files::print_json(&learned.report)?;
-    } else {
-        files::print(table.as_bytes())?;
-    }
-    if args.output.is_none() && !args.json {
-        tell("The plan is not saved: -o FILE would save it.".to_owned());
-    }
+    args.report.write(|| Page::of_plan(&learned))?;
+    args.deliver(&learned.plan, &learned.report, PlanTable(&learned).to_string())?;
     Ok(counts.outcome())
-}
-
-fn old_plan(input: &InputFlags, address: &OsStr) -> Result<Plan> {
-    let Some(topic) = input.topics.topic(address)? else { return read_plan(Path::new(address)) };
-    topic.current()?.stored_plan()?.with_context(|| format!("{topic} has no plan"))
-}
-
-/// Adds an input's records to the sample, in their order.
-pub fn observe(
-    input: &InputFlags,
-    reader: Reader,
-    sample: &mut Sample,
-    options: &LearnOptions,
-    rejects: Option<&mut Rejects>,
-) -> Result<Counts> {
-    input.pass(
-        reader,
-        rejects,
-        |record, seen: &mut Vec<Observation>| {
-            seen.push(Observation::of(record, options));
-            Ok(())
-        },
-        |seen, _| {
-            seen.into_iter().for_each(|observation| sample.add(observation));
-            Ok(())
-        },
-    )
 }
 
 /// Adds a topic's newest records to the sample, in the order that they were sent.

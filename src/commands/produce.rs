@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
 use crate::input::InputFlags;
+use crate::learning;
 use crate::plan_flags::{LearnFlags, RouteFlags};
 use crate::plan_table::PlanTable;
 use crate::topic_flags::{AssemblyFlags, MessageFlags};
@@ -45,7 +46,7 @@ pub struct Args {
     until_end: bool,
 
     /// Learn a balanced plan from the input first
-    #[arg(long, conflicts_with_all = ["plan", "areas"])]
+    #[arg(long, conflicts_with_all = ["plan", "areas", "strategy", "key_field", "bounds", "batch_bytes"])]
     balance: bool,
 
     /// Print the summary as JSON
@@ -105,6 +106,9 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     let (plan, reader, learned) = if args.balance && (is_new || args.group.is_none()) {
         let (learned, reader) = balance(args, partitions)?;
         (learned.plan.clone(), Some(reader), Some(learned))
+    } else if is_new && args.route.must_learn() {
+        let (plan, reader) = learning::ranges(input, &args.route, partitions)?;
+        (plan, Some(reader), None)
     } else {
         (choose_plan(args, &topic, &current, stored, partitions)?, None, None)
     };
@@ -118,7 +122,9 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     };
     let rejects = input.rejects(&args.route.paths())?;
     let rejects = rejects.also_kept(format!("`geoshard dead-letters list {topic}` has them"));
-    let mut producer = match topic.producer(&plan, &args.messages.options(claims)) {
+    let mut options = args.messages.options(claims);
+    options.seed = args.route.keys.seed;
+    let mut producer = match topic.producer(&plan, &options) {
         Err(TopicError::Conflict(reason))
             if !is_new && (args.balance || args.route.plan_path().is_some()) =>
         {
@@ -223,7 +229,7 @@ fn balance(args: &Args, partitions: Option<u32>) -> Result<(Learned, Reader)> {
     let open = args.input.rereadable()?;
     let reader = open()?;
     let name = reader.name().to_owned();
-    super::plan::observe(&args.input, reader, &mut sample, &options, None)?;
+    learning::observe(&args.input, reader, &mut sample, &options, None)?;
     let learned = sample.learn();
     // Rejections are reported in the second pass. If there is to be none, they are the explanation.
     if matches!(learned, Err(PlanError::EmptySample)) {
@@ -249,9 +255,9 @@ fn choose_plan(
     };
     let areas = args.route.areas()?;
     let agreed = |stored: Plan| {
-        let agreed = stored.check_options(args.route.keys.options());
-        agreed
-            .with_context(|| format!("the options conflict with the stored plan of {current}"))?;
+        if let Some(conflict) = args.route.conflict(&stored)? {
+            bail!("the options conflict with the stored plan of {current}: {conflict}");
+        }
         if areas.as_ref().is_some_and(|areas| stored.areas() != Some(areas)) {
             bail!(
                 "--areas conflicts with the stored plan of {current}: leave it out to append under that plan"

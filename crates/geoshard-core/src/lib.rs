@@ -8,7 +8,7 @@
 //! use geoshard_core::{Plan, Record};
 //!
 //! let record = Record::parse(br#"{"type":"Point","coordinates":[-122.4194,37.7749]}"#)?;
-//! let route = Plan::default().route(&record);
+//! let route = Plan::default().route(&record)?;
 //! assert_eq!((route.key().as_str(), route.partition()), ("86283082fffffff", 3));
 //! # Ok::<(), geoshard_core::Rejection>(())
 //! ```
@@ -17,12 +17,14 @@
 //!
 //! - Learn a balanced plan: [`Sample`]. Store it: [`Plan::to_json`] and [`Plan::from_json`].
 //! - Key a geometry that is not GeoJSON: [`Geometry`] and [`Plan::route_anchor`].
+//! - Key by a field, or by nothing: [`FieldKey`] and [`Keyless`]. See which suits a stream: [`Comparer`].
 //! - Key by country or district: [`Areas`] and [`Plan::by_area`].
 //! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
 //! - Carry a large record in small messages: [`Split`] and [`Reassembler`].
 
 mod areas;
 mod chunk;
+mod compare;
 mod cover;
 mod geojson;
 mod geometry;
@@ -39,17 +41,22 @@ mod window;
 
 pub use areas::{Areas, NO_AREA};
 pub use chunk::{Chunk, Claim, DeliveryId, Reassembler, Split, Unfinished};
+pub use compare::{
+    CompareOptions, Compared, Comparer, Comparison, HeaviestKey, Recommendation, Sighter, Sighting,
+};
 pub use cover::Cover;
 pub use geojson::{Record, check_geojson_crs, json_line};
 pub use geometry::{Anchor, Geometry};
 pub use grid::{Cell, Grid, GridError};
 pub use hash::KeyHash;
 pub use learn::{
-    Assign, Figures, HashOptions, HotCell, LearnOptions, Learned, Observation, RangeOptions,
+    Assign, Figures, HashOptions, HotCell, LearnOptions, Learned, Observation, Patch, RangeOptions,
     Report, Sample,
 };
 pub use lonlat::LonLat;
 pub use names::UnknownName;
-pub use plan::{Key, Plan, PlanError, PlanId, PlanOptions, Route};
+pub use plan::{
+    Dealer, FieldKey, Key, Keyless, Plan, PlanError, PlanId, PlanOptions, Route, Spread, Strategy,
+};
 pub use rejection::{Rejection, RejectionKind};
 pub use window::Window;

@@ -23,3 +23,9 @@ pub const MAX_AREA_VERTICES: usize = 40_000_000;
 
 /// The most chunks of one record.
 pub const MAX_CHUNKS: u32 = 1_000_000;
+
+/// The most fields in a key.
+pub const MAX_KEY_FIELDS: usize = 8;
+
+/// The longest value of a key's field, in bytes.
+pub const MAX_KEY_BYTES: usize = 1000;

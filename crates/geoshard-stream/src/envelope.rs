@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use geoshard_core::{Cell, Grid, Plan, PlanId, Rejection, Route};
+use geoshard_core::{Cell, Dealer, Grid, Plan, PlanId, Rejection, Route};
 
 use crate::chunker::Large;
 use crate::wire::{Header, VERSION, Wire};
@@ -20,6 +20,7 @@ struct Entry {
     route: Route,
     plan: PlanId,
     grid: Grid,
+    scheme: &'static str,
     /// Where the resolution, the id, the cover and the value start, and where the value ends.
     marks: [usize; 5],
     large: Option<Box<Large>>,
@@ -41,6 +42,13 @@ impl Envelopes {
     /// The envelopes, in the order they were added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Envelope<'_>> {
         self.entries.iter().map(|entry| Envelope { text: &self.text, entry })
+    }
+
+    /// Gives each its turn, under a plan that has no key. A [`Producer`](crate::Producer) does this itself.
+    pub fn deal(&mut self, dealer: &mut Dealer) {
+        self.entries
+            .iter_mut()
+            .for_each(|entry| dealer.deal(&mut entry.route, entry.marks[4] - entry.marks[3]));
     }
 
     /// Removes them all, and keeps the memory.
@@ -77,7 +85,14 @@ impl Envelopes {
         marks[3] = text.len();
         text.extend_from_slice(value.as_bytes());
         marks[4] = text.len();
-        let mut entry = Entry { route, plan: *plan.id(), grid: plan.grid(), marks, large: None };
+        let mut entry = Entry {
+            route,
+            plan: *plan.id(),
+            grid: plan.grid(),
+            scheme: plan.scheme(),
+            marks,
+            large: None,
+        };
         entry.large =
             fit(Envelope { text, entry: &entry }).inspect_err(|_| text.truncate(marks[0]))?;
         self.entries.push(entry);
@@ -137,12 +152,13 @@ impl<'a> Envelope<'a> {
         let key = self.route().key();
         let unless_empty =
             |field| Some(&self.text[self.span(field)]).filter(|text| !text.is_empty());
-        let mut wire = Wire { key: Some(key.as_bytes()), value: self.value(), ..Wire::default() };
+        let mut wire = Wire {
+            key: key.is_some().then(|| key.as_bytes()),
+            value: self.value(),
+            ..Wire::default()
+        };
         wire.set(Header::Version, Some(VERSION));
-        wire.set(
-            Header::Scheme,
-            Some(key.cell().map_or("area", |cell| cell.grid().name()).as_bytes()),
-        );
+        wire.set(Header::Scheme, Some(self.entry.scheme.as_bytes()));
         wire.set(Header::Resolution, unless_empty(0));
         wire.set(Header::PlanId, Some(self.plan_id().as_str().as_bytes()));
         wire.set(Header::Id, Some(&self.text[self.span(1)]));

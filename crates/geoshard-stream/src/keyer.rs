@@ -38,13 +38,13 @@ impl Keyer {
     /// Only the route, for a record that [`add`](Self::add) would not reject for its id.
     ///
     /// # Errors
-    /// If the record lacks the id field.
+    /// If the record lacks the id field, or a field of the key.
     #[inline]
     pub fn route(&self, record: &Record<'_>) -> Result<Route, Rejection> {
         if let Some(name) = &self.id_field {
             record.field(name)?;
         }
-        Ok(self.plan.route(record))
+        self.plan.route(record)
     }
 
     /// Routes the record and appends its envelope.
@@ -90,6 +90,6 @@ impl Keyer {
             let overhead = envelope.overhead_past(chunker.budget);
             overhead.map(|overhead| chunker.fit(record, overhead).map(Box::new)).transpose()
         };
-        envelopes.push(&self.plan, self.plan.route(record), id, cover, &record.line(), fit)
+        envelopes.push(&self.plan, self.plan.route(record)?, id, cover, &record.line(), fit)
     }
 }

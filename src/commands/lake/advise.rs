@@ -12,6 +12,7 @@ use crate::exit::{Outcome, tell, usage};
 use crate::files;
 use crate::format_flags::FormatFlags;
 use crate::input::RunFlags;
+use crate::report::{Page, ReportFlags};
 use crate::values::location;
 
 const BAR_WIDTH: f64 = 24.0;
@@ -50,6 +51,9 @@ pub struct Args {
     log: LogFlags,
 
     #[command(flatten)]
+    report: ReportFlags,
+
+    #[command(flatten)]
     format: FormatFlags,
 }
 
@@ -68,6 +72,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         args.data.iter().map(|data| data.clone().read_as(args.format.options())).collect();
     options.threads = Some(args.run.threads());
     let used = Vec::from_iter(used.into_iter().map(Some).chain([args.output.as_deref()]));
+    let used = args.report.apart_from(&used)?;
     let follower = Follower::new(args.run.rejects(&used)?);
     let advice = geoshard_lake::advise(&args.logs, &options, &follower);
     let rejects = follower.finish();
@@ -76,6 +81,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if let Some(output) = &args.output {
         files::replace(output, advice.layout.to_json().as_bytes())?;
     }
+    args.report.write(|| Page::of_advice(&advice))?;
     tell_notes(&advice.log, &advice.notes);
     match args.json {
         true => files::print_json(&advice)?,
@@ -140,7 +146,7 @@ fn report(advice: &Advice) -> Result<String> {
     Ok(text)
 }
 
-fn label(candidate: &Candidate) -> String {
+pub fn label(candidate: &Candidate) -> String {
     match (&candidate.column, &candidate.layout) {
         (Some(column), _) => format!("{} ({column})", candidate.name),
         (None, None) => format!("{} (simulated)", candidate.name),

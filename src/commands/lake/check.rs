@@ -7,6 +7,7 @@ use geoshard_lake::{Audit, CheckOptions, Severity};
 use super::{SizeFlags, in_units, with_status};
 use crate::exit::{Outcome, counted};
 use crate::files;
+use crate::report::{Page, ReportFlags};
 use crate::values::location;
 
 const PATHS_SHOWN: usize = 5;
@@ -30,14 +31,19 @@ pub struct Args {
 
     #[command(flatten)]
     sizes: SizeFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
+    args.report.apart_from(&[args.lake.local_path()])?;
     let mut options = CheckOptions::default();
     options.max_file_size = args.sizes.max_file_size;
     options.min_file_size = args.sizes.min_file_size;
     options.skew_limit = args.sizes.skew_limit;
     let audit = geoshard_lake::check(&args.lake, &options).map_err(with_status)?;
+    args.report.write(|| Page::of_audit(&audit))?;
     match args.json {
         true => files::print_json(&audit)?,
         false => files::print(report(&audit)?.as_bytes())?,

@@ -73,6 +73,32 @@ impl Cell {
         LonLat::trusted(lon, lat)
     }
 
+    /// Its outline, counter-clockwise and not closed. Long curved edges have points along them.
+    pub fn boundary(self) -> Vec<LonLat> {
+        let corners = match self.outline() {
+            Outline::Box(sides) => {
+                let ((west, south), (east, north)) = (sides.min().x_y(), sides.max().x_y());
+                return [(west, south), (east, south), (east, north), (west, north)]
+                    .map(|(lon, lat)| LonLat::trusted(lon, lat))
+                    .into();
+            }
+            Outline::Corners(corners) => corners,
+        };
+        let edges = corners.iter().zip(corners.iter().cycle().skip(1)).flat_map(|(&from, &to)| {
+            let steps = (sphere::chord(from, to) * 50.0).ceil().max(1.0);
+            (0..steps as u32).map(move |step| {
+                let share = f64::from(step) / steps;
+                let (lon, lat) = sphere::to_degrees(sphere::normalized(sphere::add_scaled(
+                    sphere::scaled(1.0 - share, from),
+                    share,
+                    to,
+                )));
+                LonLat::trusted(lon, lat)
+            })
+        });
+        edges.collect()
+    }
+
     #[inline]
     pub(crate) fn ancestor(self, resolution: u8) -> Self {
         Self::new(self.grid, self.path, resolution)

@@ -13,14 +13,14 @@ const PROBES: u64 = 4_000;
 /// With no radius given, a typical indexed record has about this many neighbours.
 const USUAL_NEIGHBOURS: usize = 10;
 
-pub(super) struct Neighbours {
-    pub(super) radius_km: f64,
+pub(crate) struct Neighbours {
+    pub(crate) radius_km: f64,
     /// Indices into the sample: a random record, and a random one within the radius of it.
-    pub(super) pairs: Vec<(usize, usize)>,
+    pub(crate) pairs: Vec<(usize, usize)>,
 }
 
 impl Neighbours {
-    pub(super) fn find(observations: &[Observation], radius_km: Option<f64>, seed: u64) -> Self {
+    pub(crate) fn find(observations: &[Observation], radius_km: Option<f64>, seed: u64) -> Self {
         let on_sphere = |index: usize| {
             let anchor = observations[index].anchor;
             sphere::from_degrees(anchor.lon(), anchor.lat())
@@ -51,7 +51,7 @@ impl Neighbours {
     }
 
     /// The share of pairs whose records are on different partitions.
-    pub(super) fn split(&self, partitions: &[u32]) -> Option<f64> {
+    pub(crate) fn split(&self, partitions: &[u32]) -> Option<f64> {
         let apart = self.pairs.iter().filter(|(a, b)| partitions[*a] != partitions[*b]).count();
         (!self.pairs.is_empty()).then(|| apart as f64 / self.pairs.len() as f64)
     }

@@ -3,6 +3,7 @@
 mod cut;
 mod drift;
 mod hot;
+mod keys;
 mod locality;
 mod options;
 mod pin;
@@ -11,6 +12,9 @@ mod replan;
 mod report;
 mod sample;
 
+pub(crate) use keys::KeyTally;
+pub use keys::Patch;
+pub(crate) use locality::Neighbours;
 pub use options::{Assign, HashOptions, LearnOptions, RangeOptions};
 pub use report::{Figures, HotCell, Report};
 pub use sample::{Observation, Sample};
@@ -54,8 +58,14 @@ impl Sample {
     /// [`PlanOptions::or_those_of`](crate::PlanOptions::or_those_of).
     ///
     /// # Errors
-    /// If there are no records.
+    /// If there are no records, or `old` is keyed by fields, which a sample does not keep.
     pub fn learn_from(&self, old: &Plan) -> Result<Learned, PlanError> {
+        if old.field_key().is_some() {
+            return Err(PlanError::Option(format!(
+                "the old plan is keyed by {}, and not by place",
+                old.describe_key()
+            )));
+        }
         self.learn_near(Some(old))
     }
 
@@ -68,12 +78,8 @@ impl Sample {
         let mut findings = Findings::default();
         let salts = options.max_salts;
         let plan = match (options.assign, old) {
-            (Assign::Range(range), Some(old)) => {
-                replan::learn(base, old, salts, range, &observations, &mut findings)
-            }
-            (Assign::Range(range), None) => {
-                let ranges = drift::learn(base, salts, range, &observations, &mut findings);
-                base.with_assignment(base.resolution(), Assignment::Range(ranges))
+            (Assign::Range(range), _) => {
+                salted_ranges(base, old, salts, range, &observations, &mut findings)
             }
             (Assign::Hash(hash), _) => {
                 refine::learn(base, options, hash, &observations, &mut findings)
@@ -84,6 +90,36 @@ impl Sample {
     }
 }
 
+fn salted_ranges(
+    base: &Plan,
+    old: Option<&Plan>,
+    salts: u32,
+    options: RangeOptions,
+    observations: &[Observation],
+    findings: &mut Findings,
+) -> Plan {
+    let Some(old) = old else {
+        let ranges = drift::learn(base, salts, options, observations, findings);
+        return base.with_assignment(base.resolution(), Assignment::Range(ranges));
+    };
+    replan::learn(base, old, salts, options, observations, findings)
+}
+
+/// A plan of ranges, with no salt and no report.
+pub(crate) fn ranges(
+    base: &Plan,
+    old: Option<&Plan>,
+    options: RangeOptions,
+    observations: &[Observation],
+) -> Plan {
+    salted_ranges(base, old, 1, options, observations, &mut Findings::default())
+}
+
+/// The fullest partition over the mean, when this many records are placed at random.
+pub(crate) fn chance_imbalance(records: u64, partitions: u32) -> f64 {
+    (1.0 + chance_excess(records as usize, partitions)).min(partitions.into())
+}
+
 /// How far chance alone puts the fullest partition above the mean, as a share of the mean.
 fn chance_excess(records: usize, partitions: u32) -> f64 {
     let partitions = f64::from(partitions);
@@ -91,12 +127,12 @@ fn chance_excess(records: usize, partitions: u32) -> f64 {
 }
 
 /// The fullest partition over the mean.
-fn imbalance(loads: &[f64]) -> f64 {
+pub(crate) fn imbalance(loads: &[f64]) -> f64 {
     loads.iter().copied().fold(0.0, f64::max) * loads.len() as f64 / loads.iter().sum::<f64>()
 }
 
 /// Each distinct item and how often it occurs, in order.
-fn tally<T: Ord + Copy>(items: impl Iterator<Item = T>) -> Vec<(T, usize)> {
+pub(crate) fn tally<T: Ord + Copy>(items: impl Iterator<Item = T>) -> Vec<(T, usize)> {
     let mut items: Vec<T> = items.collect();
     items.sort_unstable();
     items.chunk_by(T::eq).map(|run| (run[0], run.len())).collect()

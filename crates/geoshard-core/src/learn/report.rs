@@ -1,13 +1,13 @@
 //! What a learned plan does on its sample.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-
 use serde::Serialize;
 
 use super::locality::Neighbours;
-use super::{Assign, Findings, HashOptions, Observation, Sample, chance_excess, imbalance};
-use crate::{Key, Plan, PlanError, PlanOptions};
+use super::{
+    Assign, Findings, HashOptions, KeyTally, Observation, Patch, Sample, chance_imbalance,
+    imbalance,
+};
+use crate::{Plan, PlanError, PlanOptions};
 
 const HOTTEST_LISTED: usize = 5;
 
@@ -62,6 +62,9 @@ pub struct Figures {
     pub split: Option<f64>,
     /// The keys with the most records, the hottest first.
     pub hottest: Vec<HotCell>,
+    /// Its keys and where they are, for a map.
+    #[serde(skip)]
+    pub patches: Vec<Patch>,
 }
 
 /// One busy key.
@@ -104,8 +107,7 @@ impl Report {
             old_plan: old.map(|old| Figures::measure(old, observations, &neighbours)),
             moved: old.map(|old| super::replan::moved(old, plan, observations)),
             radius_km: neighbours.radius_km,
-            chance_imbalance: (1.0 + chance_excess(observations.len(), plan.partitions()))
-                .min(plan.partitions().into()),
+            chance_imbalance: chance_imbalance(observations.len() as u64, plan.partitions()),
             sample_too_small: observations.len() < wanted && plan.partitions() > 1,
             resolution: plan.resolution(),
             ranges_per_partition: findings.ranges_per_partition,
@@ -159,28 +161,17 @@ impl Report {
 impl Figures {
     fn measure(plan: &Plan, observations: &[Observation], neighbours: &Neighbours) -> Self {
         let mut loads = vec![0; plan.partitions() as usize];
-        let mut partitions = Vec::with_capacity(observations.len());
-        // Each key's count, and its first record.
-        let mut keys: HashMap<Key, (u32, u32)> = HashMap::new();
-        for (index, seen) in (0..).zip(observations) {
-            let route = plan.route_anchor(seen.anchor, || seen.content_id);
-            loads[route.partition() as usize] += 1;
-            partitions.push(route.partition());
-            keys.entry(route.key().clone()).or_insert((0, index)).0 += 1;
-        }
-        let mut keys: Vec<_> = keys.iter().collect();
-        keys.sort_unstable_by_key(|(_, (count, first))| (Reverse(*count), *first));
-        let hottest = keys.into_iter().take(HOTTEST_LISTED).map(|(key, &(count, first))| HotCell {
-            key: key.to_string(),
-            partition: partitions[first as usize],
-            share: f64::from(count) / observations.len() as f64,
-            lon: observations[first as usize].anchor.lon(),
-            lat: observations[first as usize].anchor.lat(),
-        });
+        let mut keys = KeyTally::default();
+        let partitions =
+            Vec::from_iter(observations.iter().map(|seen| {
+                keys.add(plan.route_place(seen.anchor, || seen.content_id), seen.anchor)
+            }));
+        partitions.iter().for_each(|&partition| loads[partition as usize] += 1);
         Self {
             imbalance: imbalance(&loads.iter().map(|&load| load as f64).collect::<Vec<_>>()),
             split: neighbours.split(&partitions),
-            hottest: hottest.collect(),
+            hottest: keys.hottest(HOTTEST_LISTED),
+            patches: keys.patches(),
             loads,
         }
     }

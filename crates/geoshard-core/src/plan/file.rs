@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::area_file::AreaFile;
+use super::field_file::FieldsFile;
 use super::{
-    Assignment, Hashed, Pin, Plan, PlanError, PlanId, PlanOptions, Range, Ranges, Refinement,
+    Assignment, Hashed, Keyless, Pin, Plan, PlanError, PlanId, PlanOptions, Range, Ranges,
+    Refinement,
 };
 use crate::Areas;
 use crate::hash::sha256_prefix;
@@ -51,6 +53,12 @@ enum AssignFile {
         field: String,
         snap_km: f64,
         areas: Vec<AreaFile>,
+    },
+    Fields(FieldsFile),
+    RoundRobin {},
+    Random {},
+    Sticky {
+        batch_bytes: std::num::NonZeroU32,
     },
 }
 
@@ -131,6 +139,12 @@ impl Plan {
 
     fn to_file(&self) -> PlanFile {
         let assign = match &self.assignment {
+            Assignment::Fields(fields) => AssignFile::Fields(FieldsFile::new(fields)),
+            Assignment::Keyless(Keyless::RoundRobin) => AssignFile::RoundRobin {},
+            Assignment::Keyless(Keyless::Random) => AssignFile::Random {},
+            Assignment::Keyless(Keyless::Sticky(batch_bytes)) => {
+                AssignFile::Sticky { batch_bytes: *batch_bytes }
+            }
             Assignment::Area(hash, areas) => AssignFile::Area {
                 hash: hash.to_string(),
                 field: areas.field().to_owned(),
@@ -171,13 +185,12 @@ impl Plan {
             anchor: self.anchor.to_string(),
             grid: self.grid.to_string(),
             resolution: self.resolution,
-            ordering: "key".to_owned(),
+            ordering: self.ordering().to_owned(),
             assign,
         }
     }
 
     fn from_file(file: &PlanFile) -> Result<Self, PlanError> {
-        require(file.ordering == "key", "its \"ordering\" is not \"key\"")?;
         let base = Self::new(PlanOptions {
             anchor: Some(file.anchor.parse()?),
             grid: Some(file.grid.parse()?),
@@ -186,6 +199,16 @@ impl Plan {
             hash: None,
         })?;
         let assignment = match &file.assign {
+            AssignFile::Fields(fields) => {
+                fields
+                    .read(PlanOptions { resolution: None, ..base.options(file.partitions) })?
+                    .assignment
+            }
+            AssignFile::RoundRobin {} => Assignment::Keyless(Keyless::RoundRobin),
+            AssignFile::Random {} => Assignment::Keyless(Keyless::Random),
+            AssignFile::Sticky { batch_bytes } => {
+                Assignment::Keyless(Keyless::Sticky(*batch_bytes))
+            }
             AssignFile::Area { hash, field, snap_km, areas } => {
                 let shapes = areas.iter().map(AreaFile::read).collect::<Result<_, _>>()?;
                 Assignment::Area(hash.parse()?, Areas::new(field, shapes, *snap_km)?.into())
@@ -198,7 +221,16 @@ impl Plan {
                 Assignment::Range(base.read_ranges(*finest_resolution, ranges, pinned)?)
             }
         };
-        Ok(base.with_assignment(base.resolution, assignment))
+        let plan = base.with_assignment(base.resolution, assignment);
+        require(
+            file.ordering == plan.ordering(),
+            &format!("its \"ordering\" is not {:?}", plan.ordering()),
+        )?;
+        Ok(plan)
+    }
+
+    fn ordering(&self) -> &'static str {
+        if matches!(self.assignment, Assignment::Keyless(_)) { "none" } else { "key" }
     }
 
     fn read_refined(

@@ -1,8 +1,13 @@
 //! Plans: the stored rule that gives every record its key and partition.
 
 mod area_file;
+mod bounds;
+mod field_file;
+mod field_key;
+mod fields;
 mod file;
 mod hashed;
+mod keyless;
 mod ranges;
 mod route;
 
@@ -10,15 +15,23 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+pub use field_key::{FieldKey, Spread};
+use fields::Fields;
+pub(crate) use fields::{FieldRange, FieldRule};
 pub(crate) use hashed::{Hashed, Refinement};
+pub use keyless::{Dealer, Keyless};
 pub(crate) use ranges::{Pin, Range, Ranges};
 pub(crate) use route::CellKey;
 pub use route::{Key, Route};
 
 use crate::limits::MAX_PARTITIONS;
-use crate::{Anchor, Areas, Grid, GridError, KeyHash, LonLat, NO_AREA, Record, UnknownName};
+use crate::names::named_choices;
+use crate::{
+    Anchor, Areas, Grid, GridError, KeyHash, LonLat, NO_AREA, Record, Rejection, RejectionKind,
+    UnknownName,
+};
 
-/// Routes every point on Earth to a key and a partition. One key always has one partition.
+/// Routes every record to a key and a partition. One key always has one partition.
 ///
 /// The default is the usual Python recipe: H3 at resolution 6, SHA-256 and 12 partitions.
 /// [`Sample::learn`](crate::Sample::learn) makes one that is balanced and keeps neighbours together.
@@ -37,7 +50,28 @@ pub(crate) enum Assignment {
     Hash(Hashed),
     Range(Ranges),
     Area(KeyHash, Arc<Areas>),
+    Fields(Fields),
+    Keyless(Keyless),
 }
+
+/// How a plan gives out partitions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// [`Keyless::RoundRobin`].
+    RoundRobin,
+    /// [`Keyless::Random`].
+    Random,
+    /// [`Keyless::Sticky`].
+    Sticky,
+    /// By a hash of the cell, the area or some fields.
+    #[default]
+    Hash,
+    /// By ranges of cells, or of some fields.
+    Range,
+}
+
+named_choices!(Strategy { RoundRobin => "round-robin", Random => "random", Sticky => "sticky", Hash => "hash", Range => "range" });
 
 /// A digest of a plan's rule, shown as 16 hexadecimal digits. Equal ids mean equal routes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,7 +119,9 @@ impl PlanOptions {
         Self {
             anchor: self.anchor.or(Some(plan.anchor)),
             grid: Some(grid),
-            resolution: self.resolution.or((grid == plan.grid).then_some(plan.resolution)),
+            resolution: self
+                .resolution
+                .or((grid == plan.grid && plan.has_cells()).then_some(plan.resolution)),
             partitions: self.partitions.or(Some(plan.partitions())),
             hash: self.hash,
         }
@@ -131,16 +167,87 @@ impl Plan {
     /// # Errors
     /// If the number of partitions is out of range, or `options` has a resolution.
     pub fn by_area(options: PlanOptions, areas: Arc<Areas>) -> Result<Self, PlanError> {
-        if options.resolution.is_some() {
-            return Err(PlanError::Option(
-                "a resolution has no effect on keys that are areas".to_owned(),
-            ));
-        }
-        let base = Self::new(options)?;
+        let base = Self::without_cells(options)?;
         Ok(base.with_assignment(
             base.resolution,
             Assignment::Area(options.hash.unwrap_or_default(), areas),
         ))
+    }
+
+    /// A plan with no key, which keeps no order.
+    ///
+    /// # Errors
+    /// If the number of partitions is out of range, or `options` has a resolution or a hash.
+    pub fn keyless(options: PlanOptions, rule: Keyless) -> Result<Self, PlanError> {
+        if options.hash.is_some() {
+            return Err(PlanError::Option("a hash has no effect where there is no key".to_owned()));
+        }
+        let base = Self::without_cells(options)?;
+        Ok(base.with_assignment(base.resolution, Assignment::Keyless(rule)))
+    }
+
+    fn without_cells(options: PlanOptions) -> Result<Self, PlanError> {
+        match options.resolution {
+            Some(_) => Err(PlanError::Option(
+                "a resolution has no effect on keys that are not cells".to_owned(),
+            )),
+            None => Self::new(options),
+        }
+    }
+
+    /// How it gives out partitions.
+    pub fn strategy(&self) -> Strategy {
+        match &self.assignment {
+            Assignment::Keyless(Keyless::RoundRobin) => Strategy::RoundRobin,
+            Assignment::Keyless(Keyless::Random) => Strategy::Random,
+            Assignment::Keyless(Keyless::Sticky(_)) => Strategy::Sticky,
+            _ if self.hash().is_some() => Strategy::Hash,
+            _ => Strategy::Range,
+        }
+    }
+
+    /// What an envelope calls its kind of key: a grid, `area`, `field`, or a strategy that has none.
+    pub fn scheme(&self) -> &'static str {
+        match &self.assignment {
+            Assignment::Hash(_) | Assignment::Range(_) => self.grid.name(),
+            Assignment::Area(..) => "area",
+            Assignment::Fields(_) => "field",
+            Assignment::Keyless(_) => self.strategy().name(),
+        }
+    }
+
+    /// Whether its keys are cells.
+    pub fn has_cells(&self) -> bool {
+        matches!(self.assignment, Assignment::Hash(_) | Assignment::Range(_))
+    }
+
+    /// What it is keyed by, in a few words.
+    pub fn describe_key(&self) -> String {
+        match &self.assignment {
+            Assignment::Hash(_) => format!("{} {}", self.grid, self.resolution),
+            Assignment::Range(own) => format!("{} in {} ranges", self.grid, own.ranges.len()),
+            Assignment::Area(_, areas) => format!("the area's {}", areas.field()),
+            Assignment::Keyless(_) => "nothing".to_owned(),
+            Assignment::Fields(Fields { key, .. }) => {
+                key.names.join(", ")
+                    + &match key.spread {
+                        Spread::None => String::new(),
+                        Spread::Salt(salts) => format!(" after one of {salts} salts"),
+                        Spread::Reverse => " reversed".to_owned(),
+                        Spread::Hash => " hashed".to_owned(),
+                    }
+            }
+        }
+    }
+
+    /// Its hash, if it assigns by one.
+    pub fn hash(&self) -> Option<KeyHash> {
+        match &self.assignment {
+            Assignment::Hash(Hashed { hash, .. })
+            | Assignment::Area(hash, _)
+            | Assignment::Fields(Fields { rule: FieldRule::Hash(hash), .. }) => Some(*hash),
+            _ => None,
+        }
     }
 
     /// The areas, in a plan whose keys are areas.
@@ -151,12 +258,13 @@ impl Plan {
         }
     }
 
-    /// Whether every cell keeps its records' order. One that is salted does not.
+    /// Whether records with one key, or at one place, keep their order. In a salted cell they do not.
     pub fn keeps_order(&self) -> bool {
         match &self.assignment {
             Assignment::Hash(hashed) => hashed.refined.values().all(|hot| hot.salts.is_empty()),
             Assignment::Range(ranges) => ranges.pins.iter().all(|pin| pin.partitions.len() == 1),
-            Assignment::Area(..) => true,
+            Assignment::Area(..) | Assignment::Fields(_) => true,
+            Assignment::Keyless(_) => false,
         }
     }
 
@@ -171,21 +279,53 @@ impl Plan {
         Self { resolution, assignment, ..*self }.identified()
     }
 
-    /// The record's key and partition.
+    /// The record's key and partition. A plan with no key spreads records by their content, until a
+    /// [`Dealer`] gives each its turn.
+    ///
+    /// # Errors
+    /// If the key is made from a field that the record lacks.
     #[inline]
-    pub fn route(&self, record: &Record<'_>) -> Route {
-        self.route_anchor(record.geometry().anchor(self.anchor), || record.content_id())
+    pub fn route(&self, record: &Record<'_>) -> Result<Route, Rejection> {
+        let Some(fields) = self.fields() else {
+            return Ok(
+                self.route_place(record.geometry().anchor(self.anchor), || record.content_id())
+            );
+        };
+        let values = fields.key.names.iter().map(|name| FieldKey::value(record, name));
+        Ok(fields.route(self, values.collect::<Result<_, _>>()?))
     }
 
-    /// The key and partition of an anchor that is already known.
+    /// As [`route`](Self::route), for an anchor that is already known.
     ///
-    /// `content_id` is called only in a salted cell, where it picks the salt. To agree with
-    /// [`route`](Self::route), give [`Record::content_id`].
+    /// `content_id` is called only in a salted cell, or with no key. To agree with `route`, give
+    /// [`Record::content_id`].
+    ///
+    /// # Errors
+    /// If the key is made from fields.
     #[inline]
-    pub fn route_anchor(&self, anchor: LonLat, content_id: impl FnOnce() -> u128) -> Route {
+    pub fn route_anchor(
+        &self,
+        anchor: LonLat,
+        content_id: impl FnOnce() -> u128,
+    ) -> Result<Route, Rejection> {
+        match self.fields() {
+            Some(_) => Err(Rejection::new(
+                RejectionKind::Field,
+                format!("the plan is keyed by {}, and not by place", self.describe_key()),
+            )),
+            None => Ok(self.route_place(anchor, content_id)),
+        }
+    }
+
+    /// A plan whose key is not the place goes by the content here.
+    #[inline]
+    pub(crate) fn route_place(&self, anchor: LonLat, content_id: impl FnOnce() -> u128) -> Route {
         match &self.assignment {
             Assignment::Hash(hashed) => hashed.route(self, anchor, content_id),
             Assignment::Range(ranges) => ranges.route(self, anchor, content_id),
+            Assignment::Fields(_) | Assignment::Keyless(_) => {
+                Route::keyless(salt(content_id(), self.partitions() as usize) as u32)
+            }
             Assignment::Area(hash, areas) => {
                 let name = areas
                     .locate(anchor)
@@ -233,10 +373,10 @@ impl Plan {
                 _ => Ok(()),
             }
         }
-        let hash = match &self.assignment {
-            Assignment::Hash(Hashed { hash, .. }) | Assignment::Area(hash, _) => hash.name(),
-            Assignment::Range(_) => "none (it assigns by range)",
-        };
+        let hash = self.hash().map_or_else(
+            || format!("none (it assigns by {})", self.strategy()),
+            |hash| hash.to_string(),
+        );
         same("anchor", self.anchor, options.anchor)?;
         same("grid", self.grid, options.grid)?;
         same("resolution", self.resolution, options.resolution)?;
@@ -271,6 +411,25 @@ impl fmt::Display for PlanId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
     }
+}
+
+/// The options of a plan that has one partition for each of so many ranges.
+fn with_ranges(options: PlanOptions, ranges: usize) -> Result<PlanOptions, PlanError> {
+    let fault = match options.partitions {
+        _ if options.hash.is_some() => {
+            "a hash has no effect on a plan that assigns by range".to_owned()
+        }
+        Some(wanted) if wanted as usize != ranges => {
+            format!("these bounds make {ranges} partitions, not {wanted}")
+        }
+        _ => {
+            return Ok(PlanOptions {
+                partitions: Some(ranges.try_into().unwrap_or(u32::MAX)),
+                ..options
+            });
+        }
+    };
+    Err(PlanError::Option(fault))
 }
 
 /// Which of a salted cell's keys a record takes.

@@ -72,7 +72,7 @@ impl Ranges {
     }
 
     #[inline]
-    fn range_index(&self, path: u64) -> usize {
+    pub(super) fn range_index(&self, path: u64) -> usize {
         self.ranges.partition_point(|range| range.from.path() <= path) - 1
     }
 }

@@ -11,6 +11,10 @@ pub struct Route {
 }
 
 impl Route {
+    pub(crate) fn keyless(partition: u32) -> Self {
+        Self { key: Key(Spelling::None), partition }
+    }
+
     /// Records with equal keys keep their order.
     #[inline]
     pub fn key(&self) -> &Key {
@@ -27,7 +31,7 @@ impl Route {
 /// Two cells of 30 digits, their separator, and a salt with its own.
 const LONGEST_KEY: usize = 30 + 1 + 30 + 4;
 
-/// A partition key: an area's name, `CELL`, or `CELL/FINER` in a refined cell. A salted key ends
+/// A partition key: an area's name, some fields' values, `CELL`, or `CELL/FINER` in a refined cell. A salted key ends
 /// in `#SALT`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key(Spelling);
@@ -36,6 +40,7 @@ pub struct Key(Spelling);
 enum Spelling {
     Cell(CellKey),
     Name(Arc<str>),
+    None,
 }
 
 /// The key of a cell, held in place so that routing allocates nothing.
@@ -86,8 +91,14 @@ impl Key {
     pub fn cell(&self) -> Option<Cell> {
         match &self.0 {
             Spelling::Cell(key) => Some(key.cell),
-            Spelling::Name(_) => None,
+            _ => None,
         }
+    }
+
+    /// False under a plan that has no key. Its text is then empty.
+    #[inline]
+    pub fn is_some(&self) -> bool {
+        self.0 != Spelling::None
     }
 
     /// The key as it is hashed and sent.
@@ -96,6 +107,7 @@ impl Key {
         match &self.0 {
             Spelling::Cell(key) => &key.text[..key.length.into()],
             Spelling::Name(name) => name.as_bytes(),
+            Spelling::None => b"",
         }
     }
 

@@ -79,6 +79,6 @@ fn a_plan_carries_its_areas_and_a_shared_placeholder_is_named() {
     let plan = Plan::by_area(PlanOptions::default(), areas.into()).unwrap();
     let stored = Plan::from_json(include_str!("../fixtures/plan-v1-area.json")).unwrap();
     assert_eq!(stored, plan);
-    let route = stored.route_anchor(at(2.5, 0.5), || 0);
+    let route = stored.route_anchor(at(2.5, 0.5), || 0).unwrap();
     assert_eq!((route.key().as_str(), route.partition()), ("NA", 8));
 }

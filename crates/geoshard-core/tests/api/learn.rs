@@ -42,9 +42,9 @@ pub fn with_depot(count: usize) -> Vec<LonLat> {
 
 pub fn imbalance_on(plan: &Plan, points: &[LonLat]) -> f64 {
     let mut loads = vec![0.0; plan.partitions() as usize];
-    points
-        .iter()
-        .for_each(|&point| loads[plan.route_anchor(point, || 0).partition() as usize] += 1.0);
+    points.iter().for_each(|&point| {
+        loads[plan.route_anchor(point, || 0).unwrap().partition() as usize] += 1.0
+    });
     loads.iter().copied().fold(0.0, f64::max) * loads.len() as f64 / points.len() as f64
 }
 
@@ -101,7 +101,7 @@ fn drift_gets_more_ranges_unless_the_aim_allows_it() {
 #[test]
 fn a_depot_gets_a_partition_to_itself_and_the_rest_stay_even() {
     let Learned { plan, report, .. } = learn(&with_depot(50_000), |_| {});
-    let own = plan.route_anchor(at(DEPOT.0, DEPOT.1), || 0).partition() as usize;
+    let own = plan.route_anchor(at(DEPOT.0, DEPOT.1), || 0).unwrap().partition() as usize;
     let mut loads = report.plan.loads;
     assert_eq!(loads.remove(own), 20_000);
     assert!(loads.iter().all(|&load| (load as f64) < 1.05 * 30_000.0 / 11.0), "{loads:?}");
@@ -155,10 +155,11 @@ fn a_hash_plan_changes_only_the_keys_of_hot_cells() {
     let recipe = Plan::default();
     let mut counts = HashMap::new();
     points.iter().for_each(|&point| {
-        *counts.entry(recipe.route_anchor(point, || 0).key().clone()).or_insert(0) += 1
+        *counts.entry(recipe.route_anchor(point, || 0).unwrap().key().clone()).or_insert(0) += 1
     });
     for &point in &points {
-        let (ours, theirs) = (plan.route_anchor(point, || 0), recipe.route_anchor(point, || 0));
+        let (ours, theirs) =
+            (plan.route_anchor(point, || 0).unwrap(), recipe.route_anchor(point, || 0).unwrap());
         assert_eq!(ours == theirs, counts[theirs.key()] <= 50_000 / 24, "{ours:?}");
         assert_eq!(ours.key().cell(), theirs.key().cell());
     }
@@ -190,7 +191,7 @@ fn any_sample_gives_a_plan_that_routes_the_earth_with_one_partition_a_key() {
         let mut partitions = HashMap::new();
         for id in 0..3000 {
             let point = if id % 4 == 0 { anywhere(&mut rng) } else { near_a_spot(&mut rng) };
-            let route = plan.route_anchor(point, || id);
+            let route = plan.route_anchor(point, || id).unwrap();
             assert!(route.partition() < plan.partitions());
             assert_eq!(
                 *partitions.entry(route.key().clone()).or_insert(route.partition()),

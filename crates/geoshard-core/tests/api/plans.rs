@@ -14,7 +14,7 @@ fn stored_plans_keep_their_ids_and_routes() {
     for line in lines {
         let (record, expected) = line.split_once('\t').unwrap();
         let record = Record::parse(record.as_bytes()).unwrap();
-        let routes = plans.each_ref().map(|plan| plan.route(&record));
+        let routes = plans.each_ref().map(|plan| plan.route(&record).unwrap());
         assert_eq!(
             routes.map(|route| format!("{}\t{}", route.key(), route.partition())).join("\t"),
             expected

@@ -19,7 +19,8 @@ fn replan(old: &Plan, points: &[LonLat], adjust: impl FnOnce(&mut LearnOptions))
 fn least_to_move(old: &Plan, points: &[LonLat], partitions: u32) -> f64 {
     let mut shares = vec![0.0; old.partitions() as usize];
     for &point in points {
-        shares[old.route_anchor(point, || 0).partition() as usize] += 1.0 / points.len() as f64;
+        shares[old.route_anchor(point, || 0).unwrap().partition() as usize] +=
+            1.0 / points.len() as f64;
     }
     let kept = |partition| if partition < partitions { 1.0 / f64::from(partitions) } else { 0.0 };
     (0..).zip(shares).map(|(partition, share)| f64::max(share - kept(partition), 0.0)).sum()
@@ -31,7 +32,7 @@ fn one_more_partition_takes_its_share_and_no_more_on_every_grid() {
         let old = learn(&towns(100_000, 1), |options| options.plan.grid = Some(grid)).plan;
         let points = towns(100_000, 2);
         let new = replan(&old, &points, |options| options.plan.partitions = Some(13));
-        let partition = |plan: &Plan, point| plan.route_anchor(point, || 0).partition();
+        let partition = |plan: &Plan, point| plan.route_anchor(point, || 0).unwrap().partition();
         let moved = points.iter().filter(|&&at| partition(&old, at) != partition(&new.plan, at));
         assert_eq!(new.report.moved, Some(moved.count() as f64 / 1e5));
         assert!((0.07..0.09).contains(&new.report.moved.unwrap()), "{grid} {:?}", new.report.moved);
@@ -86,7 +87,8 @@ fn ranges_that_cannot_be_kept_are_numbered_to_move_less() {
     let from_hash = replan(&Plan::default(), &points, |_| ()).report;
     let unaware = learn(&points, |_| ()).plan;
     let moves = |&&point: &&LonLat| {
-        let [a, b] = [&Plan::default(), &unaware].map(|plan| plan.route_anchor(point, || 0));
+        let [a, b] =
+            [&Plan::default(), &unaware].map(|plan| plan.route_anchor(point, || 0).unwrap());
         a.partition() != b.partition()
     };
     assert!(from_hash.moved < Some(points.iter().filter(moves).count() as f64 / 5e4));

@@ -16,7 +16,7 @@ use serde::Serialize;
 use crate::cost::Engine;
 use crate::error::Result;
 use crate::log::{Kind, Log, LogOptions, LogSummary, Shares};
-use crate::{Layout, Observer};
+use crate::{FileExtent, Layout, Observer};
 
 /// What to advise on.
 #[derive(Debug, Clone, Default)]
@@ -89,6 +89,9 @@ pub struct Candidate {
     pub max_file_size: u64,
     /// `None` for load dates that the data lacks, which are simulated to compare with.
     pub layout: Option<Layout>,
+    /// The files that it is predicted to have.
+    #[serde(skip)]
+    pub extents: Vec<FileExtent>,
 }
 
 /// Finds the layout that reads the fewest bytes for the queries in `logs`. A path of `-` is standard input.

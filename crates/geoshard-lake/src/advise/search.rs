@@ -294,6 +294,7 @@ impl Search<'_> {
                 skew,
                 row_group_rows,
                 max_file_size,
+                extents: model.extents(layout.by.as_deref()),
                 layout: by.is_some().then_some(layout),
             })
         };

@@ -4,14 +4,14 @@ mod metadata;
 mod paths;
 mod sizes;
 
-use geoshard_io::{Listed, Location};
+use geoshard_io::{Bounds, Listed, Location};
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::inventory::{self, FileFacts};
+use crate::inventory::{self, FileFacts, Place};
 use crate::manifest::{Manifest, Settings};
 use crate::skew::{PartitionSize, Skew, partitions};
-use crate::{LakeError, WriteOptions};
+use crate::{FileExtent, LakeError, WriteOptions};
 
 const PATHS_SHOWN: usize = 10;
 
@@ -48,6 +48,9 @@ pub struct Audit {
     pub findings: Vec<Finding>,
     /// The deepest directories, the largest first.
     pub partitions: Vec<PartitionSize>,
+    /// The files whose footers say where they are.
+    #[serde(skip)]
+    pub extents: Vec<FileExtent>,
 }
 
 /// One thing that is wrong, wherever it occurs.
@@ -186,5 +189,21 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
         problems: findings.iter().filter(|finding| finding.severity == Severity::Problem).count(),
         findings,
         partitions,
+        extents: files.iter().filter_map(extent).collect(),
+    })
+}
+
+fn extent((file, facts): &File<'_>) -> Option<FileExtent> {
+    let known = facts.groups.iter().filter_map(|group| match group.place {
+        Place::Known { bounds, .. } => Some(bounds),
+        _ => None,
+    });
+    let declared = || Some(Bounds::from(<[f64; 4]>::try_from(facts.declared_bbox.clone()?).ok()?));
+    Some(FileExtent {
+        name: file.path.clone(),
+        partition: file.path.rsplit_once('/').unwrap_or_default().0.to_owned(),
+        rows: facts.rows(),
+        bytes: file.size,
+        bounds: known.reduce(Bounds::union).or_else(declared)?,
     })
 }

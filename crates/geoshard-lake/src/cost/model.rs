@@ -107,6 +107,36 @@ impl File {
     }
 }
 
+impl Model {
+    /// `by` is the column that partitions it.
+    pub(crate) fn extents(&self, by: Option<&str>) -> Vec<crate::FileExtent> {
+        let column = by.and_then(|name| {
+            self.schema.columns.iter().position(|column| column.path == [name.to_lowercase()])
+        });
+        let extent = |(index, file): (usize, &File)| {
+            let [[xmin, xmax], [ymin, ymax]] = [0, 1].map(|axis| file.zone[self.schema.axis(axis)]);
+            let value = column.map(|at| (&self.schema.columns[at], file.zone[at][0])).map(
+                |(column, value)| match column.domain {
+                    _ if value == NULL_KEY || !value.is_finite() => "no value".to_owned(),
+                    Domain::Text => column.texts.get(value as usize).cloned().unwrap_or_default(),
+                    _ => value.to_string(),
+                },
+            );
+            let name = format!("file {}", index + 1);
+            (xmin <= xmax && [xmin, xmax, ymin, ymax].iter().all(|side| side.is_finite())).then(
+                || crate::FileExtent {
+                    partition: value.unwrap_or_else(|| name.clone()),
+                    name,
+                    rows: file.groups.iter().map(|group| group.rows).sum::<f64>() as u64,
+                    bytes: file.size as u64,
+                    bounds: Bounds { xmin, ymin, xmax, ymax },
+                },
+            )
+        };
+        self.files.iter().enumerate().filter_map(extent).collect()
+    }
+}
+
 impl Group {
     pub(crate) fn place(&self) -> [Span; 2] {
         [self.zone[self.zone.len() - 2], self.zone[self.zone.len() - 1]]

@@ -24,7 +24,7 @@ const LETTERS_EVERY: Duration = Duration::from_secs(1);
 /// A topic can be deleted and made anew under a running producer.
 const CHECK_PLAN_EVERY: Duration = Duration::from_secs(5);
 
-/// How large records travel.
+/// How large records travel, and what decides chance.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ProducerOptions {
@@ -33,11 +33,13 @@ pub struct ProducerOptions {
     pub max_message_bytes: usize,
     /// Where a record goes that cannot be chunked to fit.
     pub claim_store: Option<Arc<dyn ClaimStore>>,
+    /// For the `random` and `sticky` strategies. By default each producer has its own.
+    pub seed: Option<u64>,
 }
 
 impl Default for ProducerOptions {
     fn default() -> Self {
-        Self { max_message_bytes: 700 << 10, claim_store: None }
+        Self { max_message_bytes: 700 << 10, claim_store: None, seed: None }
     }
 }
 
@@ -122,8 +124,10 @@ impl Producer {
         let mut numbered = Vec::from_iter((self.sequence..).zip(envelopes.iter()));
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
-        // Under another plan, that would mix up each key's order.
-        if self.outlets.main.marks.is_empty() {
+        // Under another plan, that would mix up each key's order. With no key, it would mix up the turns.
+        if self.outlets.main.marks.is_empty()
+            && envelopes.iter().next().is_some_and(|first| first.route().key().is_some())
+        {
             numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
         }
         numbered

@@ -1,6 +1,6 @@
 //! One topic that a producer writes to.
 
-use geoshard_core::{DeliveryId, Plan, Record, Rejection};
+use geoshard_core::{Dealer, DeliveryId, Plan, Record, Rejection};
 
 use crate::backend::{Sink, random_id};
 use crate::chunker::Large;
@@ -19,6 +19,7 @@ pub(super) struct Outlet {
     pub(super) sink: Box<dyn Sink>,
     /// What its delivery ids start with.
     pub(super) id: u64,
+    dealer: Dealer,
     /// The `migration` header, or nothing.
     pub(super) marks: String,
     /// While this is set, messages wait here and not in the sink.
@@ -47,8 +48,13 @@ impl Outlet {
         };
         chunker.budget = chunker.budget.min(sink.message_limit());
         let id = sink.producer_id().or(id).map_or_else(random_id, Ok)?;
+        let dealer = plan.dealer(options.seed.unwrap_or(id));
         let (topic, plan) = (topic.clone(), plan.clone());
-        Ok(Self { topic, plan, chunker, sink, id, marks: String::new(), held: None })
+        Ok(Self { topic, plan, chunker, sink, id, dealer, marks: String::new(), held: None })
+    }
+
+    pub(super) fn marked(self, marks: String) -> Self {
+        Self { marks, ..self }
     }
 
     /// The envelope made again for this topic, unless it will do as it is.
@@ -66,7 +72,8 @@ impl Outlet {
     }
 
     pub(super) fn send(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {
-        let partition = envelope.route().partition();
+        let partition =
+            self.dealer.partition(envelope.value().len()).unwrap_or(envelope.route().partition());
         let mut spelling = [b'-'; 37];
         let mut wire = envelope.wire();
         wire.set(Header::DeliveryId, Some(spell_delivery_id(self.id, sequence, &mut spelling)));

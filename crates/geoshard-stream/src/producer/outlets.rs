@@ -73,9 +73,8 @@ impl Outlets {
             (self.earlier, self.copied) = (self.acknowledged(), next.sink.acknowledged());
             self.main = next;
         }
-        self.copy = copy
-            .map(|copy| open(&copy).map(|outlet| Outlet { marks: copy.marks, ..outlet }))
-            .transpose()?;
+        self.copy =
+            copy.map(|copy| open(&copy).map(|outlet| outlet.marked(copy.marks))).transpose()?;
         (self.main.marks, self.main.held) =
             (main.marks, self.copy.as_ref().map(|_| Held::default()));
         Ok(())

@@ -93,7 +93,7 @@ fn shift(cutter: Cutter<'_>, old: &Ranges, old_partitions: u32, atoms: &[Atom]) 
 fn renumber(mut ranges: Ranges, base: &Plan, old: &Plan, observations: &[Observation]) -> Ranges {
     let pair = |seen: &Observation| {
         let leaf = base.grid().encode(seen.anchor, ranges.finest);
-        let before = old.route_anchor(seen.anchor, || seen.content_id).partition();
+        let before = old.route_place(seen.anchor, || seen.content_id).partition();
         (ranges.partitions_at(leaf.path())[0] as usize, before as usize)
     };
     let mut shared = tally(observations.iter().map(pair));
@@ -119,7 +119,7 @@ fn renumber(mut ranges: Ranges, base: &Plan, old: &Plan, observations: &[Observa
 pub(super) fn moved(old: &Plan, new: &Plan, observations: &[Observation]) -> f64 {
     let moves = |seen: &&Observation| {
         let [before, after] =
-            [old, new].map(|plan| plan.route_anchor(seen.anchor, || seen.content_id).partition());
+            [old, new].map(|plan| plan.route_place(seen.anchor, || seen.content_id).partition());
         before != after
     };
     observations.iter().filter(moves).count() as f64 / observations.len() as f64
