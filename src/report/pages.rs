@@ -24,8 +24,8 @@ fn facts<const N: usize>(facts: [(&str, Option<String>); N]) -> Vec<(String, Str
 
 impl Page {
     pub fn of_plan(Learned { plan, report, .. }: &Learned) -> Self {
-        let old = report.old_plan.as_ref().map(|figures| ("the old plan", figures));
-        let (rival, before) = old.unwrap_or(("the default hash", &report.default_hash));
+        let old = report.old_plan.as_ref().map(|figures| ("old plan", figures));
+        let (rival, before) = old.unwrap_or(("default hash", &report.default_hash));
         let view = |name: &str, figures: &Figures, chart| View {
             name: name.to_owned(),
             facts: facts([
