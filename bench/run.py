@@ -39,6 +39,15 @@ def keys(folder: Path) -> Iterator[list[str]]:
             yield [name, program, *cost.cells(), f"{costs[0].cpu / cost.cpu:.1f}", cost.answer]
 
 
+def compare(folder: Path) -> Iterator[list[str]]:
+    yield ["Input", "compare: CPU s", "Peak MB", "key: CPU s", "key --format tsv: CPU s"]
+    for name in ("events", "buildings", "world-learn"):
+        source = folder / f"{name}.geojsonl"
+        key: Command = [GEOSHARD, "key", source]
+        ours, *keyed = best_of([[GEOSHARD, "compare", source], key, [*key, "--format=tsv"]])
+        yield [name, ours.cells()[0], ours.cells()[2], *(cost.cells()[0] for cost in keyed)]
+
+
 def encoder(_: Path) -> Iterator[list[str]]:
     yield ["Resolution", "geoshard ns", "h3o ns", "Ratio"]
     for resolution, ours, theirs in map(str.split, output_of(MICRO).splitlines()):
@@ -115,7 +124,7 @@ def main() -> None:
     of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
     tables = {
         table.__name__: table
-        for table in (keys, encoder, validity, plans, replans, *of_lakes, topics, migration, chunks, osm)
+        for table in (keys, encoder, validity, plans, replans, compare, *of_lakes, topics, migration, chunks, osm)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")

@@ -1,6 +1,7 @@
 //! The real binary, as users run it.
 
 mod chunks;
+mod compare;
 mod contract;
 mod corpus;
 mod formats;
@@ -8,5 +9,6 @@ mod key;
 mod lake;
 mod normalize;
 mod plan;
+mod strategies;
 mod support;
 mod topic;

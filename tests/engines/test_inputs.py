@@ -15,7 +15,7 @@ from conftest import READERS, SHARED, duck, geoshard, plain, rows, scan, write
 
 CORPUS = SHARED / "corpus"
 FILES = sorted(CORPUS.rglob("*.parquet"))
-PROJECTED = ("vermont-utm", "vermont-custom", "crs-arbitrary-value", "crs-projjson", "crs-srid")
+PROJECTED = {"vermont-utm": 32618, "crs-arbitrary-value": 5070, "crs-projjson": 5070, "crs-srid": 5070}
 
 
 def test_the_corpus_is_whole():
@@ -36,13 +36,17 @@ def expected_shapes(path):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(CORPUS)))
 @pytest.mark.parametrize("version", ["1.1", "2.0"])
 def test_each_corpus_file_is_kept_whole_or_refused_for_its_crs(path, version, tmp_path):
-    if any(name in path.name for name in PROJECTED):
-        assert "is not WGS 84" in geoshard("lake", "write", path, "--to", tmp_path / "lake", status=1).stderr
+    if "vermont-custom" in path.name:
+        assert "to within 5 m" in geoshard("lake", "write", path, "--to", tmp_path / "lake", status=1).stderr
         return
     write(path, tmp_path / "lake", "--geoparquet", version)
     columns = plain(pq.read_table(tmp_path / "lake"))
     written = shapely.from_wkb(columns.get("geometry") or columns["geography"])
-    assert sorted(map(str, written)) == sorted(map(str, expected_shapes(path)))
+    if crs := next((crs for name, crs in PROJECTED.items() if name in path.name), None):
+        expected = gpd.GeoSeries(expected_shapes(path), crs=crs).to_crs(4326).to_numpy()
+        assert shapely.equals_exact(written, expected, tolerance=3e-5).all()
+    else:
+        assert sorted(map(str, written)) == sorted(map(str, expected_shapes(path)))
     assert set(columns) == {*pq.read_schema(path).names, "bbox", "cell"}
     geoshard("lake", "check", tmp_path / "lake")
 

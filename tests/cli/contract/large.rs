@@ -44,6 +44,20 @@ pub fn events_are_chunked_and_come_back_whole(bed: &Bed) {
     assert_eq!(bed.run(&format!("{READ} --bbox 0,0,0.1,0.1 --parts")).ok().lines().count(), 3);
 }
 
+pub fn with_no_key_an_events_chunks_take_one_turn(bed: &Bed) {
+    let input = [150, 151, 152, 153].map(|parts| islands(parts) + "\n");
+    bed.feed(
+        "produce - --to TOPIC --partitions 4 --strategy round-robin --max-message-bytes 2000",
+        input.concat(),
+    )
+    .ok();
+    for (partition, event) in input.iter().enumerate() {
+        assert_eq!(&bed.run(&format!("{READ} --partition {partition}")).ok(), event);
+    }
+    let parts = json_lines(&bed.run(&format!("{READ} --parts --envelope")).ok());
+    assert!(parts.len() > 20 && parts.iter().all(|part| part["key"].is_null()));
+}
+
 pub fn a_huge_part_is_kept_whole_and_replayed_by_claim(bed: &Bed) {
     let huge = road(90_000);
     assert!(huge.len() > 1_100_000);

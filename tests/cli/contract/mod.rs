@@ -20,6 +20,7 @@ macro_rules! suite {
             suite!(@cases $(#[$skip])? $kind: plain a_topic_is_an_input);
             suite!(@cases $(#[$skip])? $kind: watch a_hot_cell_is_told_from_chance_and_from_a_slow_group);
             suite!(@cases $(#[$skip])? $kind: large events_are_chunked_and_come_back_whole);
+            suite!(@cases $(#[$skip])? $kind: large with_no_key_an_events_chunks_take_one_turn);
             suite!(@cases $(#[$skip])? $kind: large a_huge_part_is_kept_whole_and_replayed_by_claim);
             suite!(@cases $(#[$skip])? $kind: large a_commit_never_passes_an_unfinished_group);
             suite!(@cases $(#[$skip])? $kind: large a_group_expires_on_a_timer_and_not_for_being_behind);

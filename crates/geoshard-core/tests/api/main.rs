@@ -2,6 +2,7 @@
 
 mod areas;
 mod chunks;
+mod compare;
 mod corpus;
 mod cover;
 mod grids;

@@ -45,3 +45,33 @@ fn an_edited_or_inconsistent_plan_is_refused() {
     assert!(edit("\"grid\"", "\"extra\": 1, \"grid\"").contains("unknown field"));
     assert!((0..RANGE.len() - 2).all(|length| Plan::from_json(&RANGE[..length]).is_err()));
 }
+
+#[test]
+fn stored_plans_of_every_strategy_keep_their_routes() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/strategies-v1");
+    let read = |name: &str| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
+    for name in [
+        "round-robin",
+        "random",
+        "sticky",
+        "field-hash",
+        "field-range",
+        "salt",
+        "reverse",
+        "hashed",
+    ] {
+        let text = read(&format!("{name}.json"));
+        let plan = Plan::from_json(&text).unwrap();
+        let mut dealer = plan.dealer(0);
+        let route = |line: &str| {
+            let mut route = plan.route(&Record::parse(line.as_bytes()).unwrap()).unwrap();
+            dealer.deal(&mut route, line.len());
+            format!("{}\t{}\n", route.key(), route.partition())
+        };
+        assert_eq!(
+            read("towns.geojsonl").lines().map(route).collect::<String>(),
+            read(&format!("{name}.tsv"))
+        );
+        assert_eq!(plan.to_json(), text);
+    }
+}
