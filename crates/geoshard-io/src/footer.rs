@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, SchemaRef};
+use arrow_schema::{DataType, Field, Fields, SchemaRef};
 use geoshard_core::check_geojson_crs;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::errors::ParquetError;
@@ -107,51 +107,61 @@ impl Footer {
 
     /// The columns of geometries, the primary one first.
     pub fn geometry_columns(&self) -> Vec<GeometryColumn> {
-        let (geo, fields) = (self.json("geo"), self.schema().fields());
-        let described = |field: &Field| {
-            geo["columns"].get(field.name()).cloned().or_else(|| self.extension(field))
+        // Parquet's own geometry types reach Arrow as this extension.
+        let native = |field: &Field| {
+            (field.extension_type_name() == Some("geoarrow.wkb"))
+                .then(|| extension_members(field, |key| self.json(key)).into())
         };
-        let mut columns: Vec<_> = fields
-            .iter()
-            .filter_map(|field| Some(GeometryColumn::new(field.name(), &described(field)?)))
-            .collect();
-        if columns.is_empty() {
-            let is_wkb = |field: &&Arc<Field>| {
-                matches!(
-                    field.data_type(),
-                    DataType::Binary | DataType::LargeBinary | DataType::BinaryView
-                ) && ["geometry", "geom", "wkb_geometry", "wkb"]
-                    .contains(&field.name().to_lowercase().as_str())
-            };
-            columns.extend(
-                fields
-                    .iter()
-                    .find(is_wkb)
-                    .map(|field| GeometryColumn::new(field.name(), &Value::Null)),
-            );
-        }
-        columns.sort_by_key(|column| geo["primary_column"] != *column.name);
-        columns
+        described_columns(&self.json("geo"), self.schema().fields(), native)
     }
+}
 
-    /// Parquet's own geometry types reach Arrow as this extension.
-    fn extension(&self, field: &Field) -> Option<Value> {
-        field.extension_type_name().filter(|name| *name == "geoarrow.wkb")?;
-        let mut members: Map<String, Value> =
-            serde_json::from_str(field.extension_type_metadata().unwrap_or("{}"))
-                .unwrap_or_default();
-        let crs = members.entry("crs").or_insert(Value::Null);
-        if let Some(key) = crs.as_str().and_then(|crs| crs.strip_prefix("projjson:")) {
-            *crs = Some(self.json(key)).filter(Value::is_object).unwrap_or(crs.clone());
-        }
-        if let Some(algorithm) =
-            members.remove("edges").filter(|edges| edges.is_string() && edges != "planar")
-        {
-            members.insert("edges".into(), "spherical".into());
-            members.extend((algorithm != "spherical").then(|| ("algorithm".into(), algorithm)));
-        }
-        Some(members.into())
+/// The columns that `geo` metadata or `otherwise` describes, the primary one first.
+pub(crate) fn described_columns(
+    geo: &Value,
+    fields: &Fields,
+    otherwise: impl Fn(&Field) -> Option<Value>,
+) -> Vec<GeometryColumn> {
+    let described =
+        |field: &Field| geo["columns"].get(field.name()).cloned().or_else(|| otherwise(field));
+    let mut columns: Vec<_> = fields
+        .iter()
+        .filter_map(|field| Some(GeometryColumn::new(field.name(), &described(field)?)))
+        .collect();
+    if columns.is_empty() {
+        let is_wkb = |field: &&Arc<Field>| {
+            matches!(
+                field.data_type(),
+                DataType::Binary | DataType::LargeBinary | DataType::BinaryView
+            ) && ["geometry", "geom", "wkb_geometry", "wkb"]
+                .contains(&field.name().to_lowercase().as_str())
+        };
+        columns.extend(
+            fields.iter().find(is_wkb).map(|field| GeometryColumn::new(field.name(), &Value::Null)),
+        );
     }
+    columns.sort_by_key(|column| geo["primary_column"] != *column.name);
+    columns
+}
+
+/// A GeoArrow field's metadata in GeoParquet's terms. `stored` gives the JSON under a key of its file.
+pub(crate) fn extension_members(
+    field: &Field,
+    stored: impl Fn(&str) -> Value,
+) -> Map<String, Value> {
+    let mut members: Map<String, Value> =
+        serde_json::from_str(field.extension_type_metadata().unwrap_or("{}")).unwrap_or_default();
+    let crs = members.entry("crs").or_insert(Value::Null);
+    if let Some(key) = crs.as_str().and_then(|crs| crs.strip_prefix("projjson:")) {
+        *crs = Some(stored(key)).filter(Value::is_object).unwrap_or(crs.clone());
+    }
+    if let Some(algorithm) =
+        members.remove("edges").filter(|edges| edges.is_string() && edges != "planar")
+    {
+        members.insert("edges".into(), "spherical".into());
+        members.extend((algorithm != "spherical").then(|| ("algorithm".into(), algorithm)));
+    }
+    members
 }
 
 impl GeometryColumn {

@@ -53,6 +53,9 @@ pub use options::{Encoding, InputFormat, ReadOptions};
 pub use place::JsonConverter;
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
+/// For the Python package, which is built with this crate. It may change in any release.
+#[doc(hidden)]
+pub use table::memory;
 pub use table::{PartReader, Rows, Table};
 pub use text::{read_log_text, read_text};
 pub use wkb::{Bounds, GeometryType, Wkb};

@@ -87,7 +87,7 @@ impl Rows {
             .collect())
     }
 
-    fn write_features(
+    pub(crate) fn write_features(
         &self,
         main: usize,
         rows: impl Iterator<Item = usize>,

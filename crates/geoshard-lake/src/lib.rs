@@ -46,4 +46,7 @@ pub use layout_file::Layout;
 pub use log::{Kind, LogOptions, LogSummary, Shares, Unparsed};
 pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};
 pub use skew::{PartitionSize, Skew};
+/// For the Python package, which is built with this crate. It may change in any release.
+#[doc(hidden)]
+pub use write::distributed;
 pub use write::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written, write};

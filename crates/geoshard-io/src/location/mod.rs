@@ -40,6 +40,10 @@ trait Backend: fmt::Display + Send + Sync {
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File>;
     fn write(&self, bytes: &[u8]) -> io::Result<()>;
     fn move_in(&self, file: &Path) -> io::Result<()>;
+    /// From another place in the same store.
+    fn rename_from(&self, _other: &Location) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn remove(&self) -> io::Result<()>;
 }
 
@@ -147,6 +151,14 @@ impl Location {
     /// If it cannot be moved.
     pub fn move_in(&self, file: &Path) -> io::Result<()> {
         self.0.move_in(file)
+    }
+
+    /// As [`move_in`](Self::move_in), for a file that may also be elsewhere in the same bucket.
+    ///
+    /// # Errors
+    /// If it cannot be moved.
+    pub fn move_from(&self, other: &Self) -> io::Result<()> {
+        other.local_path().map_or_else(|| self.0.rename_from(other), |file| self.move_in(file))
     }
 
     /// Removes the file, if there is one.

@@ -161,6 +161,15 @@ impl Backend for Remote {
         }
     }
 
+    fn rename_from(&self, other: &Location) -> io::Result<()> {
+        let url = other.to_string();
+        let key = url
+            .strip_prefix(&format!("{}/", self.bucket_url))
+            .ok_or(io::ErrorKind::CrossesDevices)?;
+        let from = Key::parse(key).map_err(io::Error::other)?;
+        self.request(async |key| self.store.rename(&from, key).await)
+    }
+
     fn remove(&self) -> io::Result<()> {
         self.request(async |key| self.store.delete(key).await)
     }

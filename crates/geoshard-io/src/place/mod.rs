@@ -5,7 +5,7 @@ mod json;
 mod table;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, Once, PoisonError};
 
 pub(crate) use columns::PlaceColumns;
 use geo_types::Coord;
@@ -48,6 +48,30 @@ impl Placer {
             notes: notes.clone(),
             doubted: Once::new(),
         })
+    }
+
+    /// Writes one geometry that belongs to no input. WKB starts with its byte order, which no text does.
+    pub(crate) fn alone(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Rejection> {
+        static PLACER: LazyLock<Result<Placer, String>> = LazyLock::new(|| {
+            Placer::new("a geometry", None, &ReadOptions::default(), &LateNotes::default())
+        });
+        let placer = PLACER.as_ref().map_err(unparseable)?;
+        match str::from_utf8(bytes) {
+            Ok(text) if !text.starts_with(['\0', '\u{1}']) => placer.text(None, text, out),
+            _ => placer.extended_wkb(None, bytes, out),
+        }
+    }
+
+    /// Its own SRID, if it has one, overrides `crs`.
+    fn extended_wkb(
+        &self,
+        crs: Option<&Crs>,
+        bytes: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        let own =
+            writing::srid(bytes).map(|srid| self.crs_of(Some(&srid.to_string()))).transpose()?;
+        self.wkb(own.as_ref().map_or(crs, Option::as_ref), bytes, out)
     }
 
     /// The CRS of a record that declares its own, as JSON.

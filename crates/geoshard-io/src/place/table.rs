@@ -12,7 +12,6 @@ use geo_types::Coord;
 use geoshard_core::Rejection;
 
 use super::{PlaceColumns, Placer, coordinate};
-use crate::wkb::writing::srid;
 
 impl Placer {
     /// Also gives the rows that have none, with the reason. They keep what they had, to be reported.
@@ -63,11 +62,7 @@ impl Placer {
                     cast(&arrays[at], &DataType::Binary)?.as_binary::<i32>().iter().enumerate()
                 {
                     add(row, bytes, &|out| {
-                        let Some(bytes) = bytes else { return Ok(()) };
-                        let own = srid(bytes)
-                            .map(|srid| self.crs_of(Some(&srid.to_string())))
-                            .transpose()?;
-                        self.wkb(own.as_ref().map_or(crs, Option::as_ref), bytes, out)
+                        bytes.map_or(Ok(()), |bytes| self.extended_wkb(crs, bytes, out))
                     });
                 }
             }

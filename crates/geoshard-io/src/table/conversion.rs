@@ -1,10 +1,13 @@
 //! Inputs that are not WGS 84 GeoParquet yet.
 
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields};
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Fields, SchemaRef};
 use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -24,6 +27,31 @@ pub(super) struct Conversion {
     pub(super) from: Vec<String>,
 }
 
+/// Writes Parquet that is read back at once, and so is worth no compression.
+pub(super) struct PlainWriter(ArrowWriter<File>);
+
+impl PlainWriter {
+    pub(super) fn new(file: File, schema: SchemaRef, metadata: Vec<KeyValue>) -> io::Result<Self> {
+        let plain = WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_key_value_metadata(Some(metadata));
+        Ok(Self(ArrowWriter::try_new(file, schema, Some(plain.build()))?))
+    }
+
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        self.0.write(batch)?;
+        if self.0.in_progress_size() >= GROUP_BYTES {
+            self.0.flush()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(self) -> io::Result<()> {
+        Ok(self.0.close().map(drop)?)
+    }
+}
+
 /// Reads another format once, into a temporary Parquet file, which a table can read in parts.
 pub(super) fn to_parquet(
     input: &Location,
@@ -34,21 +62,15 @@ pub(super) fn to_parquet(
     let reader = RowReader::open(input, format, notes)?;
     let failed = |cause| ReadError::io(format!("{input} into a temporary file"), cause);
     let (file, path) = NamedTempFile::new().map_err(failed)?.into_parts();
-    let (schema, plain) =
-        (reader.schema.clone(), WriterProperties::builder().set_dictionary_enabled(false));
-    let plain = plain.set_statistics_enabled(EnabledStatistics::None).build();
-    let unwritten = |error| failed(io::Error::other(error));
-    let mut writer = ArrowWriter::try_new(file, schema.clone(), Some(plain)).map_err(unwritten)?;
+    let schema = reader.schema.clone();
+    let mut writer = PlainWriter::new(file, schema.clone(), Vec::new()).map_err(failed)?;
     let main = schema.fields().len() - 1;
     for rows in reader {
         let mut rows = rows?;
         report(&rows.take_rejected(main)?, input, rejected)?;
-        writer.write(&rows.batch).map_err(unwritten)?;
-        if writer.in_progress_size() >= GROUP_BYTES {
-            writer.flush().map_err(unwritten)?;
-        }
+        writer.write(&rows.batch).map_err(failed)?;
     }
-    writer.close().map_err(unwritten)?;
+    writer.close().map_err(failed)?;
     Ok((path, schema.field(main).name().clone()))
 }
 

@@ -4,6 +4,7 @@ mod columns;
 mod conversion;
 mod features;
 mod json_columns;
+pub mod memory;
 mod part;
 mod sources;
 mod types;
@@ -99,6 +100,10 @@ impl Table {
         for input in inputs {
             sources::find(input, rejected, &mut sources, &mut notes, late_notes)?;
         }
+        Self::of_sources(sources, notes)
+    }
+
+    fn of_sources(mut sources: Vec<Source>, mut notes: Vec<String>) -> Result<Self, ReadError> {
         let (declared, geometries) = columns::unify(&mut sources, &mut notes)?;
         let kept = Vec::from_iter(0..sources.len());
         let (parts, plain) = (parts(&sources, &kept), types::plain_schema(&declared));

@@ -79,20 +79,11 @@ impl PartReader {
                     }
                 };
                 if let Some((fields, arrays)) = read {
-                    let batch = conform(&self.table, source, &fields, &arrays).map_err(damaged)?;
-                    let (main, offset) = (self.table.main_column(), self.offset);
-                    let (batch, faults) =
-                        convert(source, batch, main, &fields, &arrays).map_err(damaged)?;
-                    self.offset += batch.num_rows() as u64;
-                    let mut rows = Rows {
-                        batch,
-                        file: source.name.clone(),
-                        offset,
-                        faults,
-                        lines: Vec::new(),
-                    };
+                    let mut rows = place(&self.table, source, &fields, &arrays, self.offset)
+                        .map_err(damaged)?;
+                    self.offset += rows.batch.num_rows() as u64;
                     if !self.table.keeps_faults {
-                        rows.take_rejected(main)?;
+                        rows.take_rejected(self.table.main_column())?;
                     }
                     return Ok(Some(rows));
                 }
@@ -180,6 +171,19 @@ fn open_parquet(
                 .build()
         })
         .map_err(|error| ReadError::damaged(&source.name, error))
+}
+
+/// Some of a source's own columns as rows of the table, after `offset` others.
+pub(super) fn place(
+    table: &Contents,
+    source: &Source,
+    fields: &Fields,
+    arrays: &[ArrayRef],
+    offset: u64,
+) -> Result<Rows, ArrowError> {
+    let batch = conform(table, source, fields, arrays)?;
+    let (batch, faults) = convert(source, batch, table.main_column(), fields, arrays)?;
+    Ok(Rows { batch, file: source.name.clone(), offset, faults, lines: Vec::new() })
 }
 
 /// Puts in the geometries that a conversion makes from the file's own columns.

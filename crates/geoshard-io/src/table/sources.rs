@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Field, Fields, Schema};
 use tempfile::TempPath;
 
 use super::conversion::{Conversion, to_parquet};
@@ -100,6 +100,23 @@ pub(crate) fn format_of(location: &Location, file: &Listed) -> Result<InputForma
 }
 
 impl Source {
+    /// With no columns and no rows.
+    pub(super) fn unread(location: Location) -> Self {
+        Self {
+            name: location.to_string().into(),
+            identity: String::new(),
+            location,
+            format: Format::Parquet { size: 0, copy: None },
+            fields: Fields::empty(),
+            keys: Vec::new(),
+            geometries: Vec::new(),
+            area_column: None,
+            row_groups: Vec::new(),
+            conversion: None,
+            rejected: AtomicU64::new(0),
+        }
+    }
+
     fn open(
         location: Location,
         file: &Listed,
@@ -110,17 +127,10 @@ impl Source {
         let whereabouts =
             absolute.map_or_else(|| location.to_string(), |path| path.display().to_string());
         let mut source = Self {
-            name: location.to_string().into(),
             identity: format!("{whereabouts} {} {}", file.size, file.stamp),
-            location,
             format: Format::Parquet { size: file.size, copy: None },
-            fields: Fields::empty(),
             keys: file.hive_keys(),
-            geometries: Vec::new(),
-            area_column: None,
-            row_groups: Vec::new(),
-            conversion: None,
-            rejected: AtomicU64::new(0),
+            ..Self::unread(location)
         };
         match format_of(&source.location, file)? {
             InputFormat::Parquet => {
@@ -151,8 +161,13 @@ impl Source {
         Ok(source)
     }
 
-    fn describe_parquet(&mut self, footer: &Footer, notes: &LateNotes) -> Result<(), ReadError> {
-        self.geometries = footer.geometry_columns();
+    pub(super) fn describe(
+        &mut self,
+        schema: &Schema,
+        geometries: Vec<GeometryColumn>,
+        notes: &LateNotes,
+    ) -> Result<(), ReadError> {
+        self.geometries = geometries;
         let covering = self.geometries.first().and_then(|primary| primary.covering.as_ref());
         // The spec's covering is one struct of four. Anything else may be the user's own columns.
         let is_covering = |field: &Field| {
@@ -169,16 +184,18 @@ impl Source {
             true => Arc::new(Field::new(field.name(), DataType::Binary, true)),
             false => field.clone(),
         };
-        let fields: Fields = footer
-            .schema()
+        let fields: Fields = schema
             .fields()
             .iter()
             .filter(|field| !is_covering(field))
             .map(plain_geometry)
             .collect();
         self.plan_conversion(&fields, notes)
-            .map_err(|reason| ReadError::damaged(&self.name, reason))?;
+            .map_err(|reason| ReadError::damaged(&self.name, reason))
+    }
 
+    fn describe_parquet(&mut self, footer: &Footer, notes: &LateNotes) -> Result<(), ReadError> {
+        self.describe(footer.schema(), footer.geometry_columns(), notes)?;
         let ours = footer.json("geoshard");
         let is_ours = |key: &str| {
             ours["keys"].as_array().is_some_and(|keys| keys.iter().any(|ours| ours == key))

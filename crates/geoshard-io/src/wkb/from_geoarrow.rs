@@ -1,4 +1,5 @@
 //! GeoParquet 1.1's native encodings: nested lists of a struct with `x`, `y` and perhaps `z` and `m`.
+//! GeoArrow may interleave those in a list of fixed size instead.
 
 use std::ops::Range;
 
@@ -6,6 +7,7 @@ use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, BinaryArray};
+use arrow_schema::DataType;
 
 use super::{GeometryType, TYPES};
 
@@ -13,6 +15,8 @@ struct Native<'a> {
     /// The offsets of each level of lists, the outermost first.
     levels: Vec<Vec<usize>>,
     axes: Vec<&'a [f64]>,
+    /// How far apart an axis has its values.
+    stride: usize,
 }
 
 /// `None` if the array does not have the structure that `encoding` names.
@@ -31,22 +35,32 @@ pub(crate) fn convert(array: &dyn Array, encoding: &str) -> Option<BinaryArray> 
         levels.push(offsets);
         inner = values;
     }
-    let axis = |name| {
+    let interleaved = inner.as_fixed_size_list_opt();
+    let axis = |name: &str| {
+        let Some(list) = interleaved else {
+            let values = inner.as_struct_opt()?.column_by_name(name)?;
+            return Some(&values.as_primitive_opt::<Float64Type>()?.values()[..]);
+        };
+        let has_only_m =
+            matches!(list.data_type(), DataType::FixedSizeList(item, _) if item.name() == "xym");
+        let order = if has_only_m { "xym" } else { "xyzm" };
+        let first = order.get(..list.value_length() as usize)?.find(name)?;
         Some(
-            &inner
-                .as_struct_opt()?
-                .column_by_name(name)?
+            list.values()
                 .as_primitive_opt::<Float64Type>()?
-                .values()[..],
+                .values()
+                .get(first..)
+                .unwrap_or_default(),
         )
     };
+    let stride = interleaved.map_or(1, |list| list.value_length() as usize);
     let kind =
         GeometryType { code: code as u8 + 1, z: axis("z").is_some(), m: axis("m").is_some() };
     let axes =
         [Some(axis("x")?), Some(axis("y")?), axis("z"), axis("m")].into_iter().flatten().collect();
 
     let (native, mut builder, mut bytes) =
-        (Native { levels, axes }, BinaryBuilder::new(), Vec::new());
+        (Native { levels, axes, stride }, BinaryBuilder::new(), Vec::new());
     for row in 0..array.len() {
         bytes.clear();
         builder.append_option(array.is_valid(row).then(|| {
@@ -70,7 +84,8 @@ impl Native<'_> {
 
     fn write_lists(&self, level: usize, index: usize, out: &mut Vec<u8>) {
         if level == self.levels.len() {
-            return out.extend(self.axes.iter().flat_map(|axis| axis[index].to_le_bytes()));
+            return out
+                .extend(self.axes.iter().flat_map(|axis| axis[index * self.stride].to_le_bytes()));
         }
         self.open_list(level, index, out).for_each(|item| self.write_lists(level + 1, item, out));
     }

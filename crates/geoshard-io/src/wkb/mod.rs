@@ -179,6 +179,19 @@ impl<'a> Wkb<'a> {
         }
     }
 
+    /// Whether its shape hides nothing that GeoJSON's rules forbid, such as a ring that is not closed.
+    pub(crate) fn is_regular(&self) -> bool {
+        let count = |path: &Path<'_>| path.ordinates.len() / path.dimensions;
+        let is_ring = |ring: &Path<'_>| {
+            count(ring) >= 4 && ring.ordinates.ends_with(&ring.ordinates[..ring.dimensions])
+        };
+        match &self.body {
+            Body::Path(path) => self.kind.code == 1 || count(path) >= 2,
+            Body::Rings(rings) => rings.iter().all(is_ring),
+            Body::Members(members) => self.kind.code != 7 && members.iter().all(Self::is_regular),
+        }
+    }
+
     /// The paths of a point, line or polygon.
     fn paths(&self) -> &[Path<'a>] {
         match &self.body {

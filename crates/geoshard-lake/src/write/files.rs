@@ -14,7 +14,7 @@ use super::encoder::{Encoded, Encoder, Extent, MOST_GROUPS};
 use super::ingest::Ingested;
 use super::options::Budget;
 use super::workers::{self, lock};
-use super::{Observer, Stage};
+use super::{Observer, Stage, check_wanted};
 use crate::error::{During, Result};
 use crate::manifest::{DataFile, Layout};
 
@@ -56,15 +56,16 @@ impl Drop for Unfinished<'_, '_> {
     }
 }
 
-pub(super) fn write_all(
-    plans: &[FilePlan],
+/// Gives the files in order, each with its plan.
+pub(super) fn write_all<'p>(
+    plans: &'p [FilePlan],
     ingested: &Ingested,
     encoder: &Encoder,
     layout: &Layout,
     stage: &Path,
     budget: Budget,
     observer: &dyn Observer,
-) -> Result<Vec<DataFile>> {
+) -> Result<Vec<(&'p FilePlan, DataFile)>> {
     let (tasks, relay, rows_done) = (tasks(plans, budget), Relay::default(), AtomicU64::new(0));
     let total_rows: u64 = ingested.sizes.iter().map(|size| size.rows).sum();
     let written = workers::run(tasks.len(), budget.workers, |task| {
@@ -95,6 +96,7 @@ pub(super) fn write_all(
                 encoder,
                 ingested.values[plan.partition as usize].as_deref(),
                 |group| {
+                    check_wanted(observer)?;
                     observer.progress(
                         Stage::Writing,
                         rows_done.fetch_add(group.rows, Ordering::Relaxed) as f64
@@ -115,7 +117,7 @@ pub(super) fn write_all(
                 relay.hand_on((file, block + 1), series);
             } else {
                 series.close()?;
-                written.extend(series.closed);
+                written.extend(series.closed.into_iter().map(|file| (plan, file)));
             }
         }
         std::mem::forget(unfinished);

@@ -1,15 +1,17 @@
 //! The one pass over the input, which leaves its rows in sorted runs.
 
+use std::ops::Add;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use geoshard_core::NO_AREA;
 use geoshard_io::Table;
+use serde::{Deserialize, Serialize};
 
 use super::options::Budget;
 use super::partitioner::{Local, Partitioner};
 use super::sort::{Key, Runs, Size, Unsorted};
-use super::{Observer, Partitioning, Stage, weight, workers};
+use super::{Observer, Partitioning, Stage, check_wanted, weight, workers};
 use crate::error::Result;
 use crate::names::NO_PLACE;
 
@@ -22,9 +24,26 @@ pub(super) struct Ingested {
     /// Each partition's value and size, by its number.
     pub(super) values: Vec<Option<String>>,
     pub(super) sizes: Vec<Size>,
-    not_wkb: u64,
-    no_place: u64,
-    no_area: u64,
+    pub(super) oddities: Oddities,
+}
+
+/// How many rows are kept, but not where a user may expect.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Oddities {
+    pub(super) not_wkb: u64,
+    pub(super) no_place: u64,
+    pub(super) no_area: u64,
+}
+
+impl Add for Oddities {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            not_wkb: self.not_wkb + other.not_wkb,
+            no_place: self.no_place + other.no_place,
+            no_area: self.no_area + other.no_area,
+        }
+    }
 }
 
 pub(super) fn run(
@@ -42,6 +61,7 @@ pub(super) fn run(
         // Numbering rows by their part makes every tie break the same way on any thread.
         let mut ordinal = (part as u64) << 40;
         for rows in table.read(part..part + 1) {
+            check_wanted(observer)?;
             let batch = rows?.batch;
             let kept = partitioner.without_key(&batch)?;
             let mut weights = weight::of_rows(&kept).into_iter();
@@ -63,22 +83,14 @@ pub(super) fn run(
             }
         }
         runs.add(unsorted)?;
-        Ok([local.not_wkb, local.no_place, local.no_area])
+        Ok(local.oddities)
     })?;
     runs.finish()?;
-    let [not_wkb, no_place, no_area] =
-        [0, 1, 2].map(|kind| counts.iter().map(|count| count[kind]).sum());
-    Ok(Ingested {
-        sizes: runs.sizes(),
-        runs,
-        values: partitioner.values(),
-        not_wkb,
-        no_place,
-        no_area,
-    })
+    let oddities = counts.into_iter().fold(Oddities::default(), Add::add);
+    Ok(Ingested { sizes: runs.sizes(), runs, values: partitioner.values(), oddities })
 }
 
-impl Ingested {
+impl Oddities {
     pub(super) fn notes(&self, partitioning: &Partitioning) -> Vec<String> {
         let mut notes = match partitioning {
             Partitioning::Areas(areas) => areas.warnings(),

@@ -9,6 +9,7 @@
 
 mod cluster;
 mod cuts;
+pub mod distributed;
 mod encoder;
 mod files;
 mod ingest;
@@ -23,6 +24,7 @@ mod trial;
 pub(crate) mod weight;
 pub(crate) mod workers;
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
@@ -39,7 +41,7 @@ pub(crate) use trial::{Measured, Shape, Trial, position_of};
 
 use crate::LakeError;
 use crate::error::Result;
-use crate::manifest::{AREAS, By, DataFile, Manifest};
+use crate::manifest::{AREAS, By, DataFile, Layout, Manifest, Settings};
 use crate::skew::{PartitionSize, Skew, partitions};
 
 /// What a write added to a lake, or would add.
@@ -86,42 +88,23 @@ pub fn write(
     let stored = target.appending_to().cloned();
     let settings = options.settings(stored.as_ref().map(|manifest| manifest.layout.settings))?;
     if let Some(stored) = &stored {
-        layout::check_append(stored, options, &table)?;
         inputs::refuse_own_files(&table, lake, stored)?;
         if options.mode == Mode::Append {
             table = inputs::without_appended(&table, stored, &mut notes);
         }
-        let conformed = layout::conform(&table, lake, stored)?;
-        inputs::note_missing_columns(&table, &conformed, &mut notes);
-        table = conformed;
+        table = fit_append(&table, lake, stored, options, &mut notes)?;
     }
     if table.rows() == 0 {
-        let stored = stored.ok_or_else(|| {
-            LakeError::Refused("the input has no rows, and a lake needs at least one".into())
-        })?;
-        return Ok(Written::new(&stored, &[], notes));
+        return Ok(Written::new(&stored.ok_or_else(no_rows)?, &[], notes));
     }
 
-    let (partitioning, grid) = choose_partitioning(options, lake, stored.as_ref())?;
-    if !settings.cluster
-        && !matches!(partitioning, Partitioning::Column(_) | Partitioning::Areas(_))
-    {
-        return Err(LakeError::Option(
-            "only a lake that is partitioned by a column or by areas can be left unclustered"
-                .into(),
-        ));
-    }
+    let (partitioning, grid) = choose_partitioning(options, lake, stored.as_ref(), settings)?;
     let partitioner = Partitioner::new(&partitioning, grid, settings.cluster, &table)?;
     let ingested = ingest::run(&table, &partitioner, budget, target.scratch(), observer)?;
-    notes.extend(ingested.notes(&partitioning));
+    notes.extend(ingested.oddities.notes(&partitioning));
 
-    let areas = match &partitioning {
-        Partitioning::Areas(areas) if stored.is_none() => {
-            Plan::by_area(PlanOptions::default(), areas.clone()).ok()
-        }
-        _ => None,
-    };
     let is_new = stored.is_none();
+    let areas = is_new.then(|| areas_plan(&partitioning)).flatten();
     let mut manifest = match stored {
         Some(stored) => stored,
         None => Manifest::new(layout::choose(
@@ -137,20 +120,20 @@ pub fn write(
     manifest.generation = target.generation();
     let entries = layout::name_partitions(&mut manifest, &ingested.values)?;
     let encoder = encoder::Encoder::new(&table, &manifest.layout, settings)?;
-    let plans = cuts::plan(
-        &ingested,
-        &entries,
-        &encoder,
-        &mut manifest,
-        &settings,
-        budget,
-        options.dry_run,
-    )?;
+    let scope = cuts::Scope {
+        partitions: entries.iter().map(|&entry| (entry, None)).collect(),
+        median_rows: Skew::of(ingested.sizes.iter().map(|size| size.rows)).median_rows,
+        always_measure: options.dry_run,
+    };
+    let mut plans = cuts::plan(&ingested, &scope, &encoder, &manifest, &settings, budget)?;
+    let cells = plans.iter().map(|plan| (entries[plan.partition as usize], plan.cell.as_str()));
+    let stems = cuts::name_files(&mut manifest, &Vec::from_iter(cells));
+    plans.iter_mut().zip(stems).for_each(|(plan, stem)| plan.stem = stem);
 
     let added = if options.dry_run {
         plans.iter().map(cuts::FilePlan::estimate).collect()
     } else {
-        let added = files::write_all(
+        let written = files::write_all(
             &plans,
             &ingested,
             &encoder,
@@ -159,60 +142,91 @@ pub fn write(
             budget,
             observer,
         )?;
+        let added = Vec::from_iter(written.into_iter().map(|(_, file)| file));
         drop(ingested);
+        check_wanted(observer)?;
         manifest.appended.extend(target.receipts(&table));
-        manifest.files.extend(added.iter().cloned());
-        manifest.files.sort_by(|a, b| a.path.cmp(&b.path));
-        notes.extend(target.publish(&manifest, &added, areas.map(|plan| plan.to_json()))?);
+        notes.extend(target.publish(
+            &mut manifest,
+            &added,
+            None,
+            areas.map(|plan| plan.to_json()),
+        )?);
         added
     };
-    let oversize =
-        added.iter().filter(|file| file.bytes > settings.max_file_size && file.rows == 1).count();
-    if oversize > 0 {
-        notes.push(format!(
-            "Some files are over the largest size because a single row is: {oversize}."
-        ));
+    Ok(Written::new(&manifest, &added, notes).with_size_notes(&manifest, &added, &settings, is_new))
+}
+
+fn no_rows() -> LakeError {
+    LakeError::Refused("the input has no rows, and a lake needs at least one".into())
+}
+
+fn check_wanted(observer: &dyn Observer) -> Result<()> {
+    match observer.is_cancelled() {
+        true => Err(LakeError::Refused("the write was cancelled".into())),
+        false => Ok(()),
     }
-    let mut written = Written::new(&manifest, &added, notes);
-    if is_new
-        && settings.cluster
-        && manifest.layout.partitioning.column().is_some()
-        && written.skew.ratio > settings.skew_limit
-    {
-        written.notes.push(format!(
-            "The skew stays over {}, since no partition is split for it into pieces under {}. A lower --min-file-size or --max-rows splits more.",
-            settings.skew_limit,
-            ByteSize(settings.min_file_size).display().si()
-        ));
-    }
-    Ok(written)
+}
+
+/// The input with the columns of the lake, unless it or the options do not fit that.
+fn fit_append(
+    table: &Table,
+    lake: &Location,
+    stored: &Manifest,
+    options: &WriteOptions,
+    notes: &mut Vec<String>,
+) -> Result<Table> {
+    layout::check_append(stored, options, table)?;
+    let conformed = layout::conform(table, lake, stored)?;
+    inputs::note_missing_columns(table, &conformed, notes);
+    Ok(conformed)
+}
+
+/// The form in which boundaries are stored.
+fn areas_plan(partitioning: &Partitioning) -> Option<Plan> {
+    let Partitioning::Areas(areas) = partitioning else { return None };
+    Plan::by_area(PlanOptions::default(), areas.clone()).ok()
 }
 
 fn choose_partitioning(
     options: &WriteOptions,
     lake: &Location,
     stored: Option<&Manifest>,
+    settings: Settings,
 ) -> Result<(Partitioning, Grid)> {
-    let Some(Manifest { layout, .. }) = stored else {
-        let partitioning = options.partitioning.clone().unwrap_or(Partitioning::AdaptiveCells);
-        // S2's order is a continuous curve, so its ranges are the most compact.
-        let usual =
-            if matches!(partitioning, Partitioning::FixedCells(_)) { Grid::H3 } else { Grid::S2 };
-        return Ok((partitioning, options.grid.unwrap_or(usual)));
-    };
-    let damaged = |reason: &dyn std::fmt::Display| {
-        LakeError::Refused(format!("cannot append to {lake}: {reason}"))
-    };
+    if let Some(stored) = stored {
+        let areas = || Ok(lake.join(AREAS).read()?.and_then(|bytes| String::from_utf8(bytes).ok()));
+        return stored_partitioning(&stored.layout, lake, areas);
+    }
+    let partitioning = options.partitioning.clone().unwrap_or(Partitioning::AdaptiveCells);
+    if !settings.cluster
+        && !matches!(partitioning, Partitioning::Column(_) | Partitioning::Areas(_))
+    {
+        return Err(LakeError::Option(
+            "only a lake that is partitioned by a column or by areas can be left unclustered"
+                .into(),
+        ));
+    }
+    // S2's order is a continuous curve, so its ranges are the most compact.
+    let usual =
+        if matches!(partitioning, Partitioning::FixedCells(_)) { Grid::H3 } else { Grid::S2 };
+    Ok((partitioning, options.grid.unwrap_or(usual)))
+}
+
+/// `areas` gives the text of the boundaries, if there is any.
+fn stored_partitioning(
+    layout: &Layout,
+    lake: &dyn Display,
+    areas: impl FnOnce() -> Result<Option<String>>,
+) -> Result<(Partitioning, Grid)> {
+    let damaged =
+        |reason: &dyn Display| LakeError::Refused(format!("cannot append to {lake}: {reason}"));
     let partitioning = match &layout.partitioning {
         By::Column { column } => Partitioning::Column(column.clone()),
         By::FixedCell { resolution } => Partitioning::FixedCells(*resolution),
         By::AdaptiveCell => Partitioning::AdaptiveCells,
         By::Area { areas: id, .. } => {
-            let text = lake
-                .join(AREAS)
-                .read()?
-                .and_then(|bytes| String::from_utf8(bytes).ok())
-                .unwrap_or_default();
+            let text = areas()?.unwrap_or_default();
             let plan = Plan::from_json(&text).ok().filter(|plan| plan.id().as_str() == id);
             let areas = plan
                 .as_ref()
@@ -243,5 +257,36 @@ impl Written {
             notes,
             partitions,
         }
+    }
+
+    /// Says where the limits on sizes could not be kept.
+    fn with_size_notes(
+        mut self,
+        manifest: &Manifest,
+        added: &[DataFile],
+        settings: &Settings,
+        is_new: bool,
+    ) -> Self {
+        let oversize = added
+            .iter()
+            .filter(|file| file.bytes > settings.max_file_size && file.rows == 1)
+            .count();
+        if oversize > 0 {
+            self.notes.push(format!(
+                "Some files are over the largest size because a single row is: {oversize}."
+            ));
+        }
+        if is_new
+            && settings.cluster
+            && manifest.layout.partitioning.column().is_some()
+            && self.skew.ratio > settings.skew_limit
+        {
+            self.notes.push(format!(
+                "The skew stays over {}, since no partition is split for it into pieces under {}. A lower --min-file-size or --max-rows splits more.",
+                settings.skew_limit,
+                ByteSize(settings.min_file_size).display().si()
+            ));
+        }
+        self
     }
 }

@@ -102,6 +102,11 @@ pub trait Observer: Sync {
     /// The share of a stage that is done.
     fn progress(&self, _stage: Stage, _done: f64) {}
 
+    /// Whether to stop, and leave the lake as it was. It is asked often.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
     /// GeoJSON records that cannot be parsed, and so are left out. The list may be empty.
     ///
     /// # Errors

@@ -10,6 +10,7 @@ use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
 use geoshard_io::{Table, Wkb};
 
 use super::Partitioning;
+use super::ingest::Oddities;
 use super::sort::NOWHERE;
 use super::workers::lock;
 use crate::LakeError;
@@ -45,14 +46,21 @@ pub(super) struct Local {
     by_cell: HashMap<Cell, u32>,
     /// For a null, or for a row with no place.
     otherwise: Option<u32>,
-    pub(super) not_wkb: u64,
-    pub(super) no_place: u64,
-    pub(super) no_area: u64,
+    pub(super) oddities: Oddities,
 }
 
 /// A cell as a directory's value. The grid's name keeps `1e5` and `0123` from being read as numbers.
 pub(super) fn cell_name(cell: Cell) -> String {
     format!("{}_{cell}", cell.grid())
+}
+
+pub(super) fn check_count(partitions: usize) -> Result<()> {
+    if partitions > MAX_PARTITIONS {
+        return Err(LakeError::Refused(format!(
+            "this gives more than the limit of {MAX_PARTITIONS} partitions: choose a coarser key"
+        )));
+    }
+    Ok(())
 }
 
 pub(super) fn is_text(data_type: &DataType) -> bool {
@@ -136,13 +144,7 @@ impl<'a> Partitioner<'a> {
         let mut values = lock(&self.values);
         let next = values.len();
         let number = *values.entry(value.map(str::to_owned)).or_insert(next as u32);
-        if values.len() > MAX_PARTITIONS {
-            let reason = format!(
-                "this gives more than the limit of {MAX_PARTITIONS} partitions: choose a coarser key"
-            );
-            return Err(LakeError::Refused(reason));
-        }
-        Ok(number)
+        check_count(values.len()).map(|()| number)
     }
 
     /// Calls `emit` with each row's partition and position.
@@ -163,9 +165,9 @@ impl<'a> Partitioner<'a> {
         let finest = *self.grid.resolutions().end();
         for bytes in batch.column(self.geometry).as_binary::<i32>() {
             let wkb = bytes.and_then(Wkb::parse);
-            local.not_wkb += u64::from(bytes.is_some() && wkb.is_none());
+            local.oddities.not_wkb += u64::from(bytes.is_some() && wkb.is_none());
             let point = wkb.and_then(|wkb| self.point(&wkb));
-            local.no_place += u64::from(point.is_none());
+            local.oddities.no_place += u64::from(point.is_none());
             let partition = self.partition(texts.next().flatten(), point, local)?;
             let cell = |point| self.grid.cell(point, finest).ok();
             emit(
@@ -207,7 +209,7 @@ impl<'a> Partitioner<'a> {
             },
             (Rule::Areas(areas), _, Some(point)) => {
                 let area = areas.locate(point);
-                local.no_area += u64::from(area.is_none());
+                local.oddities.no_area += u64::from(area.is_none());
                 cached(&mut local.by_area, area, || {
                     self.number(Some(area.map_or(NO_AREA, |area| &areas.names()[area])))
                 })

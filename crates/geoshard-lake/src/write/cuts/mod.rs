@@ -1,10 +1,13 @@
 //! Which partitions are split, and into which directories, files and blocks.
 
+mod naming;
 mod stops;
 
 use std::ops::Range;
 
 use geoshard_core::{Cell, Grid};
+pub(super) use naming::name_files;
+use serde::{Deserialize, Serialize};
 use stops::{Cap, Stop};
 
 use super::cluster::Block;
@@ -14,10 +17,10 @@ use super::options::Budget;
 use super::partitioner::cell_name;
 use super::sort::{Key, NOWHERE, Size};
 use super::workers;
+use crate::LakeError;
 use crate::error::{During, Result};
 use crate::manifest::{By, DataFile, Manifest, Settings};
 use crate::names::{ALL, NO_PLACE};
-use crate::{LakeError, Skew};
 
 const MAX_FILES: f64 = 1e6;
 
@@ -37,7 +40,27 @@ pub(super) struct FilePlan {
     /// Ranges of rows that fit in memory, in order.
     pub(super) blocks: Vec<(Range<Key>, Size)>,
     estimated_bytes: u64,
-    cell: String,
+    pub(super) cell: String,
+}
+
+/// What the rows at hand are of a whole write.
+#[derive(Default)]
+pub(super) struct Scope<'a> {
+    /// For each partition, its index in the manifest, and its stretch if others write the rest.
+    pub(super) partitions: Vec<(usize, Option<&'a Stretch>)>,
+    /// Of the partitions of the whole write.
+    pub(super) median_rows: f64,
+    pub(super) always_measure: bool,
+}
+
+/// The rows of a partition from one position to another.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stretch {
+    pub(super) start: u64,
+    /// The last has none.
+    pub(super) end: Option<u64>,
+    /// The name of the cell that starts there. The first has none.
+    pub(super) first_cell: Option<String>,
 }
 
 impl FilePlan {
@@ -75,84 +98,68 @@ struct Planner<'a> {
     always_measure: bool,
 }
 
-/// Plans every file, and records in the manifest which partitions are split. `entries` has each
-/// partition's index there.
-pub(super) fn plan(
-    ingested: &Ingested,
-    entries: &[usize],
-    encoder: &Encoder,
-    manifest: &mut Manifest,
-    settings: &Settings,
-    budget: Budget,
-    always_measure: bool,
-) -> Result<Vec<FilePlan>> {
-    let (is_new, has_cells) = (manifest.files.is_empty(), manifest.layout.keys.cell.is_some());
-    let rows = || ingested.sizes.iter().map(|size| size.rows);
-    if rows().sum::<u64>() as f64 / settings.max_rows.unwrap_or(u64::MAX) as f64 > MAX_FILES {
+pub(super) fn check_count(rows: u64, settings: &Settings) -> Result<()> {
+    if rows as f64 / settings.max_rows.unwrap_or(u64::MAX) as f64 > MAX_FILES {
         return Err(LakeError::Refused(format!(
             "this gives more than the limit of {MAX_FILES} files: allow more rows in each"
         )));
     }
+    Ok(())
+}
+
+/// An append splits no directory.
+pub(super) fn skew_rows(manifest: &Manifest, settings: &Settings, median_rows: f64) -> f64 {
+    if manifest.files.is_empty() { settings.skew_limit * median_rows } else { f64::INFINITY }
+}
+
+/// Plans every file, in order. They have no names yet.
+pub(super) fn plan(
+    ingested: &Ingested,
+    scope: &Scope<'_>,
+    encoder: &Encoder,
+    manifest: &Manifest,
+    settings: &Settings,
+    budget: Budget,
+) -> Result<Vec<FilePlan>> {
+    check_count(ingested.sizes.iter().map(|size| size.rows).sum(), settings)?;
     let planner = Planner {
         ingested,
         encoder,
         settings,
         budget,
         grid: manifest.layout.grid.parse().during("read", "the lake's grid")?,
-        skew_rows: if is_new {
-            settings.skew_limit * Skew::of(rows()).median_rows
-        } else {
-            f64::INFINITY
-        },
+        skew_rows: skew_rows(manifest, settings, scope.median_rows),
         adaptive: manifest.layout.partitioning == By::AdaptiveCell,
-        always_measure,
+        always_measure: scope.always_measure,
     };
-    let planned = workers::run(entries.len(), budget.workers, |partition| {
-        let entry = &manifest.partitions[entries[partition]];
-        let prefix = manifest
-            .layout
-            .keys
-            .partition
-            .as_ref()
-            .map(|key| format!("{key}={}/", entry.name))
-            .unwrap_or_default();
-        let cells = match has_cells {
-            false => Cells::None,
-            true if manifest.files.iter().any(|file| file.path.starts_with(&prefix)) => {
-                Cells::Stored(planner.starts(&entry.cells)?)
+    let planned = workers::run(scope.partitions.len(), budget.workers, |partition| {
+        let (entry, stretch) = scope.partitions[partition];
+        let cells = match manifest.layout.keys.cell {
+            None => Cells::None,
+            Some(_) if naming::has_files(manifest, entry) => {
+                Cells::Stored(planner.starts(&manifest.partitions[entry].cells)?)
             }
-            true => Cells::New,
+            Some(_) => Cells::New,
         };
-        Ok((prefix, matches!(cells, Cells::New), planner.plan_partition(partition as u32, &cells)?))
+        let mut files = planner.plan_partition(partition as u32, &cells, stretch)?;
+        stretch.inspect(|stretch| stretch.confine(&mut files));
+        Ok(files)
     })?;
+    Ok(planned.into_iter().flatten().collect())
+}
 
-    if is_new
-        && !planner.adaptive
-        && planned.iter().flat_map(|(.., files)| files).all(|file| file.cell == ALL)
-    {
-        manifest.layout.keys.cell = None;
-    }
-    let mut all = Vec::new();
-    for ((prefix, new_cells, mut files), &entry) in planned.into_iter().zip(entries) {
-        for folder in files.chunk_by_mut(|a, b| a.cell == b.cell) {
-            let cell = folder[0].cell.clone();
-            let level = manifest
-                .layout
-                .keys
-                .cell
-                .as_ref()
-                .map(|key| format!("{key}={cell}/"))
-                .unwrap_or_default();
-            for (number, file) in folder.iter_mut().enumerate() {
-                file.stem = format!("{prefix}{level}part-{:04}-{number:04}", manifest.generation);
-            }
-            manifest.partitions[entry]
-                .cells
-                .extend((new_cells && cell != ALL && cell != NO_PLACE).then_some(cell));
+impl Stretch {
+    /// Ends the outer blocks where it ends, so that no row group reaches round another task's rows.
+    fn confine(&self, files: &mut [FilePlan]) {
+        let at = |file: &FilePlan, position| Key { position, ..Key::start_of(file.partition) };
+        if let Some(file) = files.first_mut() {
+            file.blocks[0].0.start = at(file, self.start);
         }
-        all.extend(files);
+        if let Some((file, end)) = files.last_mut().zip(self.end) {
+            let last = file.blocks.len() - 1;
+            file.blocks[last].0.end = at(file, end);
+        }
     }
-    Ok(all)
 }
 
 impl Planner<'_> {
@@ -167,7 +174,12 @@ impl Planner<'_> {
         names.iter().map(start).collect()
     }
 
-    fn plan_partition(&self, partition: u32, cells: &Cells<'_>) -> Result<Vec<FilePlan>> {
+    fn plan_partition(
+        &self,
+        partition: u32,
+        cells: &Cells<'_>,
+        stretch: Option<&Stretch>,
+    ) -> Result<Vec<FilePlan>> {
         let (size, settings) = (self.ingested.sizes[partition as usize], self.settings);
         let room =
             settings.max_file_size.saturating_sub(self.encoder.footer_bytes()).max(1000) as f64;
@@ -195,6 +207,7 @@ impl Planner<'_> {
             _ => Vec::new(),
         };
         let must_walk = self.adaptive
+            || stretch.is_some()
             || !boundaries.is_empty()
             || smallest.load(size) > 1.0
             || matches!(cells, Cells::Stored(starts) if !starts.is_empty());
@@ -212,7 +225,8 @@ impl Planner<'_> {
             cap.weight = SIZE_MARGIN * room / bytes_per_weight;
         }
         let mut spans = Vec::from_iter(std::iter::once(0..stops.len() - 1));
-        let is_split = cap.load(size) > 1.0 || (skewed && bytes >= 2.0 * floor);
+        let is_split =
+            stretch.is_some() || cap.load(size) > 1.0 || (skewed && bytes >= 2.0 * floor);
         if is_split || self.adaptive || matches!(cells, Cells::Stored(starts) if !starts.is_empty())
         {
             let forced: Vec<usize> =
@@ -243,7 +257,7 @@ impl Planner<'_> {
             files.push(FilePlan {
                 stem: String::new(),
                 partition,
-                cell: self.cell_of(&stops[piece.start], cells, is_split, files.last())?,
+                cell: self.cell_of(&stops[piece.start], cells, is_split, files.last(), stretch)?,
                 blocks: stops::cut(&stops, piece, block_cap).into_iter().map(range).collect(),
                 estimated_bytes: self.encoder.footer_bytes()
                     + (bytes_per_weight * weight as f64) as u64,
@@ -259,6 +273,7 @@ impl Planner<'_> {
         cells: &Cells<'_>,
         is_split: bool,
         last: Option<&FilePlan>,
+        stretch: Option<&Stretch>,
     ) -> Result<String> {
         let position = start.key.position;
         let has_ranges = match cells {
@@ -281,7 +296,10 @@ impl Planner<'_> {
                     .ok_or("it has none there")
                     .during("find", "a cell")?,
             ),
-            (_, None) => cell_name(self.first_cell()?),
+            (_, None) => match stretch.and_then(|stretch| stretch.first_cell.clone()) {
+                Some(name) => name,
+                None => cell_name(self.first_cell()?),
+            },
         })
     }
 

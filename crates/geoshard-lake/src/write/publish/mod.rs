@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use geoshard_io::{Listed, Location, Table};
 use stage::Stage;
 
-use super::{Mode, WriteOptions, inputs};
+use super::{Mode, WriteOptions, inputs, workers};
 use crate::error::{During, Result};
 use crate::manifest::{AREAS, DataFile, MANIFEST, Manifest};
 use crate::{LakeError, inventory};
@@ -162,16 +162,34 @@ impl Target {
         self.stage.as_ref().map(Stage::files).ok_or("this is a dry run").during("write", &self.lake)
     }
 
-    /// Makes the staged files the lake, or part of it. `areas` is the text of the boundaries' file.
+    /// Where tasks on other machines stage their files, for a lake on disk.
+    pub(super) fn folder_for_tasks(&self) -> PathBuf {
+        self.scratch.join(stage::TASKS)
+    }
+
+    /// Makes the added files the lake, or part of it. They are in the stage, unless `elsewhere` says
+    /// where each is. `areas` is the text of the boundaries' file.
     pub(super) fn publish(
         &mut self,
-        manifest: &Manifest,
+        manifest: &mut Manifest,
         added: &[DataFile],
+        elsewhere: Option<&[Location]>,
         areas: Option<String>,
     ) -> Result<Option<String>> {
-        let (swaps, staged) = (self.swaps(), self.stage()?.to_owned());
+        manifest.files.extend_from_slice(added);
+        manifest.files.sort_by(|a, b| a.path.cmp(&b.path));
+        let (swaps, staged) = (self.swaps(), Location::from(self.stage()?.to_owned()));
+        let move_to = |folder: &Location| {
+            // A store copies each object by itself, so many can be under way.
+            let at_once = if elsewhere.is_some() { 16 } else { 1 };
+            workers::run(added.len(), at_once, |index| {
+                let path = &added[index].path;
+                let source = elsewhere.map_or_else(|| staged.join(path), |all| all[index].clone());
+                folder.join(path).move_from(&source).during("write to", folder)
+            })
+        };
         if let Some(stage) = self.stage.as_mut().filter(|_| swaps) {
-            let staged = Location::from(staged);
+            elsewhere.map(|_| move_to(&staged)).transpose()?;
             areas
                 .map_or(Ok(()), |text| staged.join(AREAS).write(text.as_bytes()))
                 .during("write in", &staged)?;
@@ -190,14 +208,13 @@ impl Target {
             )));
         }
         journal.save(lake)?;
-        let moved = added
-            .iter()
-            .try_for_each(|file| lake.join(&file.path).move_in(&staged.join(&file.path)));
-        let moved = moved.and_then(|()| {
-            areas.as_ref().map_or(Ok(()), |text| lake.join(AREAS).write(text.as_bytes()))
+        let moved = move_to(lake).and_then(|_| {
+            areas
+                .map_or(Ok(()), |text| lake.join(AREAS).write(text.as_bytes()))
+                .during("write to", lake)
         });
         // If this fails too, the journal stays, and the next write undoes it.
-        moved.inspect_err(|_| drop(remove_strays(lake, &mut journal))).during("write to", lake)?;
+        moved.inspect_err(|_| drop(remove_strays(lake, &mut journal)))?;
 
         let kept: HashSet<&String> = manifest.files.iter().map(|file| &file.path).collect();
         let strays = journal

@@ -15,6 +15,10 @@ const NEW: &str = "new";
 const OLD: &str = "old";
 /// Marks that `NEW` or `OLD` may hold another tool's files, and so must not be removed.
 const KEEP: &str = "keep";
+/// What tasks on other machines have written.
+pub(super) const TASKS: &str = "tasks";
+/// The same while it is removed, so that a late task can add nothing to it.
+const ENDED: &str = "ended";
 
 pub(super) struct Stage {
     folder: PathBuf,
@@ -93,8 +97,12 @@ impl Stage {
             kept = names.find(|name| !name.exists());
             kept.as_ref().map_or(Ok(()), |name| fs::rename(replaced, name))?;
         }
-        for folder in [&self.files, &old].into_iter().filter(|folder| folder.exists()) {
+        let (tasks, ended) = (self.folder.join(TASKS), self.folder.join(ENDED));
+        for folder in [&self.files, &old, &ended].into_iter().filter(|folder| folder.exists()) {
             fs::remove_dir_all(folder)?;
+        }
+        if tasks.exists() {
+            fs::rename(tasks, &ended).and_then(|()| fs::remove_dir_all(&ended))?;
         }
         Location::from(keep).remove().map(|()| kept)
     }

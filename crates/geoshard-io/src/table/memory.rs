@@ -1,0 +1,210 @@
+//! Arrow batches that are already in memory, read by the rules of a Parquet file.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use geoshard_core::{Dealer, Geometry, Plan, Rejection, Route};
+use parquet::file::metadata::KeyValue;
+use serde_json::{Value, json};
+
+use super::conversion::PlainWriter;
+use super::part::place;
+use super::sources::Source;
+use crate::footer::{described_columns, extension_members};
+use crate::place::Placer;
+use crate::{Batch, LateNotes, Location, ReadError, ReadOptions, Rows, Table, Wkb};
+
+const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
+
+/// Gives batches of one schema their geometries, as WGS 84 WKB.
+pub struct Adapter {
+    table: Table,
+    notes: LateNotes,
+    rows: u64,
+}
+
+impl Adapter {
+    /// Messages call the batches `name`.
+    ///
+    /// # Errors
+    /// If no column says where a row is, or its CRS is refused.
+    pub fn new(name: &str, schema: &Schema, options: ReadOptions) -> Result<Self, ReadError> {
+        let (location, notes) =
+            (Location::from(PathBuf::from(name)).read_as(options), LateNotes::default());
+        let geometries = described_columns(&geo_metadata(schema), schema.fields(), |_| None);
+        let mut source = Source::unread(location);
+        source.describe(&without_extensions(schema), geometries, &notes)?;
+        Ok(Self { table: Table::of_sources(vec![source], Vec::new())?, notes, rows: 0 })
+    }
+
+    /// A table with their columns, and no rows.
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// What a user should know of the batches so far.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.all()
+    }
+
+    fn rows(&mut self, batch: &RecordBatch) -> Result<Rows, ReadError> {
+        let (contents, offset) = (&self.table.0, self.rows);
+        self.rows += batch.num_rows() as u64;
+        let source = &contents.sources[0];
+        place(contents, source, batch.schema_ref().fields(), batch.columns(), offset)
+            .map_err(|error| ReadError::damaged(&source.name, error))
+    }
+
+    /// The next batch, with the columns of [`table`](Self::table).
+    ///
+    /// # Errors
+    /// If it has other columns, or a row whose place cannot be read or reprojected.
+    pub fn adapt(&mut self, batch: &RecordBatch) -> Result<RecordBatch, ReadError> {
+        let rows = self.rows(batch)?;
+        match rows.faults.first() {
+            Some((_, fault)) => Err(ReadError::damaged(&rows.file, fault)),
+            None => Ok(rows.batch),
+        }
+    }
+
+    /// The route of each row of the next batch: what `key` gives for the same rows in a file.
+    ///
+    /// # Errors
+    /// If it has other columns.
+    pub fn route(
+        &mut self,
+        batch: &RecordBatch,
+        plan: &Plan,
+        dealer: &mut Dealer,
+    ) -> Result<Vec<Result<Route, Rejection>>, ReadError> {
+        let (rows, main) = (self.rows(batch)?, self.table.main_column());
+        let geometries = rows.batch.column(main).as_binary::<i32>().iter();
+        let mut routes = Vec::from_iter(geometries.map(|bytes| route_by_place(bytes?, plan)));
+        rows.faults.iter().for_each(|(row, _)| routes[*row] = None);
+
+        let mut records = Batch::default();
+        if routes.contains(&None) {
+            let rest = (0..routes.len()).filter(|&row| routes[row].is_none());
+            rows.write_features(main, rest, &mut records)?;
+        }
+        let mut by_record = records.iter().map(|raw| {
+            let record = raw.parse()?;
+            let mut route = plan.route(&record)?;
+            dealer.deal(&mut route, record.line().len());
+            Ok(route)
+        });
+        Ok(routes
+            .into_iter()
+            .filter_map(|route| route.map(Ok).or_else(|| by_record.next()))
+            .collect())
+    }
+}
+
+/// Spares a row its JSON. It declines unless the geometry passes the gate and alone decides the route.
+#[inline]
+fn route_by_place(bytes: &[u8], plan: &Plan) -> Option<Route> {
+    let wkb = Wkb::parse(bytes).filter(|wkb| plan.field_key().is_none() && wkb.is_regular())?;
+    let anchor = Geometry::try_from(wkb.to_shape()).ok()?.anchor(plan.anchor());
+    let mut needs_content = false;
+    let route = plan.route_anchor(anchor, || {
+        needs_content = true;
+        0
+    });
+    route.ok().filter(|_| !needs_content)
+}
+
+/// Saves batches as a Parquet file that is quick to write, and that reads as an [`Adapter`] would.
+pub struct Saver(PlainWriter, SchemaRef);
+
+impl Saver {
+    /// # Errors
+    /// If the file cannot be made, or Parquet has no type for a column.
+    pub fn create(path: &Path, schema: &Schema) -> io::Result<Self> {
+        let geo = KeyValue::new("geo".to_owned(), geo_metadata(schema).to_string());
+        let schema = Arc::new(without_extensions(schema));
+        Ok(Self(PlainWriter::new(File::create(path)?, schema.clone(), vec![geo])?, schema))
+    }
+
+    /// # Errors
+    /// If it has other columns, or cannot be written.
+    pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let batch = RecordBatch::try_new(self.1.clone(), batch.columns().to_vec());
+        self.0.write(&batch.map_err(io::Error::other)?)
+    }
+
+    /// # Errors
+    /// If it cannot be written.
+    pub fn close(self) -> io::Result<()> {
+        self.0.close()
+    }
+}
+
+/// One geometry as WGS 84 GeoJSON, from WKB or from the text of WKT or hexadecimal WKB.
+///
+/// # Errors
+/// If it is none of these, or names a CRS that is refused.
+pub fn geojson_of(bytes: &[u8]) -> Result<Vec<u8>, Rejection> {
+    let (mut wkb, mut json) = (Vec::new(), Vec::new());
+    Placer::alone(bytes, &mut wkb)?;
+    Wkb::parse(&wkb).inspect(|wkb| wkb.write_geojson(&mut json));
+    Ok(json)
+}
+
+fn encoding_of(field: &Field) -> Option<&str> {
+    let name = field.extension_type_name()?.strip_prefix("geoarrow.")?;
+    match name {
+        "wkb" => Some("WKB"),
+        // Text is found by its column's name, as in a file.
+        "wkt" => None,
+        native => Some(native),
+    }
+}
+
+/// The `geo` metadata says all that GeoArrow's marks do.
+fn without_extensions(schema: &Schema) -> Schema {
+    let fields = schema.fields().iter().map(|field| match encoding_of(field) {
+        Some(_) => Arc::new(Field::new(field.name(), field.data_type().clone(), true)),
+        None => field.clone(),
+    });
+    Schema::new(Vec::from_iter(fields))
+}
+
+/// The schema's own `geo` metadata, under what its GeoArrow fields say.
+fn geo_metadata(schema: &Schema) -> Value {
+    let own = schema.metadata().get("geo").and_then(|text| serde_json::from_str(text).ok());
+    let own: Value = own.unwrap_or_default();
+    let describe = |field: &Field| match encoding_of(field) {
+        Some(encoding) => {
+            let mut members = extension_members(field, |_| Value::Null);
+            members.insert("encoding".into(), encoding.into());
+            Some(members)
+        }
+        None => own["columns"][field.name()].as_object().cloned(),
+    };
+    let described =
+        schema.fields().iter().filter_map(|field| Some((field.name(), describe(field)?)));
+    let columns = described.map(|(name, members)| (name.clone(), Value::from(members)));
+    let primary = own["primary_column"].as_str().unwrap_or("geometry");
+    let mut geo =
+        json!({ "primary_column": primary, "columns": serde_json::Map::from_iter(columns) });
+
+    // Spark and Polars keep a covering, but not the metadata that says that it is one.
+    let is_box = |field: &Field| {
+        matches!(field.data_type(), DataType::Struct(sides)
+            if sides.len() == 4 && SIDES.iter().all(|side| sides.find(side).is_some()))
+    };
+    if let Some(main) = described_columns(&geo, schema.fields(), |_| None).first()
+        && main.covering.is_none()
+        && schema.field_with_name("bbox").is_ok_and(is_box)
+    {
+        let paths = SIDES.map(|side| (side.to_owned(), json!(["bbox", side])));
+        geo["columns"][&main.name]["covering"] =
+            json!({ "bbox": serde_json::Map::from_iter(paths) });
+    }
+    geo
+}

@@ -1,0 +1,84 @@
+//! Where tasks leave their files: beside the lake, in the same file system or bucket.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use geoshard_io::Location;
+use serde::{Deserialize, Serialize};
+
+use crate::LakeError;
+use crate::error::{During, Result};
+
+/// It has the id of the write that is under way.
+const MARKER: &str = "write";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Staging {
+    address: String,
+    id: String,
+}
+
+pub(super) fn new_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
+impl Staging {
+    /// `folder` is the place for a lake on disk, which the lake's lock guards and clears.
+    pub(super) fn open(lake: &Location, folder: &Path) -> Result<Self> {
+        let url = lake.to_string();
+        let address = match url.rsplit_once('/') {
+            _ if lake.local_path().is_some() => folder.display().to_string(),
+            Some((parent, name)) if !name.is_empty() => format!("{parent}/.{name}.geoshard-stage"),
+            _ => {
+                let reason = "is a whole bucket, so tasks have no place beside it: add a prefix";
+                return Err(LakeError::Refused(format!("{lake} {reason}")));
+            }
+        };
+        let staging = Self { address, id: new_id() };
+        staging.clear()?;
+        let place = staging.place()?;
+        place.local_path().map_or(Ok(()), std::fs::create_dir_all).during("create", &place)?;
+        place.join(MARKER).write(staging.id.as_bytes()).during("write in", &place)?;
+        Ok(staging)
+    }
+
+    pub(super) fn place(&self) -> Result<Location> {
+        Ok(Location::parse(&self.address)?)
+    }
+
+    /// Fails unless this machine sees the stage of this very write.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.place()?.join(MARKER).read()? {
+            Some(id) if id == self.id.as_bytes() => Ok(()),
+            _ => Err(LakeError::Refused(format!(
+                "this task finds no write under way in {}: either it has ended, or that path is not shared by every machine",
+                self.address
+            ))),
+        }
+    }
+
+    /// Stages each local file under its name. An attempt that outlives the write takes its files back.
+    pub(super) fn put<'a>(&self, files: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<()> {
+        let (place, mut staged) = (self.place()?, Vec::new());
+        let put = files.into_iter().try_for_each(|(file, name)| {
+            let target = staged.push_mut(place.join(name));
+            let Some(path) = target.local_path() else { return target.move_in(file) };
+            // This makes no folder, so it cannot bring back a stage that was cleared.
+            let mut copy = File::create_new(path)?;
+            io::copy(&mut File::open(file)?, &mut copy).and_then(|_| copy.sync_all())
+        });
+        self.check().and(put.during("write in", &place)).inspect_err(|_| {
+            // What cannot be removed here goes when the stage is next cleared.
+            staged.iter().for_each(|file| drop(file.remove()));
+        })
+    }
+
+    /// The marker goes first. So a late file is either listed here, or taken back by its attempt.
+    pub(super) fn clear(&self) -> Result<()> {
+        let place = self.place()?;
+        place.join(MARKER).remove().during("clear", &place)?;
+        let files = place.list()?;
+        files.iter().try_for_each(|file| place.join(&file.path).remove()).during("clear", &place)
+    }
+}
