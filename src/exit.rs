@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::io::Write;
-use std::process::ExitCode;
 
+use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,16 +31,21 @@ pub fn usage(reason: impl ToString) -> anyhow::Error {
     Usage(reason.to_string()).into()
 }
 
-pub fn status(result: anyhow::Result<Outcome>) -> ExitCode {
+/// Whether the options are at fault, and not the data or the system.
+pub fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<Usage>()
+        || matches!(error.downcast_ref(), Some(TopicError::Option(_)))
+        || matches!(error.downcast_ref(), Some(LakeError::Option(_)))
+}
+
+pub fn status(result: anyhow::Result<Outcome>) -> u8 {
     match result {
-        Ok(Outcome::Done) => ExitCode::SUCCESS,
-        Ok(Outcome::Problems) => ExitCode::from(3),
-        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::Problems) => 3,
+        Err(error) if error.is::<ClosedPipe>() => 0,
         Err(error) => {
             tell(format!("error: {error:#}"));
-            let is_usage =
-                error.is::<Usage>() || matches!(error.downcast_ref(), Some(TopicError::Option(_)));
-            ExitCode::from(if is_usage { 2 } else { 1 })
+            if is_usage(&error) { 2 } else { 1 }
         }
     }
 }

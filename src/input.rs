@@ -4,8 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use geoshard_core::{Record, Rejection};
 use geoshard_io::{Location, RawRecord, ReadOptions, Reader, Rejected};
 use geoshard_stream::Topic;
@@ -41,6 +43,10 @@ pub struct RunFlags {
     /// Threads to use; the output is the same for any number [default: one a core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+
+    /// Set by a program that runs the command on a thread, and has lost interest.
+    #[arg(skip)]
+    pub cancelled: Arc<AtomicBool>,
 }
 
 impl RunFlags {
@@ -163,6 +169,7 @@ impl InputFlags {
                 (folded, rejected, batch.iter().len())
             },
             |(folded, rejected, count), progress| {
+                ensure!(!self.run.cancelled.load(Ordering::Relaxed), "the run was cancelled");
                 records += count as u64;
                 bar.set_position((progress.unwrap_or(0.0) * 1000.0) as u64);
                 if let Some(rejects) = rejects.as_mut().filter(|_| !rejected.is_empty()) {

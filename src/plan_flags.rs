@@ -33,12 +33,12 @@ pub fn plan_at(topics: &TopicInputFlags, address: &OsStr) -> Result<Plan> {
     topic.current()?.stored_plan()?.with_context(|| format!("{topic} has no plan"))
 }
 
-pub fn check_plan_output(path: &Path, input: Option<&Path>) -> Result<()> {
-    files::check_output("-o", path, &[input])?;
+pub fn check_plan_output(flag: &str, path: &Path, input: Option<&Path>) -> Result<()> {
+    files::check_output(flag, path, &[input])?;
     if path.ends_with("plan.json") && path.with_file_name("partition-0000.jsonl").exists() {
-        return Err(usage(
-            "-o would replace a topic's plan, so its keys would move and lose their order",
-        ));
+        return Err(usage(format!(
+            "{flag} would replace a topic's plan, so its keys would move and lose their order"
+        )));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use geoshard_stream::{Chunker, ProducerOptions, TopicError};
 use crate::exit::Outcome;
 use crate::files::print;
 use crate::input::InputFlags;
+use crate::topic_flags::ClaimFlags;
 use crate::values::size_in_memory;
 
 /// Cut large records into lines that fit a budget, and pass small ones through
@@ -18,14 +19,26 @@ pub struct Args {
     #[command(flatten)]
     input: InputFlags,
 
+    #[command(flatten)]
+    budget: BudgetFlags,
+}
+
+#[derive(clap::Args)]
+pub struct BudgetFlags {
     /// The longest line, with its newline [default: 700KiB]
     #[arg(long, value_name = "SIZE", value_parser = size_in_memory, help_heading = "Large records")]
     budget: Option<usize>,
 }
 
+impl BudgetFlags {
+    pub fn chunker(&self, claims: &ClaimFlags) -> Result<Chunker> {
+        let budget = self.budget.unwrap_or(ProducerOptions::default().max_message_bytes);
+        Ok(Chunker::new(budget, claims.store())?)
+    }
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
-    let budget = args.budget.unwrap_or(ProducerOptions::default().max_message_bytes);
-    let chunker = Chunker::new(budget, args.input.topics.claims.store())?;
+    let chunker = args.budget.chunker(&args.input.topics.claims)?;
     let reader = args.input.open_verbatim()?;
     let mut rejects = args.input.rejects(&[])?;
     let counts = args.input.pass_unparsed(

@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     options.sample_size = args.sample.unwrap_or(options.sample_size);
     let mut comparer = Comparer::new(options).map_err(usage)?;
     let output = args.output.as_deref();
-    output.map_or(Ok(()), |path| check_plan_output(path, args.input.path()))?;
+    output.map_or(Ok(()), |path| check_plan_output("-o", path, args.input.path()))?;
     let used = args.report.apart_from(&[output, args.input.path()])?;
 
     let reader = args.input.open()?;

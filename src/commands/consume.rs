@@ -76,7 +76,11 @@ pub struct Args {
 }
 
 impl Args {
-    fn options(&self) -> ConsumerOptions {
+    pub fn topic(&self) -> Result<Topic> {
+        self.broker.topic(&self.topic)
+    }
+
+    pub fn options(&self) -> ConsumerOptions {
         let is_plain_read = Path::new(&self.topic).is_dir() && self.group.is_none() && !self.follow;
         let mut options = ConsumerOptions::default();
         options.group = self.group.clone();
@@ -90,7 +94,7 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let topic = args.broker.topic(&args.topic)?;
+    let topic = args.topic()?;
     args.coarsen.map_or(Ok(()), |resolution| check_coarser(&topic, resolution))?;
     files::keep_outside_topic(args.rejects.as_deref(), &args.topic)?;
     let mut consumer = topic.consumer(&args.options())?;

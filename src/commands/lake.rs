@@ -1,19 +1,18 @@
 //! `geoshard lake`: the commands for data lakes.
 
-mod advise;
-mod check;
-mod condition;
+pub mod advise;
+pub mod check;
+pub mod condition;
 mod follower;
 mod log_flags;
-mod scan;
-mod write;
+pub mod scan;
+pub mod write;
 
 pub use advise::label;
 use anyhow::Result;
 use bytesize::ByteSize;
-use geoshard_lake::LakeError;
 
-use crate::exit::{Outcome, usage};
+use crate::exit::Outcome;
 use crate::values::size;
 
 /// Lay out, write, query, cost and audit a lake of GeoParquet files
@@ -55,11 +54,4 @@ struct SizeFlags {
 
 pub fn in_units(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
-}
-
-fn with_status(error: LakeError) -> anyhow::Error {
-    match error {
-        LakeError::Option(reason) => usage(reason),
-        other => other.into(),
-    }
 }

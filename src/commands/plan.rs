@@ -35,7 +35,7 @@ Examples:
   geoshard plan kafka://localhost:9092/events --from plan.json --partitions 13 -o next.json")]
 pub struct Args {
     #[command(flatten)]
-    input: InputFlags,
+    pub input: InputFlags,
 
     /// Save the plan here, or with - print it. With no -o there is only the report
     #[arg(short, long, value_name = "FILE")]
@@ -54,7 +54,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    keys: KeyFlags,
+    pub keys: KeyFlags,
 
     #[command(flatten)]
     strategy: StrategyFlags,
@@ -70,29 +70,37 @@ impl Args {
     fn file(&self) -> Option<&Path> {
         self.output.as_deref().filter(|path| *path != Path::new("-"))
     }
+}
 
-    fn deliver(&self, plan: &Plan, report: &impl serde::Serialize, table: String) -> Result<()> {
-        self.file().map_or(Ok(()), |path| files::replace(path, plan.to_json().as_bytes()))?;
-        if self.output.is_some() && self.file().is_none() {
-            tell(table);
-            return files::print(plan.to_json().as_bytes());
-        }
-        if self.json {
-            return files::print_json(report);
-        }
-        files::print(table.as_bytes())?;
-        if self.output.is_none() {
-            tell("The plan is not saved: -o FILE would save it.".to_owned());
-        }
-        Ok(())
-    }
+/// A plan, with its report as JSON and as a table.
+pub struct Made {
+    pub plan: Plan,
+    pub report: String,
+    table: String,
+    pub counts: Counts,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    if args.output.is_some() && args.file().is_none() && args.json {
+    let prints_plan = args.output.is_some() && args.file().is_none();
+    if prints_plan && args.json {
         return Err(usage("-o - and --json both print to standard output"));
     }
-    args.file().map_or(Ok(()), |path| check_plan_output(path, args.input.path()))?;
+    let Made { plan, report, table, counts } = make(args)?;
+    args.file().map_or(Ok(()), |path| files::replace(path, plan.to_json().as_bytes()))?;
+    if prints_plan {
+        tell(table);
+        files::print(plan.to_json().as_bytes())?;
+    } else {
+        files::print(if args.json { report + "\n" } else { table }.as_bytes())?;
+    }
+    if args.output.is_none() && !args.json {
+        tell("The plan is not saved: -o FILE would save it.".to_owned());
+    }
+    Ok(counts.outcome())
+}
+
+pub fn make(args: &Args) -> Result<Made> {
+    args.file().map_or(Ok(()), |path| check_plan_output("-o", path, args.input.path()))?;
     let used = args.report.apart_from(&[
         args.file(),
         args.from.as_deref().map(Path::new),
@@ -106,7 +114,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         false => old.as_ref().is_none_or(|old| old.field_key().is_none()),
     };
     if !is_of_cells {
-        return chosen::run(args, old, &used);
+        return chosen::make(args, old, &used);
     }
     let mut options = args.learn.options(&args.keys)?;
     match &mut options.assign {
@@ -138,8 +146,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         old.as_ref().map_or_else(|| sample.learn(), |old| sample.learn_from(old)).context(name)?;
 
     args.report.write(|| Page::of_plan(&learned))?;
-    args.deliver(&learned.plan, &learned.report, PlanTable(&learned).to_string())?;
-    Ok(counts.outcome())
+    let (report, table) =
+        (serde_json::to_string_pretty(&learned.report)?, PlanTable(&learned).to_string());
+    Ok(Made { plan: learned.plan, report, table, counts })
 }
 
 /// Adds a topic's newest records to the sample, in the order that they were sent.

@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             )));
         }
         if let Some(path) = &args.output {
-            check_plan_output(path, None)?;
+            check_plan_output("-o", path, None)?;
             files::replace(path, plan.to_json().as_bytes())?;
         } else if plan.id() != old.id() {
             tell("The plan is not saved: -o FILE would save it.".to_owned());

@@ -45,8 +45,7 @@ fn each_rows_loads_are_those_that_key_gives() {
 #[test]
 fn it_exposes_bad_keys_and_order_wins() {
     let here = with_trips();
-    let flags =
-        "--partitions 8 --radius 2 --order-by vehicle --group-by status --scan-by time -o best.json --json";
+    let flags = "--partitions 8 --radius 2 --order-by vehicle --group-by status --scan-by time -o best.json --json";
     let report = here.run(&format!("compare trips.csv {flags}")).json();
     let figure = |name, field: &str| row(&report, name)[field].as_f64().unwrap();
     assert!(

@@ -6,8 +6,8 @@ use geoshard_io::Location;
 use geoshard_lake::{Advice, AdviseOptions, Candidate};
 
 use super::follower::Follower;
+use super::in_units;
 use super::log_flags::{LogFlags, account, printable, tell_notes};
-use super::{in_units, with_status};
 use crate::exit::{Outcome, tell, usage};
 use crate::files;
 use crate::format_flags::FormatFlags;
@@ -45,7 +45,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    run: RunFlags,
+    pub run: RunFlags,
 
     #[command(flatten)]
     log: LogFlags,
@@ -57,7 +57,8 @@ pub struct Args {
     format: FormatFlags,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+/// Writes the files that were asked for, and also gives the count of rejected records.
+pub fn advise(args: &Args) -> Result<(Advice, u64)> {
     let data = args.data.iter().filter_map(Location::local_path);
     let used = Vec::from_iter(args.logs.iter().map(PathBuf::as_path).chain(data));
     if used.iter().filter(|path| **path == Path::new("-")).count() > 1 {
@@ -73,15 +74,20 @@ pub fn run(args: &Args) -> Result<Outcome> {
     options.threads = Some(args.run.threads());
     let used = Vec::from_iter(used.into_iter().map(Some).chain([args.output.as_deref()]));
     let used = args.report.apart_from(&used)?;
-    let follower = Follower::new(args.run.rejects(&used)?);
+    let follower = Follower::new(&args.run, &used)?;
     let advice = geoshard_lake::advise(&args.logs, &options, &follower);
     let rejects = follower.finish();
-    let advice = advice.map_err(with_status)?;
+    let advice = advice?;
 
     if let Some(output) = &args.output {
         files::replace(output, advice.layout.to_json().as_bytes())?;
     }
     args.report.write(|| Page::of_advice(&advice))?;
+    Ok((advice, rejects.count()))
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let (advice, rejected) = advise(args)?;
     tell_notes(&advice.log, &advice.notes);
     match args.json {
         true => files::print_json(&advice)?,
@@ -93,7 +99,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             output.display()
         ));
     }
-    Ok(Outcome::with_problems(advice.log.unparsed + rejects.count()))
+    Ok(Outcome::with_problems(advice.log.unparsed + rejected))
 }
 
 fn bar(share: f64) -> String {

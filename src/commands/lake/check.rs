@@ -4,7 +4,7 @@ use anyhow::Result;
 use geoshard_io::Location;
 use geoshard_lake::{Audit, CheckOptions, Severity};
 
-use super::{SizeFlags, in_units, with_status};
+use super::{SizeFlags, in_units};
 use crate::exit::{Outcome, counted};
 use crate::files;
 use crate::report::{Page, ReportFlags};
@@ -36,14 +36,19 @@ pub struct Args {
     report: ReportFlags,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn check(args: &Args) -> Result<Audit> {
     args.report.apart_from(&[args.lake.local_path()])?;
     let mut options = CheckOptions::default();
     options.max_file_size = args.sizes.max_file_size;
     options.min_file_size = args.sizes.min_file_size;
     options.skew_limit = args.sizes.skew_limit;
-    let audit = geoshard_lake::check(&args.lake, &options).map_err(with_status)?;
+    let audit = geoshard_lake::check(&args.lake, &options)?;
     args.report.write(|| Page::of_audit(&audit))?;
+    Ok(audit)
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let audit = check(args)?;
     match args.json {
         true => files::print_json(&audit)?,
         false => files::print(report(&audit)?.as_bytes())?,

@@ -2,7 +2,6 @@ use anyhow::{Context, Result, ensure};
 use geoshard_core::Window;
 use geoshard_io::Location;
 
-use super::with_status;
 use crate::exit::Outcome;
 use crate::files;
 use crate::values::{location, window};
@@ -34,7 +33,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn condition(args: &Args) -> Result<String> {
     let mut windows = Vec::from_iter(args.bbox);
     if let Some(region) = &args.region {
         for part in geoshard_io::read_region(region)? {
@@ -45,7 +44,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
         ensure!(!windows.is_empty(), "{region} has no geometry");
     }
-    let condition = geoshard_lake::condition(&args.lake, &windows).map_err(with_status)?;
+    Ok(geoshard_lake::condition(&args.lake, &windows)?)
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let condition = condition(args)?;
     match args.json {
         true => files::print_json(&serde_json::json!({ "condition": condition }))?,
         false => files::print(format!("{condition}\n").as_bytes())?,

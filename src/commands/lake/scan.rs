@@ -6,8 +6,8 @@ use geoshard_io::Location;
 use geoshard_lake::{Estimate, ScanOptions, ScanReport};
 
 use super::advise::describe;
+use super::in_units;
 use super::log_flags::{LogFlags, account, printable, tell_notes};
-use super::{in_units, with_status};
 use crate::exit::{Outcome, counted, tell};
 use crate::files;
 use crate::values::{location, size};
@@ -56,11 +56,15 @@ pub struct Args {
     log: LogFlags,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn scan(args: &Args) -> Result<ScanReport> {
     let mut options = ScanOptions::default();
     (options.log, options.engine) = (args.log.options(), args.log.engine());
     options.fit = (args.fit || args.no_fit).then_some(args.fit);
-    let scan = geoshard_lake::scan(&args.lake, &args.logs, &options).map_err(with_status)?;
+    Ok(geoshard_lake::scan(&args.lake, &args.logs, &options)?)
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let scan = scan(args)?;
     tell_notes(&scan.log, &scan.notes);
     let shown = if args.all { usize::MAX } else { QUERIES_SHOWN };
     match args.json {

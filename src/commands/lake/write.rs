@@ -8,7 +8,7 @@ use geoshard_io::Location;
 use geoshard_lake::{GeoParquet, Layout, Mode, Observer, Partitioning, WriteOptions, Written};
 
 use super::follower::Follower;
-use super::{SizeFlags, in_units, with_status};
+use super::{SizeFlags, in_units};
 use crate::area_flags::AreaFlags;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
@@ -56,7 +56,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    run: RunFlags,
+    pub run: RunFlags,
 
     /// A layout from `lake advise -o`; other flags override it
     #[arg(long, value_name = "FILE", help_heading = "Partitions")]
@@ -109,7 +109,7 @@ pub struct Args {
     no_page_indexes: bool,
 
     #[command(flatten)]
-    format: FormatFlags,
+    pub format: FormatFlags,
 
     #[command(flatten)]
     topics: TopicInputFlags,
@@ -123,8 +123,26 @@ enum Version {
     Native,
 }
 
+/// What a write did, as `--json` prints it.
+#[derive(serde::Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    written: Written,
+    rejected: u64,
+    /// What an input topic could not deliver.
+    #[serde(skip)]
+    lost: u64,
+}
+
 impl Args {
-    fn options(&self) -> Result<WriteOptions> {
+    pub fn lake(&self) -> Result<Location> {
+        if self.to.is_empty() || self.to == "-" {
+            return Err(usage("a lake is a directory or an object store URL"));
+        }
+        Location::parse(&self.to).map_err(usage)
+    }
+
+    pub fn options(&self) -> Result<WriteOptions> {
         let mut options = WriteOptions::default();
         options.partitioning = match (&self.by, self.areas.read()?, self.resolution) {
             (Some(column), ..) => Some(Partitioning::Column(column.clone())),
@@ -162,11 +180,8 @@ impl Args {
     }
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
-    let lake = Location::parse(&args.to).map_err(usage)?;
-    if args.to.is_empty() || args.to == "-" {
-        return Err(usage("a lake is a directory or an object store URL"));
-    }
+pub fn write(args: &Args) -> Result<Summary> {
+    let lake = args.lake()?;
     let real = |path: &Path| path.canonicalize().ok();
     let rejects_folder = args.run.rejects_path().and_then(|path| real(files::folder_of(path)));
     if rejects_folder
@@ -182,7 +197,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         args.layout.as_deref(),
         args.topics.broker.path(),
     ]));
-    let follower = Follower::new(args.run.rejects(&used)?);
+    let follower = Follower::new(&args.run, &used)?;
     let mut losses = 0;
     let locate = |input: &OsString| {
         let Some(topic) = args.topics.topic(input)? else {
@@ -198,25 +213,29 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let inputs = args.inputs.iter().map(locate).collect::<Result<Vec<_>>>()?;
     let written = geoshard_lake::write(&inputs, &lake, &options, &follower);
     let rejects = follower.finish();
-    let written = written.map_err(with_status)?;
+    let written = written?;
 
     if rejects.count() > 0 {
         rejects.summarize(written.rows + rejects.count());
     }
+    Ok(Summary { written, rejected: rejects.count(), lost: losses })
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let (done, lake) = (write(args)?, args.lake()?);
+    let written = &done.written;
     written.notes.iter().for_each(|note| tell(format!("note: {note}")));
     if args.json {
-        let mut summary = serde_json::to_value(&written)?;
-        summary["rejected"] = rejects.count().into();
-        files::print_json(&summary)?;
+        files::print_json(&done)?;
     } else if args.dry_run {
         files::print(
-            format!("{}Would write {}\n", table(&written)?, summary(&written, &lake, "about "))
+            format!("{}Would write {}\n", table(written)?, summary(written, &lake, "about "))
                 .as_bytes(),
         )?;
     } else {
-        tell(format!("Wrote {}", summary(&written, &lake, "")));
+        tell(format!("Wrote {}", summary(written, &lake, "")));
     }
-    Ok(Outcome::with_problems(rejects.count() + losses))
+    Ok(Outcome::with_problems(done.rejected + done.lost))
 }
 
 fn summary(written: &Written, lake: &Location, about: &str) -> String {

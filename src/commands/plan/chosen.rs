@@ -5,14 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use geoshard_core::{CompareOptions, Comparer, Plan, Strategy};
 
-use super::Args;
-use crate::exit::{Outcome, usage};
+use super::{Args, Made};
+use crate::exit::usage;
 use crate::report::Page;
 use crate::{compare_table, learning};
 
 const OURS: &str = "this plan";
 
-pub fn run(args: &Args, old: Option<Plan>, used: &[Option<&Path>]) -> Result<Outcome> {
+pub fn make(args: &Args, old: Option<Plan>, used: &[Option<&Path>]) -> Result<Made> {
     if args.learn.shapes_cells() || args.last.is_some() {
         return Err(usage(
             "--assign, --salt, --max-imbalance, --ranges-per-partition, --rate and --last are for learning a plan of cells",
@@ -63,6 +63,6 @@ pub fn run(args: &Args, old: Option<Plan>, used: &[Option<&Path>]) -> Result<Out
     let heading =
         format!("Plan {}: {}, keyed by {}", plan.id(), plan.strategy(), plan.describe_key());
     args.report.write(|| Page::of_comparison(&all, OURS, rival.0, &heading))?;
-    args.deliver(&plan, &all, format!("{heading}\n{}", compare_table::table(&all)))?;
-    Ok(counts.outcome())
+    let table = format!("{heading}\n{}", compare_table::table(&all));
+    Ok(Made { plan, report: serde_json::to_string_pretty(&all)?, table, counts })
 }

@@ -1,0 +1,96 @@
+//! A consumer that reads one step for each call, so that a commit covers just what Python has seen.
+
+use std::sync::{Mutex, PoisonError};
+
+use geoshard::embed::{Words, topics};
+use geoshard_stream::{self as stream, Polled};
+use pyo3::prelude::*;
+
+use crate::error::Result;
+use crate::worker::{Pending, Worker};
+
+/// The members of a `geoshard.Message`, in order.
+type Members = (Vec<u8>, Option<String>, u32, u64, Option<String>, Option<String>);
+
+#[derive(IntoPyObject)]
+enum Step {
+    Message(Members),
+    Problem((String,)),
+    /// `due`, `idle` or `end`.
+    Other(&'static str),
+}
+
+fn step(consumer: &mut stream::Consumer) -> anyhow::Result<Step> {
+    Ok(match consumer.poll()? {
+        Polled::Message(message) => Step::Message((
+            message.value().to_vec(),
+            message.key().map(|key| String::from_utf8_lossy(key).into_owned()),
+            message.partition(),
+            message.offset(),
+            message.event_id().map(str::to_owned),
+            message.delivery_id().map(str::to_owned),
+        )),
+        Polled::Problem(problem) => Step::Problem((problem.to_string(),)),
+        Polled::CommitDue => Step::Other("due"),
+        Polled::End => Step::Other("end"),
+        _ => Step::Other("idle"),
+    })
+}
+
+struct Reading {
+    consumer: stream::Consumer,
+    /// How many messages the thread has handed over.
+    handed: u64,
+}
+
+impl Reading {
+    /// Ctrl-C may have come between a message and Python. It must then be delivered again.
+    fn commit(&mut self, taken: u64) -> anyhow::Result<()> {
+        if self.handed == taken {
+            self.consumer.commit()?;
+        }
+        Ok(())
+    }
+}
+
+#[pyclass(module = "geoshard._native")]
+pub struct Consumer {
+    worker: Worker<Reading>,
+    /// A step whose wait was interrupted.
+    pending: Mutex<Option<Pending<Step>>>,
+}
+
+#[pymethods]
+impl Consumer {
+    #[new]
+    fn new(py: Python<'_>, words: Words) -> Result<Self> {
+        let open = || Ok(Reading { consumer: topics::consumer(words)?, handed: 0 });
+        Ok(Self { worker: Worker::start(py, open, |_| ())?, pending: Mutex::default() })
+    }
+
+    fn step(&mut self, py: Python<'_>) -> Result<Step> {
+        let slot = self.pending.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let pending = match slot {
+            Some(pending) => pending,
+            None => slot.insert(self.worker.begin(|reading| {
+                let step = step(&mut reading.consumer)?;
+                reading.handed += u64::from(matches!(step, Step::Message(_)));
+                Ok(step)
+            })?),
+        };
+        let answer = pending.wait(py)?;
+        *slot = None;
+        Ok(answer?)
+    }
+
+    /// `taken` is how many messages the caller has dealt with.
+    fn commit(&self, py: Python<'_>, taken: u64) -> Result<()> {
+        self.worker.run(py, move |reading| reading.commit(taken))
+    }
+
+    /// Commits first, unless `taken` is `None`.
+    fn close(&self, py: Python<'_>, taken: Option<u64>, is_hurried: bool) -> Result<()> {
+        let leave = move |mut reading: Reading| taken.map_or(Ok(()), |taken| reading.commit(taken));
+        self.worker.finish(py, is_hurried, leave).map(drop)
+    }
+}

@@ -1,0 +1,44 @@
+//! The module `geoshard._native`. The package in `python/` gives it its public names and docstrings.
+//!
+//! Options arrive as the words of a command line, and reports leave as JSON text.
+
+mod chunks;
+mod consumer;
+mod error;
+mod json;
+mod lakes;
+mod plan;
+mod producer;
+mod record;
+mod spark;
+mod tables;
+mod worker;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `geoshard` command, and gives its exit status.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| geoshard::embed::main(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    use super::{
+        chunks::{Assembler, Chunker},
+        consumer::Consumer,
+        lakes::{advise, check, condition, scan, write},
+        plan::Plan,
+        producer::Producer,
+        record::geojson,
+        run_command,
+        spark::{Driver, Task},
+        tables::{Adapter, Saver},
+    };
+}

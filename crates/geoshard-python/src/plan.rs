@@ -1,0 +1,162 @@
+//! A plan, and the routing of single records and of points.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use geoshard::embed::{Words, plans};
+use geoshard_core::{self as core, Dealer, LonLat, Record, Rejection, Route};
+use pyo3::buffer::PyBuffer;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyTuple, PyType};
+use pyo3::{intern, types::PyDict};
+
+use crate::error::{Result, kind_of};
+use crate::record::{json_of, with_record};
+use crate::worker::interruptibly;
+
+/// The partition of a point that was rejected.
+const NOWHERE: i32 = -1;
+
+#[pyclass(frozen, module = "geoshard._native")]
+pub struct Plan {
+    pub plan: core::Plan,
+    #[pyo3(get)]
+    seed: Option<u64>,
+    /// For a strategy with no key. Its users never wait for the GIL while they hold it.
+    dealer: Option<Mutex<Dealer>>,
+}
+
+impl Plan {
+    pub fn new(plan: core::Plan, seed: Option<u64>) -> Self {
+        let deals = plan.dealer(0).partition(0).is_some();
+        Self { dealer: deals.then(|| plan.dealer(seed.unwrap_or_default()).into()), plan, seed }
+    }
+
+    /// Only a strategy with no key has state to share, so other plans route on many threads at once.
+    pub fn with_dealer<R>(&self, deal: impl FnOnce(&mut Dealer) -> R) -> R {
+        match &self.dealer {
+            Some(dealer) => deal(&mut dealer.lock().unwrap_or_else(PoisonError::into_inner)),
+            None => deal(&mut self.plan.dealer(0)),
+        }
+    }
+
+    fn route_record(&self, record: &Record<'_>, dealer: &mut Dealer) -> Routed {
+        let mut route = self.plan.route(record)?;
+        dealer.deal(&mut route, record.line().len());
+        Ok(route)
+    }
+
+    /// Where the place alone does not decide, the point is routed as the GeoJSON of it would be.
+    #[inline]
+    fn route_point(&self, lon: f64, lat: f64, dealer: &mut Dealer) -> Routed {
+        let mut needs_content = false;
+        let route = self.plan.route_anchor(LonLat::new(lon, lat)?, || {
+            needs_content = true;
+            0
+        });
+        if !needs_content {
+            return route;
+        }
+        let position = serde_json::json!([lon, lat]);
+        let json = format!(r#"{{"type":"Point","coordinates":{position}}}"#);
+        self.route_record(&Record::parse(json.as_bytes())?, dealer)
+    }
+}
+
+type Routed = std::result::Result<Route, Rejection>;
+
+/// The index of the first rejected point, and the reason and its kind.
+type FirstRejected = Option<(usize, String, String)>;
+
+/// A `geoshard.Route`. Its own `__new__` is Python, and slower than the routing.
+pub fn route_object<'py>(py: Python<'py>, route: &Route) -> Result<Bound<'py, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static NEW: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let class = CLASS.import(py, "geoshard._values", "Route")?;
+    let new = NEW.get_or_try_init(py, || {
+        py.get_type::<PyTuple>().getattr(intern!(py, "__new__")).map(Bound::unbind)
+    })?;
+    let key = route.key();
+    Ok(new.bind(py).call1((class, (key.is_some().then(|| key.as_str()), route.partition())))?)
+}
+
+#[pymethods]
+impl Plan {
+    #[staticmethod]
+    fn describe(py: Python<'_>, words: Words) -> Result<Self> {
+        let (plan, seed) = interruptibly(py, |_| plans::describe(words))?;
+        Ok(Self::new(plan, seed))
+    }
+
+    #[staticmethod]
+    fn learn(py: Python<'_>, words: Words, seed: Option<u64>) -> Result<(Self, String, u64)> {
+        let (plan, report, left_out) = interruptibly(py, |stop| plans::learn(words, stop))?;
+        Ok((Self::new(plan, seed), report, left_out))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, address: OsString, words: Words, seed: Option<u64>) -> Result<Self> {
+        Ok(Self::new(interruptibly(py, move |_| plans::load(&address, words))?, seed))
+    }
+
+    #[staticmethod]
+    fn from_json(py: Python<'_>, text: &str, seed: Option<u64>) -> Result<Self> {
+        Ok(Self::new(py.detach(|| core::Plan::from_json(text))?, seed))
+    }
+
+    fn to_json(&self) -> String {
+        self.plan.to_json()
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        Ok(py.detach(|| plans::save(&self.plan, &path))?)
+    }
+
+    fn facts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (plan, facts) = (&self.plan, PyDict::new(py));
+        facts.set_item("id", plan.id().as_str())?;
+        facts.set_item("partitions", plan.partitions())?;
+        facts.set_item("grid", plan.has_cells().then(|| plan.grid().name()))?;
+        facts.set_item("resolution", plan.has_cells().then(|| plan.resolution()))?;
+        facts.set_item("strategy", plan.strategy().name())?;
+        facts.set_item("key", plan.describe_key())?;
+        facts.set_item("keeps_order", plan.keeps_order())?;
+        facts.set_item("reads_fields", plan.field_key().is_some())?;
+        Ok(facts)
+    }
+
+    fn route<'py>(&self, record: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let reads_properties = !self.plan.keeps_order() || self.plan.field_key().is_some();
+        let route = with_record(&json_of(record, reads_properties)?, |record| {
+            Ok(self.with_dealer(|dealer| self.route_record(record, dealer))?)
+        });
+        route_object(record.py(), &route?)
+    }
+
+    fn partition_points(
+        &self,
+        py: Python<'_>,
+        lon: PyBuffer<f64>,
+        lat: PyBuffer<f64>,
+        out: PyBuffer<i32>,
+    ) -> Result<FirstRejected> {
+        // Copies, since another thread may write to the arrays once the GIL is released.
+        let (lon, lat, mut first) = (lon.to_vec(py)?, lat.to_vec(py)?, None);
+        let partitions = py.detach(|| {
+            self.with_dealer(|dealer| {
+                let routes = lon.iter().zip(&lat).map(|(&x, &y)| self.route_point(x, y, dealer));
+                Vec::from_iter(routes.enumerate().map(|(index, route)| match route {
+                    Ok(route) => route.partition().cast_signed(),
+                    Err(why) => {
+                        first.get_or_insert_with(|| (index, why.to_string(), kind_of(&why)));
+                        NOWHERE
+                    }
+                }))
+            })
+        });
+        out.copy_from_slice(py, &partitions)?;
+        Ok(first)
+    }
+}

@@ -1,0 +1,38 @@
+"""Decides where spatial data goes: partition keys for streams, and layouts for GeoParquet lakes.
+
+>>> import geoshard
+>>> geoshard.Plan().route({"type": "Point", "coordinates": [-122.4194, 37.7749]})
+Route(key='86283082fffffff', partition=3)
+"""
+
+from geoshard import lake
+from geoshard._chunks import Reassembler, chunk
+from geoshard._consumer import Consumer, Message
+from geoshard._errors import DataWarning, Error, IncompleteError, OptionError, RejectedError
+from geoshard._native import VERSION as _VERSION
+from geoshard._plan import Plan
+from geoshard._producer import Producer
+from geoshard._values import Route
+
+__version__: str = _VERSION
+
+__all__ = [
+    "Consumer",
+    "DataWarning",
+    "Error",
+    "IncompleteError",
+    "Message",
+    "OptionError",
+    "Plan",
+    "Producer",
+    "Reassembler",
+    "RejectedError",
+    "Route",
+    "chunk",
+    "lake",
+]
+
+# Pickles and tracebacks then have the public names, which outlast the private modules.
+for _name in __all__[:-1]:
+    globals()[_name].__module__ = __name__
+del _name

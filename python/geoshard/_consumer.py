@@ -1,0 +1,113 @@
+"""Reading from a topic."""
+
+import dataclasses
+import json
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Self, Unpack
+
+from geoshard import _native
+from geoshard._errors import Error, warn
+from geoshard._options import ConsumerOptions, Path, words
+
+
+@dataclasses.dataclass(slots=True)
+class Message:
+    """One event, with its chunks joined. Delivery is at least once, so drop repeats by `event_id`."""
+
+    value: bytes
+    key: str | None
+    partition: int
+    offset: int
+    event_id: str | None
+    delivery_id: str | None
+
+    def json(self) -> Any:
+        """The record, parsed."""
+        return json.loads(self.value)
+
+
+class Consumer:
+    """Iterates over a topic's events, as `geoshard consume` does and with its options.
+
+    With a `group`, a message counts as done when you ask for the next, or leave the `with` block
+    without an exception. With `auto_commit=False`, only `commit` stores the group's place.
+
+    `on_problem` is called with the text of each problem, such as a record whose chunks never came.
+    Without it, each is a `DataWarning`. One thread at a time may use a consumer.
+    """
+
+    def __init__(
+        self,
+        topic: Path,
+        *,
+        auto_commit: bool = True,
+        on_problem: Callable[[str], object] | None = None,
+        **options: Unpack[ConsumerOptions],
+    ) -> None:
+        self._native = _native.Consumer(words(ConsumerOptions, options, topic))
+        self._auto_commit = auto_commit
+        self._on_problem = on_problem or warn
+        self._taken = self._done = 0
+        self._has_ended = self._is_closed = False
+
+    @property
+    def ended(self) -> bool:
+        """Whether it has reached the end, with `until_end=True` or on a directory with no group."""
+        return self._has_ended
+
+    def poll(self, timeout: float | None = None) -> Message | None:
+        """The next message. It gives `None` at the end, or after about `timeout` seconds."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._done = self._taken
+        while not self._has_ended:
+            step = self._native.step()
+            if step == "due":
+                if self._auto_commit:
+                    self.commit()
+            elif isinstance(step, str):
+                self._has_ended = step == "end"
+                if time.monotonic() >= deadline:
+                    break
+            elif len(step) == 1:
+                self._on_problem(step[0])
+            else:
+                message = Message(*step)
+                self._taken += 1
+                return message
+        return None
+
+    def commit(self) -> None:
+        """Stores the group's place, after the last message that you were given."""
+        self._done = self._taken
+        self._native.commit(self._done)
+
+    def close(self) -> None:
+        """Commits, unless `auto_commit` is off, and leaves the group."""
+        self._close(self._taken, is_hurried=False)
+
+    def _close(self, done: int, is_hurried: bool) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self._native.close(done if self._auto_commit else None, is_hurried)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Message:
+        message = self.poll()
+        if message is None:
+            raise StopIteration
+        return message
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
+        if raised is None:
+            return self.close()
+        try:
+            self._close(self._done, is_hurried=isinstance(raised, KeyboardInterrupt))
+        except Error as error:
+            warn(f"the group's place was not stored: {error}")

@@ -1,0 +1,79 @@
+"""The exceptions and the warning. The native module calls `misused`, `rejected`, `missing` and `failed`."""
+
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+
+
+class Error(Exception):
+    """The base of geoshard's exceptions. It is raised itself when a file, a broker or a store fails."""
+
+
+class OptionError(Error, ValueError):
+    """An option is wrong, whatever the data."""
+
+
+class RejectedError(Error, ValueError):
+    """A record was refused. The message is the reason, and `kind` is as in a dead letter, such as `invalid`."""
+
+    def __init__(self, reason: str, kind: str) -> None:
+        super().__init__(reason, kind)
+        self.reason = reason
+        self.kind = kind
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class IncompleteError(RejectedError):
+    """A record's chunks cannot be joined. `chunks` has those that came, so that you can keep them."""
+
+    def __init__(self, reason: str, kind: str, chunks: Sequence[bytes] = ()) -> None:
+        super().__init__(reason, kind)
+        self.chunks = list(chunks)
+
+
+class MissingFileError(Error, FileNotFoundError):
+    """A file is not there."""
+
+
+class DataWarning(UserWarning):
+    """Records were left out, or read in a way that you should know of."""
+
+
+def warn(text: str) -> None:
+    """Blames the nearest caller outside the package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(in_keywords(text), DataWarning, stacklevel=level)
+
+
+def in_keywords(text: str) -> str:
+    """A message of the command line, with its flags spelled as Python's keywords."""
+    from geoshard._options import KEYWORDS  # It imports this module.
+
+    def respell(found: re.Match[str]) -> str:
+        keyword = KEYWORDS.get(found[1])
+        return f"{keyword}=" if keyword else found[0]
+
+    return re.sub(r"(?<![^\s'`(])--([a-z][a-z-]*)(?: <[^<> ]+>)?", respell, text)
+
+
+def misused(text: str) -> OptionError:
+    return OptionError(in_keywords(text))
+
+
+def rejected(text: str, kind: str) -> RejectedError:
+    return RejectedError(in_keywords(text), kind)
+
+
+def missing(text: str) -> MissingFileError:
+    return MissingFileError(text)
+
+
+def failed(text: str) -> Error:
+    return Error(in_keywords(text))

@@ -1,0 +1,218 @@
+"""The keywords of each call. They become the words of a command line, so both have one set of rules."""
+
+import datetime
+import difflib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from geoshard._errors import OptionError
+
+Path: TypeAlias = str | os.PathLike[str]
+Size: TypeAlias = int | str  # Bytes, or text such as "256MiB".
+Time: TypeAlias = float | str | datetime.timedelta  # Seconds, or text such as "5m".
+Box: TypeAlias = Sequence[float] | str  # West, south, east and north.
+
+
+class CellOptions(TypedDict, total=False):
+    grid: str
+    resolution: int
+
+
+class AreaOptions(TypedDict, total=False):
+    areas: Path
+    area_field: str
+    snap: float
+
+
+class KeyOptions(CellOptions, total=False):
+    partitions: int
+    hash: str
+    anchor: str
+    seed: int
+    strategy: Literal["hash", "range", "round-robin", "random", "sticky"]
+    key_field: str | Sequence[str]
+    bounds: Sequence[str | float] | str
+    spread: str
+    salts: int
+    batch_bytes: Size
+
+
+class PlanOptions(KeyOptions, AreaOptions, total=False):
+    pass
+
+
+class ColumnOptions(TypedDict, total=False):
+    crs: str | int
+    lon_column: str
+    lat_column: str
+    geometry_column: str
+
+
+class ReadOptions(ColumnOptions, total=False):
+    input_format: str
+    encoding: str
+    memory: Size
+    threads: int
+    rejects: Path
+
+
+class BrokerOptions(TypedDict, total=False):
+    settings: Mapping[str, str | int | bool]
+    settings_file: Path
+    timeout: Time
+
+
+class ClaimOptions(TypedDict, total=False):
+    claim_store: Path
+
+
+class MapOptions(TypedDict, total=False):
+    report: Path
+    geojson: Path
+
+
+class LearnOptions(KeyOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+    assign: str
+    max_imbalance: float
+    ranges_per_partition: int
+    salt: bool
+    max_salts: int
+    rate: float
+    capacity: float
+    sample: int
+    radius: float
+    last: int
+
+
+class ChunkOptions(ClaimOptions, total=False):
+    budget: Size
+
+
+class AssemblyOptions(ClaimOptions, total=False):
+    reassembly_timeout: Time
+    max_held_bytes: Size
+
+
+class ProducerOptions(BrokerOptions, ClaimOptions, total=False):
+    id_field: str
+    cover: int
+    max_message_bytes: Size
+
+
+class ConsumerOptions(BrokerOptions, AssemblyOptions, total=False):
+    group: str
+    until_end: bool
+    follow: bool
+    partition: int | Sequence[int]
+    bbox: Box
+    parts: bool
+
+
+class SizeOptions(TypedDict, total=False):
+    max_file_size: Size
+    min_file_size: Size
+    skew_limit: float
+
+
+class LakeOptions(CellOptions, AreaOptions, SizeOptions, ColumnOptions, total=False):
+    overwrite: bool
+    append: bool
+    no_cluster: bool
+    by: str
+    by_cell: bool
+    max_rows: int
+    row_group_rows: int
+    geoparquet: str
+    plain_encoding: bool
+    no_page_indexes: bool
+
+
+class SparkOptions(LakeOptions, total=False):
+    memory: Size
+    threads: int
+
+
+class WriteOptions(LakeOptions, ReadOptions, BrokerOptions, ClaimOptions, total=False):
+    again: bool
+    dry_run: bool
+
+
+class LogOptions(TypedDict, total=False):
+    engine: str
+    table: str
+    query_field: str
+    area_column: str | Sequence[str]
+    class_column: str | Sequence[str]
+    spatial_column: str | Sequence[str]
+    name_column: str | Sequence[str]
+    date_column: str | Sequence[str]
+
+
+class AdviseOptions(LogOptions, ReadOptions, MapOptions, total=False):
+    output: Path
+
+
+class ScanOptions(LogOptions, total=False):
+    fit: bool
+    no_fit: bool
+
+
+class CheckOptions(SizeOptions, MapOptions, total=False):
+    pass
+
+
+_CALLS = (PlanOptions, LearnOptions, ChunkOptions, ProducerOptions, ConsumerOptions, WriteOptions, AdviseOptions)
+_NAMES = {name for call in (*_CALLS, ScanOptions) for name in call.__annotations__} | {"layout", "data", "region"}
+
+#: Each flag's keyword.
+KEYWORDS = {name.replace("_", "-"): name for name in _NAMES} | {"from": "from_"}
+
+_JOINED_BY_COMMAS = ("bounds", "bbox", "partition")
+
+
+def words(allowed: Any, options: Mapping[str, Any], *positional: Path) -> list[str]:
+    """The command line for keywords of the class `allowed`. No value can pass for a flag."""
+    made = []
+    for name, value in options.items():
+        if name not in allowed.__annotations__:
+            close = difflib.get_close_matches(name, allowed.__annotations__, n=1)
+            raise TypeError(f"unexpected keyword {name!r}" + (f": did you mean {close[0]!r}?" if close else ""))
+        if value is not None:
+            made += _flags(name, value, allowed.__annotations__[name])
+    return [*made, "--", *map(os.fspath, positional)] if positional else made
+
+
+def _flags(name: str, value: Any, declared: object) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if declared is bool:
+        if value not in (True, False):
+            raise OptionError(f"{name}= takes True or False, not {value!r}")
+        return [flag] * bool(value)
+    if name == "settings":
+        spelled = {key: str(item).lower() if isinstance(item, bool) else item for key, item in value.items()}
+        return [f"-X={key}={item}" for key, item in spelled.items()]
+    if name == "settings_file":
+        return [f"-F={_text(value)}"]
+    if name == "crs":
+        return [f"{flag}={_crs(value)}"]
+    if declared == Time and not isinstance(value, str):
+        seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
+        return [f"{flag}={seconds * 1000:.0f}ms"]
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return [f"{flag}={_text(value)}"]
+    items = [_text(item) for item in value]
+    if name not in _JOINED_BY_COMMAS:
+        return [f"{flag}={item}" for item in items]
+    if not items or any("," in item for item in items):
+        raise OptionError(f"{name}= takes one or more values, with no comma in any")
+    return [f"{flag}={','.join(items)}"]
+
+
+def _text(value: object) -> str:
+    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+
+
+def _crs(value: Any) -> str:
+    code = value.to_epsg() if hasattr(value, "to_epsg") else value
+    return f"EPSG:{code}" if isinstance(code, int) else str(value)

@@ -1,0 +1,200 @@
+"""Plans, and routing by them."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from geoshard import _inputs, _native, _tables
+from geoshard._errors import OptionError, RejectedError, warn
+from geoshard._options import BrokerOptions, ColumnOptions, LearnOptions, Path, PlanOptions, words
+from geoshard._values import Record, Route
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from numpy.typing import ArrayLike, NDArray
+
+# Small enough that Ctrl-C is answered between two calls.
+_POINTS_A_CALL = 1 << 17
+
+
+class Plan:
+    """How records become keys and partitions. Threads may share one, and it pickles.
+
+    `Plan()` is the default plan: H3 cells at resolution 6, hashed to 12 partitions. The keywords are
+    the options of `geoshard key`, as in `Plan(grid="s2", resolution=9, partitions=24)`.
+
+    `seed` starts the strategies that have no key. It is 0 unless given.
+    """
+
+    __slots__ = ("_facts", "_native", "_report")
+
+    def __init__(self, **options: Unpack[PlanOptions]) -> None:
+        self._adopt(_native.Plan.describe(words(PlanOptions, options)))
+
+    def _adopt(self, native: _native.Plan, report: dict[str, Any] | None = None) -> Self:
+        self._native = native
+        self._facts = native.facts()
+        self._report = report
+        return self
+
+    @classmethod
+    def _of(cls, native: _native.Plan, report: dict[str, Any] | None = None) -> Self:
+        return cls.__new__(cls)._adopt(native, report)
+
+    @classmethod
+    def learn(
+        cls,
+        source: _inputs.Source | None = None,
+        *,
+        lon: ArrayLike | None = None,
+        lat: ArrayLike | None = None,
+        from_: Plan | Path | None = None,
+        **options: Unpack[LearnOptions],
+    ) -> Self:
+        """Learns a balanced plan, as `geoshard plan` does and with its options.
+
+        `source` is a file, a topic, a table or an iterable of records. Points may come as `lon` and `lat`
+        instead. `from_` is a plan to move as little load away from as it can. Rejected records are left
+        out with a `DataWarning`.
+        """
+        if (source is None) == (lon is None) or (lon is None) != (lat is None):
+            raise OptionError("give a source, or both lon= and lat=")
+        if source is None:
+            import pyarrow as pa
+
+            source = pa.table(dict(zip(("lon", "lat"), (side.ravel() for side in _degrees(lon, lat)), strict=True)))
+        with _inputs.files() as files:
+            paths = files.of(source)
+            if len(paths) > 1:
+                raise OptionError("a plan is learned from one input")
+            old = files.of_text("plan.json", from_.to_json()) if isinstance(from_, Plan) else from_
+            line = ([] if old is None else [f"--from={os.fspath(old)}"]) + words(LearnOptions, options, *paths)
+            native, report, left_out = _native.Plan.learn(line, options.get("seed"))
+        _inputs.warn_of_left_out(left_out)
+        return cls._of(native, json.loads(report))
+
+    @classmethod
+    def load(cls, path: Path, *, seed: int | None = None, **options: Unpack[BrokerOptions]) -> Self:
+        """The plan in a file, or the one that a topic has stored."""
+        return cls._of(_native.Plan.load(os.fspath(path), words(BrokerOptions, options), seed))
+
+    @classmethod
+    def from_json(cls, text: str, *, seed: int | None = None) -> Self:
+        """The plan in the text of a plan file."""
+        return cls._of(_native.Plan.from_json(text, seed))
+
+    def save(self, path: Path) -> None:
+        """Writes a plan file, whole or not at all. `geoshard key --plan` reads it."""
+        self._native.save(os.fspath(path))
+
+    def to_json(self) -> str:
+        """The text of its plan file."""
+        return self._native.to_json()
+
+    @property
+    def id(self) -> str:
+        """The digest that envelopes carry. Plans with the same id are equal."""
+        return self._facts["id"]
+
+    @property
+    def partitions(self) -> int:
+        """How many partitions there are."""
+        return self._facts["partitions"]
+
+    @property
+    def strategy(self) -> str:
+        """The strategy, as `strategy=` spells it."""
+        return self._facts["strategy"]
+
+    @property
+    def grid(self) -> str | None:
+        """The grid, if the keys are cells."""
+        return self._facts["grid"]
+
+    @property
+    def resolution(self) -> int | None:
+        """The resolution of the cells, before hot ones are refined."""
+        return self._facts["resolution"]
+
+    @property
+    def report(self) -> dict[str, Any] | None:
+        """For a plan that `learn` gave, what `geoshard plan --json` prints."""
+        return self._report
+
+    def route(self, geometry: Record) -> Route:
+        """The key and partition of a geometry or a feature, in WGS 84.
+
+        It takes GeoJSON as a dict or as text, WKB, WKT, or anything with `__geo_interface__`.
+        It raises `RejectedError`, with the reason, for one that is empty, invalid or out of range.
+        """
+        return self._native.route(geometry)
+
+    def partition_points(
+        self, *, lon: ArrayLike, lat: ArrayLike, on_reject: Literal["raise", "mark"] = "raise"
+    ) -> NDArray[np.int32]:
+        """The partition of each point, in an array of the same shape. It releases the GIL.
+
+        A point that is missing or out of range raises `RejectedError`. With `on_reject="mark"` it gets -1.
+        """
+        import numpy as np
+
+        if on_reject not in ("raise", "mark"):
+            raise OptionError(f"on_reject= takes 'raise' or 'mark', not {on_reject!r}")
+        if self._facts["reads_fields"]:
+            raise OptionError(f"the plan is keyed by {self._facts['key']}, which points lack: use route_table")
+        lons, lats = _degrees(lon, lat)
+        partitions = np.empty(lons.shape, np.int32)
+        columns = lons.ravel(), lats.ravel(), partitions.reshape(-1)
+        for start in range(0, lons.size, _POINTS_A_CALL):
+            rejected = self._native.partition_points(*(column[start : start + _POINTS_A_CALL] for column in columns))
+            if rejected and on_reject == "raise":
+                index, reason, kind = rejected
+                raise RejectedError(f"point {start + index}: {reason}", kind)
+        return partitions
+
+    def route_table(self, table: _tables.Table, **options: Unpack[ColumnOptions]) -> pa.Table:
+        """A table of `key`, `partition` and `error`, with one row for each of `table`. It releases the GIL.
+
+        It takes anything with the Arrow PyCapsule interface, and finds the geometry and its CRS as in a
+        Parquet file. A rejected row has its reason in `error`, and no key or partition.
+        """
+        import pyarrow as pa
+
+        schema, batches = _tables.read(table)
+        adapter = _native.Adapter("the table", schema, words(ColumnOptions, options))
+        routed = [adapter.route(batch, self._native) for batch in batches]
+        for note in adapter.notes():
+            warn(note)
+        columns = pa.schema({"key": pa.string(), "partition": pa.int32(), "error": pa.string()})
+        return pa.Table.from_batches(routed, columns)
+
+    def __eq__(self, other: object) -> bool:
+        return self.id == other.id if isinstance(other, Plan) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.id}: {self._facts['key']}, {self.strategy}, {self.partitions} partitions>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"plan": self.to_json(), "seed": self._native.seed, "report": self._report}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._adopt(_native.Plan.from_json(state["plan"], state["seed"]), state["report"])
+
+
+def _degrees(lon: Any, lat: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    import numpy as np
+
+    # What lies under a mask is no place.
+    lons, lats = (
+        side.astype(np.float64).filled(np.nan) if isinstance(side, np.ma.MaskedArray) else np.asarray(side, np.float64)
+        for side in (lon, lat)
+    )
+    if lons.shape != lats.shape:
+        raise OptionError(f"lon= has the shape {lons.shape}, and lat= has {lats.shape}")
+    return lons, lats

@@ -1,0 +1,214 @@
+"""Lakes and routes on Spark 4.1 or later. Every executor needs this release of geoshard."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+try:
+    from pyspark import TaskContext
+    from pyspark.sql import Column, DataFrame, functions, types
+except ImportError as error:
+    raise ImportError("geoshard.spark needs PySpark: pip install 'geoshard[spark]'") from error
+
+from geoshard import _inputs, _native, _tables, lake
+from geoshard._errors import OptionError
+from geoshard._options import ColumnOptions, Path, SparkOptions, words
+from geoshard._plan import Plan
+
+__all__ = ["route", "write_lake"]
+
+_NAME = "the DataFrame"
+_TASK = "__geoshard_task"
+_ORDER = "__geoshard_order"
+_SAMPLED_POSITIONS = 1_000_000
+# One more than a lake may have, so that too many are refused and never collected.
+_COLLECTED_PARTITIONS = 100_001
+_SURVEY = pa.schema(
+    {
+        "value": pa.string(),
+        "rows": pa.int64(),
+        "weight": pa.int64(),
+        "bytes": pa.float64(),
+        "positions": pa.list_(pa.int64()),
+    }
+)
+_SURVEY_DDL = "value string, rows long, weight long, bytes double, positions array<long>"
+_LON_LAT_SRIDS = (0, 4326)
+
+
+def write_lake(
+    df: DataFrame,
+    path: Path,
+    *,
+    layout: lake._Layout = None,
+    tasks: int | None = None,
+    **options: Unpack[SparkOptions],
+) -> dict[str, Any]:
+    """Writes a DataFrame as `geoshard.lake.write` would, and gives the same report.
+
+    `path` is on a file system that every machine shares, or in an object store. The geometry is a column
+    of WKB, WKT or Spark's own type, or longitude and latitude. Spark forgets the CRS of WKB: give `crs=`
+    unless it is WGS 84. `df` is read three times, so cache one that is costly or not repeatable.
+
+    `tasks` is the most tasks that write. Without it, the size of the data decides. `memory` and `threads`
+    are for each task.
+    """
+    line = words(SparkOptions, options, "-")
+    if tasks is not None and tasks < 1:
+        raise OptionError("tasks= is 1 or more")
+    if df.isStreaming:
+        raise OptionError("a streaming DataFrame has no end: call write_lake(..., append=True) in foreachBatch")
+    reading = words(ColumnOptions, {name: value for name, value in options.items() if name in _COLUMN_OPTIONS})
+    df, schema = _with_wkb(df)
+    with _inputs.files() as files:
+        driver = _native.Driver(_NAME, schema, lake._target(files, _without_file_scheme(path), layout) + line)
+    try:
+        surveys = _survey(df, schema, reading, driver.brief())
+        most = tasks or int(df.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+        count = driver.divide(surveys, most, tasks is not None)
+        reports = _write(df, schema, reading, driver.brief(), count) if count else []
+    except BaseException:
+        driver.abandon()
+        raise
+    report: dict[str, Any] = json.loads(driver.commit(reports))
+    return report
+
+
+_COLUMN_OPTIONS = ColumnOptions.__annotations__
+
+
+def _without_file_scheme(path: Path) -> str:
+    text = os.fspath(path)
+    return "/" + text.removeprefix("file:").lstrip("/") if text.startswith("file:/") else text
+
+
+def _column(name: str) -> Column:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def _with_wkb(df: DataFrame) -> tuple[DataFrame, pa.Schema]:
+    """Spark's own geometries become GeoArrow's, which say the same."""
+    marks = {}
+    for field in df.schema:
+        kind = field.dataType
+        if isinstance(kind, types.UserDefinedType):
+            raise OptionError(f"the column {field.name!r} has a type of its own: for a geometry, select its WKB")
+        if isinstance(kind, types.GeometryType | types.GeographyType):
+            if kind.srid < 0:
+                raise OptionError(f"the column {field.name!r} mixes SRIDs: cast it to one")
+            members = {} if kind.srid in _LON_LAT_SRIDS else {"crs": f"EPSG:{kind.srid}"}
+            members |= {"edges": "spherical"} if isinstance(kind, types.GeographyType) else {}
+            marks[field.name] = {
+                "ARROW:extension:name": "geoarrow.wkb",
+                "ARROW:extension:metadata": json.dumps(members),
+            }
+            df = df.withColumn(field.name, functions.st_asbinary(_column(field.name)))
+    fields = df.limit(0).toArrow().schema
+    return df, pa.schema(field.with_metadata(marks.get(field.name, {})) for field in fields)
+
+
+def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Executors get the session's time zone on timestamps, and the driver gets UTC."""
+    return pa.RecordBatch.from_arrays(batch.columns[: len(schema)], schema=schema)
+
+
+def _survey(df: DataFrame, schema: pa.Schema, reading: list[str], brief: str) -> list[types.Row]:
+    fraction = _SAMPLED_POSITIONS / max(df.count(), 1)
+
+    def survey(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        adapter = _native.Adapter(_NAME, schema, reading)
+        rows = _native.Task(brief).survey(adapter, (_conformed(batch, schema) for batch in batches), fraction)
+        if rows:
+            yield pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=_SURVEY)
+
+    sums = [functions.sum(name) for name in ("rows", "weight", "bytes")]
+    positions = functions.flatten(functions.collect_list("positions"))
+    surveys = df.mapInArrow(survey, _SURVEY_DDL).groupBy("value").agg(*sums, positions)
+    return list(surveys.limit(_COLLECTED_PARTITIONS).collect())
+
+
+def _write(df: DataFrame, schema: pa.Schema, reading: list[str], brief: str, count: int) -> list[str]:
+    def assign(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        adapter, task = _native.Adapter(_NAME, schema, reading), _native.Task(brief)
+        for batch in batches:
+            yield batch.append_column(_TASK, task.assign(adapter, _conformed(batch, schema))[0].cast(pa.int32()))
+
+    def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if report := _stage(batches, schema, reading, brief):
+            yield pa.record_batch({"report": [report]})
+
+    assigned = df.mapInArrow(assign, types.StructType([*df.schema, types.StructField(_TASK, types.IntegerType())]))
+    if json.loads(brief)["settings"]["cluster"]:
+        shuffled = assigned.repartitionById(count, _TASK)
+    else:
+        numbered = assigned.withColumn(_ORDER, functions.monotonically_increasing_id())
+        shuffled = numbered.repartitionById(count, _TASK).sortWithinPartitions(_ORDER)
+    # Spark hands over the result of one attempt for each task, whichever others ran.
+    return [row.report for row in shuffled.mapInArrow(write, "report string").collect()]
+
+
+def _stage(batches: Iterable[pa.RecordBatch], schema: pa.Schema, reading: list[str], brief: str) -> str | None:
+    """Writes one task's rows, and gives its report."""
+    # Spark clears its own folders after a worker that was killed.
+    scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
+    with tempfile.TemporaryDirectory(prefix="geoshard-", dir=scratch) as folder:
+        rows, task = os.path.join(folder, "rows.parquet"), None
+        saver = _native.Saver(rows, schema)
+        for batch in _tables.slices(batches):
+            task = batch[_TASK][0].as_py()
+            saver.write(_conformed(batch, schema))
+        saver.close()
+        return None if task is None else _native.Task(brief).write(task, rows, reading)
+
+
+def route(
+    plan: Plan,
+    geometry: Column | str | None = None,
+    *,
+    lon: Column | str | None = None,
+    lat: Column | str | None = None,
+    crs: str | int | None = None,
+) -> Column:
+    """A column of `key`, `partition` and `error`, as `Plan.route_table` gives them. Kafka's sink takes the first two.
+
+    The place is `geometry`, or `lon` and `lat`. With neither, it is the column named `geometry`.
+    A plan's key fields are the columns of those names.
+    """
+    if (lon is None) != (lat is None) or (lon is not None and geometry is not None):
+        raise OptionError("give a geometry, or both lon= and lat=")
+    places = {"geometry_column": "geometry" if geometry is None else geometry}
+    if lon is not None and lat is not None:
+        places = {"lon_column": lon, "lat_column": lat}
+    named = {option: f"__geoshard_{option}" for option in places}
+    columns = [(functions.col(own) if isinstance(own, str) else own).alias(named[key]) for key, own in places.items()]
+    if plan._facts["reads_fields"] or not plan._facts["keeps_order"]:
+        columns.append(functions.col("*"))
+    text, seed = plan.to_json(), plan._native.seed or 0
+
+    def routes(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        context = TaskContext.get()
+        # Or every task would draw the same random partitions.
+        own = Plan.from_json(text, seed=(seed + (context.partitionId() if context else 0)) % 2**64)
+        for struct in structs:
+            batch, own_crs = _unwrapped(pa.RecordBatch.from_struct_array(struct))
+            options: Any = {**named, "crs": own_crs if crs is None else crs}
+            yield own.route_table(batch, **options).to_struct_array().combine_chunks()
+
+    routed: Column = functions.arrow_udf(routes, "key string, partition int, error string")(functions.struct(*columns))
+    return routed.alias("route")
+
+
+def _unwrapped(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int | None]:
+    """Spark's own geometry reaches Python as an SRID and WKB."""
+    place = batch[0]
+    if not pa.types.is_struct(place.type) or [field.name for field in place.type] != ["srid", "wkb"]:
+        return batch, None
+    srids, wkb = place.flatten()
+    found = {None if srid in _LON_LAT_SRIDS else srid for srid in srids.drop_null().unique().to_pylist()}
+    if len(found) > 1:
+        raise OptionError("the geometries mix SRIDs: cast them to one")
+    return batch.set_column(0, batch.schema.names[0], wkb), found.pop() if found else None

@@ -1,0 +1,42 @@
+//! The commands as functions, for the Python package. It may change in any release.
+//!
+//! Options come as the words of a command line, so that both have one parser and one set of rules.
+
+pub mod lakes;
+pub mod plans;
+pub mod topics;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use geoshard_io::ReadOptions;
+
+pub use crate::cli::main;
+use crate::cli::without_passwords;
+pub use crate::exit::is_usage;
+use crate::exit::usage;
+use crate::format_flags::FormatFlags;
+
+/// What follows a command's name.
+pub type Words = Vec<OsString>;
+
+/// Once it is set, the work ends soon, with an error.
+pub type Cancelled = Arc<AtomicBool>;
+
+/// The options that say how to read a table.
+pub fn read_options(words: Words) -> Result<ReadOptions> {
+    Ok(parse::<FormatFlags>(words)?.options())
+}
+
+fn parse<A: clap::Args>(words: Words) -> Result<A> {
+    let command = A::augment_args(clap::Command::new("geoshard").no_binary_name(true));
+    let parsed = command.try_get_matches_from(words).and_then(|found| A::from_arg_matches(&found));
+    parsed.map_err(|error| {
+        // The paragraphs after the first are about the command line.
+        let text = without_passwords(error).to_string();
+        let lines = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
+        usage(Vec::from_iter(lines.map(str::trim)).join(" "))
+    })
+}

@@ -1,0 +1,72 @@
+//! Opening what `produce`, `consume`, `chunk` and `assemble` work with.
+
+use std::ffi::OsStr;
+
+use anyhow::Result;
+use geoshard_core::{Plan, PlanOptions};
+use geoshard_stream::{Assembler, Chunker, Consumer, Keyer, Producer};
+
+use super::{Words, parse};
+use crate::commands::{chunk, consume};
+use crate::plan_flags::EnvelopeFlags;
+use crate::topic_flags::{AssemblyFlags, BrokerFlags, ClaimFlags, MessageFlags};
+
+/// Some flags, beside `--claim-store`.
+#[derive(clap::Args)]
+struct WithClaims<Flags: clap::Args> {
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    claims: ClaimFlags,
+}
+
+#[derive(clap::Args)]
+struct ProducerFlags {
+    #[arg(long)]
+    seed: Option<u64>,
+    #[command(flatten)]
+    envelopes: EnvelopeFlags,
+    #[command(flatten)]
+    messages: MessageFlags,
+    #[command(flatten)]
+    broker: BrokerFlags,
+}
+
+/// With no plan it takes the topic's, or for a new topic the default.
+pub fn producer(address: &OsStr, plan: Option<Plan>, words: Words) -> Result<(Producer, Keyer)> {
+    let WithClaims::<ProducerFlags> { flags, claims } = parse(words)?;
+    let topic = flags.broker.topic(address)?;
+    let plan = match plan.map_or_else(|| topic.current()?.stored_plan(), |plan| Ok(Some(plan)))? {
+        Some(plan) => plan,
+        None => {
+            let mut options = PlanOptions::default();
+            options.partitions = topic.partitions()?;
+            Plan::new(options)?
+        }
+    };
+    // All that can be refused comes first, so that a mistake creates no topic.
+    flags.envelopes.configure(Keyer::new(plan.clone()))?;
+    let mut options = flags.messages.options(&claims);
+    options.seed = flags.seed;
+    let producer = topic.producer(&plan, &options)?;
+    let keyer = flags.envelopes.configure(producer.keyer())?;
+    Ok((producer, keyer))
+}
+
+/// The consumer that `consume` would read from.
+pub fn consumer(words: Words) -> Result<Consumer> {
+    let args: consume::Args = parse(words)?;
+    Ok(args.topic()?.consumer(&args.options())?)
+}
+
+/// The chunker that `chunk` would cut with.
+pub fn chunker(words: Words) -> Result<Chunker> {
+    let WithClaims::<chunk::BudgetFlags> { flags, claims } = parse(words)?;
+    flags.chunker(&claims)
+}
+
+/// The assembler that `assemble` would join with.
+pub fn assembler(words: Words) -> Result<Assembler> {
+    let WithClaims::<AssemblyFlags> { flags, claims } = parse(words)?;
+    Ok(Assembler::new(flags.options(&claims)))
+}

@@ -1,0 +1,66 @@
+import json
+
+import geopandas as gpd
+import pytest
+import shapely
+from conftest import QUERIES, TOWNS, command, interrupted
+
+import geoshard
+from geoshard import lake
+
+
+def printed(*arguments):
+    return json.loads(command("lake", *arguments, "--json"))
+
+
+def test_each_function_gives_what_its_command_prints(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    advice = lake.advise(QUERIES, data=TOWNS)
+    assert advice == printed("advise", QUERIES, "--data", TOWNS, "-o", tmp_path / "layout.json")
+    written = printed("write", TOWNS, "--to", theirs, "--layout", tmp_path / "layout.json")
+    assert lake.write(TOWNS, ours, layout=advice) == written
+    assert lake.scan(ours, QUERIES) == printed("scan", theirs, QUERIES)
+    assert lake.check(ours) == printed("check", theirs)
+    condition = printed("where", theirs, "--bbox=-5,45,10,47")["condition"]
+    assert lake.where(ours, (-5, 45, 10, 47)) == condition
+    assert lake.where(ours, region=shapely.box(-5, 45, 10, 47)) == condition
+    assert lake.where(ours, region=gpd.GeoSeries([shapely.box(-5, 45, 10, 47)], crs=4326)) == condition
+
+
+def test_a_frame_comes_back_whole(towns, tmp_path):
+    lake.write([towns[:9000], towns[9000:17_000]], tmp_path / "lake", max_rows=5000)
+    lake.write(towns[17_000:].iterfeatures(drop_id=True), tmp_path / "lake", append=True)
+
+    def rows(frame):
+        return sorted(zip(frame["name"], frame["population"], frame.geometry.to_wkb(), strict=True))
+
+    assert rows(gpd.read_parquet(tmp_path / "lake")) == rows(towns)
+    with pytest.raises(geoshard.Error, match="already a lake.*overwrite="):
+        lake.write(towns, tmp_path / "lake")
+
+
+def test_queries_may_be_text(towns, tmp_path):
+    lake.write(towns, tmp_path / "lake", by="country_code")
+    queries = ["SELECT name FROM t WHERE country_code = 'CH' -- a comment", "SELECT name FROM t;"]
+    swiss, every = lake.scan(tmp_path / "lake", queries=queries, no_fit=True)["estimates"]
+    assert swiss["file"] == "queries.sql"
+    assert swiss["bytes"] * 10 < every["bytes"]
+    with pytest.warns(geoshard.DataWarning, match="1 of the statements"):
+        assert lake.advise(queries=[*queries, "SELECT FROM WHERE ("])["queries"] == 2
+
+
+def test_ctrl_c_leaves_no_lake(tmp_path):
+    script = """
+import geoshard, os, sys, threading
+reading, writing = os.pipe()
+def feed():
+    while True:
+        os.write(writing, b'{"type":"Point","coordinates":[1,2]}\\n' * 100)
+os.dup2(reading, 0)
+threading.Thread(target=feed, daemon=True).start()
+print()
+geoshard.lake.write("-", sys.argv[1])
+"""
+    interrupted(script, tmp_path / "lake")
+    assert not list(tmp_path.rglob("*.parquet"))
+    assert lake.write(TOWNS, tmp_path / "lake")["rows"] == 18_000
