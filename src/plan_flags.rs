@@ -29,7 +29,11 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
 
 /// The plan in a file, or a topic's.
 pub fn plan_at(topics: &TopicInputFlags, address: &OsStr) -> Result<Plan> {
-    let Some(topic) = topics.topic(address)? else { return read_plan(Path::new(address)) };
+    let Some(topic) = topics.topic(address)? else {
+        let path = Path::new(address);
+        anyhow::ensure!(!path.is_dir(), "{} is a directory that has no plan", path.display());
+        return read_plan(path);
+    };
     topic.current()?.stored_plan()?.with_context(|| format!("{topic} has no plan"))
 }
 

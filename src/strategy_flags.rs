@@ -8,6 +8,7 @@ use geoshard_core::{Areas, FieldKey, Keyless, Plan, PlanOptions, Spread, Strateg
 
 use crate::exit::usage;
 use crate::plan_flags::one_of;
+use crate::values::size;
 
 const USUAL_SALTS: u32 = 4;
 
@@ -33,8 +34,13 @@ pub struct TuningFlags {
     salts: Option<u32>,
 
     /// The bytes that the sticky strategy sends to one partition [default: 16384]
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "SIZE", value_parser = batch_size)]
     batch_bytes: Option<NonZeroU32>,
+}
+
+fn batch_size(text: &str) -> Result<NonZeroU32, String> {
+    let bytes = u32::try_from(size(text)?).ok().and_then(NonZeroU32::new);
+    bytes.ok_or_else(|| "give a size above zero and under 4GiB".to_owned())
 }
 
 impl TuningFlags {

@@ -99,8 +99,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         .find(|row| row.name == all.recommendation.name)
         .context("no row is recommended")?;
     output.map_or(Ok(()), |path| files::replace(path, best.plan.to_json().as_bytes()))?;
-    args.report
-        .write(|| Page::of_comparison(&all, &best.name, "hash", &all.recommendation.reason))?;
+    let title = format!("Strategies on {} partitions", all.partitions);
+    let advice = std::slice::from_ref(&all.recommendation.reason);
+    args.report.write(|| Page::of_comparison(&all, &title, [&best.name, "hash"], advice))?;
     match args.json {
         true => files::print_json(&all)?,
         false => {

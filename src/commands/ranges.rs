@@ -2,6 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use geoshard_core::Plan;
 use serde_json::json;
 
 use crate::exit::{Outcome, tell, usage};
@@ -47,8 +48,21 @@ pub struct Args {
     topics: TopicInputFlags,
 }
 
+/// All text comes after every number, so a mistyped number would pass for the last key.
+fn tell_if_unlike(plan: &Plan, key: &str) {
+    let is_number = |text: &str| text.parse::<f64>().is_ok_and(f64::is_finite);
+    let bounds = Vec::from_iter(plan.bounds().into_iter().filter_map(|(from, _)| from));
+    let has_numbers = !bounds.is_empty() && bounds.iter().all(|bound| is_number(bound));
+    if plan.field_key().is_some() && has_numbers && !is_number(key) {
+        tell(format!(
+            "note: the bounds are numbers, and {key:?} is text, which comes after them all"
+        ));
+    }
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
     let old = plan_at(&args.topics, &args.plan)?;
+    args.scan.iter().chain(&args.split).for_each(|key| tell_if_unlike(&old, key));
     let (answer, lines) = if let [from, to] = &args.scan[..] {
         let partitions = old.scan(from, to).map_err(usage)?;
         (json!({"partitions": partitions}), Vec::from_iter(partitions.iter().map(u32::to_string)))

@@ -38,6 +38,9 @@ function shapesOf({ geometry: { type, coordinates }, properties }, index) {
   });
 }
 
+// A footer has only the least and the greatest longitude.
+const goesRound = (shape) => "file" in shape.properties && shape.west < -170 && shape.east > 170;
+
 // The view leaves out the widest stretch of longitude that has no shape.
 function fit() {
   const spans = [...map.shapes].sort((a, b) => a.west - b.west);
@@ -101,7 +104,7 @@ function drawPlace({ shape, shift, x, y, isMark, size }, ink) {
   isMark ? traceMark(x, y, roundOf(shape.index)) : trace(shape.ring, shift);
   pen.fillStyle = pen.strokeStyle = colourOf(shape.index);
   // Files overlap, so they must show what lies under them.
-  pen.globalAlpha = strength * (isMark ? 0.95 : "file" in shape.properties ? 0.2 : 0.7);
+  pen.globalAlpha = strength * (isMark ? 0.95 : goesRound(shape) ? 0 : "file" in shape.properties ? 0.2 : 0.7);
   pen.fill();
   if (!isMark && roundOf(shape.index)) {
     pen.fillStyle = HATCHES[roundOf(shape.index)];
@@ -109,7 +112,9 @@ function drawPlace({ shape, shift, x, y, isMark, size }, ink) {
   }
   pen.globalAlpha = strength;
   if (shape.properties === map.hovered) pen.strokeStyle = ink;
+  if (goesRound(shape)) pen.setLineDash([4, 6]);
   if (!isMark || shape.properties === map.hovered) pen.stroke();
+  pen.setLineDash([]);
   pen.fillStyle = ink;
   if (size > 26 && !("file" in shape.properties)) pen.fillText(shape.properties.partition, x, y);
 }
@@ -123,19 +128,24 @@ function draw() {
   pen.fillStyle = map.zoom < LAND_ENDS ? sea : ground;
   pen.fillRect(0, 0, width, height);
   [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = [ground, line, 0.6];
-  for (const shift of map.zoom < LAND_ENDS ? shifts : []) {
-    for (const ring of land) {
-      pen.beginPath();
-      trace(ring, shift);
-      pen.fill();
-      pen.stroke();
+  const paintLand = (paint) => {
+    for (const shift of map.zoom < LAND_ENDS ? shifts : []) {
+      for (const ring of land) {
+        pen.beginPath();
+        trace(ring, shift);
+        paint();
+      }
     }
-  }
+  };
+  paintLand(() => pen.fill());
   if (map.zoom > 40) drawGraticule(line, ink);
   Object.assign(pen, { lineWidth: 1, font: "11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
   map.places = map.shapes.flatMap((shape) => placesOf(shape, shifts));
   map.places.forEach((place) => drawPlace(place, ink));
-  [pen.globalAlpha, pen.strokeStyle, pen.lineWidth] = [1, ink, 1.5];
+  // The coast goes on top, or dense cells would hide it.
+  [pen.globalAlpha, pen.strokeStyle, pen.lineWidth] = [0.45, ink, 0.6];
+  paintLand(() => pen.stroke());
+  [pen.globalAlpha, pen.lineWidth] = [1, 1.5];
   for (const { x, y } of map.places.filter((place) => place.shape.properties.hot)) {
     for (const radius of [8, 11]) pen.stroke(new Path2D(`M${x + radius} ${y}a${radius} ${radius} 0 1 0 0 .01`));
   }
@@ -152,7 +162,7 @@ function roundStep(limit) {
 
 function drawGraticule(line, ink) {
   const [step, width, height] = [roundStep(260 / map.zoom), canvas.clientWidth, canvas.clientHeight];
-  const name = (degrees, sides) => `${+Math.abs(degrees).toFixed(6)}°${sides[+(degrees < 0)]}`;
+  const name = (degrees, sides) => `${+Math.abs(degrees).toFixed(6)}°${degrees % 180 ? sides[+(degrees < 0)] : ""}`;
   Object.assign(pen, { strokeStyle: line, fillStyle: ink, font: "11px system-ui, sans-serif" });
   for (let at = -40; at <= 40; at++) {
     const [lon, lat] = [map.lon, map.lat].map((centre) => step * (Math.round(centre / step) + at));

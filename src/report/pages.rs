@@ -48,7 +48,12 @@ impl Page {
     }
 
     /// It opens on the row named `first`, beside the loads of the row named `before`.
-    pub fn of_comparison(all: &Comparison, first: &str, before: &str, advice: &str) -> Self {
+    pub fn of_comparison(
+        all: &Comparison,
+        title: &str,
+        [first, before]: [&str; 2],
+        notes: &[String],
+    ) -> Self {
         let view = |row: &Compared| View {
             name: row.name.clone(),
             facts: COLUMNS[1..]
@@ -62,8 +67,8 @@ impl Page {
         views.sort_by_key(|view| view.name != first);
         let before = all.strategies.iter().find(|row| row.name == before);
         Self {
-            title: format!("Strategies on {} partitions", all.partitions),
-            notes: vec![advice.to_owned(), summary(all)],
+            title: title.to_owned(),
+            notes: [notes, &[summary(all)]].concat(),
             views,
             chart: before.map(|row| loads(format!("Before: {}", row.name), &row.loads)),
         }
@@ -139,7 +144,7 @@ impl Page {
         let findings = audit
             .findings
             .iter()
-            .map(|finding| format!("{}: {} Fix: {}", finding.code, finding.message, finding.fix));
+            .map(|finding| format!("{} Fix: {}", finding.message, finding.fix));
         Self {
             title: "Lake check".to_owned(),
             notes: findings.chain(missing).collect(),

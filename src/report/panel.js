@@ -52,6 +52,8 @@ function show({ facts, features, chart }) {
   byId("charts").replaceChildren(...charts.map(section));
   byId("facts").replaceChildren(...facts.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
   map.shapes = features.flatMap((feature) => shapesOf(feature, colourIndex(feature.properties.partition)));
+  byId("hot").hidden = !map.shapes.some((shape) => shape.properties.hot);
+  byId("round").hidden = !map.shapes.some(goesRound);
   map.shapes.sort((a, b) => b.area - a.area);
   look();
 }

@@ -100,3 +100,36 @@ fn two_plans_join_only_if_they_place_alike() {
         assert!(run.status == status && run.out.contains(answer), "{flags}: {}", run.out);
     }
 }
+
+#[test]
+fn the_reason_names_what_the_choice_costs() {
+    let here = with_trips();
+    let reason = |flags: &str| {
+        let report = here.run(&format!("compare {flags} --json")).json();
+        report["recommendation"]["reason"].as_str().unwrap().to_owned()
+    };
+    assert!(reason("trips.csv --scan-by time").contains("New keys reach only 6 partitions"));
+    let grouped = reason("trips.csv --group-by status");
+    assert!(grouped.contains("status needs none, but its load is less even"), "{grouped}");
+    here.write(
+        "gaps.csv",
+        "vehicle,lon,lat\n".to_owned() + &"a,1,2\n,3,4\na,50,6\n,7,8\n".repeat(50),
+    );
+    assert!(reason("gaps.csv --order-by vehicle").contains("50.0% of the records lack its key"));
+}
+
+#[test]
+fn cells_that_touch_a_pole_keep_to_their_quarter_of_it() {
+    let here = Folder::new();
+    let rows = [-135, -45, 45, 135].map(|lon| format!("{lon},80\n{lon},-80\n"));
+    here.write("polar.csv", "lon,lat\n".to_owned() + &rows.concat());
+    here.run("plan polar.csv --strategy hash --grid s2 --resolution 1 --geojson cells.json").ok();
+    let cells: Value = serde_json::from_str(&here.read("cells.json")).unwrap();
+    assert_eq!(cells["features"].as_array().unwrap().len(), 8);
+    for cell in cells["features"].as_array().unwrap() {
+        let ring = cell["geometry"]["coordinates"][0].as_array().unwrap();
+        let mut lons = Vec::from_iter(ring.iter().map(|corner| corner[0].as_f64().unwrap()));
+        lons.sort_by(f64::total_cmp);
+        assert_eq!(lons[lons.len() - 1] - lons[0], 90.0, "{cell}");
+    }
+}

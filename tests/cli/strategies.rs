@@ -156,3 +156,37 @@ fn flags_that_would_have_no_effect_or_change_a_topic_are_refused() {
         produce(flags).fails(1, "conflict with the stored plan");
     }
 }
+
+#[test]
+fn numbers_that_are_padded_with_zeros_order_as_numbers() {
+    let flags = "--strategy range --key-field k --bounds 02000,10000,50000";
+    let zips = keyed(["01234", "02585", "17513", "99501"].map(|zip| format!("{zip:?}")));
+    assert_eq!(partitions(&Folder::new(), flags, &zips), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_split_that_could_move_nothing_is_refused() {
+    let here = Folder::new();
+    here.write("in.geojsonl", keyed(0..100));
+    let plan = "plan in.geojsonl --strategy range --key-field k --bounds 50";
+    here.run(&format!("{plan} --spread salt -o salted.json")).ok();
+    here.run("ranges salted.json --split 70").fails(2, "SALT|KEY");
+    here.run("ranges salted.json --split 1|70").ok();
+    here.run(&format!("{plan} -o plain.json")).ok();
+    here.run("ranges plain.json --split 50.0").fails(2, "already");
+    here.run("ranges plain.json --merge 0 99").fails(2, "last partition is 1");
+    here.run("ranges plain.json --split 7x").fails(0, "is text");
+}
+
+#[test]
+fn ranges_are_even_again_after_all_load_has_moved_to_the_last() {
+    let here = Folder::new();
+    here.write("old.geojsonl", keyed(0..6000));
+    here.write("new.geojsonl", keyed(10_000..16_000));
+    here.run("plan old.geojsonl --strategy range --key-field k -o old.json").ok();
+    let report = here.run("plan new.geojsonl --from old.json --json").json();
+    assert_eq!(report["plan"]["imbalance"], 1.0);
+    assert_eq!(report["old_plan"]["imbalance"], 12.0);
+    assert!((report["moved"].as_f64().unwrap() - 11.0 / 12.0).abs() < 1e-9);
+    assert!(report["notes"][0].as_str().unwrap().contains("sequential"));
+}

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use geoshard_core::{CompareOptions, Comparer, Plan, Strategy};
+use serde_json::json;
 
 use super::{Args, Made};
 use crate::exit::usage;
@@ -56,13 +57,30 @@ pub fn make(args: &Args, old: Option<Plan>, used: &[Option<&Path>]) -> Result<Ma
             .learn_ranges(&key.context("ranges need a key")?, old.as_ref())
             .context(name.clone())?,
     };
-    let rival = old.map_or(("default hash", default_hash), |old| ("old plan", old));
+    let moved = old.as_ref().and_then(|old| comparer.moved(old, &plan));
+    let (rival_name, rival) = old.map_or(("default hash", default_hash), |old| ("old plan", old));
     let all = comparer
-        .compare_only(&[(OURS.to_owned(), plan.clone()), (rival.0.to_owned(), rival.1)])
+        .compare_only(&[(OURS.to_owned(), plan.clone()), (rival_name.to_owned(), rival)])
         .context(name)?;
+    let (ours, notes) = (&all.strategies[0], all.strategies[0].warnings());
+    let report = json!({
+        "plan_id": plan.id().as_str(),
+        "records": all.records,
+        "sampled": all.sampled,
+        "radius_km": all.radius_km,
+        "chance_imbalance": all.chance_imbalance,
+        "plan": ours,
+        rival_name.replace(' ', "_"): all.strategies[1],
+        "moved": moved,
+        "notes": notes,
+    });
+
     let heading =
         format!("Plan {}: {}, keyed by {}", plan.id(), plan.strategy(), plan.describe_key());
-    args.report.write(|| Page::of_comparison(&all, OURS, rival.0, &heading))?;
-    let table = format!("{heading}\n{}", compare_table::table(&all));
-    Ok(Made { plan, report: serde_json::to_string_pretty(&all)?, table, counts })
+    let moved = moved.map(|moved| format!("{} of the load moves.", compare_table::percent(moved)));
+    let notes = Vec::from_iter(moved.into_iter().chain(notes));
+    args.report.write(|| Page::of_comparison(&all, &heading, [OURS, rival_name], &notes))?;
+    let notes = String::from_iter(notes.iter().map(|note| format!("\n{note}\n")));
+    let table = format!("{heading}\n{}{notes}", compare_table::table(&all));
+    Ok(Made { plan, report: serde_json::to_string_pretty(&report)?, table, counts })
 }

@@ -91,20 +91,17 @@ impl<'a> Keys<'a> {
     /// Splits the hottest range while there is a partition for it, and merges the coldest pair to free one.
     pub(super) fn adjust(&self, old: &Plan, partitions: u32) -> Result<Plan, PlanError> {
         let mut ranges = old.field_ranges().map(|(_, ranges)| ranges.to_vec()).unwrap_or_default();
-        let aim = AIM * self.sorted.len() as f64 / f64::from(partitions);
+        let fair = self.sorted.len() as f64 / f64::from(partitions);
         for _ in 0..4 * (ranges.len() + partitions as usize) {
             let starts = Vec::from_iter(
                 ranges.iter().map(|range| self.start_of(&range.order)).chain([self.sorted.len()]),
             );
             let load = |index: usize| starts[index + 1] - starts[index];
+            // Each side gets a whole number of fair shares, or only powers of two would come out even.
             let halved = |index: usize| {
-                Some((
-                    index,
-                    self.cut_near(
-                        starts[index] + load(index) / 2,
-                        &(starts[index]..starts[index + 1]),
-                    )?,
-                ))
+                let shares = ((load(index) as f64 / fair).round() as usize).max(2);
+                let wanted = starts[index] + load(index) * (shares / 2) / shares;
+                Some((index, self.cut_near(wanted, &(starts[index]..starts[index + 1]))?))
             };
             let hottest =
                 (0..ranges.len()).filter_map(halved).max_by_key(|(index, _)| load(*index));
@@ -118,7 +115,7 @@ impl<'a> Keys<'a> {
             let gone = ranges.iter().position(|range| range.partition >= partitions);
             let pays = |cold: usize| {
                 hottest.is_some_and(|(hot, _)| {
-                    load(hot) as f64 > aim && load(cold - 1) + load(cold) < load(hot)
+                    load(hot) as f64 > AIM * fair && load(cold - 1) + load(cold) < load(hot)
                 })
             };
             match (free, gone, hottest, coldest) {

@@ -39,6 +39,8 @@ pub struct Compared {
     pub chance_imbalance: f64,
     /// The mean of the same within short stretches of the stream.
     pub stretch_imbalance: f64,
+    /// Whether one partition after another takes most of the load, though the whole is more even.
+    pub sequential: bool,
     /// The distinct keys in the sample, if it has keys.
     pub distinct_keys: Option<usize>,
     /// The partitions that get nothing.
@@ -88,7 +90,7 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
-fn share(holds: impl Iterator<Item = bool>) -> Option<f64> {
+pub(super) fn share(holds: impl Iterator<Item = bool>) -> Option<f64> {
     mean(holds.map(|holds| u8::from(holds).into()))
 }
 
@@ -183,16 +185,20 @@ impl<'a> Ruler<'a> {
                 .flatten()
                 .map_or(plan.partitions().into(), |all| all.len() as f64)
         };
+        let imbalance = uneven(&loads).unwrap_or(1.0);
+        let in_stretches =
+            stretches.iter().filter_map(|one| uneven(&loads_of(&mut one.iter().copied())));
+        let stretch_imbalance = mean(in_stretches).unwrap_or(1.0);
+        let by_chance = chance_imbalance(self.stretch_records() as u64, plan.partitions());
+        let bar = (2.5 * by_chance).min(f64::from(plan.partitions() + 1) / 2.0);
         Compared {
             name: name.to_owned(),
             key: plan.describe_key(),
             plan: plan.clone(),
-            imbalance: uneven(&loads).unwrap_or(1.0),
+            imbalance,
             chance_imbalance: chance_imbalance(loads.iter().sum(), plan.partitions()),
-            stretch_imbalance: mean(
-                stretches.iter().filter_map(|one| uneven(&loads_of(&mut one.iter().copied()))),
-            )
-            .unwrap_or(1.0),
+            stretch_imbalance,
+            sequential: dealt.is_none() && stretch_imbalance > bar.max(1.5 * imbalance),
             distinct_keys: dealt.is_none().then(|| tally.distinct()),
             idle_partitions: loads.iter().filter(|&&load| load == 0).count(),
             heaviest_key: tally

@@ -244,6 +244,17 @@ impl Comparer {
         }
     }
 
+    /// The share of the sample whose key is on another partition under `new`, if both plans have keys.
+    pub fn moved(&self, old: &Plan, new: &Plan) -> Option<f64> {
+        let partition = |plan: &Plan, seen: &Seen| {
+            Some(self.sighter.route(plan, seen).filter(|route| route.key().is_some())?.partition())
+        };
+        let sample = self.samples.even();
+        measure::share(
+            sample.iter().filter_map(|seen| Some(partition(old, seen)? != partition(new, seen)?)),
+        )
+    }
+
     fn partitions(&self) -> u32 {
         self.keyless[0].0.partitions()
     }

@@ -119,7 +119,19 @@ impl Plan {
         }
         let Some((key, ranges)) = self.field_ranges() else { return refusal(NO_RANGES) };
         let (mut ranges, new) = (ranges.to_vec(), FieldRange::new(key, key.parse(at), partition));
-        ranges.insert(range_of(&ranges, &new.order) + 1, new);
+        if let Spread::Salt(salts) = key.spread
+            && !(new.from.len() > 1 && new.from[0].parse().is_ok_and(|salt: u32| salt < salts))
+        {
+            return refusal(format!(
+                "each salt has ranges of its own: give SALT|KEY, with a salt from 0 to {}",
+                salts - 1
+            ));
+        }
+        let holder = range_of(&ranges, &new.order);
+        if ranges[holder].order == new.order {
+            return refusal("a range starts at that key already");
+        }
+        ranges.insert(holder + 1, new);
         Self::of_fields(self.options(count), key.clone(), FieldRule::Range(ranges))
     }
 
@@ -130,6 +142,9 @@ impl Plan {
     /// If no ranges of theirs are neighbours.
     pub fn merge(&self, one: u32, other: u32) -> Result<Self, PlanError> {
         let (kept, freed) = (one.min(other), one.max(other));
+        if freed >= self.partitions() {
+            return refusal(format!("the plan's last partition is {}", self.partitions() - 1));
+        }
         let meet = |pair: &[(_, u32)]| {
             [pair[0].1.min(pair[1].1), pair[0].1.max(pair[1].1)] == [kept, freed]
         };

@@ -138,15 +138,14 @@ fn join(parts: &[impl AsRef<str>], is_composite: bool) -> String {
     text
 }
 
-/// Takes what JSON would, exactly and at any length. So `007` is text.
+/// Exact at any length. Zeros may lead, or `01234` would come after `99501`.
 fn order_number(text: &str, out: &mut Vec<u8>) -> Option<()> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
     let is_digits =
         |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    let is_number =
-        is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
+    let is_number = is_digits(whole) && is_digits(fraction);
     let exponent = exponent.parse::<i16>().ok().filter(|_| is_number)?;
     let digits = [whole, fraction].concat();
     let significant = digits.trim_start_matches('0');
@@ -187,6 +186,7 @@ mod tests {
             "0|a",
             "1e-7",
             "0.5",
+            "007",
             "9",
             "9|2",
             "9|10",
@@ -195,7 +195,6 @@ mod tests {
             "9007199254740993",
             "1E+30",
             "",
-            "007",
             "a",
             "a|1",
             r"a\|",

@@ -225,6 +225,7 @@ impl Plan {
     pub fn describe_key(&self) -> String {
         match &self.assignment {
             Assignment::Hash(_) => format!("{} {}", self.grid, self.resolution),
+            Assignment::Range(own) if own.ranges.len() == 1 => format!("{} in 1 range", self.grid),
             Assignment::Range(own) => format!("{} in {} ranges", self.grid, own.ranges.len()),
             Assignment::Area(_, areas) => format!("the area's {}", areas.field()),
             Assignment::Keyless(_) => "nothing".to_owned(),
@@ -232,7 +233,7 @@ impl Plan {
                 key.names.join(", ")
                     + &match key.spread {
                         Spread::None => String::new(),
-                        Spread::Salt(salts) => format!(" after one of {salts} salts"),
+                        Spread::Salt(salts) => format!(" with {salts} salts"),
                         Spread::Reverse => " reversed".to_owned(),
                         Spread::Hash => " hashed".to_owned(),
                     }
