@@ -14,6 +14,7 @@ import numpy as np
 import shapely
 import workloads
 from advice import advice, advice_time, one_query
+from bindings import python, spark
 from lakes import areas, lakes, row_groups
 from migration import migration
 from numpy.typing import NDArray
@@ -122,10 +123,8 @@ def replans(folder: Path) -> Iterator[list[str]]:
 
 def main() -> None:
     of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
-    tables = {
-        table.__name__: table
-        for table in (keys, encoder, validity, plans, replans, compare, *of_lakes, topics, migration, chunks, osm)
-    }
+    of_streams = (keys, encoder, validity, plans, replans, compare, topics, migration, chunks)
+    tables = {table.__name__: table for table in (*of_streams, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(

@@ -180,7 +180,7 @@ def words(allowed: Any, options: Mapping[str, Any], *positional: Path) -> list[s
             raise TypeError(f"unexpected keyword {name!r}" + (f": did you mean {close[0]!r}?" if close else ""))
         if value is not None:
             made += _flags(name, value, allowed.__annotations__[name])
-    return [*made, "--", *map(os.fspath, positional)] if positional else made
+    return [*made, "--", *(os.fspath(path) for path in positional)] if positional else made
 
 
 def _flags(name: str, value: Any, declared: object) -> list[str]:

@@ -192,7 +192,7 @@ def _degrees(lon: Any, lat: Any) -> tuple[NDArray[np.float64], NDArray[np.float6
 
     # What lies under a mask is no place.
     lons, lats = (
-        side.astype(np.float64).filled(np.nan) if isinstance(side, np.ma.MaskedArray) else np.asarray(side, np.float64)
+        np.asarray(np.where(side.mask, np.nan, side.data) if np.ma.isMaskedArray(side) else side, np.float64)
         for side in (lon, lat)
     )
     if lons.shape != lats.shape:

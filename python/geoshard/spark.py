@@ -11,6 +11,7 @@ import pyarrow as pa
 try:
     from pyspark import TaskContext
     from pyspark.sql import Column, DataFrame, functions, types
+    from pyspark.sql.pandas.functions import arrow_udf
 except ImportError as error:
     raise ImportError("geoshard.spark needs PySpark: pip install 'geoshard[spark]'") from error
 
@@ -38,6 +39,7 @@ _SURVEY = pa.schema(
 )
 _SURVEY_DDL = "value string, rows long, weight long, bytes double, positions array<long>"
 _LON_LAT_SRIDS = (0, 4326)
+_COLUMN_OPTIONS = ColumnOptions.__annotations__
 
 
 def write_lake(
@@ -78,9 +80,6 @@ def write_lake(
     return report
 
 
-_COLUMN_OPTIONS = ColumnOptions.__annotations__
-
-
 def _without_file_scheme(path: Path) -> str:
     text = os.fspath(path)
     return "/" + text.removeprefix("file:").lstrip("/") if text.startswith("file:/") else text
@@ -108,7 +107,9 @@ def _with_wkb(df: DataFrame) -> tuple[DataFrame, pa.Schema]:
             }
             df = df.withColumn(field.name, functions.st_asbinary(_column(field.name)))
     fields = df.limit(0).toArrow().schema
-    return df, pa.schema(field.with_metadata(marks.get(field.name, {})) for field in fields)
+    # mapInArrow takes a dot in a name for a path.
+    by_position = df.toDF(*(f"c{number}" for number in range(len(fields))))
+    return by_position, pa.schema(field.with_metadata(marks.get(field.name, {})) for field in fields)
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -198,7 +199,7 @@ def route(
             options: Any = {**named, "crs": own_crs if crs is None else crs}
             yield own.route_table(batch, **options).to_struct_array().combine_chunks()
 
-    routed: Column = functions.arrow_udf(routes, "key string, partition int, error string")(functions.struct(*columns))
+    routed: Column = arrow_udf(routes, "key string, partition int, error string")(functions.struct(*columns))
     return routed.alias("route")
 
 

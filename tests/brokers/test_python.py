@@ -11,7 +11,6 @@ import pytest
 import shapely
 from conftest import POINT, TOWNS
 from conftest import geoshard as command
-
 from geoshard import Consumer, Error, Plan, Producer
 
 ISLANDS = shapely.MultiPolygon([shapely.Point(x, x).buffer(0.1) for x in range(40)])

@@ -6,18 +6,17 @@ import os
 import sys
 from pathlib import Path
 
+import geoshard.spark
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
 from conftest import plain, rows
-from pyspark import TaskContext, cloudpickle
-from pyspark.sql import SparkSession, functions
-
-import geoshard.spark
 from geoshard import Error, OptionError, Plan, lake
 from geoshard.spark import route, write_lake
+from pyspark import TaskContext, cloudpickle
+from pyspark.sql import SparkSession, functions
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +92,14 @@ def test_a_lake_is_like_one_machines(frame, towns, countries, tmp_path, layout):
     written = write_lake(frame, f"file://{ours}", tasks=5, **options)
     assert written["rows"] == lake.write(towns, theirs, **options)["rows"]
     assert_alike(ours, theirs, towns, layout == "by column")
+
+
+@pytest.mark.parametrize("version", ["1.1", "2.0"])
+def test_spark_reads_a_lake_and_can_write_it_afresh(spark, towns, tmp_path, version):
+    names = pq.read_schema(towns).names
+    lake.write(towns, tmp_path / "lake", by="country_code", max_rows=5000, geoparquet=version)
+    write_lake(spark.read.parquet(str(tmp_path / "lake")), tmp_path / "lake", overwrite=True)
+    assert rows(plain(spark.read.parquet(str(tmp_path / "lake")).toArrow()), names) == contents(towns, names)
 
 
 def test_failed_and_repeated_tasks_leave_no_trace(frame, towns, tmp_path, monkeypatch):

@@ -1,11 +1,10 @@
 import json
 
 import geopandas as gpd
+import geoshard
 import pytest
 import shapely
 from conftest import QUERIES, TOWNS, command, interrupted
-
-import geoshard
 from geoshard import lake
 
 

@@ -8,9 +8,8 @@ import sys
 import venv
 from pathlib import Path
 
-from conftest import ROOT, TOWNS
-
 import geoshard
+from conftest import ROOT, TOWNS
 
 
 def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):

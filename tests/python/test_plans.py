@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import geopandas as gpd
+import geoshard
 import h3
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 from conftest import DATA, POINT, TOWNS, command, flags, interrupted, pairs, routes_of
-
-import geoshard
 from geoshard import Plan, _options
 
 BY_PLACE = [

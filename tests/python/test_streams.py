@@ -8,11 +8,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import geoshard
 import pytest
 import shapely
 from conftest import POINT, TOWNS, command, interrupted
-
-import geoshard
 from geoshard import Consumer, Plan, Producer, Reassembler
 
 ISLANDS = shapely.MultiPolygon([shapely.Point(x, x).buffer(0.1) for x in range(40)])

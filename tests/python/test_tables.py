@@ -1,5 +1,6 @@
 import duckdb
 import geopandas as gpd
+import geoshard
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,8 +8,6 @@ import pyarrow as pa
 import pytest
 import shapely
 from conftest import DATA, TOWNS, pairs, routes_of
-
-import geoshard
 from geoshard import Plan
 
 
