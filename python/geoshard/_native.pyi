@@ -6,6 +6,9 @@ import pyarrow as pa
 from geoshard._options import Path
 from geoshard._values import Record, Route
 
+__all__ = ["VERSION", "Adapter", "Assembler", "Chunker", "Consumer", "Driver", "Plan", "Producer", "Saver", "Task"]
+__all__ += ["advise", "check", "condition", "geojson", "run_command", "scan", "write"]
+
 VERSION: str
 
 _Words = Sequence[str]

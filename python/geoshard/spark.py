@@ -199,7 +199,9 @@ def route(
             options: Any = {**named, "crs": own_crs if crs is None else crs}
             yield own.route_table(batch, **options).to_struct_array().combine_chunks()
 
-    routed: Column = arrow_udf(routes, "key string, partition int, error string")(functions.struct(*columns))
+    # PySpark goes by the type hints, though its stubs ask for a third argument.
+    function = arrow_udf(routes, "key string, partition int, error string")  # type: ignore[call-overload]
+    routed: Column = function(functions.struct(*columns))
     return routed.alias("route")
 
 

@@ -36,6 +36,9 @@ FORMS = {
     "polars": lambda frame: pl.from_arrow(places(frame)),
     "polars wkb": lambda frame: pl.DataFrame({"geometry": frame.geometry.to_wkb().tolist()}),
     "polars wkt": lambda frame: pl.DataFrame({"WKT": frame.geometry.to_wkt(rounding_precision=-1).tolist()}),
+    "postgis": lambda frame: pa.table(
+        {"geometry": shapely.to_wkb(shapely.set_srid(frame.to_crs(3857).geometry.array, 3857), include_srid=True)}
+    ),
     "duckdb": lambda frame: duck(places(frame)),
     "duckdb geometry": lambda frame: duck(pa.table(frame.to_arrow())),
 }

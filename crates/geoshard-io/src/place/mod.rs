@@ -50,12 +50,23 @@ impl Placer {
         })
     }
 
+    /// For geometries that are in WGS 84 unless they say otherwise themselves.
+    pub(crate) fn plain() -> &'static Self {
+        static PLACER: LazyLock<Placer> = LazyLock::new(|| {
+            Placer::new("a geometry", None, &ReadOptions::default(), &LateNotes::default())
+                .expect("no CRS is named")
+        });
+        &PLACER
+    }
+
+    /// Whether it is PostGIS's WKB, in a system other than WGS 84.
+    pub(crate) fn is_foreign(wkb: &[u8]) -> bool {
+        writing::srid(wkb).is_some_and(|srid| srid != 4326)
+    }
+
     /// Writes one geometry that belongs to no input. WKB starts with its byte order, which no text does.
     pub(crate) fn alone(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Rejection> {
-        static PLACER: LazyLock<Result<Placer, String>> = LazyLock::new(|| {
-            Placer::new("a geometry", None, &ReadOptions::default(), &LateNotes::default())
-        });
-        let placer = PLACER.as_ref().map_err(unparseable)?;
+        let placer = Self::plain();
         match str::from_utf8(bytes) {
             Ok(text) if !text.starts_with(['\0', '\u{1}']) => placer.text(None, text, out),
             _ => placer.extended_wkb(None, bytes, out),
@@ -106,7 +117,10 @@ impl Placer {
         let srid =
             from_text::write(text.trim(), &mut bytes).filter(|_| Wkb::parse(&bytes).is_some());
         let srid = srid.ok_or_else(|| {
-            unparseable(format!("the geometry {} is not WKT or hexadecimal WKB", excerpt(text)))
+            unparseable(format!(
+                "the geometry {} is not WKT, hexadecimal WKB or a GeoJSON geometry",
+                excerpt(text)
+            ))
         })?;
         let own = srid.map(|srid| self.crs_of(Some(&srid.to_string()))).transpose()?;
         self.wkb(own.as_ref().map_or(crs, Option::as_ref), &bytes, out)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, Field, Fields, Schema};
@@ -17,7 +18,7 @@ use super::features::FeatureColumns;
 use super::sources::{Format, Source};
 use super::types::{check_integers_kept, plain_schema};
 use super::{Contents, Piece};
-use crate::place::PlaceColumns;
+use crate::place::{PlaceColumns, Placer};
 use crate::wkb::from_geoarrow;
 use crate::{Batch, Footer, Location, ReadError, Reader};
 
@@ -194,12 +195,15 @@ fn convert(
     fields: &Fields,
     arrays: &[ArrayRef],
 ) -> Result<(RecordBatch, Vec<(usize, Rejection)>), ArrowError> {
-    let Some(Conversion { placer, from }) = &source.conversion else {
-        return Ok((batch, Vec::new()));
+    let mut rows = batch.column(main).as_binary_opt::<i32>().into_iter().flatten().flatten();
+    let (placer, from): (&Placer, &[String]) = match &source.conversion {
+        Some(Conversion { placer, from }) => (placer, from),
+        None if rows.any(Placer::is_foreign) => (Placer::plain(), &[]),
+        None => return Ok((batch, Vec::new())),
     };
     let (schema, mut columns, _) = batch.into_parts();
     let at = |name: &String| Schema::new(fields.clone()).index_of(name);
-    let (geometries, faults) = match &from[..] {
+    let (geometries, faults) = match from {
         [x, y] => placer.column(PlaceColumns::Coordinates(at(x)?, at(y)?), fields, arrays)?,
         [geometry] => placer.column(PlaceColumns::Geometry(at(geometry)?), fields, arrays)?,
         _ => placer.column(PlaceColumns::Geometry(main), schema.fields(), &columns)?,
