@@ -45,7 +45,10 @@ pub use compare::{
     CompareOptions, Compared, Comparer, Comparison, HeaviestKey, Recommendation, Sighter, Sighting,
 };
 pub use cover::Cover;
-pub use geojson::{Record, check_geojson_crs, json_line};
+pub use geojson::Record;
+// For geoshard's other crates, which are built with this one. They may change in any release.
+#[doc(hidden)]
+pub use geojson::{check_geojson_crs, json_line};
 pub use geometry::{Anchor, Geometry};
 pub use grid::{Cell, Grid, GridError};
 pub use hash::KeyHash;

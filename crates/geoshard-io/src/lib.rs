@@ -41,21 +41,25 @@ mod table;
 mod text;
 mod wkb;
 
-pub use annotations::parquet_schema;
 pub use batch::{Batch, Place, RawRecord, Rejected};
 pub use crs::Crs;
 pub use error::ReadError;
-pub use footer::{Footer, GeometryColumn};
-pub use location::{Listed, Location};
+pub use location::Location;
 pub use normalize::Normalizer;
-pub use notes::LateNotes;
 pub use options::{Encoding, InputFormat, ReadOptions};
-pub use place::JsonConverter;
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
-/// For the Python package, which is built with this crate. It may change in any release.
-#[doc(hidden)]
-pub use table::memory;
 pub use table::{PartReader, Rows, Table};
-pub use text::{read_log_text, read_text};
-pub use wkb::{Bounds, GeometryType, Wkb};
+pub use wkb::Bounds;
+// For geoshard's other crates, which are built with this one. They may change in any release.
+#[doc(hidden)]
+pub use {
+    annotations::parquet_schema,
+    footer::{Footer, GeometryColumn},
+    location::Listed,
+    notes::LateNotes,
+    place::JsonConverter,
+    table::memory,
+    text::{read_log_text, read_text},
+    wkb::{GeometryType, Wkb},
+};

@@ -150,6 +150,7 @@ impl Reader {
     }
 
     /// What else a user should know. Keep it, and ask it when the input has been read.
+    #[doc(hidden)]
     pub fn late_notes(&self) -> LateNotes {
         self.late_notes.clone()
     }

@@ -120,6 +120,7 @@ impl Location {
     ///
     /// # Errors
     /// If it cannot be listed.
+    #[doc(hidden)]
     pub fn list(&self) -> Result<Vec<Listed>, ReadError> {
         let mut files = self.0.list().map_err(|cause| ReadError::io(self, cause))?;
         files.sort();

@@ -161,6 +161,7 @@ impl Table {
     }
 
     /// The columns of geometries, the primary one first. There is at least one.
+    #[doc(hidden)]
     pub fn geometry_columns(&self) -> &[GeometryColumn] {
         &self.0.geometries
     }
