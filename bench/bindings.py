@@ -81,6 +81,7 @@ def python(folder: Path) -> Iterator[list[str]]:
         ),
         "polars-h3, the cells alone": (lambda: frame.select(polars_h3.latlng_to_cell("lat", "lon", 6)), len(lon)),
         "`partition_points`": (lambda: plan.partition_points(lon=lon, lat=lat), len(lon)),
+        "`partition_points`, 1 thread": (lambda: plan.partition_points(lon=lon, lat=lat, threads=1), len(lon)),
         "`route_table`, on WKB": (lambda: plan.route_table(table), len(lon)),
         "The Shapely recipe, on a dict": each(recipe, geometries),
         "`route`, on a dict": each(plan.route, geometries),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 # Small enough that Ctrl-C is answered between two calls.
-_POINTS_A_CALL = 1 << 17
+_POINTS_A_CALL = 1 << 19
 
 
 class Plan:
@@ -133,26 +133,37 @@ class Plan:
         return self._native.route(geometry)
 
     def partition_points(
-        self, *, lon: ArrayLike, lat: ArrayLike, on_reject: Literal["raise", "mark"] = "raise"
+        self,
+        *,
+        lon: ArrayLike,
+        lat: ArrayLike,
+        on_reject: Literal["raise", "mark"] = "raise",
+        threads: int | None = None,
     ) -> NDArray[np.int32]:
         """The partition of each point, in an array of the same shape. It releases the GIL.
 
         A point that is missing or out of range raises `RejectedError`. With `on_reject="mark"` it gets -1.
+        A large array is shared among `threads`, which is every core unless given.
         """
         import numpy as np
 
         if on_reject not in ("raise", "mark"):
             raise OptionError(f"on_reject= takes 'raise' or 'mark', not {on_reject!r}")
+        if threads is not None and threads < 1:
+            raise OptionError("threads= is 1 or more")
         if self._facts["reads_fields"]:
             raise OptionError(f"the plan is keyed by {self._facts['key']}, which points lack: use route_table")
         lons, lats = _degrees(lon, lat)
         partitions = np.empty(lons.shape, np.int32)
         columns = lons.ravel(), lats.ravel(), partitions.reshape(-1)
         for start in range(0, lons.size, _POINTS_A_CALL):
-            rejected = self._native.partition_points(*(column[start : start + _POINTS_A_CALL] for column in columns))
-            if rejected and on_reject == "raise":
-                index, reason, kind = rejected
-                raise RejectedError(f"point {start + index}: {reason}", kind)
+            xs, ys, out = (column[start : start + _POINTS_A_CALL] for column in columns)
+            self._native.partition_points(xs, ys, out, threads)
+            if on_reject == "raise" and out[index := int(out.argmin())] < 0:
+                try:
+                    self._native.check_point(xs[index], ys[index])
+                except RejectedError as error:
+                    raise RejectedError(f"point {start + index}: {error}", error.kind) from None
         return partitions
 
     def route_table(self, table: _tables.Table, **options: Unpack[ColumnOptions]) -> pa.Table:

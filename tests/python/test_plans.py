@@ -3,6 +3,7 @@ import datetime
 import decimal
 import json
 import pickle
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
@@ -49,7 +50,8 @@ def test_the_default_plan_is_the_usual_recipe():
     lon, lat = rng.uniform(-180, 180, 140_000), rng.uniform(-90, 90, 140_000)
     cells = [h3.latlng_to_cell(y, x, 6) for x, y in zip(lon, lat, strict=True)]
     expected = [int.from_bytes(sha256(cell.encode()).digest()[:8], "big") % 12 for cell in cells]
-    assert Plan().partition_points(lon=lon, lat=lat).tolist() == expected
+    for threads in (1, 3, 64):
+        assert Plan().partition_points(lon=lon, lat=lat, threads=threads).tolist() == expected
 
 
 def test_a_geometry_has_one_route_in_every_form():
@@ -77,6 +79,25 @@ def test_a_geometry_has_one_route_in_every_form():
     ]
     for form in others:
         assert Plan().route(form) == geoshard.Route(key="86283082fffffff", partition=3)
+
+
+def test_the_short_cut_for_a_point_agrees_with_its_text():
+    def outcome(record):
+        try:
+            return Plan(resolution=15).route(record)
+        except geoshard.RejectedError as error:
+            return error.kind
+
+    rng = random.Random(6)
+    crs = {"type": "name", "properties": {"name": "EPSG:3857"}}
+    extras = [{}] * 6 + [{"crs": crs}, {"id": 1}, {"bbox": [0, 0, 1, 1]}, {"type": "MultiPoint"}, {"properties": None}]
+    for _ in range(5000):
+        sides = [rng.choice([rng.uniform(-95, 95), 180.0, -90.0, 180 + 1e-10, -0.0, 7, "1"]) for _ in range(3)]
+        record = {"type": "Point", "coordinates": rng.choice([list, tuple])(sides[: rng.choice([1, 2, 2, 2, 3])])}
+        record |= rng.choice(extras)
+        if rng.random() < 0.5:
+            record = {"type": "Feature", "geometry": record} | rng.choice(extras)
+        assert outcome(record) == outcome(json.dumps(record)), record
 
 
 def test_a_field_has_one_key_whatever_its_python_type():
@@ -128,8 +149,8 @@ def test_points_come_in_any_array_and_bad_ones_are_named_or_marked():
     assert plan.partition_points(lon=[], lat=[]).tolist() == []
     lon = np.ma.array([1, 200, np.nan, 1], mask=[0, 0, 0, 1])
     assert plan.partition_points(lon=lon, lat=[1] * 4, on_reject="mark").tolist() == [expected[1][0], -1, -1, -1]
-    with pytest.raises(geoshard.RejectedError, match="point 200000: .* out of range"):
-        plan.partition_points(lon=np.zeros(200_001), lat=[0] * 200_000 + [91])
+    with pytest.raises(geoshard.RejectedError, match="point 600000: .* out of range"):
+        plan.partition_points(lon=np.zeros(600_002), lat=[0] * 600_000 + [91, 92])
     with pytest.raises(geoshard.OptionError, match="shape"):
         plan.partition_points(lon=[1, 2], lat=[1])
     with pytest.raises(geoshard.OptionError, match="route_table"):

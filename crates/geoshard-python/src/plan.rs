@@ -1,8 +1,10 @@
 //! A plan, and the routing of single records and of points.
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
+use std::thread::available_parallelism;
 
 use geoshard::embed::{Words, plans};
 use geoshard_core::{self as core, Dealer, LonLat, Record, Rejection, Route};
@@ -12,18 +14,21 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyTuple, PyType};
 use pyo3::{intern, types::PyDict};
 
-use crate::error::{Result, kind_of};
-use crate::record::{json_of, with_record};
+use crate::error::Result;
+use crate::record::{json_of, plain_point, with_record};
 use crate::worker::interruptibly;
 
 /// The partition of a point that was rejected.
 const NOWHERE: i32 = -1;
+const POINTS_WORTH_A_THREAD: usize = 8192;
 
 #[pyclass(frozen, module = "geoshard._native")]
 pub struct Plan {
     pub plan: core::Plan,
     #[pyo3(get)]
     seed: Option<u64>,
+    /// Whether the anchor alone decides a route.
+    goes_by_place: bool,
     /// For a strategy with no key. Its users never wait for the GIL while they hold it.
     dealer: Option<Mutex<Dealer>>,
 }
@@ -31,7 +36,8 @@ pub struct Plan {
 impl Plan {
     pub fn new(plan: core::Plan, seed: Option<u64>) -> Self {
         let deals = plan.dealer(0).partition(0).is_some();
-        Self { dealer: deals.then(|| plan.dealer(seed.unwrap_or_default()).into()), plan, seed }
+        let dealer = deals.then(|| plan.dealer(seed.unwrap_or_default()).into());
+        Self { goes_by_place: plan.keeps_order() && plan.field_key().is_none(), dealer, plan, seed }
     }
 
     /// Only a strategy with no key has state to share, so other plans route on many threads at once.
@@ -63,12 +69,19 @@ impl Plan {
         let json = format!(r#"{{"type":"Point","coordinates":{position}}}"#);
         self.route_record(&Record::parse(json.as_bytes())?, dealer)
     }
+
+    fn partition_share(&self, lon: &[f64], lat: &[f64], out: &mut [i32]) {
+        self.with_dealer(|dealer| {
+            for ((&lon, &lat), out) in lon.iter().zip(lat).zip(out) {
+                if let Ok(route) = self.route_point(lon, lat, dealer) {
+                    *out = route.partition().cast_signed();
+                }
+            }
+        })
+    }
 }
 
 type Routed = std::result::Result<Route, Rejection>;
-
-/// The index of the first rejected point, and the reason and its kind.
-type FirstRejected = Option<(usize, String, String)>;
 
 /// A `geoshard.Route`. Its own `__new__` is Python, and slower than the routing.
 pub fn route_object<'py>(py: Python<'py>, route: &Route) -> Result<Bound<'py, PyAny>> {
@@ -128,8 +141,12 @@ impl Plan {
     }
 
     fn route<'py>(&self, record: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        let reads_properties = !self.plan.keeps_order() || self.plan.field_key().is_some();
-        let route = with_record(&json_of(record, reads_properties)?, |record| {
+        if self.goes_by_place
+            && let Some(point) = plain_point(record)
+        {
+            return route_object(record.py(), &self.plan.route_anchor(point, || 0)?);
+        }
+        let route = with_record(&json_of(record, !self.goes_by_place)?, |record| {
             Ok(self.with_dealer(|dealer| self.route_record(record, dealer))?)
         });
         route_object(record.py(), &route?)
@@ -141,22 +158,33 @@ impl Plan {
         lon: PyBuffer<f64>,
         lat: PyBuffer<f64>,
         out: PyBuffer<i32>,
-    ) -> Result<FirstRejected> {
+        threads: Option<NonZeroUsize>,
+    ) -> Result<()> {
         // Copies, since another thread may write to the arrays once the GIL is released.
-        let (lon, lat, mut first) = (lon.to_vec(py)?, lat.to_vec(py)?, None);
-        let partitions = py.detach(|| {
-            self.with_dealer(|dealer| {
-                let routes = lon.iter().zip(&lat).map(|(&x, &y)| self.route_point(x, y, dealer));
-                Vec::from_iter(routes.enumerate().map(|(index, route)| match route {
-                    Ok(route) => route.partition().cast_signed(),
-                    Err(why) => {
-                        first.get_or_insert_with(|| (index, why.to_string(), kind_of(&why)));
-                        NOWHERE
-                    }
-                }))
+        let (lon, lat) = (lon.to_vec(py)?, lat.to_vec(py)?);
+        let mut partitions = vec![NOWHERE; lon.len()];
+        // A dealer goes by the order of the points.
+        let threads = match self.dealer.is_none() && lon.len() > POINTS_WORTH_A_THREAD {
+            true => threads.or(available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            false => 1,
+        };
+        let size = lon.len().div_ceil(threads).max(POINTS_WORTH_A_THREAD);
+        let mut shares = lon.chunks(size).zip(lat.chunks(size)).zip(partitions.chunks_mut(size));
+        py.detach(|| {
+            std::thread::scope(|scope| {
+                let own = shares.next_back();
+                for ((lon, lat), out) in shares {
+                    scope.spawn(|| self.partition_share(lon, lat, out));
+                }
+                own.map(|((lon, lat), out)| self.partition_share(lon, lat, out))
             })
         });
-        out.copy_from_slice(py, &partitions)?;
-        Ok(first)
+        Ok(out.copy_from_slice(py, &partitions)?)
+    }
+
+    /// Raises what `partition_points` only marks.
+    #[staticmethod]
+    fn check_point(lon: f64, lat: f64) -> Result<()> {
+        Ok(LonLat::new(lon, lat).map(drop)?)
     }
 }

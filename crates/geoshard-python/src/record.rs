@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use geoshard_core::{Record, json_line};
+use geoshard_core::{LonLat, Record, json_line};
 use geoshard_io::memory::geojson_of;
 use geoshard_io::{JsonConverter, LateNotes, ReadOptions};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use crate::error::Result;
 use crate::json;
@@ -35,6 +35,33 @@ pub fn json_of<'a>(record: &'a Bound<'_, PyAny>, with_properties: bool) -> Resul
         Some(b'{' | b'[') => Ok(text.trim_ascii().into()),
         _ => Ok(geojson_of(text)?.into()),
     }
+}
+
+/// Spares the commonest record its JSON: a dict of a Point with two floats, or of a Feature with one.
+/// It declines any other member that the gate might read.
+pub fn plain_point<'py>(record: &Bound<'py, PyAny>) -> Option<LonLat> {
+    let py = record.py();
+    let member = |owner: &Bound<'py, PyDict>, name| owner.get_item(name).ok().flatten();
+    let is_of_type = |owner: &Bound<'py, PyDict>, wanted: &str| {
+        member(owner, intern!(py, "type"))
+            .is_some_and(|own| own.cast::<PyString>().is_ok_and(|own| own == wanted))
+    };
+    let mut members = record.cast_exact::<PyDict>().ok()?.clone();
+    if is_of_type(&members, "Feature") {
+        let unread =
+            [intern!(py, "properties"), intern!(py, "id")].map(|name| member(&members, name));
+        (members.len() == 2 + unread.iter().flatten().count()).then_some(())?;
+        members = member(&members, intern!(py, "geometry"))?.cast_into_exact().ok()?;
+    }
+    (members.len() == 2 && is_of_type(&members, "Point")).then_some(())?;
+    let position = member(&members, intern!(py, "coordinates"))?;
+    let (lon, lat) = match (position.cast_exact::<PyList>(), position.cast_exact::<PyTuple>()) {
+        (Ok(list), _) if list.len() == 2 => (list.get_item(0), list.get_item(1)),
+        (_, Ok(tuple)) if tuple.len() == 2 => (tuple.get_item(0), tuple.get_item(1)),
+        _ => return None,
+    };
+    let [lon, lat] = [lon, lat].map(|side| Some(side.ok()?.cast::<PyFloat>().ok()?.value()));
+    LonLat::new(lon?, lat?).ok()
 }
 
 /// Takes it through the gate, by the rules for a line of a file.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use geoshard::embed::Cancelled;
@@ -15,7 +15,8 @@ const GLANCE: Duration = Duration::from_millis(50);
 /// How long cancelled work has to clear up, before it is left to do so in the background.
 const GRACE: Duration = Duration::from_secs(3);
 /// The longest that a worker goes without its tick.
-pub const TICK: Duration = Duration::from_millis(20);
+const TICK: Duration = Duration::from_millis(20);
+const AWAKE: Duration = Duration::from_micros(60);
 /// The SQL parser recurses, and is used to the stack of a main thread.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -40,12 +41,24 @@ impl<R: Send> Pending<R> {
 
     fn wait_for(&mut self, py: Python<'_>, time: Duration) -> Option<anyhow::Result<R>> {
         let receiver = &mut self.0;
-        match py.detach(move || receiver.recv_timeout(time)) {
+        match py.detach(move || receive(receiver, time)) {
             Ok(answer) => Some(answer),
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => Some(Err(anyhow!("a thread failed"))),
         }
     }
+}
+
+/// Waking a thread costs far more than a consumer's step, so both sides first stay awake for a moment.
+fn receive<T>(receiver: &Receiver<T>, time: Duration) -> std::result::Result<T, RecvTimeoutError> {
+    let started = Instant::now();
+    while started.elapsed() < AWAKE {
+        match receiver.try_recv() {
+            Ok(received) => return Ok(received),
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    receiver.recv_timeout(time)
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
@@ -88,7 +101,7 @@ impl<T: 'static> Worker<T> {
         spawn(move || {
             let mut owned = None;
             loop {
-                match queue.recv_timeout(TICK) {
+                match receive(&queue, TICK) {
                     Ok(job) => job(&mut owned),
                     Err(RecvTimeoutError::Timeout) => owned.iter_mut().for_each(tick),
                     Err(RecvTimeoutError::Disconnected) => break,
