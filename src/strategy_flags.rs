@@ -65,7 +65,7 @@ impl TuningFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Strategy")]
 pub struct StrategyFlags {
-    /// How records get their partitions; range with no --bounds learns them from the input [default: hash]
+    /// How records get their partitions; range with no --bounds learns them from the input [default: hash, unless a plan is being learned]
     #[arg(long, ignore_case = true, value_parser = one_of::<Strategy>(Strategy::NAMES))]
     strategy: Option<Strategy>,
 

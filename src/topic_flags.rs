@@ -29,7 +29,15 @@ pub struct BrokerFlags {
     /// Fail when a broker has not answered for this long [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
+
+    #[command(flatten)]
+    _end: EndOfHeading,
 }
+
+// A heading lasts until the next, so a command's own flags would otherwise be listed under this one.
+#[derive(clap::Args)]
+#[command(next_help_heading = None::<&str>)]
+struct EndOfHeading {}
 
 impl BrokerFlags {
     pub fn topic(&self, address: &OsStr) -> Result<Topic> {

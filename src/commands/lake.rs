@@ -17,6 +17,10 @@ use crate::values::size;
 
 /// Lay out, write, query, cost and audit a lake of GeoParquet files
 #[derive(clap::Subcommand)]
+#[command(after_help = "\
+Examples:
+  geoshard lake advise queries.sql --data places.parquet -o layout.json
+  geoshard lake write places.parquet --to lake --layout layout.json")]
 pub enum Command {
     Advise(Box<advise::Args>),
     Write(Box<write::Args>),

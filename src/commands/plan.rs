@@ -27,6 +27,9 @@ const MOST_RECENT: u64 = 20_000_000;
 #[command(after_help = "\
 Give the sample in time order, so that drift can be measured. Of a topic it takes the newest events.
 
+With no --strategy it learns ranges of cells. --assign hash learns a resolution for a hash, and
+--strategy hash learns nothing.
+
 Examples:
   geoshard plan sample.geojsonl --partitions 12 -o plan.json
   geoshard plan sample.geojsonl --partitions 64 --salt --json -o plan.json

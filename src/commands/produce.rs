@@ -164,12 +164,20 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
     let written = producer.destinations().map(|(topic, plan)| {
         format!("{topic}: {}, plan {}", counted(plan.partitions().into(), "partition"), plan.id())
     });
-    let written = Vec::from_iter(written).join(", and to ");
+    let mut written = Vec::from_iter(written).join(", and to ");
+    if producer.destinations().all(|(topic, _)| topic.to_string() != current.to_string()) {
+        written = format!("{current} and, after its migration, to {written}");
+    }
     let main = producer.destinations().next().map(|(topic, plan)| (topic.to_string(), *plan.id()));
     let (main, plan_id) = main.context("the producer has no topic")?;
     let produced: u64 = loads.iter().sum();
     if is_new && produced == 0 && !fed.as_ref().is_ok_and(|counts| counts.rejected == 0) {
         producer.remove_if_empty()?;
+        if topic.stored_plan()?.is_none() {
+            tell(format!(
+                "note: {topic} took no record, so it keeps no plan: the next run chooses one"
+            ));
+        }
     }
     let mut counts = fed.and_then(|counts| Ok(flushed.map(|()| counts)?)).with_context(|| {
         format!("stopped after writing {} (acknowledged) to {topic}", counted(produced, "record"))

@@ -23,7 +23,7 @@ use crate::topic_input::TopicInputFlags;
 Examples:
   geoshard lake write places.parquet --to lake
   geoshard lake write places.parquet --to lake --by country_code --max-rows 250000 --dry-run
-  geoshard lake write towns.geojsonl --to lake --areas countries.parquet --area-field ISO_A2_EH --snap 5
+  geoshard lake write towns.csv --to lake --areas states.shp --area-field NAME --snap 5
   geoshard lake write andorra.osm.pbf --to lake --by class
   geoshard lake write today/ --to s3://bucket/lake --append")]
 pub struct Args {
