@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import math
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, Self, Unpack
 
 from geoshard import _native
 from geoshard._errors import Error, warn
-from geoshard._options import ConsumerOptions, Path, words
+from geoshard._options import ConsumerOptions, Path, absolute, words
 
 
 @dataclasses.dataclass(slots=True)
@@ -35,7 +36,7 @@ class Consumer:
     without an exception. With `auto_commit=False`, only `commit` stores the group's place.
 
     `on_problem` is called with the text of each problem, such as a record whose chunks never came.
-    Without it, each is a `DataWarning`. One thread at a time may use a consumer.
+    Without it, each is a `DataWarning`. One thread at a time may read, and any may `close`.
     """
 
     def __init__(
@@ -46,11 +47,12 @@ class Consumer:
         on_problem: Callable[[str], object] | None = None,
         **options: Unpack[ConsumerOptions],
     ) -> None:
-        self._native = _native.Consumer(words(ConsumerOptions, options, topic))
+        self._native = _native.Consumer(words(ConsumerOptions, options, absolute(topic)))
         self._auto_commit = auto_commit
         self._on_problem = on_problem or warn
         self._taken = self._done = 0
         self._has_ended = self._is_closed = False
+        self._reader = threading.get_ident()
 
     @property
     def ended(self) -> bool:
@@ -58,15 +60,21 @@ class Consumer:
         return self._has_ended
 
     def poll(self, timeout: float | None = None) -> Message | None:
-        """The next message. It gives `None` at the end, or after about `timeout` seconds."""
+        """The next message. It gives `None` at the end, once closed, or after about `timeout` seconds."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        self._done = self._taken
-        while not self._has_ended:
-            step = self._native.step()
-            if step == "due":
-                if self._auto_commit:
+        self._done, self._reader = self._taken, threading.get_ident()
+        while not (self._has_ended or self._is_closed):
+            try:
+                step = self._native.step()
+                if step == "due" and self._auto_commit:
                     self.commit()
-            elif isinstance(step, str):
+            except Error:
+                if self._is_closed:
+                    break
+                raise
+            if step == "due":
+                continue
+            if isinstance(step, str):
                 self._has_ended = step == "end"
                 if time.monotonic() >= deadline:
                     break
@@ -85,7 +93,8 @@ class Consumer:
 
     def close(self) -> None:
         """Commits, unless `auto_commit` is off, and leaves the group."""
-        self._close(self._taken, is_hurried=False)
+        # Another thread cannot know that the reader has dealt with its last message.
+        self._close(self._taken if self._reader == threading.get_ident() else self._done, is_hurried=False)
 
     def _close(self, done: int, is_hurried: bool) -> None:
         if not self._is_closed:

@@ -1,17 +1,26 @@
 """Inputs that Python holds, as the temporary files that the commands read."""
 
 import contextlib
+import itertools
 import os
+import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from geoshard import _native, _tables
 from geoshard._errors import Error, warn
-from geoshard._options import Path
+from geoshard._options import Path, located
 from geoshard._values import Record
 
 Source: TypeAlias = Path | _tables.Table | Iterable[Path] | Iterable[_tables.Table] | Iterable[Record]
+
+# GeoJSON, WKT, or hexadecimal WKB.
+_TEXT_OF_A_RECORD = re.compile(
+    r"\W*\{|\s*(SRID=\d+;|(MULTI)?(POINT|LINESTRING|POLYGON|GEOMETRYCOLLECTION)[ZM ]*(\(|EMPTY)|0[01][0-9A-F]{16,}$)",
+    re.IGNORECASE,
+)
 
 
 class Files:
@@ -44,28 +53,28 @@ class Files:
 
     def of(self, source: Any) -> list[str]:
         if isinstance(source, str | os.PathLike):
-            return [os.fspath(source)]
+            return [located(source)]
         if _tables.is_table(source):
             path = self.new("table.parquet")
             _tables.save(source, path)
             return [path]
         if isinstance(source, Mapping | bytes) or hasattr(source, "__geo_interface__"):
             return [self.of_records([source])]
-        if isinstance(source, list | tuple) and source and all(map(_is_whole_input, source)):
-            return [path for item in source for path in self.of(item)]
-        if hasattr(source, "sparkSession") or not isinstance(source, Iterable):
-            raise TypeError(f"an input is a path, an Arrow table, or records: not {type(source).__name__}")
+        if hasattr(type(source), "collect") or not isinstance(source, Iterable):
+            raise TypeError(f"an input is a path, an Arrow table, or records: {_tables.what_it_is(source)}")
         items = iter(source)
-        for first in items:
-            if isinstance(first, os.PathLike):
-                return self.of([first, *items])
-            return [self.of_records(item for part in ([first], items) for item in part)]
-        return [self.of_records([])]
+        head = list(itertools.islice(items, 1))
+        every = itertools.chain(head, items)
+        if not (head and _is_whole_input(head[0])):
+            return [self.of_records(every)]
+        if type(head[0]).__name__ == "RecordBatch":
+            return self.of(sys.modules["pyarrow"].RecordBatchReader.from_batches(head[0].schema, every))
+        return [path for item in every for path in self.of(item)]
 
 
 def _is_whole_input(item: object) -> bool:
     if isinstance(item, str):
-        return not item.lstrip().startswith("{")
+        return not _TEXT_OF_A_RECORD.match(item)
     return isinstance(item, os.PathLike) or _tables.is_table(item)
 
 

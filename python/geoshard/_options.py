@@ -11,7 +11,7 @@ from geoshard._errors import OptionError
 Path: TypeAlias = str | os.PathLike[str]
 Size: TypeAlias = int | str  # Bytes, or text such as "256MiB".
 Time: TypeAlias = float | str | datetime.timedelta  # Seconds, or text such as "5m".
-Box: TypeAlias = Sequence[float] | str  # West, south, east and north.
+Box: TypeAlias = Iterable[float] | str  # West, south, east and north.
 
 
 class CellOptions(TypedDict, total=False):
@@ -171,6 +171,18 @@ KEYWORDS = {name.replace("_", "-"): name for name in _NAMES} | {"from": "from_"}
 _JOINED_BY_COMMAS = ("bounds", "bbox", "partition")
 
 
+def located(path: Path) -> str:
+    """As a shell or Spark would read it."""
+    text = os.fspath(path)
+    return "/" + text.removeprefix("file:").lstrip("/") if text.startswith("file:/") else os.path.expanduser(text)
+
+
+def absolute(path: Path) -> str:
+    """For what stays open while the working directory may change."""
+    text = located(path)
+    return text if "://" in text or not text else os.path.join(os.getcwd(), text)
+
+
 def words(allowed: Any, options: Mapping[str, Any], *positional: Path) -> list[str]:
     """The command line for keywords of the class `allowed`. No value can pass for a flag."""
     made = []
@@ -180,7 +192,7 @@ def words(allowed: Any, options: Mapping[str, Any], *positional: Path) -> list[s
             raise TypeError(f"unexpected keyword {name!r}" + (f": did you mean {close[0]!r}?" if close else ""))
         if value is not None:
             made += _flags(name, value, allowed.__annotations__[name])
-    return [*made, "--", *(os.fspath(path) for path in positional)] if positional else made
+    return [*made, "--", *map(located, positional)] if positional else made
 
 
 def _flags(name: str, value: Any, declared: object) -> list[str]:
@@ -193,7 +205,9 @@ def _flags(name: str, value: Any, declared: object) -> list[str]:
         spelled = {key: str(item).lower() if isinstance(item, bool) else item for key, item in value.items()}
         return [f"-X={key}={item}" for key, item in spelled.items()]
     if name == "settings_file":
-        return [f"-F={_text(value)}"]
+        return [f"-F={located(value)}"]
+    if declared == Path:
+        return [f"{flag}={absolute(value) if name == 'claim_store' else located(value)}"]
     if name == "crs":
         return [f"{flag}={_crs(value)}"]
     if declared == Time and not isinstance(value, str):

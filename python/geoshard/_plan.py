@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from geoshard import _inputs, _native, _tables
 from geoshard._errors import OptionError, RejectedError, warn
-from geoshard._options import BrokerOptions, ColumnOptions, LearnOptions, Path, PlanOptions, words
+from geoshard._options import BrokerOptions, ColumnOptions, LearnOptions, Path, PlanOptions, located, words
 from geoshard._values import Record, Route
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class Plan:
             if len(paths) > 1:
                 raise OptionError("a plan is learned from one input")
             old = files.of_text("plan.json", from_.to_json()) if isinstance(from_, Plan) else from_
-            line = ([] if old is None else [f"--from={os.fspath(old)}"]) + words(LearnOptions, options, *paths)
+            line = ([] if old is None else [f"--from={located(old)}"]) + words(LearnOptions, options, *paths)
             native, report, left_out = _native.Plan.learn(line, options.get("seed"))
         _inputs.warn_of_left_out(left_out)
         return cls._of(native, json.loads(report))
@@ -79,7 +78,7 @@ class Plan:
     @classmethod
     def load(cls, path: Path, *, seed: int | None = None, **options: Unpack[BrokerOptions]) -> Self:
         """The plan in a file, or the one that a topic has stored."""
-        return cls._of(_native.Plan.load(os.fspath(path), words(BrokerOptions, options), seed))
+        return cls._of(_native.Plan.load(located(path), words(BrokerOptions, options), seed))
 
     @classmethod
     def from_json(cls, text: str, *, seed: int | None = None) -> Self:
@@ -88,7 +87,7 @@ class Plan:
 
     def save(self, path: Path) -> None:
         """Writes a plan file, whole or not at all. `geoshard key --plan` reads it."""
-        self._native.save(os.fspath(path))
+        self._native.save(located(path))
 
     def to_json(self) -> str:
         """The text of its plan file."""
@@ -174,6 +173,9 @@ class Plan:
         """
         import pyarrow as pa
 
+        is_by_place = self._facts["keeps_order"] and not self._facts["reads_fields"]
+        if is_by_place and not options.keys() - {"crs"} and _tables.active_geometry(table):
+            table = getattr(table, "geometry")  # noqa: B009 (Arrow may have no type for its other columns)
         schema, batches = _tables.read(table)
         adapter = _native.Adapter("the table", schema, words(ColumnOptions, options))
         routed = [adapter.route(batch, self._native) for batch in batches]
@@ -202,10 +204,8 @@ def _degrees(lon: Any, lat: Any) -> tuple[NDArray[np.float64], NDArray[np.float6
     import numpy as np
 
     # What lies under a mask is no place.
-    lons, lats = (
-        np.asarray(np.where(side.mask, np.nan, side.data) if np.ma.isMaskedArray(side) else side, np.float64)
-        for side in (lon, lat)
-    )
+    sides = (np.where(side.mask, np.nan, side.data) if np.ma.isMaskedArray(side) else side for side in (lon, lat))
+    lons, lats = (np.require(np.asarray(side), np.float64, "A") for side in sides)
     if lons.shape != lats.shape:
         raise OptionError(f"lon= has the shape {lons.shape}, and lat= has {lats.shape}")
     return lons, lats

@@ -1,12 +1,11 @@
 """Writing to a topic."""
 
-import os
-import weakref
+from multiprocessing.util import Finalize
 from typing import Self, Unpack
 
 from geoshard import _native
 from geoshard._errors import Error, warn
-from geoshard._options import Path, ProducerOptions, words
+from geoshard._options import Path, ProducerOptions, absolute, words
 from geoshard._plan import Plan
 from geoshard._values import Record
 
@@ -25,10 +24,10 @@ class Producer:
         line = words(ProducerOptions, options)
         if plan and plan._native.seed is not None:
             line.append(f"--seed={plan._native.seed}")
-        self._native = _native.Producer(os.fspath(topic), plan._native if plan else None, line)
+        self._native = _native.Producer(absolute(topic), plan._native if plan else None, line)
         self._acknowledged = self._refused = 0
-        # One that is never closed still sends what it holds.
-        self._finalizer = weakref.finalize(self, _close_forgotten, self._native, os.getpid())
+        # One that is never closed still sends what it holds. A multiprocessing child runs no other exit hook.
+        self._finalizer = Finalize(self, _close_forgotten, (self._native,), exitpriority=0)
 
     @property
     def plan(self) -> Plan:
@@ -57,7 +56,8 @@ class Producer:
         self._close(is_hurried=False)
 
     def _close(self, is_hurried: bool) -> None:
-        if self._finalizer.detach():
+        if self._finalizer.still_active():
+            self._finalizer.cancel()
             counts = self._native.close(is_hurried)
             if counts:
                 self._count(*counts)
@@ -86,7 +86,6 @@ def _warn_of_refused(count: int) -> None:
         warn(f"the topic refused {count} of the messages: `geoshard dead-letters list` has them")
 
 
-def _close_forgotten(native: _native.Producer, process: int) -> None:
-    if process == os.getpid():
-        _, refused = native.close(False) or (0, 0)
-        _warn_of_refused(refused)
+def _close_forgotten(native: _native.Producer) -> None:
+    _, refused = native.close(False) or (0, 0)
+    _warn_of_refused(refused)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import sys
+import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -28,28 +30,57 @@ Table: TypeAlias = ArrowStream | ArrowBatch
 
 def is_table(value: object) -> bool:
     kind = type(value)
-    return any(hasattr(kind, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "to_frame"))
+    exports = any(hasattr(kind, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "to_frame"))
+    return exports or kind.__name__ == "GeometryArray"
+
+
+def active_geometry(table: Any) -> str | None:
+    """Of a GeoDataFrame."""
+    name = table.active_geometry_name if hasattr(type(table), "active_geometry_name") else None
+    return None if name is None else str(name)
 
 
 def read(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    """Its schema, and its rows in small batches."""
+    """Its schema, and its rows in small batches. A lone column is taken for the geometry."""
     import pyarrow as pa
 
     if not is_table(table):
-        raise TypeError(f"a table has __arrow_c_stream__, as in GeoPandas or Polars: not {type(table).__name__}")
+        raise TypeError(f"a table has __arrow_c_stream__, as in GeoPandas or Polars: {what_it_is(table)}")
+    if type(table).__name__ == "GeometryArray":
+        table = sys.modules["geopandas"].GeoSeries(table)
     if hasattr(type(table), "to_frame"):
         table = table.to_frame("geometry")
+    # An index with no name is only what a filter left behind.
+    if hasattr(type(table), "reset_index") and not any(table.index.names):
+        table = table.reset_index(drop=True)
     # GeoPandas inherits an export from pandas that knows nothing of geometries.
-    primary = table.active_geometry_name if hasattr(type(table), "active_geometry_name") else None
-    if primary is not None:
+    if primary := active_geometry(table):
         table = table.to_arrow(geometry_encoding="WKB")
+    if isinstance(table, pa.ChunkedArray) and not pa.types.is_struct(table.type):
+        table = pa.table({"geometry": table})
     if not hasattr(type(table), "__arrow_c_stream__"):
-        table = pa.record_batch(table)
+        table = _as_batch(table)
     reader = pa.RecordBatchReader.from_stream(table)
     schema = reader.schema
-    if primary is not None:
-        schema = schema.with_metadata({"geo": json.dumps({"primary_column": str(primary)})})
+    if primary:
+        schema = schema.with_metadata({"geo": json.dumps({"primary_column": primary})})
     return schema, slices(reader)
+
+
+def _as_batch(array: ArrowBatch) -> pa.RecordBatch:
+    import pyarrow as pa
+
+    # Only its field has its CRS.
+    field = pa.field(types.SimpleNamespace(__arrow_c_schema__=lambda: array.__arrow_c_array__()[0]))
+    if pa.types.is_struct(field.type) and b"ARROW:extension:name" not in (field.metadata or {}):
+        return pa.record_batch(array)
+    return pa.record_batch([pa.array(array)], schema=pa.schema([field.with_name("geometry")]))
+
+
+def what_it_is(value: object) -> str:
+    if hasattr(type(value), "sparkSession"):
+        return "for Spark's DataFrame, use geoshard.spark, or .sample(...).toArrow()"
+    return f"not {type(value).__name__}" + (", so call .collect()" if hasattr(type(value), "collect") else "")
 
 
 def slices(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

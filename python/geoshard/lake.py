@@ -9,7 +9,7 @@ import os as _os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from geoshard import _inputs, _native, _options
+from geoshard import _inputs, _native, _options, _tables
 from geoshard._errors import OptionError
 from geoshard._errors import warn as _warn
 from geoshard._options import words as _words
@@ -53,9 +53,7 @@ def write(
     with _inputs.files() as files:
         _words(_options.WriteOptions, options)  # A misspelling is refused before a table is saved.
         line = _target(files, to, layout) + _words(_options.WriteOptions, options, *files.of(source))
-        report: dict[str, Any] = _json.loads(files.without_folder(_native.write(line)))
-    _inputs.warn_of_left_out(report["rejected"] + report.get("lost", 0))
-    return report
+        return _of_write(files.without_folder(_native.write(line)))
 
 
 def where(
@@ -77,6 +75,7 @@ def scan(
 ) -> dict[str, Any]:
     """How many bytes each query of a log, or of `queries`, would read from the lake. It runs none of them."""
     with _inputs.files() as files:
+        _words(_options.ScanOptions, options)  # A misspelling is the likelier mistake.
         report = _native.scan(_words(_options.ScanOptions, options, lake, *_logs(files, log, queries)))
     return _of_log(files.without_folder(report))
 
@@ -90,10 +89,12 @@ def check(lake: _options.Path, **options: Unpack[_options.CheckOptions]) -> dict
 def _target(files: _inputs.Files, to: _options.Path, layout: _Layout) -> list[str]:
     if isinstance(layout, Mapping):
         layout = files.of_text("layout.json", _json.dumps(layout.get("layout", layout)))
-    return [f"--to={_os.fspath(to)}", *([] if layout is None else [f"--layout={_os.fspath(layout)}"])]
+    return [f"--to={_options.located(to)}", *([] if layout is None else [f"--layout={_options.located(layout)}"])]
 
 
 def _logs(files: _inputs.Files, log: _Logs, queries: _Queries) -> list[_options.Path]:
+    if _tables.is_table(log):
+        raise TypeError("the log is a path: give SQL as queries=, and rows as data=")
     paths: list[_options.Path] = [log] if isinstance(log, str | _os.PathLike) else list(log or ())
     if queries is not None:
         # On a line of its own, so that a comment cannot swallow it.
@@ -101,6 +102,14 @@ def _logs(files: _inputs.Files, log: _Logs, queries: _Queries) -> list[_options.
     if not paths:
         raise OptionError("give the path of a query log, or SQL as queries=")
     return paths
+
+
+def _of_write(text: str) -> dict[str, Any]:
+    report: dict[str, Any] = _json.loads(text)
+    _inputs.warn_of_left_out(report.get("rejected", 0) + report.get("lost", 0))
+    if 2 * report["placeless"] > report["rows"]:
+        _warn("most rows were written with no place on Earth: if they are not in degrees, write them again with crs=")
+    return report
 
 
 def _of_log(text: str) -> dict[str, Any]:

@@ -39,6 +39,8 @@ _SURVEY = pa.schema(
 )
 _SURVEY_DDL = "value string, rows long, weight long, bytes double, positions array<long>"
 _LON_LAT_SRIDS = (0, 4326)
+# The first release that is known to read BYTE_STREAM_SPLIT.
+_READS_EVERY_ENCODING = (4, 3)
 _COLUMN_OPTIONS = ColumnOptions.__annotations__
 
 
@@ -59,6 +61,8 @@ def write_lake(
     `tasks` is the most tasks that write. Without it, the size of the data decides. `memory` and `threads`
     are for each task.
     """
+    if tuple(int(part) for part in df.sparkSession.version.split(".")[:2]) < _READS_EVERY_ENCODING:
+        options.setdefault("plain_encoding", True)
     line = words(SparkOptions, options, "-")
     if tasks is not None and tasks < 1:
         raise OptionError("tasks= is 1 or more")
@@ -67,7 +71,7 @@ def write_lake(
     reading = words(ColumnOptions, {name: value for name, value in options.items() if name in _COLUMN_OPTIONS})
     df, schema = _with_wkb(df)
     with _inputs.files() as files:
-        driver = _native.Driver(_NAME, schema, lake._target(files, _without_file_scheme(path), layout) + line)
+        driver = _native.Driver(_NAME, schema, lake._target(files, path, layout) + line)
     try:
         surveys = _survey(df, schema, reading, driver.brief())
         most = tasks or int(df.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
@@ -76,13 +80,7 @@ def write_lake(
     except BaseException:
         driver.abandon()
         raise
-    report: dict[str, Any] = json.loads(driver.commit(reports))
-    return report
-
-
-def _without_file_scheme(path: Path) -> str:
-    text = os.fspath(path)
-    return "/" + text.removeprefix("file:").lstrip("/") if text.startswith("file:/") else text
+    return lake._of_write(driver.commit(reports))
 
 
 def _column(name: str) -> Column:
@@ -179,6 +177,10 @@ def route(
     The place is `geometry`, or `lon` and `lat`. With neither, it is the column named `geometry`.
     A plan's key fields are the columns of those names.
     """
+    if not isinstance(plan, Plan):
+        raise TypeError(f"plan= takes a Plan, such as Plan.load(path): not {type(plan).__name__}")
+    # A wrong CRS is refused here, and not by each executor.
+    _native.Adapter(_NAME, pa.schema({"geometry": pa.binary()}), words(ColumnOptions, {"crs": crs}))
     if (lon is None) != (lat is None) or (lon is not None and geometry is not None):
         raise OptionError("give a geometry, or both lon= and lat=")
     places = {"geometry_column": "geometry" if geometry is None else geometry}
@@ -195,7 +197,7 @@ def route(
         # Or every task would draw the same random partitions.
         own = Plan.from_json(text, seed=(seed + (context.partitionId() if context else 0)) % 2**64)
         for struct in structs:
-            batch, own_crs = _unwrapped(pa.RecordBatch.from_struct_array(struct))
+            batch, own_crs = _unwrapped(_in_utc(pa.RecordBatch.from_struct_array(struct)))
             options: Any = {**named, "crs": own_crs if crs is None else crs}
             yield own.route_table(batch, **options).to_struct_array().combine_chunks()
 
@@ -203,6 +205,14 @@ def route(
     function = arrow_udf(routes, "key string, partition int, error string")  # type: ignore[call-overload]
     routed: Column = function(functions.struct(*columns))
     return routed.alias("route")
+
+
+def _in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Or the key of a time would depend on the session's zone."""
+    for index, field in enumerate(batch.schema):
+        if pa.types.is_timestamp(field.type) and field.type.tz:
+            batch = batch.set_column(index, field.name, batch[index].cast(pa.timestamp(field.type.unit, "UTC")))
+    return batch
 
 
 def _unwrapped(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int | None]:

@@ -129,6 +129,19 @@ def test_failed_and_repeated_tasks_leave_no_trace(frame, towns, tmp_path, monkey
     assert_alike(ours, theirs, towns, with_country=True)
 
 
+def test_a_staged_file_that_is_gone_fails_the_commit(frame, tmp_path, monkeypatch):
+    def write_and_lose(*arguments):
+        reports = write(*arguments)
+        next(tmp_path.rglob("*.staged")).unlink()
+        return reports
+
+    write = geoshard.spark._write
+    monkeypatch.setattr(geoshard.spark, "_write", write_and_lose)
+    with pytest.raises(Error, match="cannot write"):
+        write_lake(frame.where("country_code = 'CH'"), tmp_path / "lake", tasks=1)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_job_that_fails_leaves_the_lake_as_it_was(frame, towns, tmp_path, monkeypatch):
     def stage_and_fail(*arguments):
         from geoshard.spark import _stage
@@ -179,6 +192,7 @@ def test_every_type_of_column_survives_and_order_is_kept_on_request(spark, tmp_p
     assert rows(stored, names) == rows(plain(table), names)
     assert stored["id"] in ([*range(0, 100, 2), *range(1, 100, 2)], [*range(1, 100, 2), *range(0, 100, 2)])
     assert shapely.from_wkb(stored["place"][0]).distance(shapely.Point(-0.12463, 51.50073)) < 1e-4
+    assert typed.select(route(Plan(key_field="at"), "place")).first().route.key == "2026-01-02T03:00:00Z"
     routed = typed.select(route(Plan(), "place")).first().route
     assert (routed.key, routed.partition) == Plan().route(shapely.Point(-0.12463, 51.50073))
     with pytest.raises(Error, match="no rows"):

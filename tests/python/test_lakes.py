@@ -2,6 +2,8 @@ import json
 
 import geopandas as gpd
 import geoshard
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import shapely
 from conftest import QUERIES, TOWNS, command, interrupted
@@ -36,6 +38,21 @@ def test_a_frame_comes_back_whole(towns, tmp_path):
     assert rows(gpd.read_parquet(tmp_path / "lake")) == rows(towns)
     with pytest.raises(geoshard.Error, match="already a lake.*overwrite="):
         lake.write(towns, tmp_path / "lake")
+
+
+def test_an_index_is_a_column_only_if_it_has_a_name(towns, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    lake.write(towns.iloc[[5, 1, 2]], "~/plain")
+    lake.write(towns[:10], f"file://{tmp_path}/plain", append=True)
+    assert set(gpd.read_parquet(tmp_path / "plain")) == {*towns, "cell"}
+    lake.write(pa.table(towns[:10].set_index("name").to_arrow()).to_batches(3), tmp_path / "named")
+    assert sorted(pq.read_table(tmp_path / "named")["name"].to_pylist()) == sorted(towns["name"][:10])
+
+
+def test_a_forgotten_crs_is_warned_of(towns, tmp_path):
+    with pytest.warns(geoshard.DataWarning, match="crs="):
+        report = lake.write(towns.to_crs(3857).set_crs(None, allow_override=True), tmp_path / "lake")
+    assert report["placeless"] == len(towns)
 
 
 def test_queries_may_be_text(towns, tmp_path):

@@ -5,6 +5,8 @@ import json
 import pickle
 import random
 import re
+import uuid
+import zoneinfo
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
@@ -13,6 +15,7 @@ import geoshard
 import h3
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import shapely
 from conftest import DATA, POINT, TOWNS, command, flags, interrupted, pairs, routes_of
@@ -114,6 +117,31 @@ def test_a_field_has_one_key_whatever_its_python_type():
         assert raised.value.kind == "field"
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        uuid.UUID(int=5),
+        decimal.Decimal("1.50"),
+        decimal.Decimal("-12345678901234567890.12"),
+        np.float32(0.1),
+        0.1,
+        datetime.date(2026, 1, 2),
+        datetime.time(3, 4, 5, 6000),
+        datetime.datetime(2026, 1, 2, 3, 4, 5, 500_000),
+        datetime.datetime(2026, 1, 2, 3, 4, 5, 500_010),
+        datetime.datetime(2026, 1, 2, tzinfo=datetime.UTC),
+        datetime.datetime(2026, 1, 2, tzinfo=zoneinfo.ZoneInfo("Asia/Tokyo")),
+        np.datetime64("2026-01-02T03:04:05.000000007"),
+        np.datetime64("2026-01-02T03:04:05.000000000"),
+    ],
+    ids=repr,
+)
+def test_a_value_has_one_key_in_a_record_and_in_a_table(value):
+    plan, table = Plan(key_field="k"), pa.table({"k": [value], "lon": [1], "lat": [2]})
+    route = plan.route({"type": "Feature", "properties": {"k": value}, "geometry": POINT})
+    assert [route] == pairs(plan.route_table(table))
+
+
 def holding_itself():
     value = {"type": "GeometryCollection", "geometries": []}
     value["geometries"].append(value)
@@ -132,8 +160,9 @@ def holding_itself():
         ('{"type":"Point"', "unparseable", "cut short"),
         ("\ud800", "unparseable", "surrogate"),
         (holding_itself(), "limit", "nested"),
+        (gpd.GeoSeries([shapely.Point(1, 2)]), "unparseable", "one at a time"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_rejection_is_a_value_error_with_the_reason(geometry, kind, reason):
     with pytest.raises(ValueError, match=reason) as raised:
@@ -161,7 +190,7 @@ def test_a_plan_is_learned_alike_from_every_source(tmp_path, features, towns):
     report = json.loads(command("plan", TOWNS, "--partitions=8", "--json", "-o", tmp_path / "plan.json"))
     expected = Plan.load(tmp_path / "plan.json")
     assert Plan.learn(TOWNS, partitions=8).report == report
-    for source in (towns, towns.to_crs(4326).geometry, features, iter(towns.geometry)):
+    for source in (towns, towns.to_crs(4326).geometry, features, iter(towns.geometry), list(towns.geometry.to_wkt())):
         assert Plan.learn(source, partitions=8) == expected
     assert Plan.learn(lon=towns.geometry.x, lat=towns.geometry.y, partitions=8) == expected
     grown = Plan.learn(towns, partitions=9, from_=expected)

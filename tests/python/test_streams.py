@@ -165,3 +165,31 @@ def test_a_forked_process_is_refused_and_does_not_hang(tmp_path):
                 os._exit(7 if "forked" in str(error) else 1)
             os._exit(1)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_a_child_process_sends_what_its_producer_holds(tmp_path):
+    script = f"""
+import geoshard, multiprocessing, os
+def work():
+    global never_closed
+    never_closed = geoshard.Producer("topic")
+    os.chdir("/")
+    for _ in range(100):
+        never_closed.send({POINT})
+multiprocessing.get_context("fork").Process(target=work).start()
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert len(list(Consumer(tmp_path / "topic"))) == 100
+
+
+def test_another_thread_can_close_a_consumer_that_waits(tmp_path):
+    with Producer(tmp_path / "topic") as producer:
+        producer.send(POINT)
+    consumer = Consumer(tmp_path / "topic", group="g")
+    next(consumer)
+    with ThreadPoolExecutor(1) as pool:
+        rest = pool.submit(list, consumer)
+        time.sleep(0.2)
+        consumer.close()
+        assert rest.result(120) == []
+    assert command("consume", tmp_path / "topic", "--group=g", "--until-end") == ""

@@ -23,6 +23,10 @@ def places(frame):
 FORMS = {
     "geopandas": lambda frame: frame,
     "geoseries": lambda frame: frame.geometry,
+    "geometry array": lambda frame: frame.to_crs(3857).geometry.array,
+    "geoarrow array": lambda frame: frame.to_crs(3857).geometry.to_arrow(),
+    "geoarrow struct": lambda frame: frame.to_crs(3857).geometry.to_arrow("geoarrow", interleaved=False),
+    "column": lambda frame: pa.chunked_array([frame.geometry.to_wkb()]),
     "projected": lambda frame: frame.to_crs(3857),
     "second geometry": lambda frame: frame.assign(geometry=shapely.Point(0, 0)).set_geometry(
         frame.geometry.rename("place")
@@ -79,6 +83,16 @@ def test_columns_and_a_crs_can_be_named():
         Plan().route_table(table)
     with pytest.raises(TypeError, match="not list"):
         Plan().route_table([1])
+
+
+def test_columns_that_play_no_part_may_be_anything(towns):
+    assert pairs(Plan().route_table(towns[:2].assign(mixed=[1, "a"]))) == routes_of(TOWNS)[:2]
+
+
+@pytest.mark.parametrize("value", ["[union_value(a := 1)]", "INTERVAL 1 DAY"])
+def test_a_column_that_cannot_be_saved_is_named(value, tmp_path):
+    with pytest.raises(geoshard.Error, match='column "odd"'):
+        geoshard.lake.write(duck(pa.table({"lon": [1], "lat": [2]})).select(f"*, {value} AS odd"), tmp_path / "lake")
 
 
 def test_an_empty_table_has_the_columns(towns):

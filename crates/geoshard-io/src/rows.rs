@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, StringArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{ArrowError, Field};
@@ -112,9 +112,14 @@ impl Rows {
             .zip(rows.batch.columns())
             .filter(|(field, _)| **field != schema.fields()[main])
         {
-            let has_json_form = make_encoder(field, array, &options).is_ok();
-            columns
-                .push((field.clone(), if has_json_form { array.clone() } else { as_text(array)? }));
+            let array = match array.as_fixed_size_binary_opt() {
+                Some(ids) if field.extension_type_name() == Some("arrow.uuid") => {
+                    uuids_as_text(ids)
+                }
+                _ if make_encoder(field, array, &options).is_ok() => array.clone(),
+                _ => as_text(array)?,
+            };
+            columns.push((field.clone(), array));
         }
         let mut properties = Vec::new();
         for (field, array) in &columns {
@@ -188,4 +193,13 @@ pub(crate) fn as_text(array: &dyn Array) -> Result<ArrayRef, ArrowError> {
             .transpose()
     };
     Ok(Arc::new((0..array.len()).map(text).collect::<Result<StringArray, _>>()?))
+}
+
+/// With hyphens, or the same id would be another key than it is in JSON.
+fn uuids_as_text(ids: &FixedSizeBinaryArray) -> ArrayRef {
+    let spell = |id: &[u8]| {
+        let digits = format!("{:032x}", u128::from_be_bytes(id.try_into().ok()?));
+        Some([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-"))
+    };
+    Arc::new(StringArray::from_iter(ids.iter().map(|id| spell(id?))))
 }

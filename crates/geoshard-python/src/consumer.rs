@@ -53,7 +53,7 @@ impl Reading {
     }
 }
 
-#[pyclass(module = "geoshard._native")]
+#[pyclass(frozen, module = "geoshard._native")]
 pub struct Consumer {
     worker: Worker<Reading>,
     /// A step whose wait was interrupted.
@@ -68,19 +68,19 @@ impl Consumer {
         Ok(Self { worker: Worker::start(py, open, |_| ())?, pending: Mutex::default() })
     }
 
-    fn step(&mut self, py: Python<'_>) -> Result<Step> {
-        let slot = self.pending.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let pending = match slot {
+    fn step(&self, py: Python<'_>) -> Result<Step> {
+        let slot = || self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        let interrupted = slot().take();
+        let mut pending = match interrupted {
             Some(pending) => pending,
-            None => slot.insert(self.worker.begin(|reading| {
+            None => self.worker.begin(|reading| {
                 let step = step(&mut reading.consumer)?;
                 reading.handed += u64::from(matches!(step, Step::Message(_)));
                 Ok(step)
-            })?),
+            })?,
         };
-        let answer = pending.wait(py)?;
-        *slot = None;
-        Ok(answer?)
+        let answer = pending.wait(py);
+        Ok(answer.inspect_err(|_| *slot() = Some(pending))??)
     }
 
     /// `taken` is how many messages the caller has dealt with.

@@ -2,7 +2,7 @@
 
 use geoshard_core::{Rejection, RejectionKind};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::error::Result;
 
@@ -57,7 +57,10 @@ impl Writer<'_> {
             self.out.extend_from_slice(value.str()?.to_str()?.as_bytes());
         } else {
             let plain = value.py().import("geoshard._values")?.call_method1("plain", (value,))?;
-            self.value(&plain, depth + 1, is_position)?;
+            match plain.cast::<PyBytes>() {
+                Ok(digits) => self.out.extend_from_slice(digits.as_bytes()),
+                Err(_) => self.value(&plain, depth + 1, is_position)?,
+            }
         }
         Ok(())
     }

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use geoshard_core::{LonLat, Record, json_line};
+use geoshard_core::{LonLat, Record, Rejection, RejectionKind, json_line};
 use geoshard_io::memory::geojson_of;
 use geoshard_io::{JsonConverter, LateNotes, ReadOptions};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyList, PyString, PyTuple};
+use serde_json::Value;
 
 use crate::error::Result;
 use crate::json;
@@ -70,6 +71,10 @@ pub fn with_record<R>(json: &[u8], take: impl FnOnce(&Record<'_>) -> Result<R>) 
         Ok(record) => return take(&record),
         Err(rejection) => rejection,
     };
+    if serde_json::from_slice(json).is_ok_and(|own: Value| own["type"] == "FeatureCollection") {
+        let reason = "a FeatureCollection or a frame is many records: give one at a time";
+        return Err(Rejection::new(RejectionKind::Unparseable, reason).into());
+    }
     let converter =
         JsonConverter::new("the record", &ReadOptions::default(), &LateNotes::default());
     take(&Record::parse(&converter.convert(json)?.ok_or(rejection)?)?)

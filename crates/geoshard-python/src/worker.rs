@@ -161,5 +161,5 @@ impl<T: 'static> Worker<T> {
 }
 
 pub fn closed() -> anyhow::Error {
-    anyhow!("it is closed")
+    anyhow!("this producer, consumer or write has been closed")
 }

@@ -130,7 +130,6 @@ pub struct Summary {
     written: Written,
     rejected: u64,
     /// What an input topic could not deliver.
-    #[serde(skip)]
     lost: u64,
 }
 

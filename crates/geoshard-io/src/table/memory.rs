@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, IntervalUnit, Schema, SchemaRef};
 use geoshard_core::{Dealer, Geometry, Plan, Rejection, Route};
 use parquet::file::metadata::KeyValue;
 use serde_json::{Value, json};
@@ -125,6 +125,12 @@ impl Saver {
     /// # Errors
     /// If the file cannot be made, or Parquet has no type for a column.
     pub fn create(path: &Path, schema: &Schema) -> io::Result<Self> {
+        if let Some(field) = schema.fields().iter().find(|field| !fits_parquet(field.data_type())) {
+            let (name, kind) = (field.name(), field.data_type());
+            let reason =
+                format!("column {name:?} is a {kind}, which cannot be saved: cast or drop it");
+            return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
+        }
         let geo = KeyValue::new("geo".to_owned(), geo_metadata(schema).to_string());
         let schema = Arc::new(without_extensions(schema));
         Ok(Self(PlainWriter::new(File::create(path)?, schema.clone(), vec![geo])?, schema))
@@ -141,6 +147,26 @@ impl Saver {
     /// If it cannot be written.
     pub fn close(self) -> io::Result<()> {
         self.0.close()
+    }
+}
+
+/// The Parquet writer panics on a union, and names no column for the others.
+fn fits_parquet(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        Union(..) | Interval(IntervalUnit::MonthDayNano) => false,
+        Struct(fields) => {
+            !fields.is_empty() && fields.iter().all(|field| fits_parquet(field.data_type()))
+        }
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _)
+        | RunEndEncoded(_, item) => fits_parquet(item.data_type()),
+        Dictionary(_, values) => fits_parquet(values),
+        _ => true,
     }
 }
 

@@ -50,6 +50,8 @@ use crate::skew::{PartitionSize, Skew, partitions};
 pub struct Written {
     /// How many rows.
     pub rows: u64,
+    /// How many of them have a geometry that is null, empty or not on Earth.
+    pub placeless: u64,
     /// In how many files.
     pub files: usize,
     /// Their size. In a dry run it is an estimate.
@@ -95,13 +97,14 @@ pub fn write(
         table = fit_append(&table, lake, stored, options, &mut notes)?;
     }
     if table.rows() == 0 {
-        return Ok(Written::new(&stored.ok_or_else(no_rows)?, &[], notes));
+        return Ok(Written::new(&stored.ok_or_else(no_rows)?, &[], 0, notes));
     }
 
     let (partitioning, grid) = choose_partitioning(options, lake, stored.as_ref(), settings)?;
     let partitioner = Partitioner::new(&partitioning, grid, settings.cluster, &table)?;
     let ingested = ingest::run(&table, &partitioner, budget, target.scratch(), observer)?;
     notes.extend(ingested.oddities.notes(&partitioning));
+    let placeless = ingested.oddities.no_place;
 
     let is_new = stored.is_none();
     let areas = is_new.then(|| areas_plan(&partitioning)).flatten();
@@ -154,7 +157,8 @@ pub fn write(
         )?);
         added
     };
-    Ok(Written::new(&manifest, &added, notes).with_size_notes(&manifest, &added, &settings, is_new))
+    Ok(Written::new(&manifest, &added, placeless, notes)
+        .with_size_notes(&manifest, &added, &settings, is_new))
 }
 
 fn no_rows() -> LakeError {
@@ -239,7 +243,7 @@ fn stored_partitioning(
 }
 
 impl Written {
-    fn new(manifest: &Manifest, added: &[DataFile], notes: Vec<String>) -> Self {
+    fn new(manifest: &Manifest, added: &[DataFile], placeless: u64, notes: Vec<String>) -> Self {
         let by_depth = |depth| {
             partitions(added.iter().map(|file| (file.path.as_str(), file.rows, file.bytes)), depth)
         };
@@ -249,6 +253,7 @@ impl Written {
         let (keys, partitions) = (&manifest.layout.keys, by_depth(2));
         Self {
             rows: added.iter().map(|file| file.rows).sum(),
+            placeless,
             files: added.len(),
             bytes: added.iter().map(|file| file.bytes).sum(),
             keys: keys.partition.iter().chain(&keys.cell).cloned().collect(),

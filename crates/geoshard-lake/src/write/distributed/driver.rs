@@ -164,7 +164,7 @@ impl Driver {
             let areas = self.areas.as_ref().map(Plan::to_json);
             notes.extend(self.target.publish(manifest, &added, Some(&sources), areas)?);
         }
-        Ok(Written::new(manifest, &added, notes)
+        Ok(Written::new(manifest, &added, oddities.no_place, notes)
             .with_size_notes(manifest, &added, settings, is_new))
     }
 }
