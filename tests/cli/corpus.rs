@@ -82,7 +82,7 @@ fn invalid_geometry_invalid() {
 #[test]
 #[ignore = "needs the corpus"]
 fn invalid_geometry_problematic() {
-    check("geojson-invalid-geometry/problematic_structure", 4, true, &["problematic_crs_defined"]);
+    check("geojson-invalid-geometry/problematic_structure", 4, true, &[]);
     let gated = [
         "problematic_feature_null_geometry",
         "problematic_inner_and_exterior_ring_intersect",
