@@ -18,6 +18,9 @@ from geoshard.spark import route, write_lake
 from pyspark import TaskContext, cloudpickle
 from pyspark.sql import SparkSession, functions
 
+# The optimising compiler would take more time than it saves.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 
 @pytest.fixture(scope="module")
 def spark(store, tmp_path_factory):
@@ -33,6 +36,8 @@ def spark(store, tmp_path_factory):
         "spark.sql.warehouse.dir": str(folder),
         "spark.local.dir": str(folder),
         "spark.network.timeout": "600s",
+        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.executor.extraJavaOptions": QUICK_JVM,
     }
     with pytest.MonkeyPatch.context() as patch:
         for name, value in (credentials | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}).items():
