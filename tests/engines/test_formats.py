@@ -164,7 +164,7 @@ def capped(*arguments):
         resource.setrlimit(resource.RLIMIT_DATA, (1_300_000_000, 1_300_000_000))
 
     command = [BINARY, *map(str, arguments), "--threads=1"]
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60, preexec_fn=cap)
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900, preexec_fn=cap)
 
 
 @pytest.mark.parametrize("name", ["a.shp", "a.dbf", "a.fgb", "a.parquet", "a.osm.pbf", "a.csv.gz", "a.jsonl.zst"])

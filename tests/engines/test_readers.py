@@ -13,17 +13,25 @@ import shapely
 from conftest import READERS, SHARED, duck, geoshard, plain, rows, scan, write
 
 LAYOUTS = {
-    "split": ["--by", "country_code", "--max-rows", "9000"],
-    "adaptive": ["--max-file-size", "2MB", "--plain-encoding"],
+    "split": ["--by", "country_code", "--max-rows", "1800"],
+    "adaptive": ["--max-file-size", "400KB", "--plain-encoding"],
     "fixed": ["--by-cell", "--grid", "quadkey", "--resolution", "2"],
     "native": ["--by", "country_code", "--geoparquet", "2.0"],
 }
 
 
+@pytest.fixture(scope="module")
+def some_towns(towns, tmp_path_factory):
+    """A fifth of them, since each engine's rows are compared in Python."""
+    path, table = tmp_path_factory.mktemp("towns") / "towns.parquet", pq.read_table(towns)
+    pq.write_table(table.take(np.arange(0, len(table), 5)), path)
+    return path
+
+
 @pytest.fixture(scope="module", params=LAYOUTS)
-def lake(request, towns, tmp_path_factory):
+def lake(request, some_towns, tmp_path_factory):
     path = tmp_path_factory.mktemp("lakes") / request.param
-    write(towns, path, *LAYOUTS[request.param])
+    write(some_towns, path, *LAYOUTS[request.param])
     return path
 
 
@@ -48,12 +56,12 @@ def points(count):
     return shapely.points(np.random.default_rng(1).uniform(-80, 80, (count, 2)))
 
 
-def test_every_engine_reads_the_same_rows(lake, towns, read):
+def test_every_engine_reads_the_same_rows(lake, some_towns, read):
     if lake.name == "native" and read is READERS["polars"]:
         with pytest.raises(Exception, match="LogicalType"):
             read(lake)
         return
-    source, columns = plain(pq.read_table(towns)), read(lake)
+    source, columns = plain(pq.read_table(some_towns)), read(lake)
     assert rows(columns, source) == rows(source, source)
     assert all(isinstance(cell, str) for cell in columns.get("cell", []))
 

@@ -87,11 +87,11 @@ def test_a_geometry_has_one_route_in_every_form():
 def test_the_short_cut_for_a_point_agrees_with_its_text():
     def outcome(record):
         try:
-            return Plan(resolution=15).route(record)
+            return plan.route(record)
         except geoshard.RejectedError as error:
             return error.kind
 
-    rng = random.Random(6)
+    plan, rng = Plan(resolution=15), random.Random(6)
     crs = {"type": "name", "properties": {"name": "EPSG:3857"}}
     extras = [{}] * 6 + [{"crs": crs}, {"id": 1}, {"bbox": [0, 0, 1, 1]}, {"type": "MultiPoint"}, {"properties": None}]
     for _ in range(5000):

@@ -55,7 +55,8 @@ fn receive<T>(receiver: &Receiver<T>, time: Duration) -> std::result::Result<T, 
     while started.elapsed() < AWAKE {
         match receiver.try_recv() {
             Ok(received) => return Ok(received),
-            Err(_) => std::thread::yield_now(),
+            // A yield would cost a whole time slice on a busy machine.
+            Err(_) => std::hint::spin_loop(),
         }
     }
     receiver.recv_timeout(time)
