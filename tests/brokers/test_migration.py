@@ -155,7 +155,8 @@ def test_kills_in_every_phase_lose_and_reorder_nothing(load):
     load.migrate("start", killed_after=0.05)
     assert load.migrate("start")
     load.crash(1)
-    eventually(lambda: load.status()["groups"][0]["crossed"])
+    # The group is unknown until its first commit, which the kills may have put off.
+    eventually(lambda: [group["crossed"] for group in load.status()["groups"]] == [True])
     load.flows()
     load.crash(2)
     load.migrate("finish", killed_after=0.05)
