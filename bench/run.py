@@ -15,6 +15,7 @@ import shapely
 import workloads
 from advice import advice, advice_time, one_query
 from bindings import python, spark
+from distant import distant
 from lakes import areas, lakes, row_groups
 from migration import migration
 from numpy.typing import NDArray
@@ -123,7 +124,7 @@ def replans(folder: Path) -> Iterator[list[str]]:
 
 def main() -> None:
     of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
-    of_streams = (keys, encoder, validity, plans, replans, compare, topics, migration, chunks)
+    of_streams = (keys, encoder, validity, plans, replans, compare, topics, migration, distant, chunks)
     tables = {table.__name__: table for table in (*of_streams, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")

@@ -8,7 +8,6 @@ use crate::commands::{
 };
 use crate::exit::{self, Outcome};
 use crate::files;
-use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// Decides where spatial data goes, so that load is even and neighbours stay together.
@@ -65,9 +64,10 @@ Examples:
 /// Runs a command line that starts with the program's name, and gives the exit status.
 pub fn main(words: Vec<OsString>) -> u8 {
     // A thread that waits on a pipe may outlive the command, with its arguments.
-    let cli: &'static Cli = Box::leak(Box::new(
-        Cli::try_parse_from(words).unwrap_or_else(|error| without_passwords(error).exit()),
-    ));
+    let cli: &'static Cli = match Cli::try_parse_from(words) {
+        Ok(cli) => Box::leak(Box::new(cli)),
+        Err(error) => return usage_status(&error),
+    };
     exit::status(match &cli.command {
         Command::Key(args) => key::run(args),
         Command::Plan(args) => plan::run(args),
@@ -90,14 +90,12 @@ pub fn main(words: Vec<OsString>) -> u8 {
     })
 }
 
-/// clap repeats a stray argument, which may be an address with a password.
-pub fn without_passwords(mut error: clap::Error) -> clap::Error {
-    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
-    {
-        let text = error.get(kind).map(ToString::to_string).unwrap_or_default();
-        if let Some(((scheme, _), (_, place))) = text.split_once("://").zip(text.rsplit_once('@')) {
-            error.insert(kind, ContextValue::String(format!("{scheme}://{place}")));
-        }
+/// clap repeats what it could not take, which may be an address with a password.
+fn usage_status(error: &clap::Error) -> u8 {
+    let text = error.render().to_string();
+    match exit::safe(&text) == text {
+        true => drop(error.print()),
+        false => exit::tell(text.trim_end().to_owned()),
     }
-    error
+    error.exit_code() as u8
 }

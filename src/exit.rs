@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::LazyLock;
 
+use geoshard_core::{login_in, printable};
 use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
 
@@ -50,9 +52,20 @@ pub fn status(result: anyhow::Result<Outcome>) -> u8 {
     }
 }
 
+/// The message as it may be shown. Every one goes through here.
+pub fn safe(message: &str) -> String {
+    // A password with a space in it can be found only in the argument that it came in.
+    static LOGINS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+        let logins = words.filter_map(|word| Some(format!("{}@", login_in(&word)?)));
+        logins.collect()
+    });
+    printable(&LOGINS.iter().fold(message.to_owned(), |text, login| text.replace(login, "***@")))
+}
+
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
-pub fn tell(mut line: String) {
-    line.push('\n');
+pub fn tell(line: String) {
+    let line = safe(&line) + "\n";
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 

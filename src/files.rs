@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
-use crate::exit::{ClosedPipe, usage};
+use crate::exit::{ClosedPipe, safe, usage};
 
 /// Writes to standard output, at once.
 pub fn print(bytes: &[u8]) -> Result<()> {
@@ -18,6 +18,11 @@ pub fn print(bytes: &[u8]) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         other => other.context("cannot write to standard output"),
     }
+}
+
+/// Prints a table or a report for people, which may quote their text.
+pub fn print_report(text: &str) -> Result<()> {
+    print(safe(text).as_bytes())
 }
 
 /// Makes what was printed durable, where standard output is a file.

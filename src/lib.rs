@@ -13,6 +13,7 @@ mod files;
 mod format_flags;
 mod input;
 mod learning;
+mod pipe;
 mod plan_flags;
 mod plan_table;
 mod rejects;

@@ -34,6 +34,13 @@ pub struct BrokerFlags {
     _end: EndOfHeading,
 }
 
+#[derive(clap::Args, Default)]
+pub struct RiskFlags {
+    /// Go ahead although the broker may not keep the topic, or does not show its settings or groups
+    #[arg(long, help_heading = "Topics")]
+    accept_risk: bool,
+}
+
 // A heading lasts until the next, so a command's own flags would otherwise be listed under this one.
 #[derive(clap::Args)]
 #[command(next_help_heading = None::<&str>)]
@@ -41,7 +48,12 @@ struct EndOfHeading {}
 
 impl BrokerFlags {
     pub fn topic(&self, address: &OsStr) -> Result<Topic> {
+        self.topic_at_risk(address, &RiskFlags::default())
+    }
+
+    pub fn topic_at_risk(&self, address: &OsStr, risk: &RiskFlags) -> Result<Topic> {
         let mut options = BrokerOptions::default();
+        options.accept_risk = risk.accept_risk;
         options.timeout = self.timeout.unwrap_or(options.timeout);
         // No message repeats the text, which may be a password.
         if let Some(path) = &self.settings_file {

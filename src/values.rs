@@ -1,31 +1,16 @@
 //! Parsers for the values of flags that several commands share.
 
-use std::ffi::OsStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::builder::TypedValueParser;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use geoshard_core::Window;
 use geoshard_io::Location;
 
-/// Parses a path or a URL. Unlike clap's own errors, this one does not repeat a password.
+/// Parses a path or a URL.
 pub fn location() -> impl TypedValueParser<Value = Location> {
-    #[derive(Clone)]
-    struct Parser;
-    impl TypedValueParser for Parser {
-        type Value = Location;
-        fn parse_ref(
-            &self,
-            _: &clap::Command,
-            _: Option<&clap::Arg>,
-            value: &OsStr,
-        ) -> Result<Location, clap::Error> {
-            Location::parse(value).map_err(|error| {
-                clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{error}\n"))
-            })
-        }
-    }
-    Parser
+    OsStringValueParser::new()
+        .try_map(|text| Location::parse(&text).map_err(|error| error.to_string()))
 }
 
 pub fn size(text: &str) -> Result<u64, String> {

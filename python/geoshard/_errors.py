@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Sequence
 from types import FrameType
 
+from geoshard import _native
+
 
 class Error(Exception):
     """The base of geoshard's exceptions. It is raised itself when a file, a broker or a store fails."""
@@ -49,7 +51,7 @@ def warn(text: str) -> None:
     level = 1
     while frame and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
-    warnings.warn(in_keywords(text), DataWarning, stacklevel=level)
+    warnings.warn(_native.printable(in_keywords(text)), DataWarning, stacklevel=level)
 
 
 def in_keywords(text: str) -> str:

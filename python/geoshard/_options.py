@@ -98,6 +98,7 @@ class ProducerOptions(BrokerOptions, ClaimOptions, total=False):
     id_field: str
     cover: int
     max_message_bytes: Size
+    accept_risk: bool
 
 
 class ConsumerOptions(BrokerOptions, AssemblyOptions, total=False):

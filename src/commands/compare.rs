@@ -105,9 +105,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     match args.json {
         true => files::print_json(&all)?,
         false => {
-            let advice =
-                all.recommendation.reason.replace(char::is_control, "?").replace(". ", ".\n");
-            files::print(format!("{}\n{advice}\n", compare_table::table(&all)).as_bytes())?;
+            let advice = all.recommendation.reason.replace(". ", ".\n");
+            files::print_report(&format!("{}\n{advice}\n", compare_table::table(&all)))?;
         }
     }
     output.inspect(|path| tell(format!("Saved the plan. Apply it with --plan {}", path.display())));
@@ -125,7 +124,7 @@ fn join(args: &Args, other: &OsString) -> Result<Outcome> {
         .map(|fault| fault.to_string());
     match &fault {
         _ if args.json => files::print_json(&json!({"joinable": fault.is_none(), "reason": fault}))?,
-        Some(fault) => files::print(format!("They cannot be joined partition by partition: {fault}.\n").as_bytes())?,
+        Some(fault) => files::print_report(&format!("They cannot be joined partition by partition: {fault}.\n"))?,
         None => files::print(b"They can be joined partition by partition: equal keys are on partitions of one number.\n")?,
     }
     Ok(Outcome::with_problems(fault.is_some().into()))

@@ -1,12 +1,15 @@
+mod output;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use geoshard_core::Window;
 use geoshard_stream::{ConsumerOptions, Polled, Problem, Topic};
+use output::Output;
 
 use crate::exit::{Outcome, counted, tell, usage};
-use crate::files::{self, print};
+use crate::files;
 use crate::rejects::Rejects;
 use crate::signals::Stop;
 use crate::topic_flags::{AssemblyFlags, BrokerFlags, ClaimFlags};
@@ -100,7 +103,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut consumer = topic.consumer(&args.options())?;
     let mut rejects = Rejects::create(args.rejects.as_deref(), &[args.broker.path()])?;
     let stop = Stop::on_signals()?;
-    let (mut out, mut losses) = (Vec::new(), 0);
+    let (mut out, mut losses) = (Output::default(), 0);
     let ended = loop {
         let polled = match consumer.poll() {
             Ok(polled) => polled,
@@ -109,9 +112,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         let (mut is_due, is_last) = (false, stop.is_asked() || matches!(polled, Polled::End));
         match polled {
             Polled::Message(message) if args.envelope || args.coarsen.is_some() => {
-                message.write_json_line(args.coarsen, &mut out);
+                message.write_json_line(args.coarsen, &mut out.buffer);
             }
-            Polled::Message(message) => message.write_line(&mut out),
+            Polled::Message(message) => message.write_line(&mut out.buffer),
             Polled::Problem(problem) => {
                 losses += report(&problem);
                 if let Problem::DeadLetter(letter) = &problem {
@@ -119,20 +122,19 @@ pub fn run(args: &Args) -> Result<Outcome> {
                 }
             }
             Polled::CommitDue => is_due = true,
-            _ => flush(&mut out)?,
+            _ => out.flush()?,
         }
-        if is_due || is_last || out.len() >= PRINTED_AT_ONCE {
-            flush(&mut out)?;
-        }
-        if args.group.is_some() && (is_due || is_last) {
-            files::sync_printed()?;
-            consumer.commit()?;
+        match args.group {
+            Some(_) if is_last => out.commit_last(&mut consumer, &stop)?,
+            Some(_) if is_due => out.commit(&mut consumer, &stop)?,
+            _ if out.buffer.len() >= PRINTED_AT_ONCE => out.flush()?,
+            _ => {}
         }
         if is_last {
             break Ok(());
         }
     };
-    flush(&mut out)?;
+    out.flush()?;
     ended?;
     if stop.is_asked() && args.options().until_end {
         tell("note: a signal came before the end of the topic".to_owned());
@@ -144,10 +146,6 @@ pub fn run(args: &Args) -> Result<Outcome> {
         ));
     }
     Ok(Outcome::with_problems(losses))
-}
-
-fn flush(out: &mut Vec<u8>) -> Result<()> {
-    print(out).map(|()| out.clear())
 }
 
 fn check_coarser(topic: &Topic, resolution: u8) -> Result<()> {

@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow};
 use geoshard_stream::{MigrationStatus, Phase, Topic, TopicError};
 
 use crate::exit::{Outcome, counted, tell};
-use crate::files::{print, print_json};
+use crate::files::{print_json, print_report};
 use crate::plan_flags::read_plan;
-use crate::topic_flags::BrokerFlags;
+use crate::topic_flags::{BrokerFlags, RiskFlags};
 
 /// Move a live topic's producers and consumers to a new topic with another plan, in order
 #[derive(clap::Subcommand)]
@@ -60,7 +60,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Old {
-    /// The topic to migrate from
+    /// The topic to migrate from, or one that has migrated to it
     #[arg(value_name = "OLD")]
     topic: OsString,
 
@@ -70,6 +70,9 @@ pub struct Old {
 
     #[command(flatten)]
     broker: BrokerFlags,
+
+    #[command(flatten)]
+    risk: RiskFlags,
 }
 
 pub fn run(command: &Command) -> Result<Outcome> {
@@ -77,12 +80,14 @@ pub fn run(command: &Command) -> Result<Outcome> {
     | Command::Status { old }
     | Command::Finish { old, .. }
     | Command::Abort { old, .. }) = command;
-    let topic = old.broker.topic(&old.topic)?;
+    let topic = old.broker.topic_at_risk(&old.topic, &old.risk)?;
     let migrator = topic.migrator();
     match command {
-        Command::Start { to, plan, .. } => start(&topic, &old.broker.topic(to)?, plan)?,
+        Command::Start { to, plan, .. } => {
+            start(&topic, &old.broker.topic_at_risk(to, &old.risk)?, plan)?
+        }
         Command::Status { .. } if old.json => {}
-        Command::Status { .. } => print(table(&migrator.status()?)?.as_bytes())?,
+        Command::Status { .. } => print_report(&table(&migrator.status()?)?)?,
         Command::Finish { force, .. } => {
             migrator.finish(*force).map_err(with_way_out)?;
             tell(format!(
@@ -92,7 +97,7 @@ pub fn run(command: &Command) -> Result<Outcome> {
         }
         Command::Abort { force, .. } => {
             migrator.abort(*force).map_err(with_way_out)?;
-            tell(format!("Aborted: producers write to {topic} alone again."));
+            tell(format!("Aborted: producers write to {} alone again.", topic.current()?));
         }
     }
     if old.json {
@@ -111,6 +116,7 @@ fn with_way_out(error: TopicError) -> anyhow::Error {
 fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
     let plan = read_plan(plan)?;
     old.migrator().start(new, &plan)?;
+    let (named, old) = (old, &old.current()?);
     if !plan.keeps_order()
         || old.stored_plan().is_ok_and(|old| old.is_some_and(|old| !old.keeps_order()))
     {
@@ -119,13 +125,13 @@ fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
                 .to_owned(),
         );
     }
-    tell(match old.current()?.to_string() == old.to_string() {
-        true => format!(
-            "Started: producers now write to {old} and to {new} ({}, plan {}). Follow it with `geoshard migrate status {old}`.",
+    tell(match named.migrator().is_finished(new)? {
+        false => format!(
+            "Started: producers now write to {old} and to {new} ({}, plan {}). Follow it with `geoshard migrate status {named}`.",
             counted(plan.partitions().into(), "partition"),
             plan.id()
         ),
-        false => format!("This migration to {new} has already finished."),
+        true => format!("This migration to {new} has already finished."),
     });
     Ok(())
 }
@@ -133,7 +139,10 @@ fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
 fn table(status: &MigrationStatus) -> Result<String> {
     let MigrationStatus { topic, strays, .. } = status;
     let Some((to, plan)) = status.to.as_ref().zip(status.plan_id.as_ref()) else {
-        return Ok(format!("Phase: none. No migration of {topic} was started.\n"));
+        return Ok(match status.blockers.first() {
+            Some(blocker) => format!("Phase: unknown, since {blocker}.\n"),
+            None => format!("Phase: none. No migration of {topic} was started.\n"),
+        });
     };
     let phase = match status.phase {
         Phase::Aborted if !status.blockers.is_empty() => {
@@ -150,16 +159,12 @@ fn table(status: &MigrationStatus) -> Result<String> {
         Phase::Finished => "finished",
         _ => "dual write",
     };
-    let mut out = format!("Phase: {phase}\nFrom:  {topic}\nTo:    {to}, plan {plan}\n\n");
+    let mut out = format!("Phase: {phase}\n");
+    status.earlier.iter().try_for_each(|earlier| writeln!(out, "After: {earlier}"))?;
+    writeln!(out, "From:  {topic}\nTo:    {to}, plan {plan}\n")?;
     for one in &status.producers {
         let state = if one.switched { "writes to both" } else { "has not switched" };
-        writeln!(
-            out,
-            "Producer {} (process {} on {}): {state}",
-            one.id,
-            one.pid,
-            one.host.escape_debug()
-        )?;
+        writeln!(out, "Producer {} (process {} on {}): {state}", one.id, one.pid, one.host)?;
     }
     for one in &status.groups {
         let state = if one.crossed { "crossed" } else { "has not crossed" };
@@ -175,10 +180,13 @@ fn table(status: &MigrationStatus) -> Result<String> {
     }
     let verdict = match (status.phase, status.blockers.is_empty()) {
         (Phase::Finished, true) => {
-            "Nothing needs the old topic's events any more, so they can be deleted."
+            "No group or producer that the broker shows needs the old topic's events any more.\n\
+             It cannot show a reader that has no group, such as Spark. Once those have moved, the events can be deleted."
         }
         (Phase::Finished, false) => "Keep the old topic for now:",
-        (_, true) => "Ready to finish.",
+        (_, true) => {
+            "Ready to finish, once any reader that has no group, such as Spark, has moved."
+        }
         (_, false) => "Holding up the finish:",
     };
     writeln!(out, "\n{verdict}")?;

@@ -9,7 +9,7 @@ use geoshard_core::{Assign, LearnOptions, Observation, Plan, Sample};
 
 use geoshard_stream::{SendingOrder, Topic};
 
-use crate::exit::{Outcome, tell, usage};
+use crate::exit::{Outcome, safe, tell, usage};
 use crate::files;
 use crate::input::{Counts, InputFlags};
 use crate::learning::observe;
@@ -94,7 +94,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         tell(table);
         files::print(plan.to_json().as_bytes())?;
     } else {
-        files::print(if args.json { report + "\n" } else { table }.as_bytes())?;
+        files::print(if args.json { report + "\n" } else { safe(&table) }.as_bytes())?;
     }
     if args.output.is_none() && !args.json {
         tell("The plan is not saved: -o FILE would save it.".to_owned());

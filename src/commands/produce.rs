@@ -14,7 +14,7 @@ use crate::input::InputFlags;
 use crate::learning;
 use crate::plan_flags::{LearnFlags, RouteFlags};
 use crate::plan_table::PlanTable;
-use crate::topic_flags::{AssemblyFlags, MessageFlags};
+use crate::topic_flags::{AssemblyFlags, MessageFlags, RiskFlags};
 
 /// Write records to the partitions of a topic
 #[derive(clap::Args)]
@@ -44,6 +44,9 @@ pub struct Args {
     /// With --group, stop where the input ends now
     #[arg(long, help_heading = "Topics")]
     until_end: bool,
+
+    #[command(flatten)]
+    risk: RiskFlags,
 
     /// Learn a balanced plan from the input first
     #[arg(long, conflicts_with_all = ["plan", "areas", "strategy", "key_field", "bounds", "batch_bytes"])]
@@ -95,7 +98,8 @@ struct Summary<'a> {
 
 pub fn run(args: &'static Args) -> Result<Outcome> {
     let (input, claims) = (&args.input, &args.input.topics.claims);
-    let (topic, source) = (input.topics.broker.topic(&args.to)?, input.topic()?);
+    let (topic, source) =
+        (input.topics.broker.topic_at_risk(&args.to, &args.risk)?, input.topic()?);
     let current = topic.current()?;
     check_apart(args, &current, source.as_ref().map(Topic::current).transpose()?.as_ref())?;
     let stored = current.stored_plan()?;
@@ -135,6 +139,7 @@ pub fn run(args: &'static Args) -> Result<Outcome> {
         }
         other => other?,
     };
+    producer.notes().iter().for_each(|note| tell(format!("note: {note}")));
     if let Some(learned) = learned.as_ref().filter(|_| !args.json) {
         tell(PlanTable(learned).to_string());
     }

@@ -101,7 +101,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     match args.json {
         true => files::print_json(&answer)?,
-        false => files::print((lines.join("\n") + "\n").as_bytes())?,
+        false => files::print_report(&(lines.join("\n") + "\n"))?,
     }
     Ok(Outcome::Done)
 }

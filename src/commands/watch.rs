@@ -10,8 +10,8 @@ use anyhow::Result;
 use geoshard_stream::{TopicError, View, WatchOptions};
 use metrics::Metrics;
 
-use crate::exit::{Outcome, tell};
-use crate::files::{print, print_json};
+use crate::exit::{Outcome, safe, tell};
+use crate::files::{print, print_json, print_report};
 use crate::signals::Stop;
 use crate::topic_flags::BrokerFlags;
 use crate::values::duration;
@@ -109,10 +109,10 @@ fn show(args: &Args, view: &View) -> Result<()> {
         (true, true) => print_json(view),
         (true, false) => print((serde_json::to_string(view)? + "\n").as_bytes()),
         _ if args.listen.is_some() => Ok(()),
-        (_, true) => print(table::of(view)?.as_bytes()),
+        (_, true) => print_report(&table::of(view)?),
         _ if io::stdout().is_terminal() => {
-            print(format!("{CLEAR_SCREEN}{}", table::of(view)?).as_bytes())
+            print(format!("{CLEAR_SCREEN}{}", safe(&table::of(view)?)).as_bytes())
         }
-        _ => print(format!("{}\n", table::of(view)?).as_bytes()),
+        _ => print_report(&format!("{}\n", table::of(view)?)),
     }
 }

@@ -14,7 +14,6 @@ use anyhow::Result;
 use geoshard_io::ReadOptions;
 
 pub use crate::cli::main;
-use crate::cli::without_passwords;
 pub use crate::exit::is_usage;
 use crate::exit::usage;
 use crate::format_flags::FormatFlags;
@@ -35,7 +34,7 @@ fn parse<A: clap::Args>(words: Words) -> Result<A> {
     let parsed = command.try_get_matches_from(words).and_then(|found| A::from_arg_matches(&found));
     parsed.map_err(|error| {
         // The paragraphs after the first are about the command line.
-        let text = without_passwords(error).to_string();
+        let text = error.to_string();
         let lines = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
         usage(Vec::from_iter(lines.map(str::trim)).join(" "))
     })

@@ -9,7 +9,7 @@ use geoshard_stream::{Assembler, Chunker, Consumer, Keyer, Producer};
 use super::{Words, parse};
 use crate::commands::{chunk, consume};
 use crate::plan_flags::EnvelopeFlags;
-use crate::topic_flags::{AssemblyFlags, BrokerFlags, ClaimFlags, MessageFlags};
+use crate::topic_flags::{AssemblyFlags, BrokerFlags, ClaimFlags, MessageFlags, RiskFlags};
 
 /// Some flags, beside `--claim-store`.
 #[derive(clap::Args)]
@@ -30,12 +30,14 @@ struct ProducerFlags {
     messages: MessageFlags,
     #[command(flatten)]
     broker: BrokerFlags,
+    #[command(flatten)]
+    risk: RiskFlags,
 }
 
 /// With no plan it takes the topic's, or for a new topic the default.
 pub fn producer(address: &OsStr, plan: Option<Plan>, words: Words) -> Result<(Producer, Keyer)> {
     let WithClaims::<ProducerFlags> { flags, claims } = parse(words)?;
-    let topic = flags.broker.topic(address)?;
+    let topic = flags.broker.topic_at_risk(address, &flags.risk)?;
     let plan = match plan.map_or_else(|| topic.current()?.stored_plan(), |plan| Ok(Some(plan)))? {
         Some(plan) => plan,
         None => {

@@ -6,16 +6,8 @@ import subprocess
 from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
-from conftest import KAFKA, KAFKA_TLS, POINT, ROOT, TOWNS, eventually, geoshard
-
-SERVERS = {"bootstrap.servers": KAFKA}
-
-
-def administer(request, *arguments):
-    admin = AdminClient(SERVERS)
-    for answer in getattr(admin, request)(list(arguments)).values():
-        answer.result()
+from confluent_kafka.admin import AdminClient, NewTopic
+from conftest import KAFKA, KAFKA_TLS, POINT, ROOT, SERVERS, TOWNS, administer, eventually, geoshard
 
 
 def expected_rows():
@@ -66,9 +58,6 @@ def test_a_topic_made_beforehand_keeps_its_partitions_and_its_limit(name):
     many = json.dumps({"type": "MultiPoint", "coordinates": [[n / 50, 1] for n in range(5000)]}) + "\n"
     assert "3 partitions" in geoshard("produce", "-", "--to", topic, feed=many + POINT * 500).stderr
     assert sorted(geoshard("consume", topic, "--until-end").stdout.splitlines(True)) == sorted([many] + [POINT] * 500)
-    administer("create_partitions", NewPartitions(name, 4))
-    eventually(lambda: geoshard("consume", topic, "--until-end", "--partition=0").returncode == 0)
-    assert "never re-hashed" in geoshard("produce", "-", "--to", topic, feed=POINT, status=1).stderr
 
 
 def test_a_deleted_topic_takes_a_new_plan_and_a_raised_limit(name):

@@ -4,13 +4,7 @@ import subprocess
 import time
 
 import pytest
-import redis
 from conftest import CLUSTER, POINT, REDIS, TOWNS, eventually, geoshard
-
-
-@pytest.fixture
-def server(brokers):
-    return redis.Redis.from_url(f"redis://{REDIS}", decode_responses=True, protocol=2)
 
 
 def test_redis_py_reads_our_entries_and_our_group(name, server):

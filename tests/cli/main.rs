@@ -7,6 +7,7 @@ mod corpus;
 mod formats;
 mod key;
 mod lake;
+mod messages;
 mod normalize;
 mod plan;
 mod strategies;

@@ -1,5 +1,6 @@
 use std::io::Write;
 
+use crate::contract::Running;
 use crate::support::{Folder, SAN_FRANCISCO, eventually};
 
 /// The lines of `input` as `consume` must print them: by partition, and in order within each.
@@ -164,4 +165,37 @@ fn a_migration_of_version_1_is_followed() {
     let journal = "old/migrations/partition-0000.jsonl";
     here.write(journal, here.read(journal).replace("{\"v\":1", "{\"v\":2"));
     here.run("consume old").fails(1, "format version 2");
+}
+
+#[test]
+fn a_slow_reader_that_never_empties_the_pipe_still_has_its_lines_committed() {
+    let here = Folder::new();
+    here.run("produce towns --to topic").ok();
+    // `read` takes no more than its line from a pipe.
+    let slow = "n=0; while [ ! -s topic/groups/g-g.json ] && read -r line; do echo \"$line\"; (( ++n % 20 )) || sleep 0.01; done";
+    let read = here.shell(&format!("$0 consume topic --group g | {{ {slow}; }}")).ok();
+    let rest = here.run("consume topic --group g --until-end").ok();
+    assert!((1..18_000).contains(&rest.lines().count()));
+    let all = std::collections::BTreeSet::from_iter(read.lines().chain(rest.lines()));
+    assert_eq!(all, here.read("towns").lines().collect());
+}
+
+#[test]
+fn a_directory_that_is_replaced_or_cut_short_is_read_again() {
+    let here = Folder::new();
+    here.feed("produce - --to topic --partitions 1", SAN_FRANCISCO).ok();
+    here.run("produce towns --to new --partitions 1").ok();
+    let mut reader = Running::new(here.command("consume topic --group g").spawn().unwrap());
+    eventually(|| here.path("topic/groups/g-g.json").exists());
+    reader.signal("STOP");
+    here.shell("mv topic old && mv new topic").ok();
+    reader.signal("CONT");
+    assert_eq!(reader.prints(18_001)[1..].join("\n") + "\n", here.read("towns"));
+    reader.tells("made again");
+    assert_eq!(reader.end("TERM"), Some(3));
+
+    here.shell("sed -i 6,\\$d topic/partition-0000.jsonl").ok();
+    let again = here.run("consume topic --group g --until-end").fails(3, "went backwards");
+    assert_eq!(again.out.lines().count(), 5);
+    assert_eq!(here.run("consume topic --group g --until-end").ok(), "");
 }

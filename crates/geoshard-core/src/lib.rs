@@ -35,6 +35,7 @@ pub mod limits;
 mod lonlat;
 mod names;
 mod plan;
+mod printable;
 mod rejection;
 mod sphere;
 mod window;
@@ -61,5 +62,7 @@ pub use names::UnknownName;
 pub use plan::{
     Dealer, FieldKey, Key, Keyless, Plan, PlanError, PlanId, PlanOptions, Route, Spread, Strategy,
 };
+#[doc(hidden)]
+pub use printable::{login_in, printable};
 pub use rejection::{Rejection, RejectionKind};
 pub use window::Window;

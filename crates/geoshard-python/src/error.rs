@@ -2,7 +2,7 @@
 
 use std::io;
 
-use geoshard_core::Rejection;
+use geoshard_core::{Rejection, printable};
 use geoshard_io::ReadError;
 use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
@@ -48,7 +48,7 @@ impl From<Failure> for PyErr {
             Err(error) => error,
         };
         Python::attach(|py| {
-            let (errors, text) = (py.import("geoshard._errors")?, format!("{error:#}"));
+            let (errors, text) = (py.import("geoshard._errors")?, printable(&format!("{error:#}")));
             let exception = match rejection_in(&error) {
                 Some(rejection) => errors.call_method1("rejected", (text, kind_of(rejection))),
                 None if geoshard::embed::is_usage(&error) => {

@@ -24,6 +24,12 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| geoshard::embed::main(arguments))
 }
 
+/// The message without passwords or control characters.
+#[pyfunction]
+fn printable(message: &str) -> String {
+    geoshard_core::printable(message)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
@@ -35,6 +41,7 @@ mod _native {
         consumer::Consumer,
         lakes::{advise, check, condition, scan, write},
         plan::Plan,
+        printable,
         producer::Producer,
         record::geojson,
         run_command,

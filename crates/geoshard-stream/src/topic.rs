@@ -30,11 +30,14 @@ pub struct BrokerOptions {
     pub kafka: Vec<(String, String)>,
     /// How long a broker may fail to answer before that is an error. The default is 30 s.
     pub timeout: Duration,
+    /// Create a topic, or start or finish a migration, although the broker may not keep what is stored,
+    /// or does not show whether it will. A topic that was created so needs it no more.
+    pub accept_risk: bool,
 }
 
 impl Default for BrokerOptions {
     fn default() -> Self {
-        Self { kafka: Vec::new(), timeout: Duration::from_secs(30) }
+        Self { kafka: Vec::new(), timeout: Duration::from_secs(30), accept_risk: false }
     }
 }
 

@@ -7,7 +7,7 @@ use geoshard_lake::{Advice, AdviseOptions, Candidate};
 
 use super::follower::Follower;
 use super::in_units;
-use super::log_flags::{LogFlags, account, printable, tell_notes};
+use super::log_flags::{LogFlags, account, tell_notes};
 use crate::exit::{Outcome, tell, usage};
 use crate::files;
 use crate::format_flags::FormatFlags;
@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     tell_notes(&advice.log, &advice.notes);
     match args.json {
         true => files::print_json(&advice)?,
-        false => files::print(printable(&report(&advice)?).as_bytes())?,
+        false => files::print_report(&report(&advice)?)?,
     }
     if let Some(output) = &args.output {
         tell(format!(

@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let audit = check(args)?;
     match args.json {
         true => files::print_json(&audit)?,
-        false => files::print(report(&audit)?.as_bytes())?,
+        false => files::print_report(&report(&audit)?)?,
     }
     Ok(if audit.problems > 0 { Outcome::Problems } else { Outcome::Done })
 }
@@ -77,7 +77,7 @@ fn report(audit: &Audit) -> Result<String> {
         let label = if finding.severity == Severity::Problem { "PROBLEM" } else { "advice" };
         writeln!(text, "\n{label} {}: {}", finding.code, finding.message)?;
         for path in finding.paths.iter().take(PATHS_SHOWN).filter(|path| !path.is_empty()) {
-            writeln!(text, "    {}", path.replace(char::is_control, "?"))?;
+            writeln!(text, "    {path}")?;
         }
         if finding.count > PATHS_SHOWN {
             writeln!(text, "    and {} more", finding.count - PATHS_SHOWN)?;

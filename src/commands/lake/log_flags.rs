@@ -104,10 +104,5 @@ pub fn tell_notes(log: &LogSummary, notes: &[String]) {
             log.unparsed
         ));
     }
-    notes.iter().for_each(|note| tell(format!("note: {}", printable(note))));
-}
-
-/// A log's text must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
+    notes.iter().for_each(|note| tell(format!("note: {note}")));
 }

@@ -7,7 +7,7 @@ use geoshard_lake::{Estimate, ScanOptions, ScanReport};
 
 use super::advise::describe;
 use super::in_units;
-use super::log_flags::{LogFlags, account, printable, tell_notes};
+use super::log_flags::{LogFlags, account, tell_notes};
 use crate::exit::{Outcome, counted, tell};
 use crate::files;
 use crate::values::{location, size};
@@ -69,7 +69,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let shown = if args.all { usize::MAX } else { QUERIES_SHOWN };
     match args.json {
         true => files::print_json(&scan)?,
-        false => files::print(printable(&report(&scan, shown)?).as_bytes())?,
+        false => files::print_report(&report(&scan, shown)?)?,
     }
     let limit = args.max_bytes.unwrap_or(u64::MAX);
     let over = Vec::from_iter(scan.estimates.iter().filter(|one| one.bytes > limit));

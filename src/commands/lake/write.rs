@@ -227,10 +227,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if args.json {
         files::print_json(&done)?;
     } else if args.dry_run {
-        files::print(
-            format!("{}Would write {}\n", table(written)?, summary(written, &lake, "about "))
-                .as_bytes(),
-        )?;
+        let (table, summary) = (table(written)?, summary(written, &lake, "about "));
+        files::print_report(&format!("{table}Would write {summary}\n"))?;
     } else {
         tell(format!("Wrote {}", summary(written, &lake, "")));
     }

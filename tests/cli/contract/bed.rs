@@ -9,6 +9,7 @@ use rdkafka::ClientConfig;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::RDKafkaRespErr;
 use redis::ConnectionLike;
 
 use crate::support::{Folder, Run, eventually};
@@ -38,6 +39,9 @@ impl Bed {
             {
                 mock.create_topic(&format!("{name}{suffix}"), partitions, 1).unwrap();
             }
+            // Otherwise a producer's lease could take an error that a test meant for its events.
+            let denied = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+            mock.topic_error(&format!("{name}.geoshard.leases"), denied).unwrap();
         }
         Self { mock: Some(mock), ..bed }
     }
@@ -77,6 +81,12 @@ impl Bed {
 
     pub fn feed(&self, arguments: &str, input: impl AsRef<[u8]>) -> Run {
         self.here.feed(&self.expand(arguments), input)
+    }
+
+    /// Runs `geoshard` with these arguments, which may go on into a pipe.
+    pub fn pipe(&self, arguments: &str, reader: &str) -> Run {
+        self.here
+            .shell(&format!("set -o pipefail; $0 {} | {{ {reader}; }}", self.expand(arguments)))
     }
 
     /// Makes `TOPIC`, with this input.

@@ -186,6 +186,31 @@ pub fn other_clients_are_delivered_and_hold_up_the_finish(bed: &Bed) {
     assert_eq!(bed.run(READ).ok().trim(), SAN_FRANCISCO);
 }
 
+pub fn the_first_name_leads_to_the_latest_migration(bed: &Bed) {
+    prepare(bed);
+    bed.feed(WRITE, events(0..50)).ok();
+    let seen = bed.run(READ).ok();
+    bed.feed(WRITE, events(50..100)).ok();
+    bed.run(START).ok();
+    bed.run("migrate finish TOPIC --force").ok();
+    let second = "migrate start TOPIC --to THIRD --plan new.json";
+    bed.run(second).fails(0, "-other and to ");
+    bed.run(START).fails(0, "already finished");
+    let now = status(bed);
+    assert!(
+        now["phase"] == "dual_write" && now["to"].as_str().unwrap().ends_with("-third"),
+        "{now}"
+    );
+    assert_eq!(now["earlier"].as_array().unwrap().len(), 1);
+    bed.run("migrate abort TOPIC").ok();
+    bed.run(second).ok();
+    bed.feed(WRITE, events(100..150)).ok();
+    bed.run("migrate finish TOPIC").ok();
+    assert!(bed.run("migrate status TOPIC").ok().contains("group \"g\" has not crossed"));
+    assert_delivered(&(seen + &bed.run(READ).ok()), 0..150);
+    assert_eq!(status(bed)["blockers"], json!([]));
+}
+
 pub fn two_operators_agree_and_empty_topics_cross(bed: &Bed) {
     prepare(bed);
     assert_eq!(status(bed)["phase"], "none");

@@ -15,6 +15,7 @@ macro_rules! suite {
             suite!(@cases $(#[$skip])? $kind: plain records_come_back_untouched_and_in_order_for_each_key);
             suite!(@cases $(#[$skip])? $kind: plain the_plan_is_stored_and_never_changes);
             suite!(@cases $(#[$skip])? $kind: plain a_group_keeps_its_place);
+            suite!(@cases $(#[$skip])? $kind: plain what_waits_in_a_pipe_is_not_committed);
             suite!(@cases $(#[$skip])? $kind: plain a_slow_pipe_is_prompt_and_signals_stop_cleanly);
             suite!(@cases $(#[$skip])? $kind: plain envelopes_windows_and_other_producers);
             suite!(@cases $(#[$skip])? $kind: plain a_topic_is_an_input);
@@ -54,6 +55,7 @@ macro_rules! operations {
             suite!(@cases $(#[$skip])? $kind: migration running_clients_follow_and_a_late_producer_keeps_its_order);
             suite!(@cases $(#[$skip])? $kind: migration an_abort_loses_nothing_and_the_migration_can_start_again);
             suite!(@cases $(#[$skip])? $kind: migration other_clients_are_delivered_and_hold_up_the_finish);
+            suite!(@cases $(#[$skip])? $kind: migration the_first_name_leads_to_the_latest_migration);
             suite!(@cases $(#[$skip])? $kind: migration two_operators_agree_and_empty_topics_cross);
             suite!(@cases $(#[$skip])? $kind: watch a_plan_is_learned_from_the_newest_events_in_their_order);
         }

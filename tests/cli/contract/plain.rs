@@ -105,3 +105,15 @@ pub fn a_topic_is_an_input(bed: &Bed) {
     assert_eq!(bed.run("dead-letters list OTHER --records").ok(), "{}\n");
     bed.run("produce TOPIC --to TOPIC").fails(2, "same topic");
 }
+
+pub fn what_waits_in_a_pipe_is_not_committed(bed: &Bed) {
+    let input = towns(bed, 100);
+    bed.create(&input);
+    // One byte shows that the rest is in the pipe.
+    for flags in ["", "--until-end"] {
+        bed.pipe(&format!("consume TOPIC --group g {flags}"), "read -rn1; sleep 1.5").ok();
+    }
+    let late = bed.pipe("consume TOPIC --group g --until-end", "sleep 1.5; cat").ok();
+    assert_eq!(sorted(&late), sorted(&input));
+    assert_eq!(bed.run("consume TOPIC --group g --until-end").ok(), "");
+}

@@ -1,6 +1,8 @@
 //! What a kind of topic provides. Chunks, commits, expiry and dead letters are built on this, once.
 
 mod leases;
+#[cfg(any(feature = "kafka", feature = "redis"))]
+mod newest;
 mod places;
 mod reading;
 
@@ -11,12 +13,17 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use geoshard_core::Plan;
 pub(crate) use leases::{LEASE, Lease, Leases, now_ms};
+#[cfg(any(feature = "kafka", feature = "redis"))]
+pub(crate) use newest::Newest;
 pub(crate) use places::{Cursor, Place, Position, Span, Unread, places_from_json, places_to_json};
 pub(crate) use reading::{LogReader, Recent, Stamp, read_between};
 
 use crate::TopicError;
 use crate::error::Result;
 use crate::wire::{OwnedWire, Wire};
+
+/// Ends every refusal that the user can override.
+pub(crate) const ACCEPT_RISK: &str = "--accept-risk goes ahead all the same";
 
 /// It displays as its address, with no password.
 pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
@@ -33,15 +40,54 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn journal(&self) -> Arc<dyn Log>;
     fn leases(&self) -> Box<dyn Leases>;
     /// At least the groups that have a place in it.
-    fn groups(&self) -> Result<Vec<String>>;
+    fn groups(&self) -> Result<Groups>;
     /// Names another topic on the same broker, with no address or password, to be stored.
     fn link_to(&self, other: &dyn Backend) -> Result<String>;
     /// The topic that a stored link names.
     fn linked(&self, link: &str) -> Result<Arc<dyn Backend>>;
 
-    /// The largest message that the broker takes for this topic, if it tells.
-    fn message_limit(&self) -> Result<Option<usize>> {
-        Ok(None)
+    /// Those of these groups, which have committed nothing, whose members are reading it now.
+    fn groups_reading(&self, _names: Vec<String>) -> Result<Groups> {
+        Ok(Groups::default())
+    }
+
+    /// Whether the user has asked to go past the guards that cannot vouch for the broker.
+    fn accepts_risk(&self) -> bool;
+
+    /// Makes sure that its plan, journal and dead letters will not expire, and says what that changed.
+    fn repair_side_logs(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Comes before [`open_sink`](Self::open_sink) on a migration's new topic, to give it the settings of `old`.
+    fn prepare_to_succeed(&self, _old: &dyn Backend, _plan: &Plan) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses a migration's new topic that may not keep its events, before it gets their only copy.
+    fn check_fit_to_succeed(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Groups {
+    pub(crate) names: Vec<String>,
+    /// Why there may be others, in sentences.
+    pub(crate) unknown: Vec<String>,
+}
+
+impl Groups {
+    pub(crate) fn denied(name: &str) -> String {
+        format!(
+            "group {name:?} may be reading it: this user lacks the right Describe on that group"
+        )
+    }
+}
+
+impl From<Vec<String>> for Groups {
+    fn from(names: Vec<String>) -> Self {
+        Self { names, unknown: Vec::new() }
     }
 }
 
@@ -107,6 +153,16 @@ pub(crate) trait Source: Send {
     /// Where about the newest `count` messages of all these spans start.
     fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent>;
 
+    /// Looks at the topic itself, for what its messages do not show. Later polls tell what it finds.
+    fn check(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether anything but geoshard removes its oldest messages.
+    fn has_retention(&self) -> bool {
+        true
+    }
+
     fn stamp(&self, received: &Received) -> Option<Stamp> {
         Some(received.sent?.duration_since(UNIX_EPOCH).ok()?.as_millis())
     }
@@ -153,6 +209,22 @@ pub(crate) enum Event {
         partition: u32,
         count: u64,
         to: Position,
+    },
+    /// The partition no longer holds what was read of it, and is read again from the start of `span`.
+    Rewound {
+        partition: u32,
+        /// How many messages are known to have gone unread.
+        unread: u64,
+        span: Span,
+    },
+    /// The topic was deleted and made again. Nothing is assigned or started any more.
+    Recreated {
+        partitions: u32,
+    },
+    /// Partitions were added, so that it has this many.
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "Kafka's"))]
+    Grown {
+        partitions: u32,
     },
     Idle,
 }

@@ -59,24 +59,22 @@ pub(crate) fn read_between(
     spans: &[Span],
     mut visit: impl FnMut(&dyn Source, &Received),
 ) -> Result<()> {
-    read_until(
-        source,
-        positions,
-        &Vec::from_iter(spans.iter().map(|span| span.end.cursor)),
-        |source, received| {
-            received.wire.drop_foreign_headers();
-            visit(source, received);
-            Ok::<(), TopicError>(())
-        },
-    )
+    let ends = Vec::from_iter(spans.iter().map(|span| span.end.cursor));
+    let visit = |source: &dyn Source, received: &mut Received| {
+        received.wire.drop_foreign_headers();
+        visit(source, received);
+        Ok(())
+    };
+    read_until(source, positions, &ends, visit).map(drop)
 }
 
+/// Gives the count of messages that were trimmed before it came to them.
 fn read_until<E: From<TopicError>>(
     source: &mut dyn Source,
     positions: &mut [Position],
     ends: &[super::Cursor],
     mut visit: impl FnMut(&dyn Source, &mut Received) -> Result<(), E>,
-) -> Result<(), E> {
+) -> Result<u64, E> {
     let mut is_open = Vec::from_iter(positions.iter().zip(ends).map(|(at, &end)| at.cursor < end));
     let mut left = 0;
     for (partition, position) in (0..).zip(&*positions).filter(|(n, _)| is_open[*n as usize]) {
@@ -86,7 +84,7 @@ fn read_until<E: From<TopicError>>(
         }
         left += 1;
     }
-    let mut received = Received::default();
+    let (mut received, mut trimmed) = (Received::default(), 0);
     while left > 0 {
         let (partition, to, is_last) = match source.poll(WAIT, &mut received)? {
             Event::Message | Event::Damaged(_) => {
@@ -98,6 +96,10 @@ fn read_until<E: From<TopicError>>(
                 (partition, if is_inside { received.after } else { received.before }, false)
             }
             Event::AtEnd(partition, position) => (partition as usize, position, true),
+            Event::Trimmed { partition, count, to } => {
+                trimmed += count;
+                (partition as usize, to, false)
+            }
             _ => continue,
         };
         if is_open[partition] {
@@ -108,7 +110,7 @@ fn read_until<E: From<TopicError>>(
             }
         }
     }
-    Ok(())
+    Ok(trimmed)
 }
 
 /// Reads a log once, or again and again as it grows.
@@ -116,6 +118,8 @@ fn read_until<E: From<TopicError>>(
 pub(crate) struct LogReader {
     source: Option<Box<dyn Source>>,
     position: [Position; 1],
+    /// How many of the log's messages were gone when it came to them.
+    pub(crate) trimmed: u64,
 }
 
 impl LogReader {
@@ -129,7 +133,11 @@ impl LogReader {
         let source = self.source.take().map_or_else(|| log.open_reader(), |kept| Ok(Some(kept)))?;
         let Some(mut source) = source else { return Ok(()) };
         let ends = source.ends()?;
-        read_until(&mut *source, &mut self.position, &ends, |_, received| {
+        // A log that ends before what was read of it is a new one.
+        if ends[0] < self.position[0].cursor {
+            self.position = Default::default();
+        }
+        self.trimmed += read_until(&mut *source, &mut self.position, &ends, |_, received| {
             visit(&received.wire.value)
         })?;
         self.source = Some(source);

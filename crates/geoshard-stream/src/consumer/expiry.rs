@@ -67,7 +67,7 @@ impl Stage {
         owned.is_some_and(|(owned, &end)| owned.cursor() >= end)
     }
 
-    fn expire_group(&mut self, group: &str) -> Result<()> {
+    pub(super) fn expire_group(&mut self, group: &str) -> Result<()> {
         self.assembler.groups.give_up(group, "expired").map_or(Ok(()), |found| self.give_up(found))
     }
 }

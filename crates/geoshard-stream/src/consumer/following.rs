@@ -6,10 +6,12 @@ use super::stage::Stage;
 use super::{Consumer, Leg, Problem};
 use crate::TopicError;
 use crate::error::Result;
-use crate::migration::Journal;
+use crate::migration::{Journal, Migration};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LOOK_WHILE_WAITING: Duration = Duration::from_millis(50);
+/// While there are messages to read, at least this much more time goes to them than to looking.
+const LOOK_SHARE: u32 = 5;
 /// How often a topic that was left behind is checked for having been deleted.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -34,7 +36,7 @@ impl Consumer {
                 .iter_mut()
                 .rev()
                 .flat_map(|leg| &mut leg.stage)
-                .try_for_each(Stage::note_ends)?;
+                .try_for_each(Stage::note_spans)?;
             let before = self.stances();
             self.read_journals()?;
             self.extend()?;
@@ -42,6 +44,30 @@ impl Consumer {
                 self.gate.stop_at_end();
                 break;
             }
+        }
+        (0..self.legs.len()).try_for_each(|index| self.note_earlier_trims(index))
+    }
+
+    /// Decides what it means that a topic's oldest messages were gone before it was opened.
+    fn note_earlier_trims(&mut self, index: usize) -> Result<()> {
+        let (earlier, rest) = self.legs.split_at_mut(index);
+        let Some(stage) = rest[0].stage.as_mut().filter(|_| self.options.last.is_none()) else {
+            return Ok(());
+        };
+        let count = stage.trimmed_at_start();
+        match (&self.options.group, earlier.last_mut()) {
+            _ if count == 0 => {}
+            (None, _) => {
+                self.notes.push(Problem::Expired { topic: stage.topic.to_string(), count })
+            }
+            // A group of the old topic that has yet to cross has read nothing of the new one.
+            (Some(group), Some(Leg { journal, stage: Some(old), .. })) => {
+                let has_crossed =
+                    journal.history.live().is_some_and(|live| live.crossed.contains(group));
+                stage.is_owed_all =
+                    !has_crossed && old.source.places()?.iter().any(Option::is_some);
+            }
+            (Some(_), _) => {}
         }
         Ok(())
     }
@@ -57,7 +83,13 @@ impl Consumer {
         };
         let open =
             |count| Stage::open(&journal.topic, count, &self.options, self.topic.dead_letters());
-        let stage = count.map(open).transpose()?;
+        let mut stage = count.map(open).transpose()?;
+        if !self.options.until_end {
+            stage.iter_mut().try_for_each(Stage::note_spans)?;
+        }
+        if journal.is_cut() {
+            self.notes.push(Problem::JournalLost { topic: journal.topic.to_string() });
+        }
         self.gate.observe(self.legs.len(), &journal.history);
         if stage.is_none() {
             self.gate.lose(self.legs.len());
@@ -76,19 +108,25 @@ impl Consumer {
         Ok(())
     }
 
-    pub(super) fn is_look_due(&self) -> bool {
+    pub(super) fn is_look_due(&self, is_busy: bool) -> bool {
         let is_waiting = self.legs.iter().flat_map(|leg| &leg.stage).any(Stage::is_waiting);
-        self.looked.elapsed() >= if is_waiting { LOOK_WHILE_WAITING } else { LOOK_EVERY }
+        let interval = if is_waiting { LOOK_WHILE_WAITING } else { LOOK_EVERY };
+        // On a distant broker a look is slow, and must leave most of the time to reading.
+        self.looked.elapsed()
+            >= if is_busy { interval.max(LOOK_SHARE * self.look_took) } else { interval }
     }
 
     /// Brings the gate up to date, and lets go of what it no longer holds back.
     pub(super) fn look(&mut self) -> Result<()> {
+        let began = Instant::now();
         // A migration that starts after the ends were noted has no message before them.
         if !self.options.until_end || self.legs.len() > 1 {
             self.read_journals()?;
         }
         if !self.options.until_end {
+            let known = self.legs.len();
             self.extend()?;
+            (known..self.legs.len()).try_for_each(|index| self.note_earlier_trims(index))?;
         }
         if let Some(reason) = self.blindness.as_ref().filter(|_| self.gate.has_unheard()) {
             let topic = &self.topic;
@@ -106,7 +144,7 @@ impl Consumer {
                 .as_mut()
                 .map_or(Ok(()), |stage| stage.resume(|marks| gate.verdict(index, marks)))?;
         }
-        self.looked = Instant::now();
+        (self.looked, self.look_took) = (Instant::now(), began.elapsed().min(LOOK_EVERY));
         Ok(())
     }
 
@@ -165,6 +203,21 @@ impl Consumer {
             true => act(self, index).or_else(|error| self.excuse(index, error)),
             false => Ok(()),
         }
+    }
+
+    /// On Redis, deleting a migration's old topic shows as streams that have started again.
+    pub(super) fn is_expected(&mut self, index: usize, problem: &Problem) -> Result<bool> {
+        let journal = &mut self.legs[index].journal;
+        if !matches!(problem, Problem::Rewound { .. }) || journal.history.live().is_none() {
+            return Ok(false);
+        }
+        journal.refresh()?;
+        // Crossing takes all that came before the copies.
+        let has_left = |finished: &Migration| match &self.options.group {
+            Some(group) => finished.crossed.contains(group),
+            None => matches!(problem, Problem::Rewound { unread: 0, .. }),
+        };
+        Ok(journal.history.finished().is_some_and(has_left))
     }
 
     pub(super) fn excuse(&mut self, index: usize, error: TopicError) -> Result<()> {

@@ -3,6 +3,7 @@
 mod admit;
 mod expiry;
 mod following;
+mod losses;
 mod options;
 mod problem;
 mod progress;
@@ -38,6 +39,7 @@ pub struct Consumer {
     blindness: Option<String>,
     notes: Vec<Problem>,
     looked: Instant,
+    look_took: Duration,
     turn: usize,
     steps: u32,
     /// How many topics in a row had nothing.
@@ -83,6 +85,7 @@ impl Consumer {
             blindness: None,
             notes: Vec::new(),
             looked: Instant::now(),
+            look_took: Duration::ZERO,
             turn: 0,
             steps: 0,
             quiet: 0,
@@ -122,6 +125,27 @@ impl Consumer {
     /// # Errors
     /// If the topic cannot be reached.
     pub fn commit(&mut self) -> Result<()> {
+        self.checkpoint();
+        self.commit_checkpoint()
+    }
+
+    /// Notes what [`commit`](Self::commit) would store now, in place of any earlier checkpoint. It is
+    /// for output that becomes durable later, while polling goes on.
+    pub fn checkpoint(&mut self) {
+        self.stages().for_each(Stage::checkpoint);
+    }
+
+    /// Whether partitions go to another member at the next poll, which then delivers again whatever
+    /// was not committed.
+    pub fn is_revoking(&self) -> bool {
+        self.legs.iter().flat_map(|leg| &leg.stage).any(Stage::is_revoking)
+    }
+
+    /// Commits the last [`checkpoint`](Self::checkpoint), for the partitions that it still owns.
+    ///
+    /// # Errors
+    /// If the topic cannot be reached.
+    pub fn commit_checkpoint(&mut self) -> Result<()> {
         let mut stages = Vec::from_iter(self.stages());
         // Those can commit at once, and must before they answer their group.
         stages.sort_by_key(|stage| !stage.is_revoking());
@@ -146,7 +170,7 @@ impl Consumer {
     #[inline]
     fn step(&mut self) -> Result<Step> {
         self.steps = self.steps.wrapping_add(1);
-        if self.steps.is_multiple_of(STEPS_A_TICK) && self.is_look_due() {
+        if self.steps.is_multiple_of(STEPS_A_TICK) && self.is_look_due(self.quiet == 0) {
             self.look()?;
         }
         if let Some(note) = self.notes.pop() {
@@ -165,6 +189,12 @@ impl Consumer {
         match step {
             None | Some(Ok(Step::Tell(Polled::Idle))) => self.idle(),
             Some(Err(error)) => self.excuse(turn, error).map(|()| Step::Again),
+            Some(Ok(Step::Tell(Polled::Problem(problem)))) => {
+                Ok(match self.is_expected(turn, &problem)? {
+                    true => Step::Again,
+                    false => Step::Tell(Polled::Problem(problem)),
+                })
+            }
             Some(Ok(step)) => {
                 self.quiet = 0;
                 Ok(step)
@@ -184,7 +214,7 @@ impl Consumer {
         if has_ended && has_crossed {
             return Ok(Step::Tell(Polled::End));
         }
-        if self.is_look_due() || (has_ended && self.looked.elapsed() >= SLOW_COMMIT) {
+        if self.is_look_due(false) || (has_ended && self.looked.elapsed() >= SLOW_COMMIT) {
             self.look()?;
         }
         let is_ordered = self.options.until_end && self.options.group.is_none();
@@ -219,11 +249,11 @@ impl Leg {
 /// consumer is a member for each topic, so the others answer meanwhile.
 fn commit_beside(stage: &mut Stage, others: &mut [&mut Stage]) -> Result<()> {
     if others.is_empty() {
-        return stage.commit();
+        return stage.commit_checkpoint();
     }
     std::thread::scope(|scope| {
         let (done, is_done) = mpsc::channel::<()>();
-        let committing = scope.spawn(move || (stage.commit(), drop(done)).0);
+        let committing = scope.spawn(move || (stage.commit_checkpoint(), drop(done)).0);
         while is_done.recv_timeout(SLOW_COMMIT) == Err(RecvTimeoutError::Timeout) {
             others.iter_mut().try_for_each(|other| other.keep_up())?;
         }

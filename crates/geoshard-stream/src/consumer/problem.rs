@@ -18,6 +18,37 @@ pub enum Problem {
         /// They were gone before this consumer, or its group, first read the partition.
         before_start: bool,
     },
+    /// A reader with no group begins above offset 0, since the broker has removed the oldest messages.
+    #[non_exhaustive]
+    Expired {
+        /// Which topic.
+        topic: String,
+        /// How many messages, in all of its partitions.
+        count: u64,
+    },
+    /// A partition no longer holds what was read of it: it was truncated, evicted or deleted. It is read
+    /// again from its start, so messages may come twice.
+    #[non_exhaustive]
+    Rewound {
+        /// Where.
+        partition: u32,
+        /// How many messages are known to have gone unread. There may be more.
+        unread: u64,
+        /// The offset that reading goes on from.
+        to: u64,
+    },
+    /// The topic was deleted and made again. The new one is read from its start.
+    #[non_exhaustive]
+    Recreated {
+        /// Which topic.
+        topic: String,
+    },
+    /// The broker has removed the start of the topic's journal, which may have led to another topic.
+    #[non_exhaustive]
+    JournalLost {
+        /// Which topic.
+        topic: String,
+    },
     /// The end was reached in the middle of a chunk group that has not expired. A group's next
     /// consumer takes it up.
     #[non_exhaustive]
@@ -34,9 +65,16 @@ pub enum Problem {
 }
 
 impl Problem {
-    /// Whether something that was due to this consumer will not be delivered.
+    /// Whether something that was due to this consumer will not be delivered, or may not be.
     pub fn is_loss(&self) -> bool {
-        matches!(self, Self::DeadLetter(_) | Self::Trimmed { before_start: false, .. })
+        match self {
+            Self::Trimmed { before_start, .. } => !before_start,
+            Self::Expired { .. } | Self::Unfinished { .. } | Self::Moved { .. } => false,
+            Self::DeadLetter(_)
+            | Self::Rewound { .. }
+            | Self::Recreated { .. }
+            | Self::JournalLost { .. } => true,
+        }
     }
 }
 
@@ -44,10 +82,37 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::DeadLetter(letter) => letter.fmt(f),
-            Self::Trimmed { partition, count, before_start } => {
-                let when = if *before_start { "before the first read" } else { "unread" };
-                write!(f, "partition {partition}: {count} of its messages were trimmed {when}")
+            Self::Trimmed { partition, count, before_start: false } => {
+                write!(f, "partition {partition}: {count} of its messages were trimmed unread")
             }
+            Self::Trimmed { partition, count, .. } => write!(
+                f,
+                "partition {partition}: the group has no committed offset, and starts above offset 0, since {count} of its messages were trimmed. If the group ran before and its offsets have expired, it may have missed some"
+            ),
+            Self::Expired { topic, count } => {
+                write!(
+                    f,
+                    "{topic} starts above offset 0: {count} of its messages were trimmed before this run"
+                )
+            }
+            Self::Rewound { partition, unread, to } => {
+                write!(
+                    f,
+                    "partition {partition} went backwards: it was truncated, evicted or deleted"
+                )?;
+                if *unread > 0 {
+                    write!(f, ", with at least {unread} of its messages unread")?;
+                }
+                write!(f, ". Reading starts again at offset {to}")
+            }
+            Self::Recreated { topic } => write!(
+                f,
+                "{topic} was deleted and made again, and whatever was unread went with it. Reading starts again at offset 0"
+            ),
+            Self::JournalLost { topic } => write!(
+                f,
+                "the journal of {topic} has expired, so if it has migrated, its new events are not read: name the topic that it moved to"
+            ),
             Self::Moved { to } => {
                 write!(
                     f,

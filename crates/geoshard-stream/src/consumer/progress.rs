@@ -7,6 +7,8 @@ pub(super) struct Progress {
     start: Place,
     read: Position,
     pub(super) committed: Option<Place>,
+    /// What to commit once the user has made it durable.
+    pub(super) checkpoint: Option<Place>,
     /// Whether it is still at the very beginning, with no place of its own.
     pub(super) is_fresh: bool,
     /// It has reached the end that was asked for.
@@ -21,6 +23,7 @@ impl Progress {
             start,
             is_fresh: committed.is_none(),
             committed,
+            checkpoint: None,
             is_done: false,
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::expiry::Barrier;
 use super::progress::Progress;
 use super::{ConsumerOptions, Polled, Problem};
-use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source};
+use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span};
 use crate::error::Result;
 use crate::migration::Verdict;
 use crate::wire::Header;
@@ -15,6 +15,8 @@ use crate::{Assembler, DeadLetter, DeadLetters, Message, Topic};
 /// The longest that a poll waits for a message.
 const WAIT: Duration = Duration::from_millis(50);
 const COMMIT_EVERY: Duration = Duration::from_secs(1);
+/// How often the topic is checked for having been made anew, or given more partitions.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// Reading the clock for each message would show in a profile.
 const MESSAGES_A_TICK: u32 = 16;
 
@@ -39,7 +41,13 @@ pub(super) struct Stage {
     /// Those of the topic that the user named.
     dead_letters: DeadLetters,
     /// Where to stop in each partition.
-    ends: Option<Vec<Cursor>>,
+    pub(super) ends: Option<Vec<Cursor>>,
+    /// What each partition held at the start, where the broker may remove messages.
+    pub(super) spans: Vec<Span>,
+    /// Even what was trimmed before the start was due to this reader.
+    pub(super) is_owed_all: bool,
+    partitions: u32,
+    checked: Instant,
     /// When the newest chunk of each open group was sent.
     pub(super) sent: BTreeMap<String, SystemTime>,
     pub(super) barrier: Option<Barrier>,
@@ -78,12 +86,17 @@ impl Stage {
     ) -> Result<Self> {
         let chosen = options.chosen(topic, count)?;
         let mut source = topic.0.open_source(count, options.group.as_deref())?;
+        source.check()?;
         let recent =
             options.last.map(|last| source.spans().and_then(|spans| source.recent(&spans, last)));
         Ok(Self {
             topic: topic.clone(),
             options: options.clone(),
             ends: None,
+            spans: Vec::new(),
+            is_owed_all: false,
+            partitions: count,
+            checked: Instant::now(),
             held: BTreeMap::new(),
             is_deaf: false,
             is_awaited: false,
@@ -109,8 +122,21 @@ impl Stage {
         })
     }
 
-    pub(super) fn note_ends(&mut self) -> Result<()> {
-        self.source.ends().map(|ends| self.ends = Some(ends))
+    /// Forgets all that was assigned and read, for a topic that now has this many partitions.
+    pub(super) fn start_over(&mut self, partitions: u32) -> Result<()> {
+        let chosen = self.options.chosen(&self.topic, partitions)?;
+        self.waiting = if self.options.group.is_some() { VecDeque::new() } else { chosen.into() };
+        (self.owned, self.held, self.revoking, self.recent, self.barrier) = Default::default();
+        (self.partitions, self.has_joined, self.has_ended) = (partitions, false, false);
+        Ok(())
+    }
+
+    /// A group's members are given the new partitions by the broker.
+    fn on_grown(&mut self, partitions: u32) {
+        let added = std::mem::replace(&mut self.partitions, partitions)..partitions;
+        if self.options.group.is_none() && !self.options.is_partial() && self.ends.is_none() {
+            self.waiting.extend(added);
+        }
     }
 
     pub(super) fn message(&self) -> Message<'_> {
@@ -125,9 +151,18 @@ impl Stage {
         !self.revoking.is_empty()
     }
 
-    pub(super) fn commit(&mut self) -> Result<()> {
+    pub(super) fn checkpoint(&mut self) {
+        let mut places = BTreeMap::from_iter(self.changed_places());
+        self.owned
+            .iter_mut()
+            .for_each(|(partition, owned)| owned.checkpoint = places.remove(partition));
+    }
+
+    pub(super) fn commit_checkpoint(&mut self) -> Result<()> {
         self.store_letters()?;
-        let places = self.changed_places();
+        let noted = self.owned.iter_mut();
+        let places =
+            Vec::from_iter(noted.filter_map(|(&n, owned)| Some((n, owned.checkpoint.take()?))));
         if !places.is_empty() && self.source.commit(&places)? {
             for (partition, place) in places {
                 self.owned.entry(partition).and_modify(|owned| owned.committed = Some(place));
@@ -142,6 +177,10 @@ impl Stage {
     pub(super) fn step(&mut self, judge: impl FnOnce(Option<&[u8]>) -> Verdict) -> Result<Step> {
         if self.until_tick == 0 {
             self.until_tick = MESSAGES_A_TICK;
+            if self.checked.elapsed() >= CHECK_EVERY && !self.has_ended {
+                self.source.check()?;
+                self.checked = Instant::now();
+            }
             self.expire()?;
             let is_due =
                 std::mem::take(&mut self.is_awaited) || self.last_commit.elapsed() >= COMMIT_EVERY;
@@ -184,11 +223,12 @@ impl Stage {
             }
             Event::AtEnd(partition, _) if self.held.contains_key(&partition) => {}
             Event::AtEnd(partition, position) => self.skip_to(partition, position, true)?,
-            Event::Trimmed { partition, count, to } => {
-                let before_start = self.owned.get(&partition).is_some_and(|owned| owned.is_fresh);
-                self.problems.push_back(Problem::Trimmed { partition, count, before_start });
-                self.skip_to(partition, to, false)?;
+            Event::Trimmed { partition, count, to } => self.on_trimmed(partition, count, to)?,
+            Event::Rewound { partition, unread, span } => {
+                self.on_rewound(partition, unread, span)?
             }
+            Event::Recreated { partitions } => self.on_recreated(partitions)?,
+            Event::Grown { partitions } => self.on_grown(partitions),
             Event::Idle if self.is_deaf => return Ok(Step::Tell(Polled::Idle)),
             Event::Idle => return self.idle().map(Step::Tell),
         }
@@ -294,7 +334,12 @@ impl Stage {
         is_open || (!is_rest && self.received.stamp.is_none_or(|stamp| stamp >= *since))
     }
 
-    fn skip_to(&mut self, partition: u32, position: Position, at_end: bool) -> Result<()> {
+    pub(super) fn skip_to(
+        &mut self,
+        partition: u32,
+        position: Position,
+        at_end: bool,
+    ) -> Result<()> {
         // Once it is done, messages are dropped, so its place must not move.
         if let Some(owned) = self.owned.get_mut(&partition).filter(|owned| !owned.is_done) {
             owned.advance(position);

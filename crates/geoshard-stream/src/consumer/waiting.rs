@@ -61,7 +61,7 @@ impl Stage {
         });
     }
 
-    /// Answers the group's changes, and delivers nothing. The user must have nothing unflushed.
+    /// Answers the group's changes, and delivers nothing. Its checkpoint must be durable.
     pub(super) fn keep_up(&mut self) -> Result<()> {
         for _ in 0..256 {
             self.forget_revoked();
@@ -70,7 +70,7 @@ impl Stage {
             self.is_deaf = false;
             match step? {
                 super::Step::Again => {}
-                _ if self.is_revoking() => self.commit()?,
+                _ if self.is_revoking() => self.commit_checkpoint()?,
                 _ => break,
             }
         }

@@ -46,6 +46,10 @@ impl Group {
         Ok(names)
     }
 
+    pub(super) fn released(self) -> Self {
+        Self { lock: None, ..self }
+    }
+
     pub(super) fn is_owner(&self) -> bool {
         self.lock.is_some()
     }

@@ -15,6 +15,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use geoshard_core::Plan;
 use group::{GROUPS, Group};
@@ -23,7 +24,8 @@ use log::SideFile;
 
 use crate::TopicError;
 use crate::backend::{
-    Backend, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan, same_topic,
+    Backend, Groups, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan,
+    same_topic,
 };
 
 const PLAN: &str = "plan.json";
@@ -46,6 +48,12 @@ impl Directory {
 
     pub(crate) fn is_topic(&self) -> bool {
         self.0.join(PLAN).exists() && self.partition_path(0).exists()
+    }
+
+    /// When its plan was stored, which tells it from a later topic at the same path.
+    fn created(&self) -> Option<SystemTime> {
+        let plan = self.0.join(PLAN).metadata().ok()?;
+        plan.created().or_else(|_| plan.modified()).ok()
     }
 
     /// Whether it leads on to another topic, even if its records were deleted.
@@ -168,8 +176,12 @@ impl Backend for Directory {
         Box::new(LeaseFile(self.0.join(LEASE)))
     }
 
-    fn groups(&self) -> Result<Vec<String>, TopicError> {
-        Group::names(self).map_err(TopicError::on("list the groups of", &self.0))
+    fn groups(&self) -> Result<Groups, TopicError> {
+        Group::names(self).map(Groups::from).map_err(TopicError::on("list the groups of", &self.0))
+    }
+
+    fn accepts_risk(&self) -> bool {
+        false
     }
 
     /// A neighbour goes by its name alone, so that the two can be moved together.

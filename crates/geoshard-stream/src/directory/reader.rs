@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 use super::group::Group;
 use super::{Directory, line, tail, whole_length};
 use crate::TopicError;
-use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span, Stamp};
+use crate::backend::{
+    Backend, Cursor, Event, Place, Position, Received, Recent, Source, Span, Stamp,
+};
 use crate::error::Result;
 
 const BLOCK_BYTES: u64 = 256 << 10;
@@ -25,6 +27,9 @@ pub(super) struct Reader {
     partition: u32,
     /// How far each partition's lines have been counted.
     counted: Vec<Position>,
+    /// When the topic was created. It is set by the first [`check`](Source::check).
+    created: Option<SystemTime>,
+    events: VecDeque<Event>,
 }
 
 impl Reader {
@@ -45,6 +50,8 @@ impl Reader {
             block,
             partition: 0,
             counted,
+            created: None,
+            events: VecDeque::new(),
         }
     }
 
@@ -67,27 +74,41 @@ impl Reader {
         Some(read.map_or_else(Event::Damaged, |()| Event::Message))
     }
 
-    fn read_block(&mut self, partition: u32, from: u64) -> io::Result<bool> {
+    fn read_block(&mut self, partition: u32, from: u64) -> io::Result<()> {
         let path = self.directory.partition_path(partition);
         self.partition = partition;
         self.block.set_position(0);
         let block = self.block.get_mut();
         block.clear();
         if path.metadata()?.len() == from {
-            return Ok(false);
+            return Ok(());
         }
-        let mut file = File::open(path)?;
+        let mut file = File::open(&path)?;
         // What follows the last newline may be replaced at any moment, so it is never read.
-        let left = whole_length(&mut file)?.checked_sub(from);
-        let left =
-            left.ok_or_else(|| io::Error::other("it is shorter than what was read of it before"))?;
+        let Some(left) = whole_length(&mut file)?.checked_sub(from) else {
+            return self.rewind(partition);
+        };
         file.seek(SeekFrom::Start(from))?;
         let mut rest = file.take(left);
         rest.by_ref().take(BLOCK_BYTES).read_to_end(block)?;
         if block.last().is_some_and(|&last| last != b'\n') {
             BufReader::new(rest).read_until(b'\n', block)?;
         }
-        Ok(!block.is_empty())
+        Ok(())
+    }
+
+    /// Reads a partition again that was cut short, as by a power cut or an older backup.
+    fn rewind(&mut self, partition: u32) -> io::Result<()> {
+        let first = Position::default();
+        let end = tail::count_on(&self.directory.partition_path(partition), first)?;
+        self.positions.insert(partition, first);
+        self.events.push_back(Event::Rewound { partition, unread: 0, span: Span { first, end } });
+        Ok(())
+    }
+
+    fn is_same_topic(&mut self) -> Result<bool> {
+        self.created.map_or(Ok(()), |_| self.check())?;
+        Ok(!matches!(self.events.front(), Some(Event::Recreated { .. })))
     }
 
     fn join(&mut self) -> Result<Option<Event>> {
@@ -97,11 +118,13 @@ impl Reader {
         if !group.try_to_own()? {
             return Ok(None);
         }
-        let places: Vec<_> = (0..).zip(self.places()?).collect();
-        for (partition, place) in &places {
-            self.positions
-                .insert(*partition, place.as_ref().map(Place::resume).unwrap_or_default());
-            self.turns.push_back(*partition);
+        let mut places: Vec<_> = (0..).zip(self.places()?).collect();
+        for ((partition, place), end) in places.iter_mut().zip(self.ends()?) {
+            self.seek(*partition, place.as_ref().map(Place::resume).unwrap_or_default())?;
+            if place.take_if(|place| place.next.cursor > end).is_some() {
+                let path = self.directory.partition_path(*partition);
+                self.rewind(*partition).map_err(TopicError::on("read", &path))?;
+            }
         }
         Ok(Some(Event::Assigned(places)))
     }
@@ -109,8 +132,11 @@ impl Reader {
 
 impl Source for Reader {
     fn poll(&mut self, wait: Duration, into: &mut Received) -> Result<Event> {
-        if let Some(event) = self.next_line(into) {
+        if let Some(event) = self.events.pop_front().or_else(|| self.next_line(into)) {
             return Ok(event);
+        }
+        if !self.is_same_topic()? {
+            return Ok(self.events.pop_front().unwrap_or(Event::Idle));
         }
         if let Some(assigned) = self.join()? {
             return Ok(assigned);
@@ -119,8 +145,9 @@ impl Source for Reader {
             let partition = self.turns[0];
             self.turns.rotate_left(1);
             let found = self.read_block(partition, self.positions[&partition].cursor as u64);
-            if found.map_err(TopicError::on("read", &self.directory.partition_path(partition)))? {
-                return Ok(self.next_line(into).unwrap_or(Event::Idle));
+            found.map_err(TopicError::on("read", &self.directory.partition_path(partition)))?;
+            if let Some(event) = self.events.pop_front().or_else(|| self.next_line(into)) {
+                return Ok(event);
             }
         }
         std::thread::sleep(wait);
@@ -161,7 +188,26 @@ impl Source for Reader {
     }
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
-        self.group.as_ref().map_or(Ok(false), |group| group.commit(places).map(|()| true))
+        let is_same = self.is_same_topic()?;
+        let group = self.group.as_ref().filter(|_| is_same);
+        group.map_or(Ok(false), |group| group.commit(places).map(|()| true))
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let Some(created) = self.directory.created() else { return Ok(()) };
+        if self.created.replace(created).is_some_and(|before| before != created)
+            && let Some(partitions) = self.directory.partitions()?
+        {
+            let group = self.group.take().map(Group::released);
+            *self = Self::new(self.directory.clone(), partitions, group, self.enveloped);
+            self.created = Some(created);
+            self.events.push_back(Event::Recreated { partitions });
+        }
+        Ok(())
+    }
+
+    fn has_retention(&self) -> bool {
+        false
     }
 
     fn spans(&mut self) -> Result<Vec<Span>> {

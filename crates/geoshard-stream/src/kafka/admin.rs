@@ -1,20 +1,23 @@
-//! Looking topics up, and creating them.
+//! Looking topics and groups up, and creating topics.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::metadata::Metadata;
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 
 use super::Kafka;
 use super::context::Trouble;
+use super::native::{Activity, Admin, Configs};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
+use crate::backend::Groups;
 use crate::error::Result;
 
-/// The broker's default for `max.message.bytes`.
-const USUAL_LIMIT: usize = 1_048_588;
+/// Longer than a session, so that a group whose member died has time to settle.
+const LONGEST_REBALANCE: Duration = Duration::from_secs(15);
 
 /// Asks for metadata. Unlike an admin client, it can be polled for why a connection failed.
 pub(super) type Probe = BaseProducer<Trouble>;
@@ -23,6 +26,18 @@ impl ProducerContext for Trouble {
     type DeliveryOpaque = ();
 
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub(super) partitions: u32,
+    pub(super) replicas: usize,
+}
+
+/// The answer to a request that needs a right of its own.
+pub(super) enum Answer<T> {
+    Given(T),
+    Denied,
 }
 
 impl Kafka {
@@ -35,82 +50,138 @@ impl Kafka {
         Ok(probe.insert(client).clone())
     }
 
-    fn ask<T>(&self, mut request: impl FnMut(&Probe, Duration) -> KafkaResult<T>) -> Result<T> {
+    /// `request` is given the topic's metadata, which is fetched again for each attempt.
+    fn ask<T>(
+        &self,
+        mut request: impl FnMut(&Metadata, Admin<'_, Trouble>) -> KafkaResult<T>,
+    ) -> Result<T> {
         let probe = self.probe()?;
         self.retry(probe.context(), |wait| {
-            request(&probe, wait).inspect_err(|_| probe.poll(Duration::from_millis(10)))
+            let client = probe.client();
+            let answer = client.fetch_metadata(Some(&self.name), wait).and_then(|metadata| {
+                // A bootstrap connection has no broker's id.
+                let answering = Some(metadata.orig_broker_id()).filter(|&id| id >= 0);
+                let broker = answering.or(metadata.brokers().first().map(|broker| broker.id()));
+                let none = KafkaError::MetadataFetch(RDKafkaErrorCode::BrokerNotAvailable);
+                request(&metadata, Admin { client, wait, broker: broker.ok_or(none)? })
+            });
+            answer.inspect_err(|_| probe.poll(Duration::from_millis(10)))
         })
+    }
+
+    /// `None` if the topic does not exist.
+    pub(super) fn shape(&self) -> Result<Option<Shape>> {
+        self.ask(|metadata, _| shape_in(metadata))
     }
 
     pub(super) fn partition_count(&self) -> Result<Option<u32>> {
-        self.ask(|probe, wait| self.count_by(probe, wait))
+        Ok(self.shape()?.map(|shape| shape.partitions))
     }
 
-    fn count_by(&self, probe: &Probe, wait: Duration) -> KafkaResult<Option<u32>> {
-        let metadata = probe.client().fetch_metadata(Some(&self.name), wait)?;
-        let Some(topic) = metadata.topics().first() else { return Ok(None) };
-        match topic.error().map(RDKafkaErrorCode::from) {
-            None => Ok(Some(topic.partitions().len() as u32).filter(|&count| count > 0)),
-            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
-            Some(code) => Err(KafkaError::MetadataFetch(code)),
-        }
-    }
-
-    /// Kafka cannot list the groups of one topic.
-    pub(super) fn all_groups(&self) -> Result<Vec<String>> {
-        self.ask(|probe, wait| {
-            let list = probe.client().fetch_group_list(None, wait)?;
-            Ok(list.groups().iter().map(|group| group.name().to_owned()).collect())
+    /// The count of its partitions and its id, or `None` if it does not exist.
+    pub(super) fn identity(&self) -> Result<Option<(u32, Option<String>)>> {
+        self.ask(|metadata, admin| {
+            let Some(shape) = shape_in(metadata)? else { return Ok(None) };
+            Ok(Some((shape.partitions, admin.topic_id(&self.name)?)))
         })
     }
 
-    fn admin(&self) -> Result<AdminClient<Trouble>> {
-        self.settings
-            .config(Role::Admin)
-            .create_with_context(Trouble::default())
-            .map_err(bad_setting)
+    /// A topic that does not exist has none.
+    pub(super) fn configs(&self) -> Result<Answer<Configs>> {
+        use RDKafkaErrorCode::*;
+        self.ask(|metadata, admin| match admin.configs(&self.name) {
+            Err(KafkaError::AdminOp(TopicAuthorizationFailed)) => Ok(Answer::Denied),
+            Err(KafkaError::AdminOp(UnknownTopicOrPartition)) if shape_in(metadata)?.is_none() => {
+                Ok(Answer::Given(Configs::new()))
+            }
+            // A broker that has no settings for topics has none that could compact or expire them.
+            Err(KafkaError::AdminOp(UnsupportedFeature)) => Ok(Answer::Given(Configs::new())),
+            other => other.map(Answer::Given),
+        })
     }
 
-    /// Gives the number of partitions that it then has, which another creator may have chosen.
-    pub(super) fn create(&self, partitions: u32, config: &[(&str, &str)]) -> Result<u32> {
-        let admin = self.admin()?;
-        // -1 takes the broker's default.
-        let mut topic = NewTopic::new(&self.name, partitions as i32, TopicReplication::Fixed(-1));
-        topic.config = config.to_vec();
+    pub(super) fn set_configs(&self, configs: &[(&str, &str)]) -> Result<()> {
+        self.ask(|_, admin| admin.set_configs(&self.name, configs))
+    }
+
+    /// Kafka cannot list the groups of one topic.
+    pub(super) fn all_groups(&self) -> Result<Groups> {
+        let (names, sees_all) =
+            self.ask(|_, admin| Ok((admin.groups()?, admin.may_describe_cluster()?)))?;
+        let unknown = (!sees_all).then(|| {
+            "the broker may be hiding groups from this user, who lacks the right Describe on the cluster"
+                .to_owned()
+        });
+        Ok(Groups { names, unknown: Vec::from_iter(unknown) })
+    }
+
+    /// Those of the groups that have a member which is assigned this topic.
+    pub(super) fn groups_assigned(&self, mut unsettled: Vec<String>) -> Result<Groups> {
+        let (mut found, began) = (Groups::default(), Instant::now());
+        while !unsettled.is_empty() {
+            let activities = self.ask(|_, admin| admin.activities(&unsettled))?;
+            let is_late = began.elapsed() >= LONGEST_REBALANCE.min(self.timeout);
+            unsettled.clear();
+            for (name, activity) in activities {
+                match activity {
+                    Activity::Assigned(topics) if topics.contains(&self.name) => {
+                        found.names.push(name);
+                    }
+                    Activity::Assigned(_) => {}
+                    Activity::Denied => found.unknown.push(Groups::denied(&name)),
+                    Activity::Rebalancing if is_late => found.unknown.push(format!(
+                        "group {name:?} keeps rebalancing, so the broker does not show what it reads"
+                    )),
+                    Activity::Rebalancing => unsettled.push(name),
+                }
+            }
+            if !unsettled.is_empty() {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        }
+        Ok(found)
+    }
+
+    /// With no `replicas` it has the broker's default. Another creator may have chosen another shape.
+    pub(super) fn create(
+        &self,
+        partitions: u32,
+        replicas: Option<usize>,
+        configs: &[(&str, &str)],
+    ) -> Result<Shape> {
+        let config = self.settings.config(Role::Admin);
+        let admin: AdminClient<_> =
+            config.create_with_context(Trouble::default()).map_err(bad_setting)?;
+        let replicas = TopicReplication::Fixed(replicas.map_or(-1, |count| count as i32));
+        let mut topic = NewTopic::new(&self.name, partitions as i32, replicas);
+        topic.config = configs.to_vec();
         let options = AdminOptions::new().request_timeout(Some(self.timeout));
-        self.ask(|_, _| {
+        let created = self.ask(|_, _| {
             match pollster::block_on(admin.create_topics([&topic], &options))?.pop() {
+                Some(Err((_, RDKafkaErrorCode::TopicAuthorizationFailed))) => Ok(Answer::Denied),
                 Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
                     Err(KafkaError::AdminOp(code))
                 }
-                _ => Ok(()),
+                _ => Ok(Answer::Given(())),
             }
         })?;
-        let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
-        self.ask(|probe, wait| self.count_by(probe, wait)?.ok_or(not_yet.clone()))
-    }
-
-    /// Creates the topic so that it takes messages of this size.
-    pub(super) fn create_for(&self, partitions: u32, message_bytes: usize) -> Result<u32> {
-        let limit = message_bytes.min(i32::MAX as usize).to_string();
-        let raised = (message_bytes > USUAL_LIMIT).then_some(("max.message.bytes", limit.as_str()));
-        self.create(partitions, &[&[("cleanup.policy", "delete")], raised.as_slice()].concat())
-    }
-
-    /// The topic's `max.message.bytes`, if the broker tells it. A compacted topic is refused.
-    pub(super) fn max_message_bytes(&self) -> Result<Option<usize>> {
-        let options =
-            AdminOptions::new().request_timeout(Some(self.timeout.min(Duration::from_secs(5))));
-        let admin = self.admin()?;
-        let topic = ResourceSpecifier::Topic(&self.name);
-        let described = admin.describe_configs([&topic], &options);
-        let found = pollster::block_on(described).ok().and_then(|mut all| all.pop()?.ok());
-        let setting = |name| found.as_ref()?.get(name)?.value.as_deref();
-        if setting("cleanup.policy").is_some_and(|policy| policy.contains("compact")) {
-            return Err(TopicError::Refused(format!(
-                "{self} is compacted, so it would keep only the last event of each cell: set its cleanup.policy to delete"
-            )));
+        if matches!(created, Answer::Denied) {
+            let reason =
+                format!("{self} does not exist, and this user lacks the right Create on it");
+            return Err(TopicError::Refused(reason));
         }
-        Ok(setting("max.message.bytes").and_then(|bytes| bytes.parse().ok()))
+        let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
+        self.ask(|metadata, _| shape_in(metadata)?.ok_or(not_yet.clone()))
+    }
+}
+
+pub(super) fn shape_in(metadata: &Metadata) -> KafkaResult<Option<Shape>> {
+    let Some(topic) = metadata.topics().first() else { return Ok(None) };
+    let replicas = topic.partitions().iter().map(|partition| partition.replicas().len()).min();
+    let partitions = topic.partitions().len() as u32;
+    match topic.error().map(RDKafkaErrorCode::from) {
+        None => Ok(replicas.map(|replicas| Shape { partitions, replicas })),
+        Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
+        Some(code) => Err(KafkaError::MetadataFetch(code)),
     }
 }

@@ -33,7 +33,8 @@ impl ClientContext for Trouble {
     fn error(&self, error: KafkaError, reason: &str) {
         let is_final = match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => return,
-            Some(RDKafkaErrorCode::Authentication) => true,
+            // A broker that goes down during the handshake is reported under this code too.
+            Some(RDKafkaErrorCode::Authentication) => !reason.contains("handshake failed: Local:"),
             code => code == Some(RDKafkaErrorCode::SSL) && reason.contains("certificate"),
         };
         *lock(&self.0) = Some((is_final, reason.to_owned()));
@@ -57,6 +58,22 @@ pub(super) fn is_passing(code: RDKafkaErrorCode) -> bool {
     matches!(
         code,
         BrokerTransportFailure
+            | BrokerDestroy
+            | DestroyBroker
+            | UnknownBroker
+            | UnknownTopic
+            | UnknownTopicId
+            | InconsistentTopicId
+            | WaitCache
+            | Outdated
+            | Retry
+            | Interrupted
+            | Partial
+            | RebootstrapRequired
+            | PreferredLeaderNotAvailable
+            | NotEnoughReplicas
+            | NotEnoughReplicasAfterAppend
+            | ThrottlingQuotaExceeded
             | AllBrokersDown
             | Resolve
             | SSL

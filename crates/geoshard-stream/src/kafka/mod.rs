@@ -3,10 +3,15 @@
 
 mod admin;
 mod context;
+mod continuity;
+mod durability;
 mod group;
 mod leases;
+mod native;
 mod offsets;
+mod plans;
 mod settings;
+mod side;
 mod sink;
 mod source;
 
@@ -17,25 +22,19 @@ use std::time::{Duration, Instant};
 use context::{Trouble, is_passing};
 use geoshard_core::Plan;
 use rdkafka::error::KafkaResult;
-use serde::{Deserialize, Serialize};
 use settings::Settings;
+use side::SideTopic;
 use sink::KafkaSink;
 use source::KafkaSource;
 
-use crate::backend::{
-    Backend, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan, same_topic,
-};
+use crate::backend::{Backend, Groups, Leases, Log, Sink, Source, on_same_broker, same_topic};
 use crate::error::Result;
-use crate::wire::Wire;
-use crate::{BrokerOptions, TopicError, slices};
+use crate::{BrokerOptions, TopicError};
 
 const PLANS: &str = ".geoshard";
 const LEASES: &str = ".geoshard.leases";
 const LETTERS: &str = ".dead-letters";
 const LONGEST_NAME: usize = 249 - LETTERS.len();
-
-/// A log's messages stay this small, whatever the broker would take.
-const LOG_MESSAGE_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Kafka {
@@ -43,15 +42,8 @@ pub(crate) struct Kafka {
     name: String,
     settings: Settings,
     timeout: Duration,
+    accepts_risk: bool,
     probe: Arc<Mutex<Option<Arc<admin::Probe>>>>,
-}
-
-/// Of those that replace the same entry, the first in the log wins. So racing creators agree.
-#[derive(Serialize, Deserialize)]
-struct PlanEntry {
-    replaces: Option<String>,
-    /// A migration's entry has none.
-    plan: Option<String>,
 }
 
 impl Kafka {
@@ -81,12 +73,14 @@ impl Kafka {
             name: name.into(),
             settings,
             timeout,
+            accepts_risk: options.accept_risk,
             probe: Arc::default(),
         })
     }
 
     fn beside(&self, suffix: &str) -> SideTopic {
-        SideTopic(Self { name: format!("{}{suffix}", self.name), ..self.clone() })
+        let topic = Self { name: format!("{}{suffix}", self.name), ..self.clone() };
+        SideTopic { topic, owner: self.clone() }
     }
 
     /// Repeats a request until it succeeds, is refused, or the timeout has passed.
@@ -114,44 +108,13 @@ impl Kafka {
             std::thread::sleep(Duration::from_millis(30));
         }
     }
-
-    /// The entry that is in force, with its id.
-    fn plan_entry(&self) -> Result<Option<(String, Plan)>> {
-        let (log, mut current) = (self.beside(PLANS), None::<(String, String)>);
-        slices::read(&log, |id, entry: PlanEntry| {
-            if let Some(plan) = entry.plan
-                && entry.replaces.as_ref() == current.as_ref().map(|(id, _)| id)
-            {
-                current = Some((id, plan));
-            }
-            Ok::<(), TopicError>(())
-        })?;
-        current.map(|(id, text)| Ok((id, parse_plan(&text, &log)?))).transpose()
-    }
-
-    fn check_count(&self, count: u32, plan: &Plan, is_stored: bool) -> Result<()> {
-        let wanted = plan.partitions();
-        if count == wanted {
-            return Ok(());
-        }
-        let advice = match is_stored {
-            true => format!(
-                "Write to a new topic. If this one was made anew, delete {}{PLANS}",
-                self.name
-            ),
-            false => format!("Give --partitions {count}, or write to a new topic"),
-        };
-        Err(TopicError::Conflict(format!(
-            "{self} has {count} partitions, which conflicts with the {wanted} of the plan: a topic is never re-hashed in place. {advice}"
-        )))
-    }
 }
 
 impl Backend for Kafka {
     /// A plan that outlived its topic binds nobody.
     fn stored_plan(&self) -> Result<Option<Plan>> {
         let entry = self.partition_count()?.map(|_| self.plan_entry()).transpose()?;
-        Ok(entry.flatten().map(|(_, plan)| plan))
+        Ok(entry.flatten().map(|stored| stored.plan))
     }
 
     fn partitions(&self) -> Result<Option<u32>> {
@@ -159,20 +122,7 @@ impl Backend for Kafka {
     }
 
     fn open_sink(&self, plan: &Plan, message_bytes: usize) -> Result<Box<dyn Sink>> {
-        // The plan is read first and written last, so one without a topic is never a new one.
-        let (entry, count) = (self.plan_entry()?, self.partition_count()?);
-        if let (Some((_, stored)), Some(count)) = (&entry, count) {
-            check_same_plan(self, stored, plan)?;
-            self.check_count(count, plan, true)?;
-        } else {
-            let count =
-                count.map_or_else(|| self.create_for(plan.partitions(), message_bytes), Ok)?;
-            self.check_count(count, plan, false)?;
-            let new = PlanEntry { replaces: entry.map(|(id, _)| id), plan: Some(plan.to_json()) };
-            slices::append(&self.beside(PLANS), &[new])?;
-            let lost = || TopicError::Unreadable(format!("the plan of {self} cannot be read back"));
-            check_same_plan(self, &self.plan_entry()?.ok_or_else(lost)?.1, plan)?;
-        }
+        self.establish(plan, message_bytes)?;
         Ok(Box::new(KafkaSink::open(self, plan.partitions(), message_bytes)?))
     }
 
@@ -189,11 +139,15 @@ impl Backend for Kafka {
     }
 
     fn leases(&self) -> Box<dyn Leases> {
-        Box::new(leases::LeaseTopic::new(self.beside(LEASES).0))
+        Box::new(leases::LeaseTopic::new(self.beside(LEASES)))
     }
 
-    fn groups(&self) -> Result<Vec<String>> {
+    fn groups(&self) -> Result<Groups> {
         self.all_groups()
+    }
+
+    fn groups_reading(&self, names: Vec<String>) -> Result<Groups> {
+        self.groups_assigned(names)
     }
 
     fn link_to(&self, other: &dyn Backend) -> Result<String> {
@@ -209,42 +163,25 @@ impl Backend for Kafka {
         }))
     }
 
-    fn message_limit(&self) -> Result<Option<usize>> {
-        self.max_message_bytes()
-    }
-}
-
-struct SideTopic(Kafka);
-
-impl Log for SideTopic {
-    fn open_reader(&self) -> Result<Option<Box<dyn Source>>> {
-        self.0.partition_count()?.map(|_| self.0.open_source(1, None)).transpose()
+    fn accepts_risk(&self) -> bool {
+        self.accepts_risk
     }
 
-    fn append(&self, values: &dyn Fn(usize) -> Vec<Vec<u8>>) -> Result<()> {
-        if self.0.partition_count()?.is_none() {
-            let for_ever =
-                [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
-            self.0.create(1, &for_ever)?;
-        }
-        let mut sink = KafkaSink::open(&self.0, 1, LOG_MESSAGE_BYTES)?;
-        for value in values(sink.message_limit().min(LOG_MESSAGE_BYTES).saturating_sub(128)) {
-            sink.send(0, &Wire { value: &value, ..Wire::default() }, true)?;
-        }
-        sink.flush()?;
-        let refused = sink.take_refused().pop();
-        refused.map_or(Ok(()), |(_, reason)| Err(TopicError::Refused(format!("{self}: {reason}"))))
+    fn repair_side_logs(&self) -> Result<Vec<String>> {
+        self.repair_side_topics()
+    }
+
+    fn prepare_to_succeed(&self, old: &dyn Backend, plan: &Plan) -> Result<()> {
+        self.create_successor(on_same_broker(self, old, |_| true)?, plan.partitions())
+    }
+
+    fn check_fit_to_succeed(&self) -> Result<()> {
+        self.check_settings(self.has_accepted_risk()?)
     }
 }
 
 impl fmt::Display for Kafka {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "kafka://{}/{}", self.servers, self.name)
-    }
-}
-
-impl fmt::Display for SideTopic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

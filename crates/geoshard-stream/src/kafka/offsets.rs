@@ -1,12 +1,19 @@
-//! Asking the broker where partitions start and end, and where a group stands.
+//! Asking the broker where partitions start and end, and reading and committing a group's offsets.
 
-use rdkafka::consumer::Consumer;
+use std::time::Duration;
+
+use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::admin::shape_in;
 use super::source::KafkaSource;
-use crate::backend::{Place, Position, Recent, Span, now_ms, places_from_json};
+use crate::TopicError;
+use crate::backend::{Place, Position, Recent, Span, now_ms, places_from_json, places_to_json};
 use crate::error::Result;
+
+/// The broker's default for `offset.metadata.max.bytes`.
+const METADATA_BYTES: usize = 4096;
 
 pub(super) fn at(offset: u64) -> Position {
     Position { cursor: offset.into(), offset }
@@ -35,20 +42,73 @@ impl KafkaSource {
         }
         let mut is_retry = false;
         self.ask(|wait| {
-            let asked = self.list(partitions.iter().map(|&partition| (partition, which)))?;
+            let mut count = u32::MAX;
             if std::mem::replace(&mut is_retry, true) {
-                // The leader may have changed.
-                self.consumer.fetch_metadata(Some(&self.topic.name), wait)?;
+                // The leader may have changed, or the topic been made anew with fewer partitions.
+                let metadata = self.consumer.fetch_metadata(Some(&self.topic.name), wait)?;
+                count = shape_in(&metadata)?.map_or(count, |shape| shape.partitions);
+            }
+            let existing = partitions.iter().filter(|&&partition| partition < count);
+            let asked = self.list(existing.map(|&partition| (partition, which)))?;
+            if asked.count() == 0 {
+                return Ok(vec![0; partitions.len()]);
             }
             let found = self.consumer.offsets_for_times(asked, wait)?;
             let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
-            let elements = found.elements();
-            let offset = |found| match (which, found) {
-                (Offset::Offset(_), Offset::End) => Ok(u64::MAX),
-                _ => number(found).ok_or(not_yet.clone()),
+            let mut found = found.elements().into_iter();
+            let offset = |partition| match (partition < count).then(|| found.next()).flatten() {
+                None => Ok(0),
+                Some(one) => one.error().and(match (which, one.offset()) {
+                    (Offset::Offset(_), Offset::End) => Ok(u64::MAX),
+                    (_, offset) => number(offset).ok_or(not_yet.clone()),
+                }),
             };
-            elements.iter().map(|one| one.error().and(offset(one.offset()))).collect()
+            partitions.iter().copied().map(offset).collect()
         })
+    }
+
+    pub(super) fn spans_of(&self, partitions: &[u32]) -> Result<Vec<Span>> {
+        let (firsts, ends) =
+            (self.bounds(partitions, Offset::Beginning)?, self.bounds(partitions, Offset::End)?);
+        let span = |(first, end)| Span { first: at(first), end: at(end) };
+        Ok(firsts.into_iter().zip(ends).map(span).collect())
+    }
+
+    /// Says whether the group took them.
+    pub(super) fn store(&self, places: &[(u32, Place)]) -> Result<bool> {
+        use RDKafkaErrorCode::*;
+        let stored = self.ask(|_| {
+            let mut list = TopicPartitionList::new();
+            for (partition, place) in places {
+                let mut element = list.add_partition(&self.topic.name, *partition as i32);
+                element.set_offset(Offset::Offset(place.resume().offset as i64))?;
+                // Without it, the next owner only delivers more again.
+                let metadata =
+                    Some(places_to_json(place)).filter(|text| text.len() <= METADATA_BYTES);
+                metadata
+                    .filter(|_| !place.held.is_empty())
+                    .inspect(|text| element.set_metadata(text));
+            }
+            match self.consumer.commit(&list, CommitMode::Sync) {
+                // The last two mean a deleted topic, which must not get these offsets when it is back.
+                Err(KafkaError::ConsumerCommit(
+                    RebalanceInProgress
+                    | IllegalGeneration
+                    | UnknownMemberId
+                    | AssignmentLost
+                    | UnknownTopicOrPartition
+                    | UnknownTopicId,
+                )) => Ok(false),
+                other => other.map(|()| true),
+            }
+        });
+        // A commit waits behind a rebalance, which another member can drag out on a sound broker.
+        let wait = Duration::from_secs(2);
+        let answers = || self.consumer.fetch_watermarks(&self.topic.name, 0, wait).is_ok();
+        match stored {
+            Err(TopicError::Unavailable(_)) if answers() => Ok(false),
+            other => other,
+        }
     }
 
     pub(super) fn committed(&self, partitions: &[u32]) -> Result<Vec<Option<Place>>> {

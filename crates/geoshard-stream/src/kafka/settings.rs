@@ -32,7 +32,6 @@ const PRODUCER_FIXED: Pairs = &[
 ];
 
 const CONSUMER_DEFAULTS: Pairs = &[
-    ("auto.offset.reset", "earliest"),
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
     ("fetch.wait.max.ms", "50"),
@@ -41,6 +40,8 @@ const CONSUMER_DEFAULTS: Pairs = &[
 ];
 
 const CONSUMER_FIXED: Pairs = &[
+    // The user's choice is for a new group alone. Here it would also skip what a trim has left.
+    ("auto.offset.reset", "earliest"),
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     ("enable.partition.eof", "true"),
@@ -57,12 +58,18 @@ pub(super) struct Settings {
     users: Vec<(String, String)>,
     /// The user's `message.timeout.ms`, which then bounds a stall.
     pub(super) delivery_timeout_ms: Option<u64>,
+    /// The user's `auto.offset.reset` has a group with no offsets start at the end.
+    pub(super) starts_at_end: bool,
 }
 
 impl Settings {
     pub(super) fn new(servers: &str, given: &[(String, String)]) -> Result<Self> {
-        let mut settings =
-            Self { servers: servers.to_owned(), users: Vec::new(), delivery_timeout_ms: None };
+        let mut settings = Self {
+            servers: servers.to_owned(),
+            users: Vec::new(),
+            delivery_timeout_ms: None,
+            starts_at_end: false,
+        };
         for (name, value) in given {
             let name =
                 name.strip_prefix("topic.").filter(|_| !is_known(name, value)).unwrap_or(name);
@@ -71,6 +78,10 @@ impl Settings {
             match (name, fixed) {
                 ("message.timeout.ms" | "delivery.timeout.ms", _) => {
                     settings.delivery_timeout_ms = value.parse().ok().filter(|&time| time > 0);
+                }
+                ("auto.offset.reset", _) => {
+                    let value = value.to_ascii_lowercase();
+                    settings.starts_at_end = matches!(&*value, "latest" | "largest" | "end");
                 }
                 (_, Some((_, ours))) if !ours.eq_ignore_ascii_case(value) => {
                     return Err(TopicError::Option(format!(
@@ -93,7 +104,7 @@ impl Settings {
     pub(super) fn followed_to(&self, topic: &str) -> Self {
         let mut settings = self.clone();
         // A group that skipped to the end would lose what came before it crossed.
-        settings.users.retain(|(name, _)| name != "auto.offset.reset");
+        settings.starts_at_end = false;
         // Two members with one name would fence each other off.
         for (_, value) in settings.users.iter_mut().filter(|(name, _)| name == "group.instance.id")
         {

@@ -1,24 +1,21 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers, Message};
-use rdkafka::{Offset, TopicPartitionList};
 
 use super::Kafka;
 use super::context::{is_passing, lock};
+use super::continuity::{Arrival, Expected};
 use super::group::{Member, Membership};
+use super::native::fetched_first_offset;
 use super::offsets::{at, number};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
-use crate::backend::{
-    Cursor, Event, Place, Position, Received, Recent, Source, Span, places_to_json,
-};
+use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span};
 use crate::error::Result;
-
-/// The broker's default for `offset.metadata.max.bytes`.
-const METADATA_BYTES: usize = 4096;
 
 /// librdkafka waits for a dead broker for ever, so a quiet one is asked whether it is there.
 const PROBE_AFTER: Duration = Duration::from_secs(2);
@@ -33,13 +30,21 @@ pub(super) struct KafkaSource {
     is_member: bool,
     /// Outside a group, the partitions that have been assigned, stopped or not.
     assigned: BTreeSet<u32>,
-    /// The offset that should come next in each partition that is read, where that is known.
-    expected: BTreeMap<u32, Option<u64>>,
+    /// Of each partition that is read.
+    expected: BTreeMap<u32, Expected>,
+    /// Where a new group starts, if the user asked for the end. Otherwise it is empty.
+    new_group_starts: Vec<u64>,
     events: VecDeque<Event>,
     /// A loss of partitions has been announced, and is answered at the next poll.
     is_revoking: bool,
     last_heard: Instant,
-    last_trim_check: Option<Instant>,
+    /// Set by the first [`check`](Source::check).
+    identity: Option<Identity>,
+}
+
+struct Identity {
+    topic_id: Option<String>,
+    missing_since: Option<Instant>,
 }
 
 impl KafkaSource {
@@ -58,10 +63,11 @@ impl KafkaSource {
             is_member: false,
             assigned: BTreeSet::new(),
             expected: BTreeMap::new(),
+            new_group_starts: Vec::new(),
             events: VecDeque::new(),
             is_revoking: false,
             last_heard: Instant::now(),
-            last_trim_check: None,
+            identity: None,
         })
     }
 
@@ -69,25 +75,35 @@ impl KafkaSource {
         self.topic.retry(&self.consumer.context().trouble, request)
     }
 
+    /// A new group that starts at the end commits that at once, so that it is new only this one time.
+    fn join(&mut self) -> Result<()> {
+        let all = Vec::from_iter(0..self.partitions);
+        if self.topic.settings.starts_at_end && self.committed(&all)?.iter().all(Option::is_none) {
+            self.new_group_starts = self.bounds(&all, Offset::End)?;
+            let starts = self.new_group_starts.iter().map(|&end| at(end).into());
+            self.store(&Vec::from_iter(all.into_iter().zip(starts)))?;
+        }
+        self.ask(|_| self.consumer.subscribe(&[&self.topic.name]))?;
+        self.is_member = true;
+        Ok(())
+    }
+
     fn take_on(&mut self, partitions: &[u32]) -> Result<()> {
-        let places = self.committed(partitions)?;
-        let (firsts, ends) =
-            (self.bounds(partitions, Offset::Beginning)?, self.bounds(partitions, Offset::End)?);
-        let (mut assigned, mut starts, mut trims) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, (&partition, place)) in partitions.iter().zip(places).enumerate() {
-            // A place past the end is from a topic that has been made anew.
-            let place = place.filter(|place| place.next.offset <= ends[index]);
-            let (first, resume) =
-                (firsts[index], place.as_ref().map(|place| place.resume().offset));
-            if let Some(resume) = resume.filter(|&resume| resume < first) {
-                trims.push(Event::Trimmed { partition, count: first - resume, to: at(first) });
-            }
-            let start = resume.map(|resume| resume.max(first));
-            starts.push((
-                partition,
-                start.map_or(Offset::Stored, |start| Offset::Offset(start as i64)),
-            ));
-            self.expected.insert(partition, start);
+        let (places, spans) = (self.committed(partitions)?, self.spans_of(partitions)?);
+        let (mut assigned, mut starts, mut losses) = (Vec::new(), Vec::new(), Vec::new());
+        for ((&partition, place), span) in partitions.iter().zip(places).zip(spans) {
+            let asked = self.new_group_starts.get(partition as usize);
+            let mut place = place.or(asked.map(|&start| at(start).into()));
+            let is_past_end = place.take_if(|place| place.next > span.end).is_some();
+            let resume = place.as_ref().map_or(0, |place| place.resume().offset);
+            let mut expected = Expected::new(resume);
+            let trimmed = expected.trim_to(partition, span.first.offset);
+            losses.extend(match is_past_end {
+                true => Some(Event::Rewound { partition, unread: 0, span }),
+                false => trimmed,
+            });
+            starts.push((partition, Offset::Offset(expected.next as i64)));
+            self.expected.insert(partition, Expected::new(expected.next));
             assigned.push((partition, place));
         }
         self.ask(|_| {
@@ -96,12 +112,12 @@ impl KafkaSource {
             // One that was stopped under an earlier assignment would stay paused.
             self.consumer.resume(&list)
         })?;
-        self.events.extend([Event::Assigned(assigned)].into_iter().chain(trims));
+        self.events.extend([Event::Assigned(assigned)].into_iter().chain(losses));
         Ok(())
     }
 
     fn read_from(&mut self, partition: u32, offset: Offset) -> Result<()> {
-        self.expected.insert(partition, number(offset));
+        self.expected.insert(partition, Expected::new(number(offset).unwrap_or(0)));
         let list = self.ask(|_| self.list([(partition, offset)]))?;
         if !self.is_member && self.assigned.insert(partition) {
             return self.ask(|_| self.consumer.incremental_assign(&list));
@@ -131,46 +147,87 @@ impl KafkaSource {
         Ok(())
     }
 
-    /// A gap is retention, compaction or a transaction's markers. Only the first is a loss.
-    fn trimmed_before(
-        &mut self,
-        partition: u32,
-        expected: u64,
-        found: u64,
-    ) -> Result<Option<Event>> {
-        if self.last_trim_check.is_some_and(|at| at.elapsed() < PROBE_AFTER)
-            && found - expected < 100
-        {
-            return Ok(None);
+    /// Says whether the topic is still the one that was being read.
+    fn is_same_topic(&mut self) -> Result<bool> {
+        if self.identity.is_none() {
+            return Ok(true);
         }
-        self.last_trim_check = Some(Instant::now());
-        let first = self.bounds(&[partition], Offset::Beginning)?[0].min(found);
-        Ok((first > expected).then(|| Event::Trimmed {
-            partition,
-            count: first - expected,
-            to: at(first),
-        }))
+        self.check()?;
+        let is_missing = self.identity.as_ref().is_some_and(|it| it.missing_since.is_some());
+        Ok(!is_missing && !matches!(self.events.front(), Some(Event::Recreated { .. })))
     }
 
-    /// Where a partition that has nothing more stands, past any markers.
+    /// Starts again with a new client, since librdkafka keeps a topic's offsets by its name.
+    fn reopen(&mut self, partitions: u32) -> Result<()> {
+        let mut topic = self.topic.clone();
+        topic.settings.starts_at_end = false;
+        *self = Self::open(&topic, partitions, self.group.clone().as_deref())?;
+        self.events.push_back(Event::Recreated { partitions });
+        Ok(())
+    }
+
+    fn first_offset(&self, partition: u32) -> Result<u64> {
+        let fetched = fetched_first_offset(self.consumer.client(), &self.topic.name, partition);
+        fetched.map_or_else(|| Ok(self.bounds(&[partition], Offset::Beginning)?[0]), Ok)
+    }
+
+    fn on_message(&mut self, partition: u32, offset: u64) -> Result<Event> {
+        let Some(slot) = self.expected.get_mut(&partition) else { return Ok(Event::Idle) };
+        let arrival = slot.classify(offset);
+        if arrival == Arrival::Reported {
+            return Ok(Event::Idle);
+        }
+        let mut before = std::mem::replace(slot, Expected::after_message(offset));
+        let loss = match arrival {
+            Arrival::AfterGap => {
+                before.trim_to(partition, self.first_offset(partition)?.min(offset))
+            }
+            Arrival::Backwards if !self.is_same_topic()? => return Ok(Event::Idle),
+            Arrival::Backwards => {
+                let span = Span { first: at(offset), end: self.spans_of(&[partition])?[0].end };
+                Some(Event::Rewound { partition, unread: 0, span })
+            }
+            _ => None,
+        };
+        let Some(loss) = loss else { return Ok(Event::Message) };
+        self.events.push_back(Event::Message);
+        Ok(loss)
+    }
+
+    /// Where a partition that has nothing more stands, past any markers and any tail that was trimmed.
     fn at_end(&mut self, partition: u32) -> Result<Option<Event>> {
-        let Some(&expected) = self.expected.get(&partition) else { return Ok(None) };
+        let Some(mut expected) = self.expected.get(&partition).copied() else { return Ok(None) };
         let positions = self.ask(|_| self.consumer.position())?;
         let read = positions
             .find_partition(&self.topic.name, partition as i32)
             .and_then(|one| number(one.offset()));
-        let offset = match read.max(expected) {
-            Some(offset) => offset,
-            None if self.skips_history() => self.bounds(&[partition], Offset::End)?[0],
-            None => self.bounds(&[partition], Offset::Beginning)?[0],
+        // Without a message since the last seek, it is trusted only as far as the partition goes.
+        let read = match read.filter(|&read| read > expected.next) {
+            Some(read) if expected.has_position => read,
+            Some(read) if read <= self.bounds(&[partition], Offset::End)?[0] => read,
+            _ => expected.next,
         };
-        Ok(Some(Event::AtEnd(partition, at(offset))))
+        expected.next = read;
+        self.events.extend(expected.trim_to(partition, self.first_offset(partition)?));
+        self.events.push_back(Event::AtEnd(partition, at(expected.next)));
+        self.expected.insert(partition, expected);
+        Ok(self.events.pop_front())
     }
 
-    fn skips_history(&self) -> bool {
-        let config = self.topic.settings.config(Role::Consumer);
-        self.is_member
-            && matches!(config.get("auto.offset.reset"), Some("latest" | "largest" | "end"))
+    /// Also finds the partitions that now end before what was read of them, and bring no message to show it.
+    fn probe(&mut self) -> Result<()> {
+        let read = Vec::from_iter(self.expected.keys().copied());
+        let ends = self.bounds(if read.is_empty() { &[0] } else { &read }, Offset::End)?;
+        let is_past_end = |&(partition, end): &(u32, u64)| self.expected[&partition].next > end;
+        let shortened = Vec::from_iter(read.into_iter().zip(ends).filter(is_past_end));
+        if !shortened.is_empty() && self.is_same_topic()? {
+            for (partition, _) in shortened {
+                let span = self.spans_of(&[partition])?[0];
+                self.seek(partition, span.first)?;
+                self.events.push_back(Event::Rewound { partition, unread: 0, span });
+            }
+        }
+        Ok(())
     }
 
     fn on_error(&mut self, error: &KafkaError) -> Result<Option<Event>> {
@@ -205,39 +262,60 @@ fn receive(message: &BorrowedMessage<'_>, into: &mut Received) {
 
 impl Source for KafkaSource {
     fn poll(&mut self, wait: Duration, into: &mut Received) -> Result<Event> {
-        if self.group.is_some() && !self.is_member {
-            self.ask(|_| self.consumer.subscribe(&[&self.topic.name]))?;
-            self.is_member = true;
-        }
-        if self.events.is_empty() && self.is_member {
-            self.follow_rebalance()?;
+        if self.events.is_empty() && self.group.is_some() {
+            if !self.is_member {
+                self.join()?;
+            }
+            // Deleting a topic sets off a rebalance too.
+            let is_rebalancing = !lock(&self.consumer.context().unanswered).is_empty();
+            if is_rebalancing && self.is_same_topic()? {
+                self.follow_rebalance()?;
+            }
         }
         if let Some(event) = self.events.pop_front() {
             return Ok(event);
         }
+        if self.identity.as_ref().is_some_and(|it| it.missing_since.is_some()) {
+            std::thread::sleep(wait);
+            return Ok(Event::Idle);
+        }
         match self.consumer.poll(wait).map(|polled| polled.map(|message| receive(&message, into))) {
-            Some(Ok(())) => {
-                let (partition, offset) = (into.partition, into.before.offset);
-                let Some(expected) = self.expected.get_mut(&partition) else {
-                    return Ok(Event::Idle);
-                };
-                let gap = expected.replace(offset + 1).filter(|&expected| expected < offset);
-                let trimmed = gap.map(|expected| self.trimmed_before(partition, expected, offset));
-                let Some(trimmed) = trimmed.transpose()?.flatten() else {
-                    return Ok(Event::Message);
-                };
-                self.events.push_back(Event::Message);
-                Ok(trimmed)
-            }
+            Some(Ok(())) => self.on_message(into.partition, into.before.offset),
             Some(Err(error)) => Ok(self.on_error(&error)?.unwrap_or(Event::Idle)),
             None if self.last_heard.elapsed() > PROBE_AFTER && !wait.is_zero() => {
-                let read = Vec::from_iter(self.expected.keys().copied());
-                self.bounds(if read.is_empty() { &[0] } else { &read }, Offset::End)?;
+                if self.is_same_topic()? {
+                    self.probe()?;
+                }
                 self.last_heard = Instant::now();
                 Ok(Event::Idle)
             }
             None => Ok(Event::Idle),
         }
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let Some((count, topic_id)) = self.topic.identity()? else {
+            let Some(identity) = &mut self.identity else { return Ok(()) };
+            return match identity.missing_since.get_or_insert_with(Instant::now).elapsed() {
+                waited if waited < self.topic.timeout => Ok(()),
+                _ => Err(TopicError::NotATopic(format!("{} has been deleted", self.topic))),
+            };
+        };
+        let is_new = |before: &Identity| match before.topic_id.as_ref().zip(topic_id.as_ref()) {
+            Some((before, now)) => before != now,
+            None => before.missing_since.is_some(),
+        };
+        if self.identity.as_ref().is_some_and(is_new) {
+            self.reopen(count)?;
+        } else if count > self.partitions {
+            // The consumer would not look for them, and so rebalance, for five minutes.
+            self.ask(|wait| self.consumer.fetch_metadata(Some(&self.topic.name), wait))?;
+            self.partitions = count;
+            self.onlooker = None;
+            self.events.push_back(Event::Grown { partitions: count });
+        }
+        self.identity = Some(Identity { topic_id, missing_since: None });
+        Ok(())
     }
 
     fn start(&mut self, partition: u32) -> Result<()> {
@@ -269,11 +347,7 @@ impl Source for KafkaSource {
     }
 
     fn spans(&mut self) -> Result<Vec<Span>> {
-        let all = Vec::from_iter(0..self.partitions);
-        let (firsts, ends) =
-            (self.bounds(&all, Offset::Beginning)?, self.bounds(&all, Offset::End)?);
-        let span = |(first, end)| Span { first: at(first), end: at(end) };
-        Ok(firsts.into_iter().zip(ends).map(span).collect())
+        self.spans_of(&Vec::from_iter(0..self.partitions))
     }
 
     fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent> {
@@ -281,31 +355,6 @@ impl Source for KafkaSource {
     }
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
-        use RDKafkaErrorCode::*;
-        let stored = self.ask(|_| {
-            let mut list = TopicPartitionList::new();
-            for (partition, place) in places {
-                let mut element = list.add_partition(&self.topic.name, *partition as i32);
-                element.set_offset(Offset::Offset(place.resume().offset as i64))?;
-                // Without it, the next owner only delivers more again.
-                let metadata =
-                    Some(places_to_json(place)).filter(|text| text.len() <= METADATA_BYTES);
-                metadata
-                    .filter(|_| !place.held.is_empty())
-                    .inspect(|text| element.set_metadata(text));
-            }
-            match self.consumer.commit(&list, CommitMode::Sync) {
-                Err(KafkaError::ConsumerCommit(
-                    RebalanceInProgress | IllegalGeneration | UnknownMemberId | AssignmentLost,
-                )) => Ok(false),
-                other => other.map(|()| true),
-            }
-        });
-        // A commit waits behind a rebalance, which another member can drag out on a sound broker.
-        let answers = || self.consumer.fetch_watermarks(&self.topic.name, 0, PROBE_AFTER).is_ok();
-        match stored {
-            Err(TopicError::Unavailable(_)) if answers() => Ok(false),
-            other => other,
-        }
+        Ok(self.is_same_topic()? && self.store(places)?)
     }
 }

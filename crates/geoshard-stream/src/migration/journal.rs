@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::{Entry, History, Migration};
-use crate::backend::{Log, LogReader};
+use crate::backend::{ACCEPT_RISK, Log, LogReader};
 use crate::error::Result;
 use crate::slices::{self, Joiner};
 use crate::{Topic, TopicError};
@@ -21,18 +22,32 @@ pub(crate) struct Journal {
     reader: LogReader,
     joiner: Joiner,
     pub(crate) history: History,
+    /// It holds a plan that replaced none, so the topic's story starts within what is left of it.
+    has_start: bool,
 }
 
 /// On Kafka, the log holds plans as well.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Stored {
     migration: Option<Entry>,
+    #[serde(skip_serializing)]
+    plan: Option<IgnoredAny>,
+    #[serde(skip_serializing)]
+    replaces: Option<IgnoredAny>,
 }
 
 impl Journal {
     pub(crate) fn unread(topic: &Topic) -> Self {
         let (reader, joiner, history) = Default::default();
-        Self { topic: topic.clone(), hops: 0, log: topic.0.journal(), reader, joiner, history }
+        Self {
+            topic: topic.clone(),
+            hops: 0,
+            log: topic.0.journal(),
+            reader,
+            joiner,
+            history,
+            has_start: false,
+        }
     }
 
     pub(crate) fn read(topic: &Topic) -> Result<Self> {
@@ -44,16 +59,35 @@ impl Journal {
     pub(crate) fn refresh(&mut self) -> Result<()> {
         self.reader.read_on(&*self.log, |value| {
             let found = self.joiner.add::<Stored>(&*self.log, value)?;
-            if let Some((_, Stored { migration: Some(entry) })) = found {
-                self.history.apply(entry);
+            if let Some((_, Stored { migration, plan, replaces })) = found {
+                self.has_start |= plan.is_some() && replaces.is_none();
+                migration.into_iter().for_each(|entry| self.history.apply(entry));
             }
             Ok(())
         })
     }
 
+    /// Whether the broker has removed entries that may have held a migration. The very first was a plan.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.reader.trimmed > 1 && !self.has_start && self.history.live().is_none()
+    }
+
+    /// Comes before anything is written: it repairs the side logs' retention, and says what that
+    /// changed. It refuses a topic that may have been left.
+    pub(crate) fn secure(&self) -> Result<Vec<String>> {
+        let notes = self.topic.0.repair_side_logs()?;
+        match self.is_cut() && !self.topic.0.accepts_risk() {
+            false => Ok(notes),
+            true => Err(TopicError::Conflict(format!(
+                "{} has lost {} entries, so {} may have migrated: write to the topic that it moved to. If it never did, give its plan again, and {ACCEPT_RISK}",
+                self.log, self.reader.trimmed, self.topic
+            ))),
+        }
+    }
+
     /// The history then shows whether the entry took effect.
     pub(crate) fn append(&mut self, entry: Entry) -> Result<()> {
-        slices::append(&*self.log, &[Stored { migration: Some(entry) }])?;
+        slices::append(&*self.log, &[Stored { migration: Some(entry), ..Stored::default() }])?;
         self.refresh()
     }
 

@@ -9,7 +9,9 @@ mod strays;
 pub(crate) use journal::Journal;
 pub use operator::Migrator;
 pub use protocol::Phase;
-pub(crate) use protocol::{Copy, Entry, Gate, History, Mark, Migration, Verdict};
+pub(crate) use protocol::{
+    Copy, Entry, Fencing, Gate, History, LostFence, Mark, Migration, Request, Verdict,
+};
 pub(crate) use status::has_crossed;
 pub use status::{GroupStatus, MigrationStatus, ProducerStatus};
 pub(crate) use strays::unread_alone;

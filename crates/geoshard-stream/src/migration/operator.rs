@@ -21,14 +21,21 @@ const PRODUCERS_FOLLOW: Duration = Duration::from_secs(2);
 pub struct Migrator(pub(crate) Topic);
 
 impl Migrator {
-    /// Creates `to` with `plan`, and has every producer write to both topics. It does nothing if this
-    /// very migration was started before.
+    /// Creates `to` with `plan` and the old topic's settings, and has every producer write to both. The
+    /// old topic is the [current](Topic::current) one. It does nothing if this very migration was started before.
     ///
     /// # Errors
     /// If `to` is on another broker or is in use, or another migration is under way.
     pub fn start(&self, to: &Topic, plan: &Plan) -> Result<()> {
-        let (old, mut journal) = (&self.0, Journal::read(&self.0)?);
-        let link = old.0.link_to(&*to.0)?;
+        let mut journal = Journal::read(&self.0)?;
+        let mut link = self.0.0.link_to(&*to.0)?;
+        while let Some(finished) = journal.history.finished().filter(|finished| finished.to != link)
+        {
+            journal = journal.next(finished)?;
+            link = journal.topic.0.link_to(&*to.0)?;
+        }
+        let old = &journal.topic.clone();
+        journal.secure()?;
         if journal.history.live().is_none() {
             old.existing_partitions()?;
             let from_plan = old.stored_plan()?.ok_or_else(|| {
@@ -36,8 +43,8 @@ impl Migrator {
                     "{old} has no plan, so no geoshard producer writes to it: key it with `geoshard produce {old} --to {to} --group NAME`"
                 ))
             })?;
-            self.check_arrived(&journal)?;
-            self.claim(to, plan)?;
+            check_arrived(&journal)?;
+            claim(old, to, plan)?;
             let ends = journal.ends()?;
             journal.append(Entry::Start {
                 id: format!("{:016x}", random_id()?),
@@ -50,11 +57,14 @@ impl Migrator {
         let live = journal.history.live();
         let live = live.ok_or_else(|| conflict("another operator has aborted it".to_owned()))?;
         if live.to == link && live.to_plan == plan.id().as_str() {
-            return self.await_producers(&journal);
+            return await_producers(&journal);
         }
         let other = journal.target(live)?;
         Err(conflict(match live.phase {
-            Phase::Finished => format!("{old} has already moved to {other}: migrate that one"),
+            Phase::Finished => format!(
+                "{old} has already moved to {other}, with plan {}: name a new topic",
+                live.to_plan
+            ),
             _ => format!(
                 "{old} is already migrating to {other}, with plan {}: finish or abort that first",
                 live.to_plan
@@ -62,33 +72,42 @@ impl Migrator {
         }))
     }
 
-    /// The phase, and who is holding things up.
+    /// The phase of the latest migration, through any that have finished, and who is holding things up.
     ///
     /// # Errors
     /// If there is no such topic, or it cannot be reached.
     pub fn status(&self) -> Result<MigrationStatus> {
-        MigrationStatus::gather(&mut Journal::read(&self.0)?)
+        let (earlier, mut journal) = self.chain()?;
+        let mut status = MigrationStatus::gather(&mut journal)?;
+        for mut journal in earlier {
+            status.follow(MigrationStatus::gather(&mut journal)?);
+        }
+        Ok(status)
     }
 
     /// Has producers write to the new topic alone. With `force` it does so whatever is in the way.
     ///
     /// # Errors
     /// [`TopicError::Busy`] with the reasons, while a producer has not switched, a group has not
-    /// crossed, or events keep reaching the old topic alone.
+    /// crossed or cannot be seen, or events keep reaching the old topic alone.
     pub fn finish(&self, force: bool) -> Result<()> {
-        let mut journal = Journal::read(&self.0)?;
-        let id = self.latest(&journal)?.id.clone();
-        if self.latest(&journal)?.phase == Phase::DualWrite {
-            journal.target(self.latest(&journal)?)?.existing_partitions()?;
+        let (_, mut journal) = self.chain()?;
+        let id = latest(&journal)?.id.clone();
+        if latest(&journal)?.phase == Phase::DualWrite {
+            let new = journal.target(latest(&journal)?)?;
+            new.existing_partitions()?;
             if !force {
-                self.check_clear(&mut journal)?;
+                journal.secure()?;
+                new.0.repair_side_logs()?;
+                new.0.check_fit_to_succeed()?;
+                check_clear(&mut journal)?;
             }
             let ends = journal.ends()?;
             journal.append(Entry::Finish { id: id.clone(), ends })?;
         }
         match journal.history.finished().is_some_and(|finished| finished.id == id) {
-            true => self.await_producers(&journal),
-            false => Err(conflict(format!("the migration of {} was aborted", self.0))),
+            true => await_producers(&journal),
+            false => Err(conflict(format!("the migration of {} was aborted", journal.topic))),
         }
     }
 
@@ -98,18 +117,18 @@ impl Migrator {
     /// If a geoshard group has crossed, or the migration has finished. Without `force`, also
     /// [`TopicError::Busy`] if other clients already read or write the new topic.
     pub fn abort(&self, force: bool) -> Result<()> {
-        let mut journal = Journal::read(&self.0)?;
-        let id = self.latest(&journal)?.id.clone();
+        let (_, mut journal) = self.chain()?;
+        let id = latest(&journal)?.id.clone();
         if journal.history.live().is_some_and(|live| live.phase == Phase::DualWrite) {
-            if !force && self.latest(&journal)?.crossed.is_empty() {
-                self.check_unused(&mut journal)?;
+            if !force && latest(&journal)?.crossed.is_empty() {
+                check_unused(&mut journal)?;
             }
             journal.append(Entry::Abort { id: id.clone() })?;
         }
         let Some(live) = journal.history.live().filter(|live| live.id == id) else {
-            return self.await_producers(&journal);
+            return await_producers(&journal);
         };
-        let (old, new) = (&self.0, journal.target(live)?);
+        let (old, new) = (&journal.topic, journal.target(live)?);
         Err(conflict(match live.crossed.first().filter(|_| live.phase == Phase::DualWrite) {
             Some(group) => format!(
                 "it is too late to abort: group {group:?} has crossed to {new}, and would miss events. \
@@ -121,106 +140,134 @@ impl Migrator {
         }))
     }
 
-    /// So that what a script sends next goes the new way. Nothing rests on it, so it does not wait long.
-    fn await_producers(&self, journal: &Journal) -> Result<()> {
-        let (mut leases, began) = (self.0.0.leases(), Instant::now());
-        let wanted = journal.history.live().map(|live| &live.id);
-        let is_finished = journal.history.finished().is_some();
-        let is_late = |one: &ProducerStatus| is_finished || one.migration.as_ref() != wanted;
-        while began.elapsed() < PRODUCERS_FOLLOW
-            && ProducerStatus::living(&mut *leases)?.iter().any(is_late)
-        {
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        Ok(())
+    /// Whether a migration to `to` has finished, from this topic or from one that it has led to.
+    ///
+    /// # Errors
+    /// If a topic cannot be reached.
+    pub fn is_finished(&self, to: &Topic) -> Result<bool> {
+        let (earlier, latest) = self.chain()?;
+        Ok(earlier.iter().chain([&latest]).any(|journal| {
+            let link = journal.topic.0.link_to(&*to.0).ok();
+            journal.history.finished().is_some_and(|finished| link.as_ref() == Some(&finished.to))
+        }))
     }
 
-    fn latest<'a>(&self, journal: &'a Journal) -> Result<&'a Migration> {
-        journal.partitions()?;
-        let none = || conflict(format!("no migration of {} was started", self.0));
-        journal.history.migrations.last().ok_or_else(none)
+    /// The journals of the migrations that have finished on the way, and that of the latest one.
+    fn chain(&self) -> Result<(Vec<Journal>, Journal)> {
+        let (mut earlier, mut journal) = (Vec::new(), Journal::read(&self.0)?);
+        while let Some(finished) = journal.history.finished() {
+            let next = journal.next(finished)?;
+            if next.history.migrations.is_empty() {
+                break;
+            }
+            earlier.push(std::mem::replace(&mut journal, next));
+        }
+        Ok((earlier, journal))
     }
+}
 
-    fn check_clear(&self, journal: &mut Journal) -> Result<()> {
-        let mut status = MigrationStatus::gather(journal)?;
-        if status.blockers.is_empty() && status.strays.may_go_on() {
-            let before = status.strays;
-            std::thread::sleep(SECOND_LOOK);
-            status = MigrationStatus::gather(journal)?;
-            status.blockers.extend(status.strays.growth_since(&before));
-        }
-        match status.blockers.is_empty() {
-            true => Ok(()),
-            false => Err(TopicError::Busy(format!(
-                "the migration of {} cannot finish yet:\n  {}",
-                self.0,
-                status.blockers.join("\n  ")
-            ))),
+/// So that what a script sends next goes the new way. Nothing rests on it, so it does not wait long.
+fn await_producers(journal: &Journal) -> Result<()> {
+    let (mut leases, began) = (journal.topic.0.leases(), Instant::now());
+    let wanted = journal.history.live().map(|live| &live.id);
+    let is_finished = journal.history.finished().is_some();
+    let is_late = |one: &ProducerStatus| is_finished || one.migration.as_ref() != wanted;
+    while began.elapsed() < PRODUCERS_FOLLOW
+        && ProducerStatus::living(&mut *leases)?.iter().any(is_late)
+    {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
+}
+
+fn latest(journal: &Journal) -> Result<&Migration> {
+    journal.partitions()?;
+    let none = || conflict(format!("no migration of {} was started", journal.topic));
+    journal.history.migrations.last().ok_or_else(none)
+}
+
+fn check_clear(journal: &mut Journal) -> Result<()> {
+    let mut status = MigrationStatus::gather(journal)?;
+    if status.blockers.is_empty() && status.strays.may_go_on() {
+        let before = status.strays;
+        std::thread::sleep(SECOND_LOOK);
+        status = MigrationStatus::gather(journal)?;
+        status.blockers.extend(status.strays.growth_since(&before));
+    }
+    match status.blockers.is_empty() {
+        true => Ok(()),
+        false => Err(TopicError::Busy(format!(
+            "the migration of {} cannot finish yet:\n  {}",
+            journal.topic,
+            status.blockers.join("\n  ")
+        ))),
+    }
+}
+
+fn check_unused(journal: &mut Journal) -> Result<()> {
+    let (groups, live) = (MigrationStatus::gather(journal)?.groups, latest(journal)?);
+    let moved = groups.iter().filter(|group| group.crossed && live.crossed.is_empty());
+    let moved = moved
+        .map(|group| format!("group {:?} has crossed, and would get no more events", group.name));
+    let reasons =
+        Vec::from_iter(moved.chain(needed_in_new(&journal.target(live)?, &journal.history)?));
+    match reasons.is_empty() || live.phase != Phase::DualWrite {
+        true => Ok(()),
+        false => Err(TopicError::Busy(format!(
+            "it is not safe to abort the migration of {}:\n  {}",
+            journal.topic,
+            reasons.join("\n  ")
+        ))),
+    }
+}
+
+/// A producer writes to two topics at most.
+fn check_arrived(journal: &Journal) -> Result<()> {
+    let Some(source) = &journal.history.source else { return Ok(()) };
+    let source = Journal::read(&Topic(journal.topic.0.linked(source)?))?;
+    let link = source.topic.0.link_to(&*journal.topic.0)?;
+    match source.history.live() {
+        Some(live) if live.to == link && live.phase == Phase::DualWrite => Err(conflict(format!(
+            "{} is still migrating to {}: finish that first",
+            source.topic, journal.topic
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Makes the new topic, and makes sure that it is nobody else's.
+fn claim(old: &Topic, to: &Topic, plan: &Plan) -> Result<()> {
+    let (from, mut journal) = (to.0.link_to(&*old.0)?, Journal::read(to)?);
+    let in_use = |why: &str| Err(conflict(format!("{to} {why}: migrate to a new topic")));
+    if journal.history.live().is_some() {
+        return in_use("has itself been migrated");
+    }
+    if journal.history.source.is_none() {
+        // The claim comes before any copy, so it is looked for again after the messages.
+        let is_empty = to.partitions()?.is_none() || journal.ends()?.iter().all(|&end| end == 0);
+        journal.refresh()?;
+        if !is_empty && journal.history.source.is_none() {
+            return in_use("already holds messages, which groups would take for new events");
         }
     }
-
-    fn check_unused(&self, journal: &mut Journal) -> Result<()> {
-        let (groups, live) = (MigrationStatus::gather(journal)?.groups, self.latest(journal)?);
-        let moved = groups.iter().filter(|group| group.crossed && live.crossed.is_empty());
-        let moved = moved.map(|group| {
-            format!("group {:?} has crossed, and would get no more events", group.name)
-        });
-        let reasons =
-            Vec::from_iter(moved.chain(needed_in_new(&journal.target(live)?, &journal.history)?));
-        match reasons.is_empty() || live.phase != Phase::DualWrite {
-            true => Ok(()),
-            false => Err(TopicError::Busy(format!(
-                "it is not safe to abort the migration of {}:\n  {}",
-                self.0,
-                reasons.join("\n  ")
-            ))),
+    let is_taken =
+        |journal: &Journal| journal.history.source.as_ref().is_some_and(|by| *by != from);
+    if !is_taken(&journal) {
+        journal.secure()?;
+        let stored = to.stored_plan()?;
+        if stored.is_none() || journal.history.source.is_none() {
+            to.0.prepare_to_succeed(&*old.0, plan)?;
         }
-    }
-
-    /// A producer writes to two topics at most.
-    fn check_arrived(&self, journal: &Journal) -> Result<()> {
-        let Some(source) = &journal.history.source else { return Ok(()) };
-        let source = Journal::read(&Topic(self.0.0.linked(source)?))?;
-        let link = source.topic.0.link_to(&*self.0.0)?;
-        match source.history.live() {
-            Some(live) if live.to == link && live.phase == Phase::DualWrite => Err(conflict(
-                format!("{} is still migrating to {}: finish that first", source.topic, self.0),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// Makes the new topic, and makes sure that it is nobody else's.
-    fn claim(&self, to: &Topic, plan: &Plan) -> Result<()> {
-        let (from, mut journal) = (to.0.link_to(&*self.0.0)?, Journal::read(to)?);
-        let in_use = |why: &str| Err(conflict(format!("{to} {why}: migrate to a new topic")));
-        if journal.history.live().is_some() {
-            return in_use("has itself been migrated");
-        }
-        if journal.history.source.is_none() {
-            // The claim comes before any copy, so it is looked for again after the messages.
-            let is_empty =
-                to.partitions()?.is_none() || journal.ends()?.iter().all(|&end| end == 0);
-            journal.refresh()?;
-            if !is_empty && journal.history.source.is_none() {
-                return in_use("already holds messages, which groups would take for new events");
+        match stored {
+            Some(stored) => check_same_plan(&*to.0, &stored, plan)?,
+            None => {
+                let bytes = ProducerOptions::default().max_message_bytes;
+                when_free(|| to.0.open_sink(plan, bytes))?;
             }
         }
-        let is_taken =
-            |journal: &Journal| journal.history.source.as_ref().is_some_and(|by| *by != from);
-        if !is_taken(&journal) {
-            match to.stored_plan()? {
-                Some(stored) => check_same_plan(&*to.0, &stored, plan)?,
-                None => {
-                    let usual = ProducerOptions::default().max_message_bytes;
-                    let bytes = self.0.0.message_limit()?.unwrap_or(usual);
-                    when_free(|| to.0.open_sink(plan, bytes))?;
-                }
-            }
-            journal.append(Entry::Claim { from: from.clone() })?;
-        }
-        if is_taken(&journal) { in_use("belongs to another topic's migration") } else { Ok(()) }
+        journal.append(Entry::Claim { from: from.clone() })?;
     }
+    if is_taken(&journal) { in_use("belongs to another topic's migration") } else { Ok(()) }
 }
 
 fn conflict(reason: String) -> TopicError {

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::strays::{MOST_READ, only_in_new, unread_alone};
 use super::{History, Journal, Migration, Phase, Strays};
-use crate::Topic;
-use crate::backend::{Cursor, Leases, Span, Unread};
+use crate::backend::{Cursor, Groups, Leases, Span, Unread};
 use crate::error::Result;
+use crate::{Problem, Topic, TopicError};
 
 /// A topic's latest migration.
 #[derive(Debug, Clone, Serialize)]
@@ -20,9 +20,11 @@ pub struct MigrationStatus {
     pub to: Option<String>,
     /// The id of the new topic's plan.
     pub plan_id: Option<String>,
+    /// The topics that migrated before it, from the one that was named on.
+    pub earlier: Vec<String>,
     /// The producers that hold a lease on the old topic.
     pub producers: Vec<ProducerStatus>,
-    /// The groups that have a place in the old topic.
+    /// The groups that have a place in the old topic, or are reading it.
     pub groups: Vec<GroupStatus>,
     /// What has reached the old topic alone since the start.
     pub strays: Strays,
@@ -74,7 +76,7 @@ impl MigrationStatus {
         let earlier = journal.history.live().cloned();
         let spans = source.as_mut().map_or(Ok(Vec::new()), |source| source.spans())?;
         let producers = ProducerStatus::living(&mut *old.0.leases())?;
-        let backlogs = backlogs(&old, &spans)?;
+        let (backlogs, unknown) = backlogs(&old, &spans)?;
         // Last, so that it knows of every fence and crossing that the rest shows.
         journal.refresh()?;
 
@@ -85,6 +87,7 @@ impl MigrationStatus {
             phase: latest.map_or(Phase::None, |latest| latest.phase),
             to: new.as_ref().map(Topic::to_string),
             plan_id: latest.map(|latest| latest.to_plan.clone()),
+            earlier: Vec::new(),
             producers,
             groups: Vec::new(),
             strays: Strays::default(),
@@ -94,7 +97,9 @@ impl MigrationStatus {
             producer.switched = producer.migration.as_ref() == live.map(|live| &live.id)
                 || live.is_some_and(|live| live.switched.contains(&producer.id));
         }
+        let mut uncommitted = Vec::new();
         for (name, unread) in backlogs {
+            uncommitted.extend(unread.iter().all(|one| one.place.is_none()).then(|| name.clone()));
             let crossed = live
                 .zip(new.as_ref())
                 .map_or(Ok(false), |(live, new)| has_crossed(live, new, &name, &unread))?;
@@ -112,15 +117,29 @@ impl MigrationStatus {
                 .map_or_else(|| live.fences[..1].to_vec(), |earlier| earlier.fences);
             status.strays =
                 Strays::find(&mut **source, &spans, &Migration { fences, ..live.clone() })?;
-            status.blockers = status.in_the_way();
+            status.blockers = status.in_the_way(&uncommitted);
+            status.blockers.extend(unknown.into_iter().filter(|_| !old.0.accepts_risk()));
         }
         if let Some(new) = new.filter(|_| status.phase == Phase::Aborted) {
             status.blockers.extend(needed_in_new(&new, &journal.history)?);
         }
+        if journal.is_cut() {
+            status.blockers.push(Problem::JournalLost { topic: old.to_string() }.to_string());
+        }
         Ok(status)
     }
 
-    fn in_the_way(&self) -> Vec<String> {
+    /// Adds a migration that finished before this one. Whoever is still behind that needs this topic too.
+    pub(super) fn follow(&mut self, earlier: Self) {
+        if self.phase == Phase::Finished {
+            let named = |blocker| format!("in {}, {blocker}", earlier.topic);
+            self.blockers.extend(earlier.blockers.iter().map(named));
+        }
+        self.earlier.push(earlier.topic);
+    }
+
+    /// The `uncommitted` groups have members in the old topic, and no offsets.
+    fn in_the_way(&self, uncommitted: &[String]) -> Vec<String> {
         let is_finished = self.phase == Phase::Finished;
         let producers =
             self.producers.iter().filter(|one| is_finished || !one.switched).map(|one| {
@@ -128,6 +147,9 @@ impl MigrationStatus {
                 format!("producer {id} (process {pid} on {host:?}) has not seen the change yet")
             });
         let groups = self.groups.iter().filter_map(|GroupStatus { name, crossed, lag }| match lag {
+            _ if !crossed && uncommitted.contains(name) => Some(format!(
+                "group {name:?} is reading the old topic, and has committed no offset on the broker: move it to the new topic if it keeps them elsewhere"
+            )),
             0 if !crossed && !is_finished => Some(format!(
                 "group {name:?} has not crossed: run one of its consumers, or point it at the new topic if it is not geoshard's"
             )),
@@ -149,23 +171,44 @@ pub(super) fn needed_in_new(new: &Topic, history: &History) -> Result<Option<Str
     Ok((count > 0).then(|| format!("{count} of the messages in {new} were written to it alone, and are not in the old topic")))
 }
 
+/// A group, and what it has not committed of each partition.
+type Backlog = (String, Vec<Unread>);
+
+/// The groups of a topic, and why there may be others.
+///
 /// Kafka lists all of a cluster's groups, and each takes a connection, so several are asked at once.
-fn backlogs(topic: &Topic, spans: &[Span]) -> Result<Vec<(String, Vec<Unread>)>> {
+fn backlogs(topic: &Topic, spans: &[Span]) -> Result<(Vec<Backlog>, Vec<String>)> {
     const AT_ONCE: usize = 16;
-    let backlog = |group: &String| {
-        let unread = topic.0.open_source(spans.len() as u32, Some(group))?.unread(spans)?;
-        Ok(unread.iter().any(|one| one.place.is_some()).then(|| (group.clone(), unread)))
-    };
-    let mut names = if spans.is_empty() { Vec::new() } else { topic.0.groups()? };
+    let unread =
+        |group: &String| topic.0.open_source(spans.len() as u32, Some(group))?.unread(spans);
+    let Groups { mut names, mut unknown } =
+        if spans.is_empty() { Groups::default() } else { topic.0.groups()? };
     names.sort();
     names.dedup();
-    let found = names.chunks(AT_ONCE).flat_map(|names| {
+    let answers = names.chunks(AT_ONCE).flat_map(|names| {
         std::thread::scope(|scope| {
-            let asked = Vec::from_iter(names.iter().map(|name| scope.spawn(|| backlog(name))));
+            let asked = Vec::from_iter(names.iter().map(|name| scope.spawn(|| unread(name))));
             Vec::from_iter(asked.into_iter().map(crate::backend::joined))
         })
     });
-    found.filter_map(Result::transpose).collect()
+    let (mut found, mut uncommitted) = (Vec::new(), Vec::new());
+    for (name, answer) in names.iter().cloned().zip(answers) {
+        match answer {
+            Ok(unread) if unread.iter().any(|one| one.place.is_some()) => {
+                found.push((name, unread))
+            }
+            Ok(_) => uncommitted.push(name),
+            Err(TopicError::Refused(cause)) if cause.contains("GroupAuthorizationFailed") => {
+                unknown.push(Groups::denied(&name));
+            }
+            Err(other) => return Err(other),
+        }
+    }
+    let reading = topic.0.groups_reading(uncommitted)?;
+    let everything = || Vec::from_iter(spans.iter().map(|span| span.after(None)));
+    found.extend(reading.names.into_iter().map(|name| (name, everything())));
+    unknown.extend(reading.unknown);
+    Ok((found, unknown))
 }
 
 /// Another client's group says nothing in the journal, but has places in the new topic once it is moved.

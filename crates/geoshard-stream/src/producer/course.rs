@@ -3,18 +3,17 @@
 use geoshard_core::Plan;
 
 use crate::error::Result;
-use crate::migration::{Copy, Entry, Journal, Mark, Migration, Phase};
+use crate::migration::{Fencing, Journal, LostFence, Request};
 use crate::{Topic, TopicError};
 
 pub(super) struct Course {
     /// Of the oldest topic that is still written to.
     pub(super) journal: Journal,
-    /// The marks of the migrations that have finished.
-    behind: String,
+    pub(super) fencing: Fencing,
     /// The plans of every topic on the way.
     pub(super) plan_ids: Vec<String>,
-    /// What the journal said when the producer last settled.
-    pub(super) followed: Option<(String, Phase)>,
+    /// What was repaired on the way.
+    pub(super) notes: Vec<String>,
 }
 
 /// A topic to write to, and the marks for what goes there.
@@ -28,68 +27,51 @@ pub(super) struct Destination {
 impl Course {
     pub(super) fn from(topic: &Topic) -> Result<Self> {
         let journal = Journal::read(topic)?;
-        Ok(Self { journal, behind: String::new(), plan_ids: Vec::new(), followed: None })
+        let notes = journal.secure()?;
+        Ok(Self { journal, fencing: Fencing::default(), plan_ids: Vec::new(), notes })
     }
 
     pub(super) fn is_outdated(&self) -> bool {
-        self.journal.history.stance() != self.followed
+        self.fencing.is_outdated(&self.journal.history)
     }
 
-    /// Gives the topic to write to, and the one to copy to. All that was sent must be acknowledged.
-    /// `writer` is the producer's id, if it has been writing.
+    /// Gives the topic to write to, and the one to copy to. `writer` is the producer's id, if it has
+    /// been writing, and `flush` waits until all that it sent is acknowledged.
     pub(super) fn advance(
         &mut self,
-        mut writer: Option<u64>,
+        writer: Option<u64>,
+        mut flush: impl FnMut() -> Result<()>,
     ) -> Result<(Destination, Option<Destination>)> {
+        self.fencing.begin(writer);
         loop {
-            let here = |course: &Self, marks| Destination {
-                topic: course.journal.topic.clone(),
-                marks,
-                plan_id: None,
-            };
-            let Some(live) = self.journal.history.live().cloned() else {
-                return Ok((here(self, self.behind.clone()), None));
-            };
-            let Some(fence) = self.fence(&live, writer.take())? else { continue };
-            self.plan_ids.extend([live.from_plan.clone(), live.to_plan.clone()]);
-            let marks = |copy| Mark { migration: &live.id, fence, copy }.after(&self.behind);
-            if live.phase == Phase::DualWrite {
-                let topic = self.journal.target(&live)?;
-                let copy = Destination {
-                    topic,
-                    marks: marks(Copy::New),
-                    plan_id: Some(live.to_plan.clone()),
-                };
-                return Ok((here(self, marks(Copy::Old)), Some(copy)));
-            }
-            (self.journal, self.behind) = (self.journal.next(&live)?, marks(Copy::Only));
-        }
-    }
-
-    /// The fence that has all that is in the old topic behind it. A new producer needs one too, since
-    /// it may be an earlier one started again. It is `None` if the migration has moved on meanwhile.
-    fn fence(&mut self, live: &Migration, writer: Option<u64>) -> Result<Option<usize>> {
-        let ends = self.journal.ends()?;
-        if writer.is_some() || live.fence_over(&ends).is_none() {
-            let producer = writer.map(|id| format!("{id:016x}"));
-            self.journal.append(Entry::Fence {
-                id: live.id.clone(),
-                producer,
-                ends: ends.clone(),
+            let journal = &mut self.journal;
+            let request = self.fencing.next(&journal.history).map_err(|LostFence| {
+                TopicError::Unreadable(format!(
+                    "the journal of {} cannot be read back",
+                    journal.topic
+                ))
             })?;
+            match request {
+                // A new producer has sent nothing, and has only just read the journal.
+                Request::Flush if writer.is_none() => {}
+                Request::Flush => flush().and_then(|()| journal.refresh())?,
+                Request::NoteEnds => self.fencing.noted(journal.ends()?),
+                Request::Append(entry) => journal.append(entry)?,
+                Request::MoveOn(live) => {
+                    let next = journal.next(&live)?;
+                    self.notes.extend(next.secure()?);
+                    self.plan_ids.extend([live.from_plan, live.to_plan]);
+                    self.journal = next;
+                }
+                Request::Write { marks, copy } => {
+                    let main = Destination { topic: journal.topic.clone(), marks, plan_id: None };
+                    let Some((live, marks)) = copy else { return Ok((main, None)) };
+                    let (topic, plan_id) = (journal.target(&live)?, Some(live.to_plan.clone()));
+                    self.plan_ids.extend([live.from_plan, live.to_plan]);
+                    return Ok((main, Some(Destination { topic, marks, plan_id })));
+                }
+            }
         }
-        let now = self
-            .journal
-            .history
-            .live()
-            .filter(|now| (&now.id, now.phase) == (&live.id, live.phase));
-        let lost = || {
-            TopicError::Unreadable(format!(
-                "the journal of {} cannot be read back",
-                self.journal.topic
-            ))
-        };
-        now.map(|now| now.fence_over(&ends).ok_or_else(lost)).transpose()
     }
 }
 
@@ -100,7 +82,7 @@ impl Destination {
             |plan: &Plan| self.plan_id.as_ref().is_none_or(|id| id == plan.id().as_str());
         self.topic.stored_plan()?.filter(is_chosen).ok_or_else(|| {
             TopicError::Conflict(format!(
-                "a migration leads to {}, which has been deleted",
+                "a migration leads to {}, which has been deleted or has lost its plan",
                 self.topic
             ))
         })

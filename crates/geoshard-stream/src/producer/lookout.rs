@@ -102,7 +102,7 @@ impl Shared {
         self.looked_ms.store(now_ms(), SeqCst);
         // With nothing in flight, it will change course before it writes again.
         let stance = match self.is_sending.load(SeqCst) {
-            true => course.followed.clone(),
+            true => course.fencing.followed(),
             false => course.journal.history.stance(),
         };
         let (topic, hops) = (course.journal.topic.clone(), course.journal.hops);

@@ -56,6 +56,7 @@ pub struct Producer {
     outlets: Outlets,
     /// Of every topic that it has written to or been led through.
     plan_ids: Vec<String>,
+    notes: Vec<String>,
     plan_checked: Instant,
     sequence: u64,
     letters: Vec<DeadLetter>,
@@ -74,6 +75,7 @@ impl Producer {
             chunker: outlets.main.chunker.clone(),
             options: options.clone(),
             plan_ids: course.plan_ids.clone(),
+            notes: std::mem::take(&mut course.notes),
             lookout: Lookout::start(course, outlets.main.id),
             outlets,
             plan_checked: Instant::now(),
@@ -89,6 +91,11 @@ impl Producer {
     pub fn destinations(&self) -> impl Iterator<Item = (&Topic, &Plan)> {
         let outlets = [&self.outlets.main].into_iter().chain(&self.outlets.copy);
         outlets.map(|outlet| (&outlet.topic, &outlet.plan))
+    }
+
+    /// What it repaired on the broker when it was opened, in sentences.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// The plan that it was opened with. Its envelopes are routed again for a topic that has another.

@@ -28,7 +28,7 @@ impl Outlets {
         plan: &Plan,
         options: &ProducerOptions,
     ) -> Result<Self> {
-        let (main, copy) = course.advance(None)?;
+        let (main, copy) = course.advance(None, || Ok(()))?;
         let stored = (!course.plan_ids.is_empty()).then(|| main.stored_plan()).transpose()?;
         let is_known = course.plan_ids.iter().any(|id| id == plan.id().as_str());
         let outlet = Outlet::open(
@@ -40,16 +40,12 @@ impl Outlets {
         let mut outlets =
             Self { main: outlet, copy: None, earlier: Vec::new(), copied: Vec::new() };
         outlets.turn_to(main, copy, options)?;
-        course.followed = course.journal.history.stance();
         Ok(outlets)
     }
 
-    /// It must have been flushed.
     pub(super) fn follow(&mut self, course: &mut Course, options: &ProducerOptions) -> Result<()> {
-        let (main, copy) = course.advance(Some(self.main.id))?;
-        self.turn_to(main, copy, options)?;
-        course.followed = course.journal.history.stance();
-        Ok(())
+        let (main, copy) = course.advance(Some(self.main.id), || self.flush())?;
+        self.turn_to(main, copy, options)
     }
 
     fn turn_to(

@@ -9,9 +9,11 @@ while at <= #ARGV do
 end
 
 -- While an fsync runs, Redis answers before it writes its log, and a kill would lose the entries.
--- Gives the server's run, and whether the log is written by the time that this answer is sent.
-local info = redis.pcall('INFO', 'server', 'persistence')
-if type(info) ~= 'string' then return {'', 1} end
-local is_behind = info:find('aof_enabled:1') and info:find('aof_pending_bio_fsync:[1-9]')
+-- Gives the server's run, whether the log is written by the time that this answer is sent, and the
+-- count of replicas that are in step.
+local info = redis.pcall('INFO', 'server', 'persistence', 'replication')
+if type(info) ~= 'string' then return {'', 1, 0} end
+local is_behind = info:find('aof_enabled:1', 1, true) and info:find('aof_pending_bio_fsync:[1-9]')
   and (#ARGV > 0 or info:find('aof_buffer_length:[1-9]'))
-return {info:match('run_id:(%x+)') or '', is_behind and 0 or 1}
+local _, replicas = info:gsub('state=online', '')
+return {info:match('run_id:(%x+)') or '', is_behind and 0 or 1, replicas}

@@ -10,7 +10,7 @@ pub(super) const VALUE: &[u8] = b"value";
 /// An id, and names and values by turns.
 pub(super) type Entry = (String, Vec<Vec<u8>>);
 
-pub(super) fn field<'a>(fields: &'a [Vec<u8>], wanted: &[u8]) -> Option<&'a [u8]> {
+fn field<'a>(fields: &'a [Vec<u8>], wanted: &[u8]) -> Option<&'a [u8]> {
     fields.as_chunks().0.iter().find(|[name, _]| name == wanted).map(|[_, value]| &value[..])
 }
 

@@ -8,16 +8,19 @@ use std::time::{Duration, Instant};
 
 use redis::Cmd;
 
+use super::Redis;
 use super::entry::{after, parse_id, spell_id};
-use super::{Redis, Server, script};
+use super::server::{Script, script};
 use crate::backend::{Place, Position, places_from_json, places_to_json, random_id};
 use crate::error::Result;
+
+static LEASE: Script = script!("lease.lua");
 
 const LEASE_MS: u64 = 10_000;
 const RENEW_EVERY: Duration = Duration::from_millis(500);
 
 pub(super) struct Group {
-    server: Server,
+    topic: Redis,
     name: String,
     members_key: String,
     streams: Vec<String>,
@@ -28,12 +31,24 @@ pub(super) struct Group {
     renewed: Option<Instant>,
 }
 
-/// A place, and whether its count of entries is known. It is not if another client set the place.
-pub(super) type Found = (Option<Place>, bool);
+/// What the group has stored for one partition.
+pub(super) struct Committed {
+    pub(super) place: Option<Place>,
+    /// Whether the place has its count of entries. It has not if another client set it.
+    pub(super) is_counted: bool,
+    /// How far the stream is known to have reached. This outlives the stream, and the group with it.
+    pub(super) reached: Option<Position>,
+}
+
+impl Committed {
+    pub(super) fn none() -> Self {
+        Self { place: None, is_counted: true, reached: None }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Changes {
-    pub(super) gained: Vec<(u32, Found)>,
+    pub(super) gained: Vec<(u32, Committed)>,
     /// They are another member's, or are due to be. [`Group::release`] gives them up.
     pub(super) lost: Vec<u32>,
 }
@@ -41,7 +56,7 @@ pub(super) struct Changes {
 impl Group {
     pub(super) fn new(topic: &Redis, name: &str, streams: Vec<String>) -> Result<Self> {
         Ok(Self {
-            server: Server::new(topic),
+            topic: topic.clone(),
             name: name.to_owned(),
             members_key: topic.key(format!("members:{name}")),
             streams,
@@ -58,63 +73,82 @@ impl Group {
         if self.renewed.is_some_and(|at| at.elapsed() < RENEW_EVERY) {
             return Ok(None);
         }
-        let living: Vec<String> = self.server.run(&self.heartbeat(LEASE_MS))?;
+        let living: Vec<String> = self.topic.run(&self.heartbeat(LEASE_MS))?;
         let rank = living.iter().position(|member| *member == self.member);
+        let is_due = |partition: u32| rank == Some(partition as usize % living.len().max(1));
+        self.takings += 1;
+        let token = format!("{}-{}", self.member, self.takings);
+        let is_asked = |partition: &u32| self.leases.contains_key(partition) || is_due(*partition);
+        let asked = Vec::from_iter((0..self.streams.len() as u32).filter(is_asked));
+        let answers =
+            self.run(asked.iter().map(|&partition| match self.leases.get(&partition) {
+                Some(held) => self.lease("renew", partition, held),
+                None => self.lease("take", partition, &token),
+            }))?;
         let mut changes = Changes::default();
-        for partition in 0..self.streams.len() as u32 {
-            let is_due = rank == Some(partition as usize % living.len().max(1));
-            if let Some(token) = self.leases.get(&partition) {
-                let renewed: Option<Vec<String>> =
-                    self.server.run(&self.lease("renew", partition, token))?;
-                changes.lost.extend((renewed.is_none() || !is_due).then_some(partition));
-            } else if is_due {
-                self.takings += 1;
-                let token = format!("{}-{}", self.member, self.takings);
-                if let Some(stored) = self
-                    .server
-                    .run::<Option<Vec<String>>>(&self.lease("take", partition, &token))?
-                {
-                    self.leases.insert(partition, token);
-                    changes.gained.push((partition, self.place_of(&stored)?));
-                }
+        for (partition, answer) in asked.into_iter().zip(answers) {
+            if self.leases.contains_key(&partition) {
+                changes.lost.extend((answer.is_none() || !is_due(partition)).then_some(partition));
+            } else if let Some(stored) = answer {
+                self.leases.insert(partition, token.clone());
+                changes.gained.push((partition, self.parse(&stored)?));
             }
         }
         self.renewed = Some(Instant::now());
         Ok(Some(changes))
     }
 
-    pub(super) fn release(&mut self, partition: u32) -> Result<()> {
-        let token = self.leases.remove(&partition);
-        token.map_or(Ok(()), |token| self.server.run(&self.lease("release", partition, &token)))
+    pub(super) fn release(&mut self, partitions: &[u32]) -> Result<()> {
+        let held = partitions.iter().filter_map(|partition| self.leases.remove_entry(partition));
+        let held = Vec::from_iter(held);
+        self.run(held.iter().map(|(partition, token)| self.lease("release", *partition, token)))
+            .map(drop)
     }
 
-    pub(super) fn look(&mut self, partition: u32) -> Result<Found> {
-        let stored: Vec<String> = self.server.run(&self.lease("look", partition, ""))?;
-        self.place_of(&stored)
+    pub(super) fn committed(&self) -> Result<Vec<Committed>> {
+        let looks =
+            (0..self.streams.len() as u32).map(|partition| self.lease("look", partition, ""));
+        self.run(looks)?.into_iter().map(|stored| self.parse(&stored.unwrap_or_default())).collect()
     }
 
-    pub(super) fn commit(&mut self, partition: u32, place: &Place) -> Result<bool> {
-        let Some(token) = self.leases.get(&partition) else { return Ok(false) };
-        let (mut command, resume) = (self.lease("commit", partition, token), place.resume());
-        command
-            .arg(spell_id(resume.cursor.saturating_sub(1)))
-            .arg(resume.offset)
-            .arg(places_to_json(place));
-        Ok(self.server.run::<Option<Vec<String>>>(&command)?.is_some())
+    /// Says whether all were stored.
+    pub(super) fn commit(&self, places: &[(u32, Place)]) -> Result<bool> {
+        let answers = self.run(places.iter().filter_map(|(partition, place)| {
+            let mut call = self.lease("commit", *partition, self.leases.get(partition)?);
+            let resume = place.resume();
+            call.arg(spell_id(resume.cursor.saturating_sub(1))).arg(resume.offset);
+            call.arg(places_to_json(place));
+            Some(call)
+        }))?;
+        Ok(answers.iter().flatten().count() == places.len())
     }
 
-    fn place_of(&self, stored: &[String]) -> Result<Found> {
-        let [last, count, ours, pending] = stored else { return Ok((None, true)) };
-        let whose = format!("group {}", self.name);
-        let ours = (!ours.is_empty())
-            .then(|| places_from_json::<Place>(ours.as_bytes(), &whose))
-            .transpose()?;
+    /// An answer is `None` where another member holds the lease.
+    fn run(&self, calls: impl Iterator<Item = Cmd>) -> Result<Vec<Option<Vec<String>>>> {
+        self.topic.run_calls(&LEASE, calls)
+    }
+
+    fn parse(&self, stored: &[String]) -> Result<Committed> {
+        let parse_ours = |ours: &String| {
+            let whose = format!("group {}", self.name);
+            (!ours.is_empty())
+                .then(|| places_from_json::<Place>(ours.as_bytes(), &whose))
+                .transpose()
+        };
+        let [last, count, ours, pending] = stored else {
+            let ours = stored.first().map_or(Ok(None), parse_ours)?;
+            return Ok(Committed { reached: ours.map(|ours| ours.next), ..Committed::none() });
+        };
         let cursor = after(parse_id(last).unwrap_or(0));
-        Ok(match (parse_id(pending).filter(|&first| first < cursor), ours) {
-            (Some(cursor), _) => (Some(Position { cursor, offset: 0 }.into()), false),
-            (_, Some(ours)) if ours.resume().cursor.max(1) == cursor.max(1) => (Some(ours), true),
+        let uncounted =
+            |at: Position| Committed { place: Some(at.into()), is_counted: false, reached: None };
+        Ok(match (parse_id(pending).filter(|&first| first < cursor), parse_ours(ours)?) {
+            (Some(cursor), _) => uncounted(Position::uncounted(cursor)),
+            (_, Some(ours)) if ours.resume().cursor.max(1) == cursor.max(1) => {
+                Committed { reached: Some(ours.next), place: Some(ours), is_counted: true }
+            }
             // Someone has moved the group with XGROUP SETID.
-            _ => (Some(Position { cursor, offset: count.parse().unwrap_or(0) }.into()), false),
+            _ => uncounted(Position { cursor, offset: count.parse().unwrap_or(0) }),
         })
     }
 
@@ -126,7 +160,7 @@ impl Group {
         let stream = &self.streams[partition as usize];
         // The braces put it in the stream's hash slot.
         let state = format!("{{{stream}}}:group:{}", self.name);
-        let mut command = script(include_str!("lease.lua"), &[stream, &state]);
+        let mut command = LEASE.call(&[stream, &state]);
         command.arg(action).arg(&self.name).arg(token).arg(LEASE_MS);
         command
     }
@@ -139,8 +173,6 @@ impl Drop for Group {
         }
         let releases =
             self.leases.iter().map(|(&partition, token)| self.lease("release", partition, token));
-        for command in Vec::from_iter(releases.chain([self.heartbeat(0)])) {
-            self.server.run_if_connected(&command);
-        }
+        self.topic.run_if_connected(&Vec::from_iter(releases.chain([self.heartbeat(0)])));
     }
 }

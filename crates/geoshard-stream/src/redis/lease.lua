@@ -17,10 +17,11 @@ local function find_group()
 end
 
 -- Gives the last id that is settled, the count of entries up to it or -1, and our own record.
+-- The group goes with its stream, and then only our record is left.
 -- Entries that another client read in this group and never acknowledged come first.
 local function stored_place()
   local found = find_group()
-  if not found then return {} end
+  if not found then return {place or ''} end
   local pending = found.pending > 0 and redis.call('XPENDING', KEYS[1], group)[2]
   return {found['last-delivered-id'], tostring(found['entries-read'] or -1), place or '', pending or ''}
 end

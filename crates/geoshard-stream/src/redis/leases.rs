@@ -4,34 +4,31 @@ use std::time::Duration;
 
 use redis::Cmd;
 
-use super::{Redis, Server, script};
+use super::Redis;
+use super::server::{Script, script};
 use crate::backend::Leases;
 use crate::error::Result;
 
-pub(super) struct Members {
-    server: Server,
-    key: String,
-}
+static MEMBERS: Script = script!("members.lua");
 
-impl Members {
-    pub(super) fn new(topic: &Redis, key: String) -> Self {
-        Self { server: Server::new(topic), key }
-    }
+pub(super) struct Members {
+    pub(super) topic: Redis,
+    pub(super) key: String,
 }
 
 /// Its answer is the living members, in order.
 pub(super) fn heartbeat(key: &str, member: &str, lease_ms: u64) -> Cmd {
-    let mut command = script(include_str!("members.lua"), &[key]);
+    let mut command = MEMBERS.call(&[key]);
     command.arg(member).arg(lease_ms);
     command
 }
 
 impl Leases for Members {
     fn hold(&mut self, holder: &str, term: Duration) -> Result<()> {
-        self.server.run(&heartbeat(&self.key, holder, term.as_millis() as u64))
+        self.topic.run(&heartbeat(&self.key, holder, term.as_millis() as u64))
     }
 
     fn living(&mut self) -> Result<Vec<String>> {
-        self.server.run(&heartbeat(&self.key, "", 0))
+        self.topic.run(&heartbeat(&self.key, "", 0))
     }
 }

@@ -2,12 +2,15 @@
 //!
 //! Each command touches one hash slot, so a cluster needs nothing more.
 
+mod connection;
+mod durability;
 mod entry;
 mod group;
 mod leases;
 mod server;
 mod sink;
 mod source;
+mod streams;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,13 +18,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use geoshard_core::Plan;
-use redis::{Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo};
-use server::Server;
+use redis::{Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, Value};
+use server::Pool;
 use sink::RedisSink;
 use source::RedisSource;
 
 use crate::backend::{
-    Backend, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan, same_topic,
+    Backend, Groups, Leases, Log, Newest, Received, Sink, Source, check_same_plan, on_same_broker,
+    parse_plan, same_topic,
 };
 use crate::error::Result;
 use crate::wire::Wire;
@@ -30,12 +34,16 @@ use crate::{BrokerOptions, TopicError};
 /// A log's entries stay this small, so that none blocks the server.
 const LOG_ENTRY_BYTES: usize = 256 << 10;
 
+const JOURNAL: &str = "migrations";
+
 #[derive(Clone)]
 pub(crate) struct Redis {
     address: ConnectionInfo,
     name: String,
     shown: String,
     timeout: Duration,
+    accepts_risk: bool,
+    pool: Pool,
 }
 
 impl Redis {
@@ -81,6 +89,8 @@ impl Redis {
             name: name.into(),
             shown: format!("{scheme}://{place}"),
             timeout: options.timeout,
+            accepts_risk: options.accept_risk,
+            pool: Pool::default(),
         })
     }
 
@@ -93,45 +103,63 @@ impl Redis {
         if let Some(plan) = self.stored_plan()? {
             return Ok(Some((0..plan.partitions()).map(|partition| self.key(partition)).collect()));
         }
-        let kind: String = Server::new(self).run(redis::cmd("TYPE").arg(&self.name))?;
-        Ok((kind == "stream").then(|| vec![self.name.clone()]))
+        Ok(self.is_plain_stream()?.then(|| vec![self.name.clone()]))
+    }
+
+    fn is_plain_stream(&self) -> Result<bool> {
+        Ok(self.run::<String>(redis::cmd("TYPE").arg(&self.name))? == "stream")
     }
 
     /// Eviction can take the plan and leave its streams, which another plan would re-hash in place.
-    fn check_leftovers(&self, plan: &Plan) -> Result<()> {
-        const STREAMS_SAMPLED: u32 = 64;
-        let mut server = Server::new(self);
-        for stream in (0..STREAMS_SAMPLED).map(|partition| self.key(partition)) {
-            let last: Vec<entry::Entry> =
-                server.run(redis::cmd("XREVRANGE").arg(&stream).arg(&["+", "-", "COUNT", "1"]))?;
-            let field = |wanted| last.first().and_then(|(_, fields)| entry::field(fields, wanted));
-            if let Some(other) = field(b"geoshard")
-                .and(field(b"plan_id"))
-                .filter(|id| *id != plan.id().as_str().as_bytes())
-            {
-                return Err(TopicError::Conflict(format!(
-                    "{self} has lost its plan, and {stream} holds events of plan {}, which conflicts with {}: give that plan again, or delete the streams",
-                    other.escape_ascii(),
-                    plan.id()
-                )));
+    fn newest_envelope(&self, plan: &Plan) -> Result<Option<Newest>> {
+        const FEWEST_STREAMS: u32 = 64;
+        let last_of = |partition| {
+            let mut command = redis::cmd("XREVRANGE");
+            command.arg(self.key(partition)).arg(&["+", "-", "COUNT", "1"]);
+            command
+        };
+        let asked = Vec::from_iter((0..plan.partitions().max(FEWEST_STREAMS)).map(last_of));
+        let (mut newest, mut received) = (None, Received::default());
+        for answer in self.run_all(&asked)? {
+            for (id, fields) in Vec::<entry::Entry>::from_redis_value(answer).unwrap_or_default() {
+                entry::receive(entry::parse_id(&id).unwrap_or(0), &fields, &mut received);
+                Newest::keep(&mut newest, &received);
             }
         }
-        Ok(())
+        Ok(newest)
     }
-}
 
-/// The server keeps what it has compiled, so sending a script again costs only its bytes.
-fn script(text: &str, keys: &[&str]) -> Cmd {
-    let mut command = redis::cmd("EVAL");
-    command.arg(text).arg(keys.len()).arg(keys);
-    command
+    /// Stores the plan of a topic that has none, and gives any that a rival has stored first.
+    fn create(&self, plan: &Plan) -> Result<Option<Plan>> {
+        if self.is_plain_stream()? {
+            let reason = format!(
+                "{self} is another program's stream, and a topic of that name would hide it"
+            );
+            return Err(TopicError::NotATopic(reason));
+        }
+        if let Some(mut newest) = self.newest_envelope(plan)?
+            && self.stored_plan()?.is_none()
+        {
+            let has_journal: bool = self.run(redis::cmd("EXISTS").arg(self.key(JOURNAL)))?;
+            newest.was_migrating &= !has_journal;
+            newest.check_restorable(self, plan, self.accepts_risk)?;
+        }
+        if !self.accepts_risk {
+            self.check_durable()?;
+        }
+        let mut create = redis::cmd("SET");
+        create.arg(self.key("plan")).arg(plan.to_json()).arg("NX").arg("GET");
+        self.parse(self.run(&create)?)
+    }
+
+    fn parse(&self, plan: Option<String>) -> Result<Option<Plan>> {
+        plan.map(|text| parse_plan(&text, self.key("plan"))).transpose()
+    }
 }
 
 impl Backend for Redis {
     fn stored_plan(&self) -> Result<Option<Plan>> {
-        let text: Option<String> =
-            Server::new(self).run(redis::cmd("GET").arg(self.key("plan")))?;
-        text.map(|text| parse_plan(&text, self.key("plan"))).transpose()
+        self.parse(self.run(redis::cmd("GET").arg(self.key("plan")))?)
     }
 
     fn partitions(&self) -> Result<Option<u32>> {
@@ -139,30 +167,23 @@ impl Backend for Redis {
     }
 
     fn open_sink(&self, plan: &Plan, _: usize) -> Result<Box<dyn Sink>> {
-        let streams = self.streams()?;
-        if streams.is_none() {
-            self.check_leftovers(plan)?;
-        }
-        if streams.is_some_and(|streams| streams[0] == self.name) {
-            let reason = format!(
-                "{self} is another program's stream, and a topic of that name would hide it"
-            );
-            return Err(TopicError::NotATopic(reason));
-        }
-        let mut create = redis::cmd("SET");
-        create.arg(self.key("plan")).arg(plan.to_json()).arg("NX").arg("GET");
-        if let Some(stored) = Server::new(self).run::<Option<String>>(&create)? {
-            check_same_plan(self, &parse_plan(&stored, self.key("plan"))?, plan)?;
-        }
+        let stored =
+            self.stored_plan()?.map_or_else(|| self.create(plan), |stored| Ok(Some(stored)))?;
+        stored.map_or(Ok(()), |stored| check_same_plan(self, &stored, plan))?;
         Ok(Box::new(RedisSink::new(
             self,
             (0..plan.partitions()).map(|partition| self.key(partition)),
         )))
     }
 
-    fn open_source(&self, _: u32, group: Option<&str>) -> Result<Box<dyn Source>> {
+    fn open_source(&self, partitions: u32, group: Option<&str>) -> Result<Box<dyn Source>> {
         let gone = || TopicError::NotATopic(format!("there is no topic at {self}"));
-        Ok(Box::new(RedisSource::new(self, self.streams()?.ok_or_else(gone)?, group)?))
+        // Only a topic of one partition can be a plain stream.
+        let streams = match partitions {
+            0 | 1 => self.streams()?.ok_or_else(gone)?,
+            _ => (0..partitions).map(|partition| self.key(partition)).collect(),
+        };
+        Ok(Box::new(RedisSource::new(self, streams, group)?))
     }
 
     fn dead_letters(&self) -> Arc<dyn Log> {
@@ -170,25 +191,31 @@ impl Backend for Redis {
     }
 
     fn journal(&self) -> Arc<dyn Log> {
-        Arc::new(SideStream(self.clone(), "migrations"))
+        Arc::new(SideStream(self.clone(), JOURNAL))
     }
 
     fn leases(&self) -> Box<dyn Leases> {
-        Box::new(leases::Members::new(self, self.key("producers")))
+        Box::new(leases::Members { topic: self.clone(), key: self.key("producers") })
     }
 
-    fn groups(&self) -> Result<Vec<String>> {
-        let (mut server, mut names) = (Server::new(self), Vec::new());
-        for stream in self.streams()?.into_iter().flatten() {
-            if server.run(redis::cmd("EXISTS").arg(&stream))? {
-                let groups: Vec<HashMap<String, redis::Value>> =
-                    server.run(redis::cmd("XINFO").arg("GROUPS").arg(&stream))?;
-                let name =
-                    |group: &HashMap<_, _>| String::from_redis_value_ref(group.get("name")?).ok();
-                names.extend(groups.iter().filter_map(name));
-            }
-        }
-        Ok(names)
+    fn groups(&self) -> Result<Groups> {
+        let ask = |words: &[&str], streams: &[String]| {
+            let command = |stream| Cmd::new().arg(words).arg(stream).clone();
+            self.run_all(&Vec::from_iter(streams.iter().map(command)))
+        };
+        let mut streams = self.streams()?.unwrap_or_default();
+        let mut exists = ask(&["EXISTS"], &streams)?.into_iter();
+        streams.retain(|_| exists.next() == Some(Value::Int(1)));
+        let groups = ask(&["XINFO", "GROUPS"], &streams)?.into_iter().flat_map(|answer| {
+            Vec::<HashMap<String, Value>>::from_redis_value(answer).unwrap_or_default()
+        });
+        let names =
+            groups.filter_map(|group| String::from_redis_value_ref(group.get("name")?).ok());
+        Ok(Vec::from_iter(names).into())
+    }
+
+    fn accepts_risk(&self) -> bool {
+        self.accepts_risk
     }
 
     fn link_to(&self, other: &dyn Backend) -> Result<String> {

@@ -1,82 +1,150 @@
-//! A connection that comes back by itself, to one server or to a cluster.
+//! Requests that are repeated until a server answers, on connections that a topic's users share.
 
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use redis::cluster::ClusterClient;
-use redis::{Client, Cmd, ConnectionLike, FromRedisValue, RedisError, RedisResult};
+use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
 
 use super::Redis;
+use super::connection::Connection;
 use crate::TopicError;
 use crate::error::Result;
 
-pub(super) struct Server {
-    topic: Redis,
-    connection: Option<Box<dyn ConnectionLike + Send>>,
+/// Opening a connection takes several round trips, so one that is not in use is kept.
+#[derive(Clone, Default)]
+pub(super) struct Pool(Arc<Mutex<Vec<Connection>>>);
+
+impl Pool {
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-impl Server {
-    pub(super) fn new(topic: &Redis) -> Self {
-        Self { topic: topic.clone(), connection: None }
+/// A Lua script.
+pub(super) struct Script {
+    text: &'static str,
+    hash: LazyLock<String>,
+}
+
+macro_rules! script {
+    ($file:literal) => {
+        $crate::redis::server::Script::new(include_str!($file), || {
+            ::redis::Script::new(include_str!($file)).get_hash().to_owned()
+        })
+    };
+}
+pub(super) use script;
+
+impl Script {
+    pub(super) const fn new(text: &'static str, hash: fn() -> String) -> Self {
+        Self { text, hash: LazyLock::new(hash) }
     }
 
-    /// Repeats a command until it succeeds, is refused, or the timeout has passed. So it may run twice.
-    pub(super) fn run<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
-        let deadline = Instant::now() + self.topic.timeout;
+    /// The start of a call, up to its arguments. It carries the script, so it runs on any server.
+    pub(super) fn call(&self, keys: &[&str]) -> Cmd {
+        let mut command = redis::cmd("EVAL");
+        command.arg(self.text).arg(keys.len()).arg(keys);
+        command
+    }
+
+    /// The same call, for a server that has seen the script.
+    fn by_hash(&self, call: &Cmd) -> Cmd {
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(&*self.hash);
+        for argument in call.args_iter().skip(2) {
+            if let redis::Arg::Simple(bytes) = argument {
+                command.arg(bytes);
+            }
+        }
+        command
+    }
+}
+
+impl Redis {
+    /// It may run twice.
+    pub(super) fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        self.retry(|connection| connection.run(command))
+    }
+
+    /// Runs them in one round trip. Each may run twice.
+    pub(super) fn run_all(&self, commands: &[Cmd]) -> Result<Vec<Value>> {
+        let commands = Vec::from_iter(commands);
+        self.retry(|connection| connection.pipeline(&commands)?.into_iter().collect())
+    }
+
+    /// As [`run_all`](Self::run_all), for calls of one script, which is sent only once.
+    pub(super) fn run_calls<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        calls: impl IntoIterator<Item = Cmd>,
+    ) -> Result<Vec<T>> {
+        let calls = Vec::from_iter(calls);
+        let Some((first, rest)) = calls.split_first() else { return Ok(Vec::new()) };
+        let rest = Vec::from_iter(rest.iter().map(|call| script.by_hash(call)));
+        self.retry(|connection| {
+            let mut answers =
+                connection.pipeline(&Vec::from_iter([first].into_iter().chain(&rest)))?;
+            // Another node of a cluster may not know the script, and a user may have only EVAL.
+            let is_unknown = |at: &usize| {
+                let code = answers[*at].as_ref().err().and_then(RedisError::code);
+                *at > 0 && matches!(code, Some("NOSCRIPT" | "NOPERM"))
+            };
+            let unknown = Vec::from_iter((0..calls.len()).filter(is_unknown));
+            let again =
+                connection.pipeline(&Vec::from_iter(unknown.iter().map(|&at| &calls[at])))?;
+            unknown.into_iter().zip(again).for_each(|(at, answer)| answers[at] = answer);
+            answers.into_iter().map(|answer| Ok(T::from_redis_value(answer?)?)).collect()
+        })
+    }
+
+    /// For a parting word, which is not worth a new connection.
+    pub(super) fn run_if_connected(&self, commands: &[Cmd]) {
+        let connection = self.pool.idle().pop();
+        if let Some(mut connection) = connection
+            && connection.pipeline(&Vec::from_iter(commands)).is_ok()
+        {
+            self.pool.idle().push(connection);
+        }
+    }
+
+    /// Repeats a request until it succeeds, is refused, or the timeout has passed.
+    pub(super) fn retry<T>(
+        &self,
+        mut request: impl FnMut(&mut Connection) -> RedisResult<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + self.timeout;
         loop {
-            let error = match self.run_once(command) {
+            let error = match self.attempt(&mut request) {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            let topic = &self.topic;
             if !is_passing(&error) {
-                return Err(TopicError::Refused(format!("{topic}: {error}{}", advice(&error))));
+                return Err(TopicError::Refused(format!("{self}: {error}{}", advice(&error))));
             }
+            // The others lead to the same server, which may be gone or no longer the primary.
+            self.pool.idle().clear();
             if Instant::now() >= deadline {
-                let seconds = topic.timeout.as_secs_f64();
+                let seconds = self.timeout.as_secs_f64();
                 return Err(TopicError::Unavailable(match error.code() {
-                    Some("OOM") => format!("{topic} stayed full for {seconds} s: {error}"),
-                    _ if error.is_timeout() => format!("{topic} did not answer within {seconds} s"),
-                    _ => format!("{topic} did not answer within {seconds} s: {error}"),
+                    Some("OOM") => format!("{self} stayed full for {seconds} s: {error}"),
+                    _ if error.is_timeout() => format!("{self} did not answer within {seconds} s"),
+                    _ => format!("{self} did not answer within {seconds} s: {error}"),
                 }));
             }
             std::thread::sleep(Duration::from_millis(100));
         }
     }
 
-    /// For a parting word, which is not worth a new connection.
-    pub(super) fn run_if_connected(&mut self, command: &Cmd) {
-        if self.connection.is_some() {
-            let _ = self.run_once::<()>(command);
-        }
-    }
-
-    fn run_once<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
-        let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
-        let answer = command.query(&mut *connection)?;
-        self.connection = Some(connection);
+    fn attempt<T>(
+        &self,
+        request: impl FnOnce(&mut Connection) -> RedisResult<T>,
+    ) -> RedisResult<T> {
+        let idle = self.pool.idle().pop();
+        let open = || Connection::open(&self.address, self.timeout);
+        let mut connection = idle.map_or_else(open, Ok)?;
+        let answer = request(&mut connection)?;
+        self.pool.idle().push(connection);
         Ok(answer)
-    }
-
-    fn connect(&self) -> RedisResult<Box<dyn ConnectionLike + Send>> {
-        let Redis { address, timeout, .. } = &self.topic;
-        let mut single = Client::open(address.clone())?.get_connection_with_timeout(*timeout)?;
-        single.set_read_timeout(Some(*timeout))?;
-        single.set_write_timeout(Some(*timeout))?;
-        // HELLO needs no permission, and tells both the version and the mode.
-        let hello: std::collections::HashMap<String, redis::Value> =
-            redis::cmd("HELLO").query(&mut single)?;
-        let told =
-            |name: &str| hello.get(name).and_then(|value| String::from_redis_value_ref(value).ok());
-        let major =
-            told("version").and_then(|version| version.split('.').next()?.parse::<u32>().ok());
-        if major.is_some_and(|major| major < 7) {
-            return Err((redis::ErrorKind::Client, "geoshard needs Redis 7 or later").into());
-        }
-        if told("mode").as_deref() != Some("cluster") {
-            return Ok(Box::new(single));
-        }
-        let builder = ClusterClient::builder([address.clone()]).connection_timeout(*timeout);
-        Ok(Box::new(builder.response_timeout(*timeout).retries(3).build()?.get_connection()?))
     }
 }
 

@@ -1,23 +1,28 @@
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use redis::Cmd;
+use redis::{Cmd, FromRedisValue, RedisResult};
 
+use super::Redis;
+use super::connection::Connection;
 use super::entry::{KEY, VALUE};
-use super::{Redis, Server, script};
+use super::server::{Script, script};
 use crate::TopicError;
 use crate::backend::Sink;
 use crate::error::Result;
 use crate::wire::Wire;
 
-const APPEND: &str = include_str!("append.lua");
+static APPEND: Script = script!("append.lua");
 
 /// A script holds the server up while it runs, so one partition's batch stays small.
 const BATCH_BYTES: usize = 256 << 10;
 const QUEUE_BYTES: usize = 8 << 20;
 
+/// One `WAIT` is short, so that a replica which has dropped out is not waited for.
+const REPLICA_WAIT: Duration = Duration::from_millis(250);
+
 pub(super) struct RedisSink {
     topic: Redis,
-    server: Server,
     queues: Vec<Queue>,
     queued_bytes: usize,
 }
@@ -30,41 +35,110 @@ struct Queue {
     acknowledged: u64,
 }
 
+/// What `append.lua` gives: the server's run, whether its log is written, and its replicas.
+type Appended = (String, bool, u64);
+
+/// Batches that one server has taken, and may yet lose.
+struct Unconfirmed {
+    partitions: Vec<usize>,
+    is_logged: bool,
+    replicas: u64,
+}
+
 impl RedisSink {
     pub(super) fn new(topic: &Redis, streams: impl IntoIterator<Item = String>) -> Self {
         let queue = |stream| Queue { stream, batch: None, bytes: 0, events: 0, acknowledged: 0 };
         let queues = streams.into_iter().map(queue).collect();
-        Self { topic: topic.clone(), server: Server::new(topic), queues, queued_bytes: 0 }
+        Self { topic: topic.clone(), queues, queued_bytes: 0 }
     }
 
-    fn write(&mut self, partition: usize) -> Result<()> {
-        let queue = &mut self.queues[partition];
-        let Some(batch) = &queue.batch else { return Ok(()) };
-        let (mut run, mut is_logged): (String, bool) = self.server.run(batch)?;
-        let deadline = Instant::now() + self.topic.timeout;
-        while !is_logged {
-            if Instant::now() >= deadline {
-                return Err(TopicError::Unavailable(format!(
-                    "{} cannot write its log in time",
-                    self.topic
-                )));
+    /// Appends every batch. Those that are confirmed leave the queue, even if others fail. It gives what
+    /// a server had not done by the deadline.
+    ///
+    /// `WAIT` covers only the writes of its own connection, so on a new one the rest is sent again.
+    fn write(
+        &mut self,
+        connection: &mut Connection,
+        deadline: Instant,
+    ) -> RedisResult<Option<&'static str>> {
+        let queued = self.queues.iter().enumerate();
+        let queued =
+            queued.filter_map(|(partition, queue)| Some((partition, queue.batch.as_ref()?)));
+        let (partitions, batches): (Vec<_>, Vec<_>) = queued.unzip();
+        let (mut servers, mut outcome) = (BTreeMap::<String, Unconfirmed>::new(), Ok(None));
+        let append_nothing = |at: usize| APPEND.call(&[&self.queues[partitions[at]].stream]);
+        let answers = connection.pipeline_once(&batches, append_nothing)?;
+        for (partition, answer) in partitions.into_iter().zip(answers) {
+            match answer.and_then(|answer| Ok(Appended::from_redis_value(answer)?)) {
+                Ok((run, is_logged, replicas)) => {
+                    let new = Unconfirmed { partitions: Vec::new(), is_logged, replicas };
+                    let server = servers.entry(run).or_insert(new);
+                    server.partitions.push(partition);
+                    server.is_logged &= is_logged;
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
+        for (run, server) in servers {
+            if let Some(undone) = self.confirm(connection, &run, server, deadline)? {
+                return Ok(Some(undone));
+            }
+        }
+        outcome
+    }
+
+    fn confirm(
+        &mut self,
+        connection: &mut Connection,
+        run: &str,
+        mut server: Unconfirmed,
+        deadline: Instant,
+    ) -> RedisResult<Option<&'static str>> {
+        let stream = &self.queues[server.partitions[0]].stream;
+        while !server.is_logged || server.replicas > 0 {
+            // With the primary these are a majority, and one slow replica of two holds nothing up.
+            let wanted = server.replicas.div_ceil(2);
+            let mut wait = redis::cmd("WAIT");
+            wait.arg(wanted)
+                .arg(REPLICA_WAIT.min(self.topic.timeout / 2).as_millis().max(1) as u64);
+            let is_replicated =
+                wanted == 0 || u64::from_redis_value(connection.run_at(stream, &wait)?)? >= wanted;
+            // A cluster's connection comes back by itself, so only the run shows that it was lost.
+            if is_replicated && server.is_logged && matches!(connection, Connection::Single(_)) {
+                break;
+            }
+            let (run_now, is_logged, replicas): Appended =
+                connection.run(&APPEND.call(&[stream]))?;
+            if run_now != run {
+                return Err(
+                    (redis::ErrorKind::Io, "the server has restarted or failed over").into()
+                );
+            }
+            (server.is_logged, server.replicas) = (server.is_logged || is_logged, replicas);
+            if is_replicated && server.is_logged {
+                break;
+            } else if Instant::now() >= deadline {
+                return Ok(Some(match is_replicated {
+                    true => "its server did not write its log",
+                    false => "its replicas did not confirm the events",
+                }));
             }
             std::thread::sleep(Duration::from_millis(1));
-            let answer: (String, bool) = self.server.run(&script(APPEND, &[&queue.stream]))?;
-            // A server that has restarted since may have lost the batch.
-            (run, is_logged) = if answer.0 == run { answer } else { self.server.run(batch)? };
         }
-        queue.batch = None;
-        queue.acknowledged += std::mem::take(&mut queue.events);
-        self.queued_bytes -= std::mem::take(&mut queue.bytes);
-        Ok(())
+        for partition in server.partitions {
+            let queue = &mut self.queues[partition];
+            queue.batch = None;
+            queue.acknowledged += std::mem::take(&mut queue.events);
+            self.queued_bytes -= std::mem::take(&mut queue.bytes);
+        }
+        Ok(None)
     }
 }
 
 impl Sink for RedisSink {
     fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
         let queue = &mut self.queues[partition as usize];
-        let batch = queue.batch.get_or_insert_with(|| script(APPEND, &[&queue.stream]));
+        let batch = queue.batch.get_or_insert_with(|| APPEND.call(&[&queue.stream]));
         let fields = || {
             let headers = wire.named_headers().map(|(name, value)| (name.as_bytes(), value));
             wire.key.map(|key| (KEY, key)).into_iter().chain(headers).chain([(VALUE, wire.value)])
@@ -78,14 +152,19 @@ impl Sink for RedisSink {
         queue.events += u64::from(ends_event);
         queue.bytes += bytes;
         self.queued_bytes += bytes;
-        if queue.bytes >= BATCH_BYTES {
-            self.write(partition as usize)?;
-        }
-        if self.queued_bytes >= QUEUE_BYTES { self.push() } else { Ok(()) }
+        let is_full = queue.bytes >= BATCH_BYTES || self.queued_bytes >= QUEUE_BYTES;
+        if is_full { self.push() } else { Ok(()) }
     }
 
     fn push(&mut self) -> Result<()> {
-        (0..self.queues.len()).try_for_each(|partition| self.write(partition))
+        if self.queued_bytes == 0 {
+            return Ok(());
+        }
+        let topic = self.topic.clone();
+        let (deadline, seconds) = (Instant::now() + topic.timeout, topic.timeout.as_secs_f64());
+        topic.retry(|connection| self.write(connection, deadline))?.map_or(Ok(()), |undone| {
+            Err(TopicError::Unavailable(format!("{topic}: {undone} within {seconds} s")))
+        })
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -1,32 +1,37 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::entry::{self, Entry, after, parse_id, spell_id};
-use super::group::{Found, Group};
-use super::{Redis, Server, script};
+use super::Redis;
+use super::entry::{self, Entry, after, parse_id};
+use super::group::{Committed, Group};
+use super::streams::{Block, Streams, has_restarted};
 use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span, Unread};
 use crate::error::Result;
 
+/// A script holds the server up while it runs, so one stream's block stays small.
 const BLOCK_BYTES: usize = 256 << 10;
+/// One round trip reads at most this many streams, and about this many bytes.
+const STREAMS_A_TRIP: usize = 128;
+const TRIP_BYTES: usize = 4 << 20;
+const LONGEST_REST: Duration = Duration::from_millis(250);
 
-/// What `read.lua` gives.
-type Block = (u64, u64, String, String, Vec<Entry>);
-
-/// Reads a block of each stream in turn, since a cluster takes no read of several.
+/// Reads blocks of the streams in turn, since a cluster takes no read of several.
 pub(super) struct RedisSource {
-    server: Server,
-    streams: Vec<String>,
+    streams: Streams,
     group: Option<Group>,
     readers: BTreeMap<u32, Reader>,
     turns: VecDeque<u32>,
     /// Come before `entries`.
     events: VecDeque<Event>,
-    /// Of the partition that had the last turn.
+    /// Of `partition`. They come before `blocks`.
     entries: VecDeque<Entry>,
     partition: u32,
+    blocks: VecDeque<Block>,
     revoking: Vec<u32>,
     /// Partitions that were stopped with a true count.
     counted: BTreeSet<u32>,
+    /// Every stream was just found empty. Asking again at once would slow a busy topic beside this one.
+    rests_until: Option<Instant>,
 }
 
 struct Reader {
@@ -39,38 +44,31 @@ struct Reader {
 impl RedisSource {
     pub(super) fn new(topic: &Redis, streams: Vec<String>, group: Option<&str>) -> Result<Self> {
         Ok(Self {
-            server: Server::new(topic),
             group: group.map(|name| Group::new(topic, name, streams.clone())).transpose()?,
-            streams,
+            streams: Streams::new(topic, streams),
             readers: BTreeMap::new(),
             turns: VecDeque::new(),
             events: VecDeque::new(),
             entries: VecDeque::new(),
             partition: 0,
+            blocks: VecDeque::new(),
             revoking: Vec::new(),
             counted: BTreeSet::new(),
+            rests_until: None,
         })
     }
 
     fn begin(&mut self, partition: u32, position: Position, is_counted: bool) {
         self.readers.insert(partition, Reader { position, is_counted, has_told_end: false });
         self.turns.push_back(partition);
+        self.rests_until = None;
     }
 
     fn follow_group(&mut self) -> Result<()> {
         let Some(group) = &mut self.group else { return Ok(()) };
-        self.revoking.drain(..).try_for_each(|partition| group.release(partition))?;
+        group.release(&std::mem::take(&mut self.revoking))?;
         let Some(changes) = group.renew()? else { return Ok(()) };
-        let mut assigned = Vec::new();
-        for (partition, (place, is_counted)) in changes.gained {
-            self.begin(
-                partition,
-                place.as_ref().map(Place::resume).unwrap_or_default(),
-                is_counted,
-            );
-            assigned.push((partition, place));
-        }
-        self.events.push_back(Event::Assigned(assigned));
+        self.take_on(changes.gained)?;
         if !changes.lost.is_empty() {
             changes.lost.iter().try_for_each(|&partition| self.stop(partition))?;
             self.revoking.clone_from(&changes.lost);
@@ -79,50 +77,66 @@ impl RedisSource {
         Ok(())
     }
 
-    fn read(&mut self, partition: u32, from: Cursor, bytes: usize) -> Result<Block> {
-        let mut command = script(include_str!("read.lua"), &[&self.streams[partition as usize]]);
-        self.server.run(command.arg(spell_id(from)).arg(bytes))
-    }
-
-    /// The count of at most `most` entries from `floor` up to `before`, and the first one's id.
-    fn back(
-        &mut self,
-        partition: u32,
-        before: Cursor,
-        floor: Cursor,
-        most: u64,
-    ) -> Result<Option<(u64, Cursor)>> {
-        let mut command = script(include_str!("back.lua"), &[&self.streams[partition as usize]]);
-        command.arg(spell_id(before.saturating_sub(1))).arg(spell_id(floor)).arg(most);
-        let (count, first): (u64, String) = self.server.run(&command)?;
-        Ok(parse_id(&first).filter(|_| count > 0).map(|first| (count, first)))
-    }
-
-    fn look(&mut self, partition: u32) -> Result<Found> {
-        self.group.as_mut().map_or(Ok((None, true)), |group| group.look(partition))
-    }
-
-    fn take_turn(&mut self, partition: u32) -> Result<()> {
-        let from = self.readers[&partition].position;
-        let (added, length, first, last, entries) =
-            self.read(partition, from.cursor, BLOCK_BYTES)?;
-        let Some(reader) = self.readers.get_mut(&partition) else { return Ok(()) };
-        let end = after(parse_id(&last).unwrap_or(0));
-        // Counts show a trim, since the ids of entries that are gone are not kept.
-        let gone_to = match parse_id(&first) {
-            _ if entries.is_empty() => Some(Position { cursor: end, offset: added }),
-            Some(cursor) if cursor >= from.cursor => {
-                Some(Position { cursor, offset: added - length })
-            }
-            _ => None,
+    fn take_on(&mut self, gained: Vec<(u32, Committed)>) -> Result<()> {
+        let is_lost = |streams: &Streams, (partition, committed): &(u32, Committed)| {
+            committed.reached.is_some_and(|known| has_restarted(known, &streams.seen(*partition)))
         };
-        if let Some(to) = gone_to.filter(|to| to.cursor >= from.cursor) {
+        // Another member may have read on since this one last saw the streams.
+        if gained.iter().any(|gain| is_lost(&self.streams, gain)) {
+            self.streams.spans()?;
+        }
+        let (mut assigned, mut rewinds) = (Vec::new(), Vec::new());
+        for gain in gained {
+            let has_lost_place = is_lost(&self.streams, &gain);
+            let (partition, Committed { place, is_counted, reached }) = gain;
+            // With a place that still holds, another member has dealt with it.
+            let before = self.streams.take_restart(partition);
+            let before = before.filter(|_| has_lost_place || place.is_none());
+            if has_lost_place || before.is_some() {
+                self.begin(partition, reached.unwrap_or_default(), true);
+                rewinds.extend(self.rewind(partition, before.unwrap_or_default()));
+                assigned.push((partition, None));
+            } else {
+                let resume = place.as_ref().map(Place::resume).unwrap_or_default();
+                self.begin(partition, resume, is_counted);
+                assigned.push((partition, place));
+            }
+        }
+        self.events.extend([Event::Assigned(assigned)].into_iter().chain(rewinds));
+        Ok(())
+    }
+
+    /// Goes to the start of a stream that has started again. `before` is what it held until then.
+    fn rewind(&mut self, partition: u32, before: Span) -> Option<Event> {
+        let (span, reader) = (self.streams.seen(partition), self.readers.get_mut(&partition)?);
+        let unread = before.after(Some(reader.position.into())).count;
+        *reader = Reader { position: span.first, is_counted: true, has_told_end: false };
+        Some(Event::Rewound { partition, unread, span })
+    }
+
+    /// Fetches a block for each of the next turns, and says how many those were.
+    fn fetch(&mut self, most: usize) -> Result<usize> {
+        let count = most.min(STREAMS_A_TRIP);
+        let turns = self.turns.iter().take(count);
+        let starts = Vec::from_iter(turns.map(|turn| (*turn, self.readers[turn].position.cursor)));
+        self.turns.rotate_left(count);
+        self.blocks = self.streams.read(&starts, BLOCK_BYTES.min(TRIP_BYTES / count))?.into();
+        Ok(count)
+    }
+
+    fn open_block(&mut self, Block { partition, span, entries }: Block) {
+        if let Some(before) = self.streams.take_restart(partition) {
+            let rewound = self.rewind(partition, before);
+            return self.events.extend(rewound);
+        }
+        let Some(reader) = self.readers.get_mut(&partition) else { return };
+        let from = reader.position;
+        // Counts show a trim, since the ids of entries that are gone are not kept.
+        let to = if entries.is_empty() { span.end } else { span.first };
+        if to.cursor >= from.cursor {
             if to.offset > from.offset && to.cursor > from.cursor && reader.is_counted {
-                self.events.push_back(Event::Trimmed {
-                    partition,
-                    count: to.offset - from.offset,
-                    to,
-                });
+                let count = to.offset - from.offset;
+                self.events.push_back(Event::Trimmed { partition, count, to });
             }
             (reader.position, reader.is_counted) = (to, true);
         }
@@ -131,10 +145,13 @@ impl RedisSource {
         }
         reader.has_told_end = entries.is_empty();
         (self.partition, self.entries) = (partition, entries.into());
-        Ok(())
     }
 
     fn next_event(&mut self, into: &mut Received) -> Option<Event> {
+        while self.events.is_empty() && self.entries.is_empty() {
+            let block = self.blocks.pop_front()?;
+            self.open_block(block);
+        }
         self.events.pop_front().or_else(|| {
             let (id, fields) = self.entries.pop_front()?;
             let (cursor, reader) = (parse_id(&id)?, self.readers.get_mut(&self.partition)?);
@@ -146,6 +163,11 @@ impl RedisSource {
             Some(Event::Message)
         })
     }
+
+    fn committed(&self) -> Result<Vec<Committed>> {
+        let none = || Ok(self.streams.names.iter().map(|_| Committed::none()).collect());
+        self.group.as_ref().map_or_else(none, Group::committed)
+    }
 }
 
 impl Source for RedisSource {
@@ -153,17 +175,23 @@ impl Source for RedisSource {
         if self.events.is_empty() {
             self.follow_group()?;
         }
-        for _ in 0..self.turns.len() {
+        if let Some(event) = self.next_event(into) {
+            return Ok(event);
+        }
+        let began = Instant::now();
+        if wait.is_zero() && self.rests_until.is_some_and(|until| began < until) {
+            return Ok(Event::Idle);
+        }
+        let mut unasked = self.turns.len();
+        while unasked > 0 {
+            unasked -= self.fetch(unasked)?;
             if let Some(event) = self.next_event(into) {
                 return Ok(event);
             }
-            self.turns.rotate_left(1);
-            self.take_turn(self.turns[self.turns.len() - 1])?;
         }
-        Ok(self.next_event(into).unwrap_or_else(|| {
-            std::thread::sleep(wait);
-            Event::Idle
-        }))
+        self.rests_until = Some(Instant::now() + LONGEST_REST.min(8 * began.elapsed()));
+        std::thread::sleep(wait);
+        Ok(Event::Idle)
     }
 
     fn start(&mut self, partition: u32) -> Result<()> {
@@ -181,6 +209,7 @@ impl Source for RedisSource {
         let reader = self.readers.remove(&partition);
         self.counted.extend(reader.filter(|reader| reader.is_counted).map(|_| partition));
         self.turns.retain(|other| *other != partition);
+        self.blocks.retain(|block| block.partition != partition);
         if self.partition == partition {
             self.entries.clear();
         }
@@ -192,53 +221,42 @@ impl Source for RedisSource {
     }
 
     fn spans(&mut self) -> Result<Vec<Span>> {
-        let partitions = 0..self.streams.len() as u32;
-        let span = |partition| {
-            let (added, length, first, last, _) = self.read(partition, 0, 0)?;
-            let end = Position { cursor: after(parse_id(&last).unwrap_or(0)), offset: added };
-            let cursor = parse_id(&first).filter(|_| length > 0).unwrap_or(end.cursor);
-            Ok(Span { first: Position { cursor, offset: added.saturating_sub(length) }, end })
-        };
-        partitions.map(span).collect()
+        self.streams.spans()
     }
 
     fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent> {
         Recent::by_walking(spans, count, |partition, from, most| {
-            Ok(self.back(partition, from.cursor, 0, most)?.map(|(count, cursor)| {
+            Ok(self.streams.back(partition, from.cursor, 0, most)?.map(|(count, cursor)| {
                 (Position { cursor, offset: from.offset.saturating_sub(count) }, cursor >> 64)
             }))
         })
     }
 
     fn places(&mut self) -> Result<Vec<Option<Place>>> {
-        (0..self.streams.len() as u32).map(|partition| Ok(self.look(partition)?.0)).collect()
+        Ok(self.committed()?.into_iter().map(|committed| committed.place).collect())
     }
 
     /// Redis has no count for a place that another client set, so its entries are counted here.
     fn unread(&mut self, spans: &[Span]) -> Result<Vec<Unread>> {
-        let unread = |(partition, span): (u32, &Span)| {
-            let (place, is_counted) = self.look(partition)?;
-            let mut unread = span.after(place);
-            if !is_counted && unread.cursor() > span.first.cursor {
+        let unread = |((partition, span), committed): ((u32, &Span), Committed)| {
+            let mut unread = span.after(committed.place);
+            if !committed.is_counted && unread.cursor() > span.first.cursor {
                 let mut before = span.end.cursor;
                 unread.count = 0;
                 while let Some((count, first)) =
-                    self.back(partition, before, unread.cursor(), 5000)?
+                    self.streams.back(partition, before, unread.cursor(), 5000)?
                 {
                     (unread.count, before) = (unread.count + count, first);
                 }
-            } else if !is_counted {
+            } else if !committed.is_counted {
                 unread.count = span.count();
             }
             Ok(unread)
         };
-        (0..).zip(spans).map(unread).collect()
+        (0..).zip(spans).zip(self.committed()?).map(unread).collect()
     }
 
     fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
-        let Some(group) = &mut self.group else { return Ok(false) };
-        places
-            .iter()
-            .try_fold(true, |all, (partition, place)| Ok(group.commit(*partition, place)? & all))
+        self.group.as_ref().map_or(Ok(false), |group| group.commit(places))
     }
 }

@@ -100,8 +100,14 @@ impl Watcher {
         let topic = self.journal.topic.clone();
         let open = || Watched::open(&topic, &self.options);
         // After an error it is opened again, since it may be anywhere.
-        let mut watched = self.watched.take().map_or_else(open, Ok)?;
+        let count = topic.existing_partitions()? as usize;
+        let kept = self.watched.take().filter(|watched| watched.last_messages.len() == count);
+        let mut watched = kept.map_or_else(open, Ok)?;
         let spans = watched.source.spans()?;
+        // Offsets that have gone backwards are those of a new topic.
+        if watched.positions.iter().zip(&spans).any(|(at, span)| at.offset > span.end.offset) {
+            watched = open()?;
+        }
         let mut unread = watched.group.as_mut().map(|group| group.unread(&spans)).transpose()?;
         let now = Instant::now();
         watched.read(&spans)?;

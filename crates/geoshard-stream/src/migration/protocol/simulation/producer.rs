@@ -1,12 +1,13 @@
 //! A producer that relays a durable input, and after a crash starts again from what was acknowledged.
+//!
+//! It sends as the real one does, and is told where by the same [`Fencing`].
 
 use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
 use super::{Event, Fault, Message, PLACES, World};
-use crate::backend::Cursor;
-use crate::migration::protocol::{Copy, Entry, Mark, Migration, Phase};
+use crate::migration::protocol::{Fencing, History, Request};
 
 pub(super) struct Producer {
     pub(super) events: Vec<Event>,
@@ -19,24 +20,17 @@ pub(super) struct Producer {
 struct Run {
     next: usize,
     topic: usize,
-    behind: String,
-    followed: Option<(String, Phase)>,
-    doing: Doing,
+    fencing: Fencing,
+    /// Its view of the topic's journal, which may be stale.
+    journal: History,
+    request: Option<Request>,
+    is_sending: bool,
     /// Each topic that is written to, with its marks. The new one is last.
     outlets: Vec<(usize, String)>,
     /// By topic and partition.
     in_flight: BTreeMap<(usize, usize), VecDeque<Message>>,
     /// Old copies, which wait for the new ones.
     held: Vec<Message>,
-}
-
-#[derive(Default)]
-enum Doing {
-    Sending,
-    #[default]
-    Looking,
-    NotingEnds(Migration),
-    Fencing(Migration, Vec<Cursor>),
 }
 
 impl Producer {
@@ -56,19 +50,16 @@ impl Producer {
     pub(super) fn step(&mut self, world: &mut World, crashes: bool) {
         let run = &mut self.run;
         let is_flushed = run.in_flight.is_empty() && run.held.is_empty();
-        let is_sending = matches!(run.doing, Doing::Sending);
+        let is_sending = run.is_sending;
         match world.rng.u8(..10) {
             _ if crashes => self.run = Run { next: self.acknowledged, ..Run::default() },
             0..5 => run.land(world),
             5 if is_flushed => self.acknowledged = run.next,
-            6 if is_sending && world.topics[run.topic].history.stance() != run.followed => {
-                run.doing = Doing::Looking;
+            6 if is_sending && run.fencing.is_outdated(&world.topics[run.topic].history) => {
+                run.is_sending = false;
+                run.fencing.begin(Some(1));
             }
-            _ if !is_sending
-                && (is_flushed || (world.fault == Fault::NoFlush && run.held.is_empty())) =>
-            {
-                run.change_course(world);
-            }
+            _ if !is_sending => run.change_course(world),
             7.. if is_sending && run.next < self.events.len() => {
                 let event = self.events[run.next];
                 run.next += 1;
@@ -104,39 +95,31 @@ impl Run {
         self.in_flight.retain(|_, queue| !queue.is_empty());
     }
 
-    /// One request of those that `Course::advance` makes.
+    /// Carries out the last request, if it can yet, and takes the next. Anything may come in between.
     fn change_course(&mut self, world: &mut World) {
+        let is_flushed = self.in_flight.is_empty() || world.fault == Fault::NoFlush;
         let topic = &mut world.topics[self.topic];
-        self.doing = match std::mem::take(&mut self.doing) {
-            Doing::NotingEnds(live) => Doing::Fencing(live, topic.ends()),
-            Doing::Fencing(live, ends) => {
-                topic.history.apply(Entry::Fence {
-                    id: live.id.clone(),
-                    producer: None,
-                    ends: ends.clone(),
-                });
-                let now = topic
-                    .history
-                    .live()
-                    .filter(|now| (&now.id, now.phase) == (&live.id, live.phase));
-                let Some(fence) = now.map(|now| now.fence_over(&ends).unwrap()) else { return };
-                let fence = if world.fault == Fault::NoFence { 0 } else { fence };
-                let marks = |copy| Mark { migration: &live.id, fence, copy }.after(&self.behind);
-                if live.phase == Phase::Finished {
-                    return (self.topic, self.behind) = (self.topic + 1, marks(Copy::Only));
-                }
-                self.outlets =
-                    vec![(self.topic, marks(Copy::Old)), (self.topic + 1, marks(Copy::New))];
-                self.followed = topic.history.stance();
-                Doing::Sending
+        match self.request.take() {
+            Some(Request::Flush) if !is_flushed || !self.held.is_empty() => {
+                return self.request = Some(Request::Flush);
             }
-            _ => topic.history.live().cloned().map_or_else(
-                || {
-                    (self.outlets, self.followed) = (vec![(self.topic, self.behind.clone())], None);
-                    Doing::Sending
-                },
-                Doing::NotingEnds,
-            ),
-        };
+            Some(Request::Flush) | None => self.journal = topic.history.clone(),
+            Some(Request::NoteEnds) => self.fencing.noted(match world.fault {
+                Fault::NoFence => vec![0; topic.partitions.len()],
+                _ => topic.ends(),
+            }),
+            Some(Request::Append(entry)) => {
+                topic.history.apply(entry);
+                // The journal is read in a later step.
+                return;
+            }
+            Some(Request::MoveOn(_)) => return self.topic += 1,
+            Some(Request::Write { marks, copy }) => {
+                self.outlets = vec![(self.topic, marks)];
+                self.outlets.extend(copy.map(|(_, marks)| (self.topic + 1, marks)));
+                return self.is_sending = true;
+            }
+        }
+        self.request = Some(self.fencing.next(&self.journal).unwrap());
     }
 }
