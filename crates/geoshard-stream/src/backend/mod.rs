@@ -77,14 +77,6 @@ pub(crate) struct Groups {
     pub(crate) unknown: Vec<String>,
 }
 
-impl Groups {
-    pub(crate) fn denied(name: &str) -> String {
-        format!(
-            "group {name:?} may be reading it: this user lacks the right Describe on that group"
-        )
-    }
-}
-
 impl From<Vec<String>> for Groups {
     fn from(names: Vec<String>) -> Self {
         Self { names, unknown: Vec::new() }

@@ -370,22 +370,28 @@ impl Stage {
         }
         let is_alone = self.options.group.is_none()
             || self.ends.as_ref().is_some_and(|ends| self.owned.len() >= ends.len());
-        let others_are_done = is_alone || {
-            let places = self.source.places()?;
-            (0..).zip(places).all(|(partition, place)| {
-                let place = place.unwrap_or_default();
-                // An unfinished group may have no owner yet, and be due to expire.
-                let is_settled = place.held.is_empty() || self.has_joined;
-                self.owned.contains_key(&partition)
-                    || (is_settled && Some(place.next.cursor) >= self.end_of(partition))
-            })
-        };
-        if others_are_done {
+        if is_alone || self.others_are_done()? {
             self.expire_at_end()?;
             self.has_ended = true;
         }
         // Other members may be waiting for this one's places.
         Ok(if self.changed_places().is_empty() { Polled::Idle } else { Polled::CommitDue })
+    }
+
+    fn others_are_done(&mut self) -> Result<bool> {
+        let places =
+            Vec::from_iter(self.source.places()?.into_iter().map(Option::unwrap_or_default));
+        let is_done = (0..).zip(&places).all(|(partition, place)| {
+            // An unfinished group may have no owner yet, and be due to expire.
+            let is_settled = place.held.is_empty() || self.has_joined;
+            self.owned.contains_key(&partition)
+                || (is_settled && Some(place.next.cursor) >= self.end_of(partition))
+        });
+        if !is_done || self.has_joined {
+            return Ok(is_done);
+        }
+        // An offset past the end means a truncation, which it takes an owner to deal with.
+        Ok(places.iter().zip(self.source.ends()?).all(|(place, end)| place.next.cursor <= end))
     }
 
     pub(super) fn store_letters(&mut self) -> Result<()> {

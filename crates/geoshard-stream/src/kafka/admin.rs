@@ -108,18 +108,31 @@ impl Kafka {
     pub(super) fn all_groups(&self) -> Result<Groups> {
         let (names, sees_all) =
             self.ask(|_, admin| Ok((admin.groups()?, admin.may_describe_cluster()?)))?;
-        let unknown = (!sees_all).then(|| {
+        let mut groups = Groups::default();
+        groups.unknown.extend((!sees_all).then(|| {
             "the broker may be hiding groups from this user, who lacks the right Describe on the cluster"
                 .to_owned()
-        });
-        Ok(Groups { names, unknown: Vec::from_iter(unknown) })
+        }));
+        // Asking for the offsets of a group that is denied would only time out.
+        for (name, activity) in self.activities(&names)? {
+            match activity {
+                Activity::Denied => groups.unknown.push(denied(&name)),
+                _ => groups.names.push(name),
+            }
+        }
+        Ok(groups)
+    }
+
+    fn activities(&self, groups: &[String]) -> Result<Vec<(String, Activity)>> {
+        let found = groups.chunks(100).map(|some| self.ask(|_, admin| admin.activities(some)));
+        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// Those of the groups that have a member which is assigned this topic.
     pub(super) fn groups_assigned(&self, mut unsettled: Vec<String>) -> Result<Groups> {
         let (mut found, began) = (Groups::default(), Instant::now());
         while !unsettled.is_empty() {
-            let activities = self.ask(|_, admin| admin.activities(&unsettled))?;
+            let activities = self.activities(&unsettled)?;
             let is_late = began.elapsed() >= LONGEST_REBALANCE.min(self.timeout);
             unsettled.clear();
             for (name, activity) in activities {
@@ -128,7 +141,7 @@ impl Kafka {
                         found.names.push(name);
                     }
                     Activity::Assigned(_) => {}
-                    Activity::Denied => found.unknown.push(Groups::denied(&name)),
+                    Activity::Denied => found.unknown.push(denied(&name)),
                     Activity::Rebalancing if is_late => found.unknown.push(format!(
                         "group {name:?} keeps rebalancing, so the broker does not show what it reads"
                     )),
@@ -173,6 +186,10 @@ impl Kafka {
         let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
         self.ask(|metadata, _| shape_in(metadata)?.ok_or(not_yet.clone()))
     }
+}
+
+fn denied(group: &str) -> String {
+    format!("group {group:?} may be reading it: this user lacks the right Describe on that group")
 }
 
 pub(super) fn shape_in(metadata: &Metadata) -> KafkaResult<Option<Shape>> {

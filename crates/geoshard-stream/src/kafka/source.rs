@@ -309,7 +309,9 @@ impl Source for KafkaSource {
             self.reopen(count)?;
         } else if count > self.partitions {
             // The consumer would not look for them, and so rebalance, for five minutes.
-            self.ask(|wait| self.consumer.fetch_metadata(Some(&self.topic.name), wait))?;
+            // Only a request for every topic makes it think of its group.
+            let topic = (!self.is_member).then_some(&*self.topic.name);
+            self.ask(|wait| self.consumer.fetch_metadata(topic, wait))?;
             self.partitions = count;
             self.onlooker = None;
             self.events.push_back(Event::Grown { partitions: count });

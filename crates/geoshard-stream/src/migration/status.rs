@@ -6,7 +6,7 @@ use super::strays::{MOST_READ, only_in_new, unread_alone};
 use super::{History, Journal, Migration, Phase, Strays};
 use crate::backend::{Cursor, Groups, Leases, Span, Unread};
 use crate::error::Result;
-use crate::{Problem, Topic, TopicError};
+use crate::{Problem, Topic};
 
 /// A topic's latest migration.
 #[derive(Debug, Clone, Serialize)]
@@ -193,15 +193,9 @@ fn backlogs(topic: &Topic, spans: &[Span]) -> Result<(Vec<Backlog>, Vec<String>)
     });
     let (mut found, mut uncommitted) = (Vec::new(), Vec::new());
     for (name, answer) in names.iter().cloned().zip(answers) {
-        match answer {
-            Ok(unread) if unread.iter().any(|one| one.place.is_some()) => {
-                found.push((name, unread))
-            }
-            Ok(_) => uncommitted.push(name),
-            Err(TopicError::Refused(cause)) if cause.contains("GroupAuthorizationFailed") => {
-                unknown.push(Groups::denied(&name));
-            }
-            Err(other) => return Err(other),
+        match answer? {
+            unread if unread.iter().any(|one| one.place.is_some()) => found.push((name, unread)),
+            _ => uncommitted.push(name),
         }
     }
     let reading = topic.0.groups_reading(uncommitted)?;
