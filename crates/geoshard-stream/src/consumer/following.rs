@@ -175,7 +175,7 @@ impl Consumer {
 
     fn pass_fences(&mut self, index: usize) -> Result<()> {
         let Leg { journal, stage: Some(stage), .. } = &mut self.legs[index] else { return Ok(()) };
-        if self.gate.next_fence(index).is_some() {
+        if self.gate.next_fence(index).is_some_and(|fence| !stage.is_nearing(fence)) {
             self.gate.reach(index, &stage.reached()?);
         }
         stage.commit_soon_after(self.gate.next_fence(index));

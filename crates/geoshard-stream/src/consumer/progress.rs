@@ -11,6 +11,8 @@ pub(super) struct Progress {
     pub(super) checkpoint: Option<Place>,
     /// Whether it is still at the very beginning, with no place of its own.
     pub(super) is_fresh: bool,
+    /// It has been read on since this was last cleared.
+    pub(super) has_advanced: bool,
     /// It has reached the end that was asked for.
     pub(super) is_done: bool,
 }
@@ -24,6 +26,7 @@ impl Progress {
             is_fresh: committed.is_none(),
             committed,
             checkpoint: None,
+            has_advanced: false,
             is_done: false,
         }
     }
@@ -38,7 +41,7 @@ impl Progress {
 
     pub(super) fn advance(&mut self, to: Position) {
         self.read = self.read.max(to);
-        self.is_fresh = false;
+        (self.is_fresh, self.has_advanced) = (false, true);
     }
 
     /// Whether an earlier owner has dealt with the message here, unless it is a later chunk of a

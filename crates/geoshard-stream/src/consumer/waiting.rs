@@ -51,6 +51,16 @@ impl Stage {
             .collect())
     }
 
+    /// Whether this member is still on its way to a fence, so that nobody need be asked who has passed it.
+    pub(super) fn is_nearing(&mut self, fence: &[Cursor]) -> bool {
+        let mut is_nearing = false;
+        for (&partition, owned) in &mut self.owned {
+            let is_before = fence.get(partition as usize).is_some_and(|&end| owned.cursor() < end);
+            is_nearing |= std::mem::take(&mut owned.has_advanced) && is_before;
+        }
+        is_nearing
+    }
+
     /// The whole group waits at a fence until this member has committed up to it.
     pub(super) fn commit_soon_after(&mut self, fence: Option<&[Cursor]>) {
         self.is_awaited |= (0..).zip(fence.unwrap_or_default()).any(|(partition, &end)| {

@@ -73,23 +73,25 @@ impl Group {
         if self.renewed.is_some_and(|at| at.elapsed() < RENEW_EVERY) {
             return Ok(None);
         }
-        let living: Vec<String> = self.topic.run(&self.heartbeat(LEASE_MS))?;
+        let renewals = self.leases.iter().map(|(&n, token)| self.lease("renew", n, token));
+        let calls = renewals.chain([self.heartbeat(LEASE_MS)]);
+        let mut answers = self.run(calls)?;
+        let living = answers.pop().flatten().unwrap_or_default();
         let rank = living.iter().position(|member| *member == self.member);
         let is_due = |partition: u32| rank == Some(partition as usize % living.len().max(1));
+        let mut changes = Changes::default();
+        for (&partition, renewed) in self.leases.keys().zip(answers) {
+            changes.lost.extend((renewed.is_none() || !is_due(partition)).then_some(partition));
+        }
         self.takings += 1;
         let token = format!("{}-{}", self.member, self.takings);
-        let is_asked = |partition: &u32| self.leases.contains_key(partition) || is_due(*partition);
-        let asked = Vec::from_iter((0..self.streams.len() as u32).filter(is_asked));
-        let answers =
-            self.run(asked.iter().map(|&partition| match self.leases.get(&partition) {
-                Some(held) => self.lease("renew", partition, held),
-                None => self.lease("take", partition, &token),
-            }))?;
-        let mut changes = Changes::default();
-        for (partition, answer) in asked.into_iter().zip(answers) {
-            if self.leases.contains_key(&partition) {
-                changes.lost.extend((answer.is_none() || !is_due(partition)).then_some(partition));
-            } else if let Some(stored) = answer {
+        let is_wanted =
+            |partition: &u32| is_due(*partition) && !self.leases.contains_key(partition);
+        let wanted = Vec::from_iter((0..self.streams.len() as u32).filter(is_wanted));
+        let taken =
+            self.run(wanted.iter().map(|&partition| self.lease("take", partition, &token)))?;
+        for (partition, stored) in wanted.into_iter().zip(taken) {
+            if let Some(stored) = stored {
                 self.leases.insert(partition, token.clone());
                 changes.gained.push((partition, self.parse(&stored)?));
             }

@@ -47,15 +47,18 @@ impl Script {
         command
     }
 
-    /// The same call, for a server that has seen the script.
+    /// The same call, for a server that has seen the script. A call of another script stays as it is.
     fn by_hash(&self, call: &Cmd) -> Cmd {
+        let mut words = call.args_iter().skip(1).filter_map(|argument| match argument {
+            redis::Arg::Simple(bytes) => Some(bytes),
+            _ => None,
+        });
+        if words.next() != Some(self.text.as_bytes()) {
+            return call.clone();
+        }
         let mut command = redis::cmd("EVALSHA");
         command.arg(&*self.hash);
-        for argument in call.args_iter().skip(2) {
-            if let redis::Arg::Simple(bytes) = argument {
-                command.arg(bytes);
-            }
-        }
+        words.for_each(|word| _ = command.arg(word));
         command
     }
 }
@@ -72,7 +75,7 @@ impl Redis {
         self.retry(|connection| connection.pipeline(&commands)?.into_iter().collect())
     }
 
-    /// As [`run_all`](Self::run_all), for calls of one script, which is sent only once.
+    /// As [`run_all`](Self::run_all), for calls that are mostly of one script, which is sent only once.
     pub(super) fn run_calls<T: FromRedisValue>(
         &self,
         script: &Script,

@@ -13,6 +13,8 @@ const BLOCK_BYTES: usize = 256 << 10;
 /// One round trip reads at most this many streams, and about this many bytes.
 const STREAMS_A_TRIP: usize = 128;
 const TRIP_BYTES: usize = 4 << 20;
+/// A migration may hold a partition at its first entry, and the rest of the block is then dropped.
+const FIRST_TRIP_BYTES: usize = 256 << 10;
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// Reads blocks of the streams in turn, since a cluster takes no read of several.
@@ -27,6 +29,7 @@ pub(super) struct RedisSource {
     entries: VecDeque<Entry>,
     partition: u32,
     blocks: VecDeque<Block>,
+    trip_bytes: usize,
     revoking: Vec<u32>,
     /// Partitions that were stopped with a true count.
     counted: BTreeSet<u32>,
@@ -52,6 +55,7 @@ impl RedisSource {
             entries: VecDeque::new(),
             partition: 0,
             blocks: VecDeque::new(),
+            trip_bytes: FIRST_TRIP_BYTES,
             revoking: Vec::new(),
             counted: BTreeSet::new(),
             rests_until: None,
@@ -120,7 +124,8 @@ impl RedisSource {
         let turns = self.turns.iter().take(count);
         let starts = Vec::from_iter(turns.map(|turn| (*turn, self.readers[turn].position.cursor)));
         self.turns.rotate_left(count);
-        self.blocks = self.streams.read(&starts, BLOCK_BYTES.min(TRIP_BYTES / count))?.into();
+        let bytes = std::mem::replace(&mut self.trip_bytes, TRIP_BYTES);
+        self.blocks = self.streams.read(&starts, BLOCK_BYTES.min(bytes / count))?.into();
         Ok(count)
     }
 
