@@ -214,8 +214,12 @@ impl Consumer {
         if has_ended && has_crossed {
             return Ok(Step::Tell(Polled::End));
         }
+        if self.stages().any(|stage| stage.is_awaited) {
+            return Ok(Step::Again);
+        }
         if self.is_look_due(false) || (has_ended && self.looked.elapsed() >= SLOW_COMMIT) {
-            self.look()?;
+            // It may have let something through, so the next poll does not wait.
+            return self.look().map(|()| Step::Tell(Polled::Idle));
         }
         let is_ordered = self.options.until_end && self.options.group.is_none();
         let last = self

@@ -36,6 +36,7 @@ pub(super) struct Stage {
     pub(super) is_deaf: bool,
     /// Other members are waiting for its next commit.
     pub(super) is_awaited: bool,
+    pub(super) has_just_held: bool,
     /// Where the newest messages start, if only they are wanted.
     recent: Option<Recent>,
     /// Those of the topic that the user named.
@@ -100,6 +101,7 @@ impl Stage {
             held: BTreeMap::new(),
             is_deaf: false,
             is_awaited: false,
+            has_just_held: false,
             recent: recent.transpose()?,
             dead_letters,
             source,
@@ -361,6 +363,8 @@ impl Stage {
 
     fn idle(&mut self) -> Result<Polled<'static>> {
         self.until_tick = 0;
+        // All that is left waits for a fence, and that for this commit.
+        self.is_awaited |= std::mem::take(&mut self.has_just_held) && self.options.group.is_some();
         if self.ends.is_none()
             || self.has_ended
             || !self.waiting.is_empty()

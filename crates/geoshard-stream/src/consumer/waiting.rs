@@ -12,6 +12,7 @@ impl Stage {
         let Received { partition, before, ref wire, .. } = self.received;
         let marks = wire.header(Header::Migration).map(<[u8]>::to_vec);
         self.held.insert(partition, (before, marks));
+        self.has_just_held = true;
         self.source.stop(partition)
     }
 
