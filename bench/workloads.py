@@ -99,9 +99,9 @@ def archipelagos() -> Any:
     """Stand-ins for coastlines: 300 ragged islands each."""
     rng = np.random.default_rng(0)
     turn = np.linspace(0, 2 * np.pi, 200, endpoint=False)
-    shores = circle_at(turn) * rng.uniform(0.3, 0.31, (4, 300, 200, 1))
+    boundaries = circle_at(turn) * rng.uniform(0.3, 0.31, (4, 300, 200, 1))
     centres = np.stack(np.divmod(np.arange(300), 20), axis=1)[:, None]
-    return shapely.multipolygons(shapely.polygons(shores + centres))
+    return shapely.multipolygons(shapely.polygons(boundaries + centres))
 
 
 def countries() -> Any:

@@ -5,7 +5,7 @@ use anyhow::Result;
 use geoshard_core::Areas;
 use geoshard_io::Location;
 
-use crate::values::location;
+use crate::values::{kilometres, location};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Areas")]
@@ -23,14 +23,14 @@ pub struct AreaFlags {
     snap: Option<f64>,
 }
 
-fn kilometres(text: &str) -> Result<f64, &'static str> {
-    let distance = text.trim_end_matches("km").trim().parse().ok();
-    distance
-        .filter(|km: &f64| *km >= 0.0 && km.is_finite())
-        .ok_or("give a distance in kilometres, such as 5 or 0.5")
-}
-
 impl AreaFlags {
+    pub fn job(&self) -> Option<geoshard_jobs::AreaOptions> {
+        let mut areas =
+            geoshard_jobs::AreaOptions::new(self.areas.clone()?, self.area_field.clone()?);
+        areas.snap_km = self.snap.unwrap_or(0.0);
+        Some(areas)
+    }
+
     pub fn path(&self) -> Option<&Path> {
         self.areas.as_ref()?.local_path()
     }

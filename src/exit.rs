@@ -1,12 +1,16 @@
 //! How a run ends, and the status that says so.
 
 use std::fmt;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::sync::LazyLock;
 
 use geoshard_core::{login_in, printable};
+use geoshard_jobs::JobError;
+pub use geoshard_jobs::units::counted;
 use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
+
+use crate::wording::with_flags;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
@@ -36,7 +40,8 @@ pub fn usage(reason: impl ToString) -> anyhow::Error {
 /// Whether the options are at fault, and not the data or the system.
 pub fn is_usage(error: &anyhow::Error) -> bool {
     error.is::<Usage>()
-        || matches!(error.downcast_ref(), Some(TopicError::Option(_)))
+        || error.downcast_ref().is_some_and(JobError::is_option)
+        || error.downcast_ref().is_some_and(TopicError::is_option)
         || matches!(error.downcast_ref(), Some(LakeError::Option(_)))
 }
 
@@ -44,12 +49,25 @@ pub fn status(result: anyhow::Result<Outcome>) -> u8 {
     match result {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::Problems) => 3,
-        Err(error) if error.is::<ClosedPipe>() => 0,
+        Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {
-            tell(format!("error: {error:#}"));
+            tell(format!("error: {}", with_causes(&error)));
             if is_usage(&error) { 2 } else { 1 }
         }
     }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.is::<ClosedPipe>()
+        || matches!(error.downcast_ref(), Some(JobError::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe)
+}
+
+/// A library's error already ends with its cause.
+fn with_causes(error: &anyhow::Error) -> String {
+    let causes = error.chain().map(ToString::to_string);
+    causes
+        .reduce(|text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
+        .unwrap_or_default()
 }
 
 /// The message as it may be shown. Every one goes through here.
@@ -60,18 +78,13 @@ pub fn safe(message: &str) -> String {
         let logins = words.filter_map(|word| Some(format!("{}@", login_in(&word)?)));
         logins.collect()
     });
-    printable(&LOGINS.iter().fold(message.to_owned(), |text, login| text.replace(login, "***@")))
+    printable(&LOGINS.iter().fold(with_flags(message), |text, login| text.replace(login, "***@")))
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn tell(line: String) {
     let line = safe(&line) + "\n";
     let _ = std::io::stderr().write_all(line.as_bytes());
-}
-
-/// "1 record", "2 records".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl fmt::Display for Usage {

@@ -10,6 +10,7 @@ use same_file::Handle;
 use tempfile::NamedTempFile;
 
 use crate::exit::{ClosedPipe, safe, usage};
+use crate::wording::with_flags;
 
 /// Writes to standard output, at once.
 pub fn print(bytes: &[u8]) -> Result<()> {
@@ -33,7 +34,7 @@ pub fn sync_printed() -> Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+    print((with_flags(&serde_json::to_string_pretty(value)?) + "\n").as_bytes())
 }
 
 /// Writes a file whole or not at all, so that a failure keeps what was there.

@@ -20,11 +20,11 @@ pub struct FormatFlags {
     encoding: Option<Encoding>,
 
     /// The column of longitude, or x [default: lon, lng, longitude, x and the like]
-    #[arg(long, aliases = ["lon", "x-column"], value_name = "NAME", requires = "lat_column")]
+    #[arg(long, value_name = "NAME", requires = "lat_column")]
     lon_column: Option<String>,
 
     /// The column of latitude, or y
-    #[arg(long, aliases = ["lat", "y-column"], value_name = "NAME", requires = "lon_column")]
+    #[arg(long, value_name = "NAME", requires = "lon_column")]
     lat_column: Option<String>,
 
     /// The column of WKT or WKB [default: geometry, geom, wkt and the like]

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, ensure};
 use geoshard_core::{Record, Rejection};
 use geoshard_io::{Location, RawRecord, ReadOptions, Reader, Rejected};
+use geoshard_jobs::{InputOptions, RunOptions, options};
 use geoshard_stream::Topic;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -50,6 +51,11 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
+    pub fn job(&self) -> RunOptions {
+        let threads = self.threads.and_then(|count| NonZeroUsize::new(count.into()));
+        options!(RunOptions { rejects: self.rejects.clone(), threads })
+    }
+
     pub fn rejects_path(&self) -> Option<&Path> {
         self.rejects.as_deref()
     }
@@ -81,6 +87,15 @@ impl Counts {
 }
 
 impl InputFlags {
+    pub fn job(&self) -> Result<InputOptions> {
+        Ok(options!(InputOptions {
+            address: self.input.clone(),
+            read: self.format.options(),
+            topics: self.topics.job()?,
+            run: self.run.job(),
+        }))
+    }
+
     pub fn address(&self) -> &OsStr {
         &self.input
     }
@@ -143,7 +158,7 @@ impl InputFlags {
         self.pass_unparsed(reader, rejects, |raw, _, folded| add(&raw.parse()?, folded), sink)
     }
 
-    /// As [`pass`](Self::pass), before the gate. `add` is also told how many records came earlier.
+    /// As [`pass`](Self::pass), before validation. `add` is also told how many records came earlier.
     pub fn pass_unparsed<T: Default + Send>(
         &self,
         reader: Reader,

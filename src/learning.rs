@@ -41,16 +41,16 @@ pub fn sight(
     comparer: &mut Comparer,
     rejects: Option<&mut Rejects>,
 ) -> Result<Counts> {
-    let sighter = comparer.sighter();
+    let extractor = comparer.extractor();
     input.pass(
         reader,
         rejects,
         |record, seen: &mut Vec<_>| {
-            seen.push(sighter.sight(record));
+            seen.push(extractor.extract(record));
             Ok(())
         },
         |seen, _| {
-            seen.into_iter().for_each(|sighting| comparer.add(sighting));
+            seen.into_iter().for_each(|extracted| comparer.add(extracted));
             Ok(())
         },
     )

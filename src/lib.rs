@@ -20,6 +20,8 @@ mod rejects;
 mod report;
 mod signals;
 mod strategy_flags;
+mod terminal;
 mod topic_flags;
 mod topic_input;
 mod values;
+mod wording;

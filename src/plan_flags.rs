@@ -14,6 +14,8 @@ use geoshard_core::{
     RangeOptions, UnknownName,
 };
 use geoshard_io::Reader;
+use geoshard_jobs::options;
+use geoshard_jobs::routing::{Assignment, EnvelopeOptions, GivenPlan, Learning, RouteOptions};
 use geoshard_stream::Keyer;
 
 use crate::area_flags::AreaFlags;
@@ -77,7 +79,7 @@ pub struct KeyFlags {
     #[arg(long, ignore_case = true, value_parser = one_of::<Anchor>(Anchor::NAMES))]
     anchor: Option<Anchor>,
 
-    /// Decides samples, and the random and sticky strategies [default: 0, but each producer deals its own way]
+    /// Decides samples, and the random and sticky strategies [default: 0, but each producer takes its own turns]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
 }
@@ -116,9 +118,9 @@ pub struct RouteFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Keys")]
 pub struct EnvelopeFlags {
-    /// Take each event id from this property, or from the Feature's own member, not from the content
-    #[arg(long, value_name = "NAME")]
-    id_field: Option<String>,
+    /// Take each event id from this field, not from the content; repeat it, or use commas, for several
+    #[arg(long, value_name = "PATH")]
+    id_field: Vec<String>,
 
     /// Add the cells that each geometry touches at this resolution, as routing hints
     #[arg(long, value_name = "RES")]
@@ -126,6 +128,16 @@ pub struct EnvelopeFlags {
 }
 
 impl RouteFlags {
+    pub fn job(&self) -> RouteOptions {
+        options!(RouteOptions {
+            plan: self.plan.clone().map(GivenPlan::File),
+            keys: self.keys.options(),
+            seed: self.keys.seed,
+            strategy: self.strategy.job(),
+            areas: self.areas.job(),
+        })
+    }
+
     pub fn plan_path(&self) -> Option<&Path> {
         self.plan.as_deref()
     }
@@ -175,8 +187,12 @@ impl RouteFlags {
 }
 
 impl EnvelopeFlags {
+    pub fn job(&self) -> EnvelopeOptions {
+        options!(EnvelopeOptions { id_fields: self.id_field.clone(), cover: self.cover })
+    }
+
     pub fn configure(&self, mut keyer: Keyer) -> Result<Keyer> {
-        if let Some(name) = &self.id_field {
+        for name in &self.id_field {
             keyer = keyer.with_id_field(name);
         }
         match self.cover {
@@ -243,6 +259,23 @@ pub struct LearnFlags {
 }
 
 impl LearnFlags {
+    pub fn job(&self) -> Learning {
+        options!(Learning {
+            assign: self.assign.map(|name| match name {
+                AssignName::Range => Assignment::Range,
+                AssignName::Hash => Assignment::Hash,
+            }),
+            max_imbalance: self.max_imbalance,
+            ranges_per_partition: self.ranges_per_partition,
+            salt: self.salt,
+            max_salts: self.max_salts,
+            rate: self.rate,
+            capacity: self.capacity,
+            sample: self.sample,
+            radius_km: self.radius,
+        })
+    }
+
     pub fn options(&self, keys: &KeyFlags) -> Result<LearnOptions> {
         let mut options = LearnOptions::default();
         options.plan = keys.options();

@@ -8,7 +8,9 @@ use geoshard_core::{Areas, FieldKey, Keyless, Plan, PlanOptions, Spread, Strateg
 
 use crate::exit::usage;
 use crate::plan_flags::one_of;
-use crate::values::size;
+use crate::values::batch_size;
+use geoshard_jobs::options;
+use geoshard_jobs::routing::{Remedy, StrategyOptions, Tuning};
 
 const USUAL_SALTS: u32 = 4;
 
@@ -38,12 +40,16 @@ pub struct TuningFlags {
     batch_bytes: Option<NonZeroU32>,
 }
 
-fn batch_size(text: &str) -> Result<NonZeroU32, String> {
-    let bytes = u32::try_from(size(text)?).ok().and_then(NonZeroU32::new);
-    bytes.ok_or_else(|| "give a size above zero and under 4GiB".to_owned())
-}
-
 impl TuningFlags {
+    pub fn job(&self) -> Tuning {
+        let spread = self.spread.map(|name| match name {
+            SpreadName::Salt => Remedy::Salt,
+            SpreadName::Reverse => Remedy::Reverse,
+            SpreadName::Hash => Remedy::Hash,
+        });
+        options!(Tuning { spread, salts: self.salts, batch_bytes: self.batch_bytes })
+    }
+
     /// `names` are parted by commas.
     pub fn key(&self, names: &str) -> Result<FieldKey> {
         let spread = match (self.spread, self.salts) {
@@ -82,6 +88,15 @@ pub struct StrategyFlags {
 }
 
 impl StrategyFlags {
+    pub fn job(&self) -> StrategyOptions {
+        options!(StrategyOptions {
+            strategy: self.strategy,
+            key_fields: self.key_field.clone(),
+            bounds: self.bounds.clone(),
+            tuning: self.tuning.job(),
+        })
+    }
+
     pub fn is_given(&self) -> bool {
         self.strategy.is_some() || !self.key_field.is_empty() || self.fixes_the_rule()
     }

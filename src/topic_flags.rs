@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use geoshard_io::Location;
+use geoshard_jobs::options;
+use geoshard_jobs::topics::TopicOptions;
 use geoshard_stream::{AssemblyOptions, BrokerOptions, ClaimStore, ProducerOptions, Topic};
 
 use crate::exit::usage;
@@ -38,7 +40,7 @@ pub struct BrokerFlags {
 pub struct RiskFlags {
     /// Go ahead although the broker may not keep the topic, or does not show its settings or groups
     #[arg(long, help_heading = "Topics")]
-    accept_risk: bool,
+    pub accept_risk: bool,
 }
 
 // A heading lasts until the next, so a command's own flags would otherwise be listed under this one.
@@ -47,6 +49,15 @@ pub struct RiskFlags {
 struct EndOfHeading {}
 
 impl BrokerFlags {
+    pub fn job(&self) -> Result<TopicOptions> {
+        let mut broker = BrokerOptions::default();
+        broker.timeout = self.timeout.unwrap_or(broker.timeout);
+        let settings = self.settings.iter().map(|text| TopicOptions::parse_setting(text));
+        broker.kafka =
+            settings.collect::<Option<_>>().ok_or_else(|| usage("-X takes NAME=VALUE"))?;
+        Ok(options!(TopicOptions { broker, settings_file: self.settings_file.clone() }))
+    }
+
     pub fn topic(&self, address: &OsStr) -> Result<Topic> {
         self.topic_at_risk(address, &RiskFlags::default())
     }
@@ -86,7 +97,7 @@ fn setting(text: &str) -> Option<(String, String)> {
 pub struct ClaimFlags {
     /// The directory or object store URL for records with a part that no message can hold
     #[arg(long, value_name = "URL", value_parser = location(), help_heading = LARGE)]
-    claim_store: Option<Location>,
+    pub claim_store: Option<Location>,
 }
 
 const LARGE: &str = "Large records";
@@ -121,7 +132,7 @@ impl ClaimStore for Store {
 pub struct MessageFlags {
     /// The largest message, with its key and headers; a larger event is chunked [default: 700KiB]
     #[arg(long, value_name = "SIZE", value_parser = size_in_memory, help_heading = LARGE)]
-    max_message_bytes: Option<usize>,
+    pub max_message_bytes: Option<usize>,
 }
 
 impl MessageFlags {
@@ -146,6 +157,14 @@ pub struct AssemblyFlags {
 }
 
 impl AssemblyFlags {
+    /// A workflow adds the claim store.
+    pub fn job(&self) -> AssemblyOptions {
+        let mut options = AssemblyOptions::default();
+        options.timeout = self.reassembly_timeout.unwrap_or(options.timeout);
+        options.max_held_bytes = self.max_held_bytes.unwrap_or(options.max_held_bytes);
+        options
+    }
+
     pub fn options(&self, claims: &ClaimFlags) -> AssemblyOptions {
         let mut options = AssemblyOptions::default();
         options.timeout = self.reassembly_timeout.unwrap_or(options.timeout);

@@ -25,6 +25,12 @@ pub struct TopicInputFlags {
 }
 
 impl TopicInputFlags {
+    pub fn job(&self) -> Result<geoshard_jobs::topics::TopicOptions> {
+        let mut options = self.broker.job()?;
+        options.claim_store.clone_from(&self.claims.claim_store);
+        Ok(options)
+    }
+
     pub fn topic(&self, address: &OsStr) -> Result<Option<Topic>> {
         Topic::is_at(address).then(|| self.broker.topic(address)).transpose()
     }

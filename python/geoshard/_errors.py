@@ -1,5 +1,6 @@
-"""The exceptions and the warning. The native module calls `misused`, `rejected`, `missing` and `failed`."""
+"""The exceptions and the warning. The native module calls `log`, `misused`, `rejected`, `missing` and `failed`."""
 
+import logging
 import re
 import sys
 import warnings
@@ -52,6 +53,11 @@ def warn(text: str) -> None:
     while frame and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(_native.printable(in_keywords(text)), DataWarning, stacklevel=level)
+
+
+def log(is_loss: bool, text: str) -> None:
+    """A workflow's notice. With no logging set up, Python prints losses and notes on standard error."""
+    logging.getLogger("geoshard").log(logging.WARNING if is_loss or text.startswith("note:") else logging.INFO, text)
 
 
 def in_keywords(text: str) -> str:

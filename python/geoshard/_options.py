@@ -11,6 +11,7 @@ from geoshard._errors import OptionError
 Path: TypeAlias = str | os.PathLike[str]
 Size: TypeAlias = int | str  # Bytes, or text such as "256MiB".
 Time: TypeAlias = float | str | datetime.timedelta  # Seconds, or text such as "5m".
+Names: TypeAlias = str | Sequence[str]
 Box: TypeAlias = Iterable[float] | str  # West, south, east and north.
 
 
@@ -31,7 +32,7 @@ class KeyOptions(CellOptions, total=False):
     anchor: str
     seed: int
     strategy: Literal["hash", "range", "round-robin", "random", "sticky"]
-    key_field: str | Sequence[str]
+    key_field: Names
     bounds: Sequence[str | float] | str
     spread: str
     salts: int
@@ -95,7 +96,7 @@ class AssemblyOptions(ClaimOptions, total=False):
 
 
 class ProducerOptions(BrokerOptions, ClaimOptions, total=False):
-    id_field: str
+    id_field: Names
     cover: int
     max_message_bytes: Size
     accept_risk: bool
@@ -143,11 +144,11 @@ class LogOptions(TypedDict, total=False):
     engine: str
     table: str
     query_field: str
-    area_column: str | Sequence[str]
-    class_column: str | Sequence[str]
-    spatial_column: str | Sequence[str]
-    name_column: str | Sequence[str]
-    date_column: str | Sequence[str]
+    area_column: Names
+    class_column: Names
+    spatial_column: Names
+    name_column: Names
+    date_column: Names
 
 
 class AdviseOptions(LogOptions, ReadOptions, MapOptions, total=False):
@@ -182,6 +183,41 @@ def absolute(path: Path) -> str:
     """For what stays open while the working directory may change."""
     text = located(path)
     return text if "://" in text or not text else os.path.join(os.getcwd(), text)
+
+
+def keywords(allowed: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keywords of the class `allowed`, as the native module reads them."""
+    for name in options.keys() - allowed.__annotations__.keys():
+        close = difflib.get_close_matches(name, allowed.__annotations__, n=1)
+        raise TypeError(f"unexpected keyword {name!r}" + (f": did you mean {close[0]!r}?" if close else ""))
+    given = {name: value for name, value in options.items() if value is not None}
+    return {name: _plain(name, value, allowed.__annotations__[name]) for name, value in given.items()}
+
+
+def _plain(name: str, value: Any, declared: object) -> object:
+    if declared is bool:
+        if value not in (True, False):
+            raise OptionError(f"{name}= takes True or False, not {value!r}")
+        return bool(value)
+    if name == "settings":
+        return [(key, str(item).lower() if isinstance(item, bool) else str(item)) for key, item in value.items()]
+    if declared == Path:
+        return absolute(value) if name == "claim_store" else located(value)
+    if name == "crs":
+        return _crs(value)
+    if declared == Time and not isinstance(value, str):
+        seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
+        return f"{seconds * 1000:.0f}ms"
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return [_text(value)] if declared == Names else _text(value)
+    items = [_text(item) for item in value]
+    if declared == Names:
+        return items
+    if name not in _JOINED_BY_COMMAS:
+        raise OptionError(f"{name}= takes one value, not {value!r}")
+    if not items or any("," in item for item in items):
+        raise OptionError(f"{name}= takes one or more values, with no comma in any")
+    return ",".join(items)
 
 
 def words(allowed: Any, options: Mapping[str, Any], *positional: Path) -> list[str]:

@@ -30,7 +30,6 @@ pub struct Args {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     /// A JSON line with the route, the event id and the record
-    #[value(alias = "jsonl")]
     Json,
     /// The key, a tab and the partition
     Tsv,
@@ -51,9 +50,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
 
     if !matches!(plan.strategy(), Strategy::Hash | Strategy::Range) {
         // Turns go by the input's order, so they are dealt after the threads have done.
-        let (mut dealer, mut out) = (plan.dealer(args.route.keys.seed.unwrap_or(0)), Vec::new());
+        let (mut partitioner, mut out) =
+            (plan.keyless_partitioner(args.route.keys.seed.unwrap_or(0)), Vec::new());
         let deal = |mut envelopes: Envelopes, _| {
-            envelopes.deal(&mut dealer);
+            envelopes.assign(&mut partitioner);
             out.clear();
             envelopes.iter().for_each(|envelope| match args.format {
                 Format::Json => envelope.write_json_line(&mut out),

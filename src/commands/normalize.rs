@@ -9,7 +9,7 @@ use crate::input::InputFlags;
 /// Print any input as WGS 84 GeoJSON lines, with repair on request
 #[derive(clap::Args)]
 #[command(after_help = "\
-Every line that it prints passes the gate. Each change is reported on standard error.
+Every line that it prints passes validation. Each change is reported on standard error.
 
 Examples:
   geoshard normalize stations.csv --crs EPSG:27700 --encoding windows-1252

@@ -11,7 +11,7 @@ use crate::commands::plan;
 use crate::files;
 use crate::plan_flags::{RouteFlags, check_plan_output, plan_at};
 
-/// The plan that `key` would use, and the seed of its dealer.
+/// The plan that `key` would use, and the seed of its partitioner.
 pub fn describe(words: Words) -> Result<(Plan, Option<u64>)> {
     let flags: RouteFlags = parse(words)?;
     Ok((flags.plan(None)?, flags.keys.seed))

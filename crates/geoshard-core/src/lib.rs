@@ -43,7 +43,8 @@ mod window;
 pub use areas::{Areas, NO_AREA};
 pub use chunk::{Chunk, Claim, DeliveryId, Reassembler, Split, Unfinished};
 pub use compare::{
-    CompareOptions, Compared, Comparer, Comparison, HeaviestKey, Recommendation, Sighter, Sighting,
+    CompareOptions, Compared, Comparer, Comparison, Extracted, HeaviestKey, KeyExtractor,
+    Recommendation,
 };
 pub use cover::Cover;
 pub use geojson::Record;
@@ -60,7 +61,8 @@ pub use learn::{
 pub use lonlat::LonLat;
 pub use names::UnknownName;
 pub use plan::{
-    Dealer, FieldKey, Key, Keyless, Plan, PlanError, PlanId, PlanOptions, Route, Spread, Strategy,
+    FieldKey, Key, Keyless, KeylessPartitioner, Plan, PlanError, PlanId, PlanOptions, Route,
+    Spread, Strategy,
 };
 #[doc(hidden)]
 pub use printable::{login_in, printable};

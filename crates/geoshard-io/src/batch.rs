@@ -103,7 +103,7 @@ impl Batch {
 }
 
 impl<'a> RawRecord<'a> {
-    /// Parses the record and puts it through the gate.
+    /// Parses the record and puts it through validation.
     ///
     /// # Errors
     /// As [`Record::parse`], or if it could not be read or reprojected.

@@ -27,13 +27,14 @@ mod error;
 mod footer;
 mod formats;
 mod geojson;
+mod geometry;
 mod hive;
+mod input;
 mod location;
 mod normalize;
 mod notes;
 mod options;
 mod parallel;
-mod place;
 mod reader;
 mod rows;
 mod shapes;
@@ -44,8 +45,12 @@ mod wkb;
 pub use batch::{Batch, Place, RawRecord, Rejected};
 pub use crs::Crs;
 pub use error::ReadError;
+pub use input::Input;
 pub use location::Location;
 pub use normalize::Normalizer;
+/// The crate whose stores [`Location::in_store`] takes.
+#[cfg(feature = "cloud")]
+pub use object_store;
 pub use options::{Encoding, InputFormat, ReadOptions};
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
@@ -56,9 +61,9 @@ pub use wkb::Bounds;
 pub use {
     annotations::parquet_schema,
     footer::{Footer, GeometryColumn},
+    geometry::JsonConverter,
     location::Listed,
     notes::LateNotes,
-    place::JsonConverter,
     table::memory,
     text::{read_log_text, read_text},
     wkb::{GeometryType, Wkb},

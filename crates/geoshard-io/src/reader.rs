@@ -11,7 +11,7 @@ use crate::rows::RowRecords;
 use crate::table::format_of;
 use crate::text::{Counted, unpacked_text};
 use crate::{
-    Batch, InputFormat, JsonConverter, LateNotes, Location, Place, ReadError, ReadOptions, Table,
+    Batch, Input, InputFormat, JsonConverter, LateNotes, Place, ReadError, ReadOptions, Table,
 };
 
 /// Yields the records of one input, in order.
@@ -27,7 +27,7 @@ pub struct Reader {
     late_notes: LateNotes,
     pub(crate) converter: Option<Arc<JsonConverter>>,
     records: u64,
-    stop: Option<Arc<AtomicBool>>,
+    stop: Option<Box<dyn Fn() -> bool + Send>>,
 }
 
 enum Source {
@@ -47,7 +47,8 @@ impl Reader {
     ///
     /// # Errors
     /// If it cannot be opened.
-    pub fn open(input: &Location) -> Result<Self, ReadError> {
+    pub fn open(input: impl Into<Input>) -> Result<Self, ReadError> {
+        let input = &input.into();
         let (options, format) = (input.options(), input.format());
         if let (Some(name), None | Some(InputFormat::Json)) = (input.pipe_name(), format) {
             return Ok(Self::of_text(name, input.open_pipe()?, options));
@@ -164,7 +165,13 @@ impl Reader {
     /// Ends early, between two batches, once `stop` is set.
     #[must_use]
     pub fn with_stop(self, stop: Arc<AtomicBool>) -> Self {
-        Self { stop: Some(stop), ..self }
+        self.until(move || stop.load(Ordering::Relaxed))
+    }
+
+    /// Ends early, between two batches, once `stop` says so.
+    #[must_use]
+    pub fn until(self, stop: impl Fn() -> bool + Send + 'static) -> Self {
+        Self { stop: Some(Box::new(stop)), ..self }
     }
 
     /// What messages call this input.
@@ -184,7 +191,7 @@ impl Reader {
 
     /// Converting takes long, so threads do it apart from reading.
     pub(crate) fn read_unconverted(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
-        if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+        if self.stop.as_ref().is_some_and(|stop| stop()) {
             batch.entries.clear();
             return Ok(false);
         }

@@ -12,7 +12,7 @@ use geoshard_core::{Rejection, RejectionKind};
 
 use crate::batch::{Entry, Fault};
 use crate::formats::RowReader;
-use crate::{Batch, Location, Place, ReadError, Rejected, Rows, Table, Wkb};
+use crate::{Batch, Input, Place, ReadError, Rejected, Rows, Table, Wkb};
 
 pub(crate) struct RowRecords {
     reader: Box<dyn Iterator<Item = Result<Rows, ReadError>> + Send>,
@@ -33,7 +33,7 @@ impl RowRecords {
     }
 
     /// It keeps `input`, which may be a temporary copy.
-    pub(crate) fn of_format(reader: RowReader, input: Location) -> Self {
+    pub(crate) fn of_format(reader: RowReader, input: Input) -> Self {
         let (main, read) = (reader.schema.fields().len() - 1, (reader.read.clone(), input));
         let progress = Box::new(move |_| {
             let (read, _input) = &read;

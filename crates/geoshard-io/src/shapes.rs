@@ -5,13 +5,13 @@ use geo_types::{Geometry as Shape, Polygon};
 use geoshard_core::Areas;
 
 use crate::rows::as_text;
-use crate::{Bounds, Location, ReadError, Table, Wkb};
+use crate::{Bounds, Input, ReadError, Table, Wkb};
 
 /// The name of an area whose field is null or empty.
 const UNNAMED: &str = "unknown";
 
 /// A shape that is left out would change other answers without a trace, so any bad record fails.
-fn open(file: &Location) -> Result<Table, ReadError> {
+fn open(file: &Input) -> Result<Table, ReadError> {
     Table::open(std::slice::from_ref(file), &mut |rejected| match rejected.first() {
         Some(first) => Err(std::io::Error::other(format!("{}: {}", first.place, first.rejection))),
         None => Ok(()),
@@ -47,7 +47,8 @@ fn for_each_shape(
 ///
 /// # Errors
 /// If any of it cannot be read, it lacks the column, or it has no polygon.
-pub fn read_areas(file: &Location, field: &str, snap_km: f64) -> Result<Areas, ReadError> {
+pub fn read_areas(file: impl Into<Input>, field: &str, snap_km: f64) -> Result<Areas, ReadError> {
+    let file = &file.into();
     let table = open(file)?;
     let column = table.column(field).map_err(|reason| ReadError::damaged(file, reason))?;
     let mut shapes = Vec::new();
@@ -69,8 +70,8 @@ pub fn read_areas(file: &Location, field: &str, snap_km: f64) -> Result<Areas, R
 ///
 /// # Errors
 /// If any of it cannot be read.
-pub fn read_region(file: &Location) -> Result<Vec<Bounds>, ReadError> {
-    let (table, mut boxes) = (open(file)?, Vec::new());
+pub fn read_region(file: impl Into<Input>) -> Result<Vec<Bounds>, ReadError> {
+    let (table, mut boxes) = (open(&file.into())?, Vec::new());
     for_each_shape(&table, None, |wkb, _| {
         wkb.add_member_bounds(table.geometry_columns()[0].is_spherical(), &mut boxes)
     })?;

@@ -1,9 +1,11 @@
 //! Which exception an error becomes.
 
+use std::error::Error;
 use std::io;
 
 use geoshard_core::{Rejection, printable};
 use geoshard_io::ReadError;
+use geoshard_jobs::JobError;
 use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
 use pyo3::prelude::*;
@@ -25,20 +27,42 @@ pub fn kind_of(rejection: &Rejection) -> String {
     name.as_str().unwrap_or_default().to_owned()
 }
 
+/// The error and its causes, with a workflow's taken apart.
+fn causes(error: &anyhow::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    error.chain().flat_map(|cause| {
+        let inner: Option<&(dyn Error + 'static)> = match cause.downcast_ref() {
+            Some(JobError::Read(error) | JobError::Lake(LakeError::Read(error))) => Some(error),
+            Some(JobError::Lake(error)) => Some(error),
+            Some(JobError::Topic(error)) => Some(error),
+            _ => None,
+        };
+        [cause].into_iter().chain(inner)
+    })
+}
+
 fn rejection_in(error: &anyhow::Error) -> Option<&Rejection> {
-    match error.downcast_ref() {
+    causes(error).find_map(|cause| match cause.downcast_ref() {
         Some(TopicError::Rejected(rejection)) => Some(rejection),
-        _ => error.downcast_ref(),
-    }
+        _ => cause.downcast_ref(),
+    })
+}
+
+fn is_option(error: &anyhow::Error) -> bool {
+    geoshard::embed::is_usage(error)
+        || error.downcast_ref().is_some_and(JobError::is_option)
+        || error.downcast_ref().is_some_and(TopicError::is_option)
+        || matches!(error.downcast_ref(), Some(LakeError::Option(_)))
 }
 
 fn is_missing_file(error: &anyhow::Error) -> bool {
-    let cause = match (error.downcast_ref(), error.downcast_ref()) {
-        (Some(ReadError::Io { cause, .. }), _)
-        | (_, Some(LakeError::Read(ReadError::Io { cause, .. }))) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    causes(error).any(|cause| {
+        let cause = match (cause.downcast_ref(), cause.downcast_ref()) {
+            (Some(ReadError::Io { cause, .. }), _)
+            | (_, Some(LakeError::Read(ReadError::Io { cause, .. }))) => Some(cause),
+            _ => error.downcast_ref::<io::Error>(),
+        };
+        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    })
 }
 
 impl From<Failure> for PyErr {
@@ -48,12 +72,10 @@ impl From<Failure> for PyErr {
             Err(error) => error,
         };
         Python::attach(|py| {
-            let (errors, text) = (py.import("geoshard._errors")?, printable(&format!("{error:#}")));
+            let (errors, text) = (py.import("geoshard._errors")?, printable(&error.to_string()));
             let exception = match rejection_in(&error) {
                 Some(rejection) => errors.call_method1("rejected", (text, kind_of(rejection))),
-                None if geoshard::embed::is_usage(&error) => {
-                    errors.call_method1("misused", (text,))
-                }
+                None if is_option(&error) => errors.call_method1("misused", (text,)),
                 None if is_missing_file(&error) => errors.call_method1("missing", (text,)),
                 None => errors.call_method1("failed", (text,)),
             };

@@ -1,12 +1,14 @@
 //! The module `geoshard._native`. The package in `python/` gives it its public names and docstrings.
 //!
-//! Options arrive as the words of a command line, and reports leave as JSON text.
+//! Keywords become the typed options of `geoshard-jobs`, and reports leave as JSON text.
 
 mod chunks;
 mod consumer;
 mod error;
 mod json;
+mod keywords;
 mod lakes;
+mod observer;
 mod plan;
 mod producer;
 mod record;

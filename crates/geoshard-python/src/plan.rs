@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::available_parallelism;
 
 use geoshard::embed::{Words, plans};
-use geoshard_core::{self as core, Dealer, LonLat, Record, Rejection, Route};
+use geoshard_core::{self as core, KeylessPartitioner, LonLat, Record, Rejection, Route};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -30,33 +30,40 @@ pub struct Plan {
     /// Whether the anchor alone decides a route.
     goes_by_place: bool,
     /// For a strategy with no key. Its users never wait for the GIL while they hold it.
-    dealer: Option<Mutex<Dealer>>,
+    partitioner: Option<Mutex<KeylessPartitioner>>,
 }
 
 impl Plan {
     pub fn new(plan: core::Plan, seed: Option<u64>) -> Self {
-        let deals = plan.dealer(0).partition(0).is_some();
-        let dealer = deals.then(|| plan.dealer(seed.unwrap_or_default()).into());
-        Self { goes_by_place: plan.keeps_order() && plan.field_key().is_none(), dealer, plan, seed }
-    }
-
-    /// Only a strategy with no key has state to share, so other plans route on many threads at once.
-    pub fn with_dealer<R>(&self, deal: impl FnOnce(&mut Dealer) -> R) -> R {
-        match &self.dealer {
-            Some(dealer) => deal(&mut dealer.lock().unwrap_or_else(PoisonError::into_inner)),
-            None => deal(&mut self.plan.dealer(0)),
+        let deals = plan.keyless_partitioner(0).partition(0).is_some();
+        let partitioner = deals.then(|| plan.keyless_partitioner(seed.unwrap_or_default()).into());
+        Self {
+            goes_by_place: plan.keeps_order() && plan.field_key().is_none(),
+            partitioner,
+            plan,
+            seed,
         }
     }
 
-    fn route_record(&self, record: &Record<'_>, dealer: &mut Dealer) -> Routed {
+    /// Only a strategy with no key has state to share, so other plans route on many threads at once.
+    pub fn with_partitioner<R>(&self, deal: impl FnOnce(&mut KeylessPartitioner) -> R) -> R {
+        match &self.partitioner {
+            Some(partitioner) => {
+                deal(&mut partitioner.lock().unwrap_or_else(PoisonError::into_inner))
+            }
+            None => deal(&mut self.plan.keyless_partitioner(0)),
+        }
+    }
+
+    fn route_record(&self, record: &Record<'_>, partitioner: &mut KeylessPartitioner) -> Routed {
         let mut route = self.plan.route(record)?;
-        dealer.deal(&mut route, record.line().len());
+        partitioner.assign(&mut route, record.line().len());
         Ok(route)
     }
 
     /// Where the place alone does not decide, the point is routed as the GeoJSON of it would be.
     #[inline]
-    fn route_point(&self, lon: f64, lat: f64, dealer: &mut Dealer) -> Routed {
+    fn route_point(&self, lon: f64, lat: f64, partitioner: &mut KeylessPartitioner) -> Routed {
         let mut needs_content = false;
         let route = self.plan.route_anchor(LonLat::new(lon, lat)?, || {
             needs_content = true;
@@ -67,13 +74,13 @@ impl Plan {
         }
         let position = serde_json::json!([lon, lat]);
         let json = format!(r#"{{"type":"Point","coordinates":{position}}}"#);
-        self.route_record(&Record::parse(json.as_bytes())?, dealer)
+        self.route_record(&Record::parse(json.as_bytes())?, partitioner)
     }
 
     fn partition_share(&self, lon: &[f64], lat: &[f64], out: &mut [i32]) {
-        self.with_dealer(|dealer| {
+        self.with_partitioner(|partitioner| {
             for ((&lon, &lat), out) in lon.iter().zip(lat).zip(out) {
-                if let Ok(route) = self.route_point(lon, lat, dealer) {
+                if let Ok(route) = self.route_point(lon, lat, partitioner) {
                     *out = route.partition().cast_signed();
                 }
             }
@@ -147,7 +154,7 @@ impl Plan {
             return route_object(record.py(), &self.plan.route_anchor(point, || 0)?);
         }
         let route = with_record(&json_of(record, !self.goes_by_place)?, |record| {
-            Ok(self.with_dealer(|dealer| self.route_record(record, dealer))?)
+            Ok(self.with_partitioner(|partitioner| self.route_record(record, partitioner))?)
         });
         route_object(record.py(), &route?)
     }
@@ -163,8 +170,8 @@ impl Plan {
         // Copies, since another thread may write to the arrays once the GIL is released.
         let (lon, lat) = (lon.to_vec(py)?, lat.to_vec(py)?);
         let mut partitions = vec![NOWHERE; lon.len()];
-        // A dealer goes by the order of the points.
-        let threads = match self.dealer.is_none() && lon.len() > POINTS_WORTH_A_THREAD {
+        // A partitioner goes by the order of the points.
+        let threads = match self.partitioner.is_none() && lon.len() > POINTS_WORTH_A_THREAD {
             true => threads.or(available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             false => 1,
         };

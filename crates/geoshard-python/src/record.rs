@@ -39,7 +39,7 @@ pub fn json_of<'a>(record: &'a Bound<'_, PyAny>, with_properties: bool) -> Resul
 }
 
 /// Spares the commonest record its JSON: a dict of a Point with two floats, or of a Feature with one.
-/// It declines any other member that the gate might read.
+/// It declines any other member that validation might read.
 pub fn plain_point<'py>(record: &Bound<'py, PyAny>) -> Option<LonLat> {
     let py = record.py();
     let member = |owner: &Bound<'py, PyDict>, name| owner.get_item(name).ok().flatten();
@@ -65,7 +65,7 @@ pub fn plain_point<'py>(record: &Bound<'py, PyAny>) -> Option<LonLat> {
     LonLat::new(lon?, lat?).ok()
 }
 
-/// Takes it through the gate, by the rules for a line of a file.
+/// Takes it through validation, by the rules for a line of a file.
 pub fn with_record<R>(json: &[u8], take: impl FnOnce(&Record<'_>) -> Result<R>) -> Result<R> {
     let rejection = match Record::parse(json) {
         Ok(record) => return take(&record),
@@ -80,7 +80,7 @@ pub fn with_record<R>(json: &[u8], take: impl FnOnce(&Record<'_>) -> Result<R>) 
     take(&Record::parse(&converter.convert(json)?.ok_or(rejection)?)?)
 }
 
-/// A record as one line of JSON. It does not go through the gate.
+/// A record as one line of JSON. It does not go through validation.
 #[pyfunction]
 pub fn geojson<'py>(record: &Bound<'py, PyAny>) -> Result<Bound<'py, PyBytes>> {
     Ok(PyBytes::new(record.py(), json_line(&json_of(record, true)?)?.as_bytes()))

@@ -43,7 +43,8 @@ impl Adapter {
     ) -> Result<Bound<'py, PyAny>> {
         let (adapter, batch) = (self.get(), batch.into_inner());
         let routed = py.detach(|| -> Result<_> {
-            let routes = plan.with_dealer(|dealer| adapter.route(&batch, &plan.plan, dealer))?;
+            let routes = plan
+                .with_partitioner(|partitioner| adapter.route(&batch, &plan.plan, partitioner))?;
             let passed = || routes.iter().map(|route| route.as_ref().ok());
             let keys = Vec::from_iter(passed().map(|route| route.map(|route| route.key())));
             let keys =

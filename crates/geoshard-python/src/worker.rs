@@ -24,12 +24,29 @@ const STACK_BYTES: usize = 16 << 20;
 pub struct Pending<R>(Receiver<anyhow::Result<R>>);
 
 impl<R: Send> Pending<R> {
+    pub fn spawn(work: impl FnOnce() -> anyhow::Result<R> + Send + 'static) -> Result<Self>
+    where
+        R: 'static,
+    {
+        let (sender, receiver) = mpsc::channel();
+        spawn(move || drop(sender.send(work()))).map(|()| Self(receiver))
+    }
+
     /// The outer error is what a signal's handler raised. The answer is then still to come.
     pub fn wait(&mut self, py: Python<'_>) -> PyResult<anyhow::Result<R>> {
+        self.wait_while(py, || Ok(()))
+    }
+
+    /// As [`wait`](Self::wait), and calls `tick` now and then.
+    pub fn wait_while(
+        &mut self,
+        py: Python<'_>,
+        tick: impl Fn() -> PyResult<()>,
+    ) -> PyResult<anyhow::Result<R>> {
         loop {
             match self.wait_for(py, GLANCE) {
                 Some(answer) => return Ok(answer),
-                None => py.check_signals()?,
+                None => py.check_signals().and_then(|()| tick())?,
             }
         }
     }

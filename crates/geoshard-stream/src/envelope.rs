@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use geoshard_core::{Cell, Dealer, Grid, Plan, PlanId, Rejection, Route};
+use geoshard_core::{Cell, Grid, KeylessPartitioner, Plan, PlanId, Rejection, Route};
 
 use crate::chunker::Large;
 use crate::wire::{Header, VERSION, Wire};
@@ -45,10 +45,10 @@ impl Envelopes {
     }
 
     /// Gives each its turn, under a plan that has no key. A [`Producer`](crate::Producer) does this itself.
-    pub fn deal(&mut self, dealer: &mut Dealer) {
-        self.entries
-            .iter_mut()
-            .for_each(|entry| dealer.deal(&mut entry.route, entry.marks[4] - entry.marks[3]));
+    pub fn assign(&mut self, partitioner: &mut KeylessPartitioner) {
+        self.entries.iter_mut().for_each(|entry| {
+            partitioner.assign(&mut entry.route, entry.marks[4] - entry.marks[3])
+        });
     }
 
     /// Removes them all, and keeps the memory.

@@ -44,6 +44,11 @@ pub enum TopicError {
 }
 
 impl TopicError {
+    /// Whether the options are at fault, and not the broker or the data.
+    pub fn is_option(&self) -> bool {
+        matches!(self, Self::Option(_))
+    }
+
     pub(crate) fn on<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Self + 'a {
         move |cause| Self::Io { action: format!("{verb} {}", path.display()), cause }
     }

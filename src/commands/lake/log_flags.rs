@@ -22,30 +22,29 @@ pub struct LogFlags {
     query_field: Option<String>,
 
     /// Columns of areas, beside country_code, country, area_key and admin_*
-    #[arg(long, alias = "area-columns", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     area_column: Vec<String>,
 
     /// Columns of classes, beside class, subclass and feature_class
-    #[arg(long, alias = "class-columns", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     class_column: Vec<String>,
 
     /// Boxes or coordinates whose comparisons are spatial, beside bbox
-    #[arg(long, aliases = ["spatial-columns", "bbox-column"], value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     spatial_column: Vec<String>,
 
     /// Columns of names, beside name
-    #[arg(long, alias = "name-columns", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     name_column: Vec<String>,
 
     /// Columns of dates, beside load_date, ingested_at and snapshot_date
-    #[arg(long, alias = "date-columns", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     date_column: Vec<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum EngineName {
     Duckdb,
-    #[value(alias = "sedonadb")]
     Sedona,
     Generic,
 }

@@ -97,7 +97,7 @@ pub struct Args {
     row_group_rows: Option<usize>,
 
     /// The version of GeoParquet [default: 1.1]
-    #[arg(long, alias = "geoparquet-version", value_name = "VERSION", help_heading = "Format")]
+    #[arg(long, value_name = "VERSION", help_heading = "Format")]
     geoparquet: Option<Version>,
 
     /// Use only plain and dictionary encodings, for Spark's vectorised reader; files are larger
@@ -117,9 +117,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Version {
-    #[value(name = "1.1", alias = "1.1.0")]
+    #[value(name = "1.1")]
     Wkb,
-    #[value(name = "2.0", aliases = ["2", "2.0.0"])]
+    #[value(name = "2.0")]
     Native,
 }
 

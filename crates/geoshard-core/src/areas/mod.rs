@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use geo_types::{Coord, Line, MultiPolygon, Polygon};
 use raster::Raster;
-use snap::Shores;
+use snap::BoundaryIndex;
 
 use crate::geometry::area;
 use crate::geometry::parts::rings;
@@ -32,10 +32,10 @@ pub struct Areas {
     names: Vec<Arc<str>>,
     /// Each feature's index into `names`, and its shape, in the order given.
     features: Vec<(usize, MultiPolygon)>,
-    /// The index into `names` of each polygon of `raster` and `shores`.
+    /// The index into `names` of each polygon of `raster` and `boundaries`.
     owners: Vec<usize>,
     raster: Raster,
-    shores: Option<Shores>,
+    boundaries: Option<BoundaryIndex>,
 }
 
 impl Areas {
@@ -84,9 +84,9 @@ impl Areas {
         polygons.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (owners, outlines): (Vec<_>, Vec<_>) =
             polygons.into_iter().map(|(_, name, edges)| (name, edges)).unzip();
-        let (raster, shores) =
-            (Raster::new(&outlines), (snap_km > 0.0).then(|| Shores::new(&outlines)));
-        Ok(Self { field: field.to_owned(), snap_km, names, features, owners, raster, shores })
+        let (raster, boundaries) =
+            (Raster::new(&outlines), (snap_km > 0.0).then(|| BoundaryIndex::new(&outlines)));
+        Ok(Self { field: field.to_owned(), snap_km, names, features, owners, raster, boundaries })
     }
 
     /// The point's area, as an index into [`names`](Self::names).
@@ -96,7 +96,7 @@ impl Areas {
         let polygon = self
             .raster
             .first_holding(point)
-            .or_else(|| self.shores.as_ref()?.nearest(point, self.snap_km))?;
+            .or_else(|| self.boundaries.as_ref()?.nearest(point, self.snap_km))?;
         Some(self.owners[polygon])
     }
 

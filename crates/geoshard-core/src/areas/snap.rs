@@ -7,9 +7,9 @@ use rstar::{AABB, RTree};
 use crate::sphere::{self, EARTH_RADIUS_KM};
 
 /// Every edge, with the index of its polygon.
-pub(super) struct Shores(RTree<GeomWithData<Segment<[f64; 2]>, usize>>);
+pub(super) struct BoundaryIndex(RTree<GeomWithData<Segment<[f64; 2]>, usize>>);
 
-impl Shores {
+impl BoundaryIndex {
     pub(super) fn new(outlines: &[Vec<Line>]) -> Self {
         let edges = outlines.iter().enumerate().flat_map(|(polygon, edges)| {
             edges.iter().map(move |edge| {

@@ -79,7 +79,7 @@ impl<T> Reassembler<T> {
     ///
     /// # Errors
     /// The chunk alone, if it contradicts an earlier one. All the group's chunks, if the whole does
-    /// not pass the gate.
+    /// not pass validation.
     pub fn add(
         &mut self,
         chunk: &Chunk<'_>,

@@ -19,9 +19,9 @@ pub(super) fn all(
     comparer: &Comparer,
     lessons: &[&Seen],
 ) -> Result<Vec<(String, Plan)>, PlanError> {
-    let Comparer { options, sighter, keyless, .. } = comparer;
+    let Comparer { options, extractor, keyless, .. } = comparer;
     let (cells, partitions, observed) =
-        (&sighter.hashed[0], comparer.partitions(), observations(lessons));
+        (&extractor.hashed[0], comparer.partitions(), observations(lessons));
     let mut plans = Vec::from_iter(
         keyless
             .iter()
@@ -49,7 +49,7 @@ pub(super) fn all(
         .transpose()?;
     for key in options.keys.iter().chain(salted.iter().filter(|key| !options.keys.contains(key))) {
         let name = key.names.join(",");
-        let hashed = sighter.hashed.iter().find(|plan| plan.field_key() == Some(key));
+        let hashed = extractor.hashed.iter().find(|plan| plan.field_key() == Some(key));
         plans.extend(hashed.map(|plan| (format!("hash:{name}"), plan.clone())));
         let remedy = match key.spread {
             Spread::None => "",
@@ -59,7 +59,7 @@ pub(super) fn all(
         };
         plans.push((
             format!("range:{name}{remedy}"),
-            Keys::of(sighter, key, lessons).cut(options.bare(), partitions)?,
+            Keys::of(extractor, key, lessons).cut(options.bare(), partitions)?,
         ));
     }
     Ok(plans)
@@ -68,7 +68,7 @@ pub(super) fn all(
 /// The coarsest that hashes evenly, since that keeps the most neighbours. If none does, the coarsest
 /// that comes near the best.
 fn best_resolution(comparer: &Comparer, grid: Grid, sample: &[&Seen]) -> u8 {
-    let (plan, hash) = (&comparer.sighter.hashed[0], comparer.options.hash());
+    let (plan, hash) = (&comparer.extractor.hashed[0], comparer.options.hash());
     let points = Vec::from_iter(
         sample.iter().step_by(sample.len().div_ceil(MOST_SEARCHED)).map(|seen| seen.anchor),
     );

@@ -1,6 +1,6 @@
 //! Learning ranges of a key that is made from fields.
 
-use super::{Seen, Sighter};
+use super::{KeyExtractor, Seen};
 use crate::plan::{FieldRange, FieldRule};
 use crate::{FieldKey, Plan, PlanError, PlanOptions, Spread};
 
@@ -11,20 +11,20 @@ const AIM: f64 = 1.05;
 pub(super) struct Keys<'a> {
     key: &'a FieldKey,
     sorted: Vec<(Vec<u8>, &'a Seen)>,
-    sighter: &'a Sighter,
+    extractor: &'a KeyExtractor,
 }
 
 impl<'a> Keys<'a> {
-    pub(super) fn of(sighter: &'a Sighter, key: &'a FieldKey, sample: &[&'a Seen]) -> Self {
+    pub(super) fn of(extractor: &'a KeyExtractor, key: &'a FieldKey, sample: &[&'a Seen]) -> Self {
         let ordered =
-            |&seen: &&'a Seen| Some((key.order(&key.parts(sighter.values(seen, key)?)), seen));
+            |&seen: &&'a Seen| Some((key.order(&key.parts(extractor.values(seen, key)?)), seen));
         let mut sorted = Vec::from_iter(sample.iter().filter_map(ordered));
         sorted.sort_by(|a, b| a.0.cmp(&b.0));
-        Self { key, sorted, sighter }
+        Self { key, sorted, extractor }
     }
 
     fn parts(&self, index: usize) -> Vec<String> {
-        let values = self.sighter.values(self.sorted[index].1, self.key).unwrap_or_default();
+        let values = self.extractor.values(self.sorted[index].1, self.key).unwrap_or_default();
         self.key.parts(values).into_iter().map(String::from).collect()
     }
 

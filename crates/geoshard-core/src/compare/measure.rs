@@ -100,10 +100,10 @@ impl<'a> Ruler<'a> {
         lessons: &'a [&'a Seen],
         tests: &'a [&'a Seen],
     ) -> Self {
-        let Comparer { options, samples, sighter, .. } = comparer;
+        let Comparer { options, samples, extractor, .. } = comparer;
         let scans = options.scan_by.as_ref().map(|name| {
             let key = FieldKey { names: vec![name.clone()], spread: Spread::None };
-            let keys = Keys::of(sighter, &key, tests);
+            let keys = Keys::of(extractor, &key, tests);
             let at = |step| keys.at(f64::from(step) / f64::from(SCANS));
             (0..SCANS).filter_map(|step| Some([at(step)?, at(step + 1)?])).collect()
         });
@@ -129,11 +129,11 @@ impl<'a> Ruler<'a> {
     }
 
     pub(super) fn measure(&self, name: &str, plan: &Plan) -> Compared {
-        let Comparer { keyless, sighter, options, .. } = self.comparer;
-        let dealt = keyless.iter().position(|(own, _)| own.strategy() == plan.strategy());
-        let route = |seen: &Seen| match dealt {
-            Some(dealt) => Some(Route::keyless(seen.dealt[dealt])),
-            None => sighter.route(plan, seen),
+        let Comparer { keyless, extractor, options, .. } = self.comparer;
+        let turns = keyless.iter().position(|(own, _)| own.strategy() == plan.strategy());
+        let route = |seen: &Seen| match turns {
+            Some(turns) => Some(Route::keyless(seen.turns[turns])),
+            None => extractor.route(plan, seen),
         };
         let partition = |seen: &Seen| route(seen).map(|route| route.partition());
         let loads_of = |partitions: &mut dyn Iterator<Item = u32>| {
@@ -150,7 +150,7 @@ impl<'a> Ruler<'a> {
         let placed = Vec::from_iter(
             self.tests.iter().map(|seen| Some(tally.add(route(seen)?, seen.anchor))),
         );
-        let whole = dealt.or(sighter
+        let whole = turns.or(extractor
             .hashed
             .iter()
             .position(|own| own == plan)
@@ -198,8 +198,8 @@ impl<'a> Ruler<'a> {
             imbalance,
             chance_imbalance: chance_imbalance(loads.iter().sum(), plan.partitions()),
             stretch_imbalance,
-            sequential: dealt.is_none() && stretch_imbalance > bar.max(1.5 * imbalance),
-            distinct_keys: dealt.is_none().then(|| tally.distinct()),
+            sequential: turns.is_none() && stretch_imbalance > bar.max(1.5 * imbalance),
+            distinct_keys: turns.is_none().then(|| tally.distinct()),
             idle_partitions: loads.iter().filter(|&&load| load == 0).count(),
             heaviest_key: tally
                 .hottest(1)
@@ -212,7 +212,7 @@ impl<'a> Ruler<'a> {
                 let some =
                     self.tests.iter().zip(&placed).step_by(self.tests.len().div_ceil(MOST_MOVED));
                 share(some.filter_map(|(seen, before)| {
-                    Some((*before)? != sighter.route(&grown, seen)?.partition())
+                    Some((*before)? != extractor.route(&grown, seen)?.partition())
                 }))
             }),
             order_kept,
@@ -225,7 +225,7 @@ impl<'a> Ruler<'a> {
 
     /// The plan with one more partition, as its strategy would make it.
     fn grown(&self, plan: &Plan) -> Option<Plan> {
-        let (count, sighter) = (plan.partitions() + 1, &self.comparer.sighter);
+        let (count, extractor) = (plan.partitions() + 1, &self.comparer.extractor);
         let options = PlanOptions { hash: plan.hash(), ..plan.options(count) };
         let some = Vec::from_iter(
             self.lessons.iter().copied().step_by(self.lessons.len().div_ceil(2 * MOST_MOVED)),
@@ -234,7 +234,7 @@ impl<'a> Ruler<'a> {
             Some(fields) if matches!(fields.rule, FieldRule::Hash(_)) => {
                 Plan::by_field_hash(options, fields.key.clone()).ok()
             }
-            Some(fields) => Keys::of(sighter, &fields.key, &some).adjust(plan, count).ok(),
+            Some(fields) => Keys::of(extractor, &fields.key, &some).adjust(plan, count).ok(),
             None if plan.ranges().is_some() => Some(learn::ranges(
                 &Plan::new(options).ok()?,
                 Some(plan),

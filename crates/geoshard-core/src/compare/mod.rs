@@ -16,8 +16,8 @@ use serde::Serialize;
 
 use crate::learn::chance_imbalance;
 use crate::{
-    Anchor, Dealer, FieldKey, KeyHash, Keyless, LonLat, Plan, PlanError, PlanOptions, Record,
-    Spread,
+    Anchor, FieldKey, KeyHash, Keyless, KeylessPartitioner, LonLat, Plan, PlanError, PlanOptions,
+    Record, Spread,
 };
 
 /// What to compare, and for which uses.
@@ -87,7 +87,7 @@ pub struct Comparison {
 
 /// Takes from each record what a [`Comparer`] needs. Threads can share one.
 #[derive(Debug, Clone)]
-pub struct Sighter {
+pub struct KeyExtractor {
     anchor: Anchor,
     /// Every field that any option names.
     fields: Vec<String>,
@@ -97,7 +97,7 @@ pub struct Sighter {
 
 /// One record, as a comparison sees it.
 #[derive(Debug, Clone)]
-pub struct Sighting {
+pub struct Extracted {
     seen: Seen,
     bytes: usize,
     /// Under each of the hashed plans, unless it lacks their key.
@@ -109,31 +109,31 @@ struct Seen {
     anchor: LonLat,
     values: Box<[Option<Box<str>>]>,
     /// Its partition under each keyless plan.
-    dealt: [u32; 3],
+    turns: [u32; 3],
 }
 
 /// Gathers a stream of any length in bounded memory.
 pub struct Comparer {
     options: CompareOptions,
-    sighter: Sighter,
-    keyless: [(Plan, Dealer); 3],
+    extractor: KeyExtractor,
+    keyless: [(Plan, KeylessPartitioner); 3],
     /// Of every record: under the keyless plans, and then the hashed ones.
     loads: Vec<Vec<u64>>,
     samples: Samples,
 }
 
-impl Sighter {
+impl KeyExtractor {
     /// Does the part of the work that needs no order.
-    pub fn sight(&self, record: &Record<'_>) -> Sighting {
+    pub fn extract(&self, record: &Record<'_>) -> Extracted {
         let values = self
             .fields
             .iter()
             .map(|name| FieldKey::value(record, name).ok().map(Box::from))
             .collect();
-        let seen = Seen { anchor: record.geometry().anchor(self.anchor), values, dealt: [0; 3] };
+        let seen = Seen { anchor: record.geometry().anchor(self.anchor), values, turns: [0; 3] };
         let partitions =
             self.hashed.iter().map(|plan| Some(self.route(plan, &seen)?.partition())).collect();
-        Sighting { seen, bytes: record.line().len(), partitions }
+        Extracted { seen, bytes: record.line().len(), partitions }
     }
 
     fn value<'a>(&self, seen: &'a Seen, name: &str) -> Option<&'a str> {
@@ -184,25 +184,28 @@ impl Comparer {
             [Keyless::RoundRobin, Keyless::Random, Keyless::Sticky(options.batch_bytes)]
                 .map(|rule| Plan::keyless(bare, rule));
         Ok(Self {
-            keyless: [a?, b?, c?].map(|plan| (plan.clone(), plan.dealer(options.seed))),
+            keyless: [a?, b?, c?]
+                .map(|plan| (plan.clone(), plan.keyless_partitioner(options.seed))),
             loads: vec![vec![0; cells.partitions() as usize]; 3 + hashed.len()],
             samples: Samples::new(&options, &fields, cells.partitions()),
-            sighter: Sighter { anchor: cells.anchor(), fields, hashed },
+            extractor: KeyExtractor { anchor: cells.anchor(), fields, hashed },
             options,
         })
     }
 
-    /// What makes its sightings.
-    pub fn sighter(&self) -> Sighter {
-        self.sighter.clone()
+    /// What takes from a record all that it needs.
+    pub fn extractor(&self) -> KeyExtractor {
+        self.extractor.clone()
     }
 
     /// Adds the next record. Order matters.
-    pub fn add(&mut self, Sighting { mut seen, bytes, partitions }: Sighting) {
-        seen.dealt =
-            self.keyless.each_mut().map(|(_, dealer)| dealer.partition(bytes).unwrap_or(0));
+    pub fn add(&mut self, Extracted { mut seen, bytes, partitions }: Extracted) {
+        seen.turns = self
+            .keyless
+            .each_mut()
+            .map(|(_, partitioner)| partitioner.partition(bytes).unwrap_or(0));
         for (loads, partition) in
-            self.loads.iter_mut().zip(seen.dealt.map(Some).into_iter().chain(partitions))
+            self.loads.iter_mut().zip(seen.turns.map(Some).into_iter().chain(partitions))
         {
             partition.inspect(|&partition| loads[partition as usize] += 1);
         }
@@ -237,7 +240,7 @@ impl Comparer {
     pub fn learn_ranges(&self, key: &FieldKey, old: Option<&Plan>) -> Result<Plan, PlanError> {
         let all = self.samples.even();
         self.check_fields(&all)?;
-        let keys = field_ranges::Keys::of(&self.sighter, key, &all);
+        let keys = field_ranges::Keys::of(&self.extractor, key, &all);
         match old.filter(|old| old.field_ranges().is_some_and(|(own, _)| own == key)) {
             Some(old) => keys.adjust(old, self.partitions()),
             None => keys.cut(self.options.bare(), self.partitions()),
@@ -247,7 +250,9 @@ impl Comparer {
     /// The share of the sample whose key is on another partition under `new`, if both plans have keys.
     pub fn moved(&self, old: &Plan, new: &Plan) -> Option<f64> {
         let partition = |plan: &Plan, seen: &Seen| {
-            Some(self.sighter.route(plan, seen).filter(|route| route.key().is_some())?.partition())
+            Some(
+                self.extractor.route(plan, seen).filter(|route| route.key().is_some())?.partition(),
+            )
         };
         let sample = self.samples.even();
         measure::share(
@@ -261,8 +266,8 @@ impl Comparer {
 
     fn check_fields(&self, sample: &[&Seen]) -> Result<(), PlanError> {
         let is_absent =
-            |name: &&String| sample.iter().all(|seen| self.sighter.value(seen, name).is_none());
-        match self.sighter.fields.iter().find(is_absent) {
+            |name: &&String| sample.iter().all(|seen| self.extractor.value(seen, name).is_none());
+        match self.extractor.fields.iter().find(is_absent) {
             _ if sample.is_empty() => Err(PlanError::EmptySample),
             Some(name) => Err(PlanError::Option(format!(
                 "no record has a string or a number in the field {name:?}"

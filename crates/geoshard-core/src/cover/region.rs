@@ -8,7 +8,7 @@ use crate::grid::Outline;
 use crate::sphere::{self, Vector, add_scaled, chord, cross, dot, normalized};
 use crate::{Cell, Grid};
 
-/// More than the float noise that the gate admits and than any encoder's rounding.
+/// More than the float noise that validation admits and than any encoder's rounding.
 const SLACK_DEGREES: f64 = 2e-9;
 
 pub(super) enum Region {

@@ -102,7 +102,7 @@ fn ordinate(scanner: &mut Scanner<'_>) -> Scan<f64> {
     scanner.number().map_or_else(|| not_a_number(scanner), Ok)
 }
 
-/// Python writes these words, though they are not JSON. The gate rejects them by their real cause.
+/// Python writes these words, though they are not JSON. Validation rejects them by their real cause.
 #[cold]
 fn not_a_number(scanner: &mut Scanner<'_>) -> Scan<f64> {
     [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)]

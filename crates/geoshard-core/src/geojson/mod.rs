@@ -19,7 +19,7 @@ use crate::limits::MAX_RECORD_BYTES;
 use crate::rejection::excerpt;
 use crate::{Geometry, Rejection, RejectionKind};
 
-/// A GeoJSON Feature or geometry that has passed the gate, with its text untouched.
+/// A GeoJSON Feature or geometry that has passed validation, with its text untouched.
 #[derive(Debug, Clone)]
 pub struct Record<'a> {
     text: &'a str,

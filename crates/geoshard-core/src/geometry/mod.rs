@@ -1,4 +1,4 @@
-//! The gate: only geometries that pass it can be anchored or covered.
+//! Validation: only geometries that pass it can be anchored or covered.
 
 mod anchor;
 pub(crate) mod interior;

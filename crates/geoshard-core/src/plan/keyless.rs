@@ -24,7 +24,7 @@ impl Keyless {
 
 /// Deals one producer's records out in turn, under a plan that has no key.
 #[derive(Debug, Clone)]
-pub struct Dealer {
+pub struct KeylessPartitioner {
     rule: Option<Keyless>,
     partitions: u64,
     seed: u64,
@@ -34,11 +34,11 @@ pub struct Dealer {
 }
 
 impl Plan {
-    /// The same seed deals the same way. Under a plan with keys, a dealer changes nothing.
-    pub fn dealer(&self, seed: u64) -> Dealer {
+    /// The same seed deals the same way. Under a plan with keys, a partitioner changes nothing.
+    pub fn keyless_partitioner(&self, seed: u64) -> KeylessPartitioner {
         let rule = if let Assignment::Keyless(rule) = self.assignment { Some(rule) } else { None };
         // Scrambled, or seeds that differ by its step would deal alike.
-        Dealer {
+        KeylessPartitioner {
             rule,
             partitions: self.partitions().into(),
             seed: scramble(seed, 0),
@@ -48,10 +48,10 @@ impl Plan {
     }
 }
 
-impl Dealer {
+impl KeylessPartitioner {
     /// Gives the next record, of this many bytes, its partition.
     #[inline]
-    pub fn deal(&mut self, route: &mut Route, bytes: usize) {
+    pub fn assign(&mut self, route: &mut Route, bytes: usize) {
         route.partition = self.partition(bytes).unwrap_or(route.partition);
     }
 

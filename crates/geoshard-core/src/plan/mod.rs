@@ -19,7 +19,7 @@ pub use field_key::{FieldKey, Spread};
 use fields::Fields;
 pub(crate) use fields::{FieldRange, FieldRule};
 pub(crate) use hashed::{Hashed, Refinement};
-pub use keyless::{Dealer, Keyless};
+pub use keyless::{Keyless, KeylessPartitioner};
 pub(crate) use ranges::{Pin, Range, Ranges};
 pub(crate) use route::CellKey;
 pub use route::{Key, Route};
@@ -281,7 +281,7 @@ impl Plan {
     }
 
     /// The record's key and partition. A plan with no key spreads records by their content, until a
-    /// [`Dealer`] gives each its turn.
+    /// [`KeylessPartitioner`] gives each its turn.
     ///
     /// # Errors
     /// If the key is made from a field that the record lacks.

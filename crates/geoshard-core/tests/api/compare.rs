@@ -6,10 +6,10 @@ fn formula(records: usize) -> f64 {
     let mut options = CompareOptions::default();
     (options.plan.partitions, options.sample_size) = (Some(10), 100);
     let mut comparer = Comparer::new(options).unwrap();
-    let sighting = comparer
-        .sighter()
-        .sight(&Record::parse(br#"{"type":"Point","coordinates":[1,2]}"#).unwrap());
-    (0..records).for_each(|_| comparer.add(sighting.clone()));
+    let extracted = comparer
+        .extractor()
+        .extract(&Record::parse(br#"{"type":"Point","coordinates":[1,2]}"#).unwrap());
+    (0..records).for_each(|_| comparer.add(extracted.clone()));
     comparer.compare_only(&[(String::new(), Plan::default())]).unwrap().chance_imbalance - 1.0
 }
 

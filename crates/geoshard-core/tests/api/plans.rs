@@ -62,10 +62,10 @@ fn stored_plans_of_every_strategy_keep_their_routes() {
     ] {
         let text = read(&format!("{name}.json"));
         let plan = Plan::from_json(&text).unwrap();
-        let mut dealer = plan.dealer(0);
+        let mut partitioner = plan.keyless_partitioner(0);
         let route = |line: &str| {
             let mut route = plan.route(&Record::parse(line.as_bytes()).unwrap()).unwrap();
-            dealer.deal(&mut route, line.len());
+            partitioner.assign(&mut route, line.len());
             format!("{}\t{}\n", route.key(), route.partition())
         };
         assert_eq!(

@@ -17,9 +17,9 @@ use geoshard_core::limits::MAX_RECORD_BYTES;
 use values::{Column, Value};
 
 use crate::crs::Declared;
-use crate::place::{PlaceColumns, Placer, geometry_name};
+use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name};
 use crate::text::Counted;
-use crate::{InputFormat, LateNotes, Location, ReadError, Rows};
+use crate::{Input, InputFormat, LateNotes, ReadError, Rows};
 
 const BATCH_ROWS: usize = 2048;
 const BATCH_BYTES: usize = 1 << 20;
@@ -34,7 +34,7 @@ struct Opened {
     format: Box<dyn Format>,
     columns: Vec<(String, Column)>,
     /// `None` if its own geometries are the last column, and are in WGS 84.
-    place: Option<PlaceColumns>,
+    place: Option<GeometrySource>,
     declared: Option<Declared>,
 }
 
@@ -71,8 +71,8 @@ pub(crate) struct RowReader {
     format: Option<Box<dyn Format>>,
     gathered: Gathered,
     fields: Fields,
-    place: Option<PlaceColumns>,
-    placer: Placer,
+    place: Option<GeometrySource>,
+    builder: GeometryBuilder,
     pub(crate) schema: SchemaRef,
     pub(crate) read: Counted,
     offset: u64,
@@ -80,7 +80,7 @@ pub(crate) struct RowReader {
 
 impl RowReader {
     pub(crate) fn open(
-        input: &Location,
+        input: &Input,
         format: InputFormat,
         notes: &LateNotes,
     ) -> Result<Self, ReadError> {
@@ -99,8 +99,8 @@ impl RowReader {
         };
         let Opened { format, mut columns, place, declared } =
             opened.map_err(|error| failure(&name, error))?;
-        let placer = Placer::new(&name, declared.as_ref(), input.options(), notes);
-        let placer = placer.map_err(|reason| ReadError::damaged(&name, reason))?;
+        let builder = GeometryBuilder::new(&name, declared.as_ref(), input.options(), notes);
+        let builder = builder.map_err(|reason| ReadError::damaged(&name, reason))?;
         let field = |(name, column): &mut (String, Column)| {
             Field::new(&*name, column.finish().data_type().clone(), true)
         };
@@ -123,7 +123,7 @@ impl RowReader {
             gathered,
             fields,
             place,
-            placer,
+            builder,
             schema,
             read,
             offset: 0,
@@ -143,7 +143,7 @@ impl RowReader {
             (std::mem::take(&mut rows.faults), std::mem::take(&mut rows.lines));
         let arrays = Vec::from_iter(rows.columns.iter_mut().map(Column::finish));
         let damaged = |error| ReadError::damaged(&self.name, error);
-        let geometry = self.place.map(|place| self.placer.column(place, &self.fields, &arrays));
+        let geometry = self.place.map(|place| self.builder.column(place, &self.fields, &arrays));
         let (geometry, more) = geometry
             .transpose()
             .map_err(damaged)?
@@ -169,8 +169,8 @@ impl Iterator for RowReader {
 }
 
 /// Coordinates stay as columns. A geometry's text or bytes become the geometry.
-fn is_kept(place: Option<PlaceColumns>, columns: usize, at: usize) -> bool {
-    place.unwrap_or(PlaceColumns::Geometry(columns - 1)) != PlaceColumns::Geometry(at)
+fn is_kept(place: Option<GeometrySource>, columns: usize, at: usize) -> bool {
+    place.unwrap_or(GeometrySource::Geometry(columns - 1)) != GeometrySource::Geometry(at)
 }
 
 fn damage(reason: impl ToString) -> io::Error {

@@ -145,7 +145,7 @@ fn a_crs_applies_wherever_it_stands() {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(large.as_bytes()).unwrap();
     let (mut reader, mut batch) =
-        (Reader::open(&file.path().to_owned().into()).unwrap(), Batch::default());
+        (Reader::open(crate::Location::from(file.path().to_owned())).unwrap(), Batch::default());
     while reader.read_batch(&mut batch).unwrap() {
         assert!(batch.iter().all(|raw| raw.parse().unwrap_err().kind() == RejectionKind::Crs));
     }

@@ -54,6 +54,10 @@ impl Backend for Local {
         self.0.join(relative).into()
     }
 
+    fn with_ending(&self, ending: &str) -> Option<Location> {
+        Some(self.0.with_extension(ending).into())
+    }
+
     fn list(&self) -> io::Result<Vec<Listed>> {
         let mut found = Vec::new();
         if self.0.try_exists()? {

@@ -12,11 +12,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::{InputFormat, ReadError, ReadOptions};
+use crate::ReadError;
 
 /// A path, or an `s3://`, `gs://` or `az://` URL. Credentials come from the environment.
+///
+/// Its methods block, and may be called inside a Tokio task, since requests run on a runtime of its own.
 #[derive(Clone)]
-pub struct Location(Arc<dyn Backend>, Arc<ReadOptions>);
+pub struct Location(Arc<dyn Backend>);
 
 /// A file that was found at or under a [`Location`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +35,9 @@ pub struct Listed {
 trait Backend: fmt::Display + Send + Sync {
     fn local_path(&self) -> Option<&Path>;
     fn join(&self, relative: &str) -> Location;
+    fn with_ending(&self, _ending: &str) -> Option<Location> {
+        None
+    }
     /// The file itself, or all the files under it, or nothing if it does not exist.
     fn list(&self) -> io::Result<Vec<Listed>>;
     fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>>;
@@ -65,35 +70,21 @@ impl Location {
         }
     }
 
+    /// What lies at `key` in a store that you have set up. Messages and manifests call the store `url`,
+    /// such as `s3://bucket`.
+    #[cfg(feature = "cloud")]
+    pub fn in_store(store: Arc<dyn object_store::ObjectStore>, url: &str, key: &str) -> Self {
+        Self::on(remote::Remote::new(store, url.trim_end_matches('/').to_owned(), key))
+    }
+
     fn on(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(backend), Arc::default())
-    }
-
-    /// The same place, whose records are read with these options.
-    #[must_use]
-    pub fn read_as(self, options: ReadOptions) -> Self {
-        Self(self.0, options.into())
-    }
-
-    pub(crate) fn options(&self) -> &ReadOptions {
-        &self.1
-    }
-
-    /// The format that the options or its name give.
-    pub(crate) fn format(&self) -> Option<InputFormat> {
-        self.1.format.or_else(|| InputFormat::of_name(&self.to_string()))
+        Self(Arc::new(backend))
     }
 
     /// The file beside it that has another ending, in either case.
     pub(crate) fn beside(&self, ending: &str) -> Result<Option<Self>, ReadError> {
         for ending in [ending.to_owned(), ending.to_ascii_uppercase()] {
-            let other = match (self.local_path(), self.to_string().rsplit_once('.')) {
-                (Some(path), _) => path.with_extension(ending).into(),
-                (_, Some((stem, _))) if stem.contains("://") => {
-                    Self::parse(format!("{stem}.{ending}"))?
-                }
-                _ => break,
-            };
+            let Some(other) = self.0.with_ending(&ending) else { break };
             if matches!(&other.list()?[..], [file] if file.path.is_empty()) {
                 return Ok(Some(other));
             }
@@ -109,11 +100,7 @@ impl Location {
     /// What lies at a [listed](Listed::path) path from here.
     #[must_use]
     pub fn join(&self, relative: &str) -> Self {
-        if relative.is_empty() {
-            self.clone()
-        } else {
-            Self(self.0.join(relative).0, self.1.clone())
-        }
+        if relative.is_empty() { self.clone() } else { self.0.join(relative) }
     }
 
     /// This file, or every file under this directory in order, or nothing if neither exists.

@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -10,7 +10,7 @@ use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path as Key;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use super::{Backend, Listed, Location};
 use crate::ReadError;
@@ -18,10 +18,11 @@ use crate::ReadError;
 /// One request moves this much, which bounds both its memory and its time.
 const PIECE_BYTES: u64 = 8 << 20;
 
+type Store = Arc<dyn ObjectStore>;
+
 #[derive(Clone)]
 pub(super) struct Remote {
-    store: Arc<dyn ObjectStore>,
-    runtime: Arc<Runtime>,
+    store: Store,
     bucket_url: String,
     /// As the store spells it. `Key::from` would escape it again.
     key: String,
@@ -65,16 +66,39 @@ impl Remote {
             "az" | "abfs" | "abfss" => build!(MicrosoftAzureBuilder),
             _ => return Err(refuse(&"a location is a path, or an s3://, gs:// or az:// URL")),
         };
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime = Arc::new(runtime.map_err(|error| refuse(&error))?);
-        Ok(Self { store, runtime, bucket_url, key: key.trim_end_matches('/').to_owned() })
+        Ok(Self::new(store, bucket_url, key))
     }
 
-    fn request<T>(&self, send: impl AsyncFnOnce(&Key) -> object_store::Result<T>) -> io::Result<T> {
-        let key = Key::parse(&self.key).map_err(io::Error::other)?;
-        Ok(self.runtime.block_on(send(&key))?)
+    pub(super) fn new(store: Arc<dyn ObjectStore>, bucket_url: String, key: &str) -> Self {
+        Self { store, bucket_url, key: key.trim_end_matches('/').to_owned() }
     }
+
+    /// The caller's thread only waits, so it may be one of another runtime's.
+    fn request<T: Send + 'static, F>(&self, send: impl FnOnce(Store, Key) -> F) -> io::Result<T>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        let key = Key::parse(&self.key).map_err(io::Error::other)?;
+        Ok(wait_for(send(self.store.clone(), key))??)
+    }
+}
+
+fn wait_for<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {
+    // It is never dropped, which inside another runtime would panic. A forked child has lost its
+    // thread, and so starts one of its own.
+    static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
+    let mut shared = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let runtime = match *shared {
+        Some((process, runtime)) if process == std::process::id() => runtime,
+        _ => {
+            let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+            shared.insert((std::process::id(), Box::leak(runtime.into()))).1
+        }
+    };
+    drop(shared);
+    let (answer, answered) = mpsc::sync_channel(1);
+    runtime.spawn(async move { answer.send(work.await).ok() });
+    answered.recv().map_err(|_| io::Error::other("the request panicked"))
 }
 
 impl Backend for Remote {
@@ -87,11 +111,16 @@ impl Backend for Remote {
         Location::on(Self { key, ..self.clone() })
     }
 
+    fn with_ending(&self, ending: &str) -> Option<Location> {
+        let key = format!("{}.{ending}", self.key.rsplit_once('.')?.0);
+        Some(Location::on(Self { key, ..self.clone() }))
+    }
+
     fn list(&self) -> io::Result<Vec<Listed>> {
         let mut objects: Vec<ObjectMeta> =
-            self.request(async |key| self.store.list(Some(key)).try_collect().await)?;
+            self.request(|store, key| async move { store.list(Some(&key)).try_collect().await })?;
         if objects.is_empty() && !self.key.is_empty() {
-            match self.request(async |key| self.store.head(key).await) {
+            match self.request(|store, key| async move { store.head(&key).await }) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 // Some stores show a folder as an empty object.
                 found => objects.extend(Some(found?).filter(|object| object.size > 0)),
@@ -112,9 +141,11 @@ impl Backend for Remote {
     }
 
     fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
-        let bytes = self.request(async |key| match range {
-            Some(range) => self.store.get_range(key, range).await,
-            None => self.store.get(key).await?.bytes().await,
+        let bytes = self.request(|store, key| async move {
+            match range {
+                Some(range) => store.get_range(&key, range).await,
+                None => store.get(&key).await?.bytes().await,
+            }
         });
         bytes.map(Vec::from)
     }
@@ -122,7 +153,7 @@ impl Backend for Remote {
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File> {
         let range = match range {
             Some(range) => range,
-            None => 0..self.request(async |key| self.store.head(key).await)?.size,
+            None => 0..self.request(|store, key| async move { store.head(&key).await })?.size,
         };
         let mut file = tempfile::tempfile()?;
         file.seek(SeekFrom::Start(range.start))?;
@@ -133,7 +164,8 @@ impl Backend for Remote {
     }
 
     fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        self.request(async |key| self.store.put(key, bytes.to_vec().into()).await).map(drop)
+        let payload = bytes.to_vec().into();
+        self.request(|store, key| async move { store.put(&key, payload).await }).map(drop)
     }
 
     fn move_in(&self, path: &std::path::Path) -> io::Result<()> {
@@ -145,20 +177,25 @@ impl Backend for Remote {
         }
         // S3 takes at most 10,000 parts.
         let piece_bytes = PIECE_BYTES.max(size.div_ceil(10_000));
-        let mut upload = self.request(async |key| self.store.put_multipart(key).await)?;
-        let sent = (0..size.div_ceil(piece_bytes)).try_for_each(|_| {
+        let mut upload =
+            self.request(|store, key| async move { store.put_multipart(&key).await })?;
+        let sent: io::Result<()> = (0..size.div_ceil(piece_bytes)).try_for_each(|_| {
             let mut piece = Vec::new();
             Read::take(&mut file, piece_bytes).read_to_end(&mut piece)?;
-            self.request(async |_| upload.put_part(piece.into()).await)
+            Ok(wait_for(upload.put_part(piece.into()))??)
         });
-        match sent.and_then(|()| self.request(async |_| upload.complete().await)) {
-            Ok(_) => std::fs::remove_file(path),
-            Err(error) => {
+        wait_for(async move {
+            let completed = match sent {
+                Ok(()) => upload.complete().await.map_err(io::Error::from),
+                Err(error) => Err(error),
+            };
+            if completed.is_err() {
                 // The first error is the one to report.
-                let _ = self.request(async |_| upload.abort().await);
-                Err(error)
+                let _ = upload.abort().await;
             }
-        }
+            completed
+        })??;
+        std::fs::remove_file(path)
     }
 
     fn rename_from(&self, other: &Location) -> io::Result<()> {
@@ -167,11 +204,11 @@ impl Backend for Remote {
             .strip_prefix(&format!("{}/", self.bucket_url))
             .ok_or(io::ErrorKind::CrossesDevices)?;
         let from = Key::parse(key).map_err(io::Error::other)?;
-        self.request(async |key| self.store.rename(&from, key).await)
+        self.request(|store, key| async move { store.rename(&from, &key).await })
     }
 
     fn remove(&self) -> io::Result<()> {
-        self.request(async |key| self.store.delete(key).await)
+        self.request(|store, key| async move { store.delete(&key).await })
     }
 }
 

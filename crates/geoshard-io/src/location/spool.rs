@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempPath};
 use super::local::Local;
 use super::{Backend, Listed, Location};
 use crate::table::check_feature;
-use crate::{Batch, InputFormat, ReadError, ReadOptions, Reader, Rejected};
+use crate::{Batch, Input, InputFormat, ReadError, ReadOptions, Reader, Rejected};
 
 struct Spool {
     name: String,
@@ -30,7 +30,7 @@ impl Location {
     pub fn copy_of(
         mut reader: Reader,
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
-    ) -> Result<Self, ReadError> {
+    ) -> Result<Input, ReadError> {
         let name = reader.name().to_owned();
         let failed = |cause| ReadError::io(format!("{name} into a temporary file"), cause);
         let (file, path) = NamedTempFile::new().map_err(failed)?.into_parts();
@@ -72,9 +72,7 @@ impl Location {
             }
             Spool::location(name.clone(), file.into_temp_path(), digest)
         };
-        let copy = copy()
-            .map_err(|cause| ReadError::io(format!("{name} into a temporary file"), cause))?;
-        Ok(Self(copy.0, self.1.clone()))
+        copy().map_err(|cause| ReadError::io(format!("{name} into a temporary file"), cause))
     }
 
     /// What messages call it, if it can be read only once.

@@ -10,10 +10,10 @@ use rstar::RTree;
 use rstar::primitives::GeomWithData;
 
 use crate::Wkb;
-use crate::place::{Parts, with_geometry};
+use crate::geometry::{Parts, with_geometry};
 use crate::wkb::{from_geojson, writing};
 
-/// Which changes may be made to a geometry. With none, it only puts records through the gate.
+/// Which changes may be made to a geometry. With none, it only puts records through validation.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Normalizer {
@@ -24,10 +24,10 @@ pub struct Normalizer {
 }
 
 impl Normalizer {
-    /// Appends the record as one line that passes the gate, and gives what was changed, as a phrase.
+    /// Appends the record as one line that passes validation, and gives what was changed, as a phrase.
     ///
     /// # Errors
-    /// If it does not pass the gate, even after the changes that are allowed.
+    /// If it does not pass validation, even after the changes that are allowed.
     pub fn write_line(self, record: &[u8], out: &mut Vec<u8>) -> Result<Option<String>, Rejection> {
         let checked = Record::parse(record);
         let may_change = match &checked {
@@ -44,7 +44,7 @@ impl Normalizer {
             .transpose()?;
         let again = changed.as_ref().map(|(bytes, _)| Record::parse(bytes));
         let line = again.unwrap_or(checked)?.line();
-        // The gate lets a Feature leave out its type, but other readers do not.
+        // Validation lets a Feature leave out its type, but other readers do not.
         let untyped =
             (!line.starts_with("{\"type\"")).then(|| Parts::of(line.as_bytes())).flatten();
         let opening = untyped.map_or("{", |parts| parts.opening());

@@ -14,15 +14,15 @@ use tempfile::{NamedTempFile, TempPath};
 use super::sources::{OnRejected, Source};
 use crate::crs::Declared;
 use crate::formats::RowReader;
-use crate::place::{PlaceColumns, Placer, geometry_name};
-use crate::{GeometryColumn, InputFormat, LateNotes, Location, ReadError, Rejected};
+use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name};
+use crate::{GeometryColumn, Input, InputFormat, LateNotes, ReadError, Rejected};
 
 /// A row group is held until it is written.
 const GROUP_BYTES: usize = 8 << 20;
 
 /// How a Parquet file's rows get their geometries, as they are read.
 pub(super) struct Conversion {
-    pub(super) placer: Placer,
+    pub(super) builder: GeometryBuilder,
     /// The one or two columns that they are made from. With none, its own are reprojected.
     pub(super) from: Vec<String>,
 }
@@ -54,7 +54,7 @@ impl PlainWriter {
 
 /// Reads another format once, into a temporary Parquet file, which a table can read in parts.
 pub(super) fn to_parquet(
-    input: &Location,
+    input: &Input,
     format: InputFormat,
     rejected: OnRejected<'_>,
     notes: &LateNotes,
@@ -105,12 +105,12 @@ impl Source {
             };
             let names =
                 Vec::from_iter(fields.iter().filter(is_usable).map(|field| field.name().clone()));
-            let from = match PlaceColumns::find(&names, &options)? {
-                Some(PlaceColumns::Coordinates(x, y)) => vec![names[x].clone(), names[y].clone()],
-                Some(PlaceColumns::Geometry(at)) => vec![names[at].clone()],
+            let from = match GeometrySource::find(&names, &options)? {
+                Some(GeometrySource::Coordinates(x, y)) => vec![names[x].clone(), names[y].clone()],
+                Some(GeometrySource::Geometry(at)) => vec![names[at].clone()],
                 None => {
                     let nested = fields.iter().any(|field| field.data_type().is_nested());
-                    return Err(PlaceColumns::missing(&names, &options)
+                    return Err(GeometrySource::missing(&names, &options)
                         + if nested { ". Nested columns are not searched" } else { "" });
                 }
             };
@@ -119,18 +119,20 @@ impl Source {
             self.fields =
                 kept.cloned().chain([Field::new(name, DataType::Binary, true).into()]).collect();
             self.geometries.insert(0, GeometryColumn::new(name, &serde_json::Value::Null));
-            self.conversion =
-                Some(Conversion { placer: Placer::new(&self.name, None, &options, notes)?, from });
+            self.conversion = Some(Conversion {
+                builder: GeometryBuilder::new(&self.name, None, &options, notes)?,
+                from,
+            });
             return Ok(());
         }
         self.fields = fields.clone();
         let meaning = &mut self.geometries[0].meaning;
         let declared = meaning.get("crs").filter(|crs| !crs.is_null()).map(Declared::in_json);
-        let placer = Placer::new(&self.name, declared.as_ref(), &options, notes)?;
-        if declared.is_some() || placer.crs.is_some() {
+        let builder = GeometryBuilder::new(&self.name, declared.as_ref(), &options, notes)?;
+        if declared.is_some() || builder.crs.is_some() {
             meaning.retain(|key, _| !matches!(&**key, "crs" | "epoch"));
         }
-        self.conversion = placer.crs.is_some().then(|| Conversion { placer, from: Vec::new() });
+        self.conversion = builder.crs.is_some().then(|| Conversion { builder, from: Vec::new() });
         Ok(())
     }
 }

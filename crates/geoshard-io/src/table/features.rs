@@ -28,7 +28,7 @@ struct Feature<'a> {
 }
 
 impl<'a> Feature<'a> {
-    /// Takes any geometry that has its type's structure. The gate explains those that have not.
+    /// Takes any geometry that has its type's structure. Validation explains those that have not.
     fn parse(raw: RawRecord<'a>) -> Result<Self, Rejection> {
         raw.check_framing()?;
         Self::read(raw.bytes()).ok_or_else(|| {
@@ -65,7 +65,7 @@ impl<'a> Feature<'a> {
     }
 }
 
-/// Whether a record can be a row. The gate is far quicker, and what passes it can.
+/// Whether a record can be a row. Validation is far quicker, and what passes it can.
 pub(crate) fn check_feature(raw: RawRecord<'_>) -> Result<(), Rejection> {
     raw.parse().map(drop).or_else(|_| Feature::parse(raw).map(drop))
 }
@@ -113,7 +113,7 @@ impl FeatureColumns {
     }
 
     pub(super) fn geometry_name(&self) -> &str {
-        crate::place::geometry_name(self.properties.keys())
+        crate::geometry::geometry_name(self.properties.keys())
     }
 
     pub(super) fn fields(&self) -> Fields {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Field, IntervalUnit, Schema, SchemaRef};
-use geoshard_core::{Dealer, Geometry, Plan, Rejection, Route};
+use geoshard_core::{Geometry, KeylessPartitioner, Plan, Rejection, Route};
 use parquet::file::metadata::KeyValue;
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ use super::conversion::PlainWriter;
 use super::part::place;
 use super::sources::Source;
 use crate::footer::{described_columns, extension_members};
-use crate::place::Placer;
+use crate::geometry::GeometryBuilder;
 use crate::{Batch, LateNotes, Location, ReadError, ReadOptions, Rows, Table, Wkb};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
@@ -80,7 +80,7 @@ impl Adapter {
         &mut self,
         batch: &RecordBatch,
         plan: &Plan,
-        dealer: &mut Dealer,
+        partitioner: &mut KeylessPartitioner,
     ) -> Result<Vec<Result<Route, Rejection>>, ReadError> {
         let (rows, main) = (self.rows(batch)?, self.table.main_column());
         let geometries = rows.batch.column(main).as_binary::<i32>().iter();
@@ -95,7 +95,7 @@ impl Adapter {
         let mut by_record = records.iter().map(|raw| {
             let record = raw.parse()?;
             let mut route = plan.route(&record)?;
-            dealer.deal(&mut route, record.line().len());
+            partitioner.assign(&mut route, record.line().len());
             Ok(route)
         });
         Ok(routes
@@ -105,7 +105,7 @@ impl Adapter {
     }
 }
 
-/// Spares a row its JSON. It declines unless the geometry passes the gate and alone decides the route.
+/// Spares a row its JSON. It declines unless the geometry passes validation and alone decides the route.
 #[inline]
 fn route_by_place(bytes: &[u8], plan: &Plan) -> Option<Route> {
     let wkb = Wkb::parse(bytes).filter(|wkb| plan.field_key().is_none() && wkb.is_regular())?;
@@ -176,7 +176,7 @@ fn fits_parquet(data_type: &DataType) -> bool {
 /// If it is none of these, or names a CRS that is refused.
 pub fn geojson_of(bytes: &[u8]) -> Result<Vec<u8>, Rejection> {
     let (mut wkb, mut json) = (Vec::new(), Vec::new());
-    Placer::alone(bytes, &mut wkb)?;
+    GeometryBuilder::alone(bytes, &mut wkb)?;
     Wkb::parse(&wkb).inspect(|wkb| wkb.write_geojson(&mut json));
     Ok(json)
 }

@@ -20,7 +20,7 @@ pub use part::{PartReader, Rows};
 pub(crate) use sources::format_of;
 use sources::{OnRejected, Source};
 
-use crate::{GeometryColumn, LateNotes, Location, ReadError, Rejected};
+use crate::{GeometryColumn, Input, LateNotes, Location, ReadError, Rejected};
 
 /// Row groups are read in parts of about this many bytes before compression.
 const PART_BYTES: u64 = 16 << 20;
@@ -61,11 +61,15 @@ impl Table {
     /// # Errors
     /// If an input is missing, damaged or cannot be reprojected, or a column has clashing types.
     pub fn open(
-        inputs: &[Location],
+        inputs: &[impl Clone + Into<Input>],
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> Result<Self, ReadError> {
         let late_notes = LateNotes::default();
-        let mut table = Self::unchecked(inputs, rejected, &late_notes)?;
+        let mut table = Self::unchecked(
+            &Vec::from_iter(inputs.iter().map(Input::from)),
+            rejected,
+            &late_notes,
+        )?;
         for (index, source) in
             table.0.sources.iter().enumerate().filter(|(_, source)| source.conversion.is_some())
         {
@@ -83,7 +87,7 @@ impl Table {
     }
 
     /// Parquet, for a reader that reports each row's fault in its turn.
-    pub(crate) fn with_faults(input: &Location, notes: &LateNotes) -> Result<Self, ReadError> {
+    pub(crate) fn with_faults(input: &Input, notes: &LateNotes) -> Result<Self, ReadError> {
         Self::unchecked(std::slice::from_ref(input), &mut |_| Ok(()), notes)
     }
 
@@ -92,7 +96,7 @@ impl Table {
     }
 
     fn unchecked(
-        inputs: &[Location],
+        inputs: &[Input],
         rejected: OnRejected<'_>,
         late_notes: &LateNotes,
     ) -> Result<Self, ReadError> {
@@ -196,7 +200,7 @@ impl Table {
 
     /// Each file that it reads, with text that changes whenever that file does.
     pub fn files(&self) -> impl Iterator<Item = (&Location, &str)> {
-        self.kept().map(|source| (&source.location, source.identity.as_str()))
+        self.kept().map(|source| (&*source.location, source.identity.as_str()))
     }
 
     /// What a user should know of how the inputs were read.

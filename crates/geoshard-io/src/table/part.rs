@@ -18,7 +18,7 @@ use super::features::FeatureColumns;
 use super::sources::{Format, Source};
 use super::types::{check_integers_kept, plain_schema};
 use super::{Contents, Piece};
-use crate::place::{PlaceColumns, Placer};
+use crate::geometry::{GeometryBuilder, GeometrySource};
 use crate::wkb::from_geoarrow;
 use crate::{Batch, Footer, Location, ReadError, Reader};
 
@@ -196,17 +196,17 @@ fn convert(
     arrays: &[ArrayRef],
 ) -> Result<(RecordBatch, Vec<(usize, Rejection)>), ArrowError> {
     let mut rows = batch.column(main).as_binary_opt::<i32>().into_iter().flatten().flatten();
-    let (placer, from): (&Placer, &[String]) = match &source.conversion {
-        Some(Conversion { placer, from }) => (placer, from),
-        None if rows.any(Placer::is_foreign) => (Placer::plain(), &[]),
+    let (builder, from): (&GeometryBuilder, &[String]) = match &source.conversion {
+        Some(Conversion { builder, from }) => (builder, from),
+        None if rows.any(GeometryBuilder::is_foreign) => (GeometryBuilder::plain(), &[]),
         None => return Ok((batch, Vec::new())),
     };
     let (schema, mut columns, _) = batch.into_parts();
     let at = |name: &String| Schema::new(fields.clone()).index_of(name);
     let (geometries, faults) = match from {
-        [x, y] => placer.column(PlaceColumns::Coordinates(at(x)?, at(y)?), fields, arrays)?,
-        [geometry] => placer.column(PlaceColumns::Geometry(at(geometry)?), fields, arrays)?,
-        _ => placer.column(PlaceColumns::Geometry(main), schema.fields(), &columns)?,
+        [x, y] => builder.column(GeometrySource::Coordinates(at(x)?, at(y)?), fields, arrays)?,
+        [geometry] => builder.column(GeometrySource::Geometry(at(geometry)?), fields, arrays)?,
+        _ => builder.column(GeometrySource::Geometry(main), schema.fields(), &columns)?,
     };
     columns[main] = geometries;
     Ok((RecordBatch::try_new(schema, columns)?, faults))

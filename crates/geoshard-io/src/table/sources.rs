@@ -11,12 +11,12 @@ use tempfile::TempPath;
 use super::conversion::{Conversion, to_parquet};
 use super::features::FeatureColumns;
 use crate::{
-    Footer, GeometryColumn, InputFormat, LateNotes, Listed, Location, ReadError, Reader, Rejected,
+    Footer, GeometryColumn, Input, InputFormat, LateNotes, Listed, ReadError, Reader, Rejected,
 };
 
 pub(super) struct Source {
     pub(super) name: Arc<str>,
-    pub(super) location: Location,
+    pub(super) location: Input,
     pub(super) identity: String,
     pub(super) format: Format,
     /// The columns that the table takes from the file itself.
@@ -44,7 +44,7 @@ pub(super) enum Format {
 pub(super) type OnRejected<'a> = &'a mut dyn FnMut(&[Rejected]) -> io::Result<()>;
 
 pub(super) fn find(
-    input: &Location,
+    input: &Input,
     rejected: OnRejected<'_>,
     sources: &mut Vec<Source>,
     notes: &mut Vec<String>,
@@ -76,7 +76,8 @@ pub(super) fn find(
         notes.push(format!("{input} has files that are hidden or not Parquet, and so are not read: {count}, such as {first}."));
     }
     for file in files {
-        let mut source = Source::open(input.join(&file.path), &file, rejected, late_notes)?;
+        let mut source =
+            Source::open(input.at(input.join(&file.path)), &file, rejected, late_notes)?;
         // Thousands of files usually share one list of columns.
         if let Some(last) = sources.last().filter(|last| last.fields == source.fields) {
             source.fields = last.fields.clone();
@@ -87,7 +88,7 @@ pub(super) fn find(
 }
 
 /// A directory's files are Parquet. So is one that starts as Parquet does, and has no other's name.
-pub(crate) fn format_of(location: &Location, file: &Listed) -> Result<InputFormat, ReadError> {
+pub(crate) fn format_of(location: &Input, file: &Listed) -> Result<InputFormat, ReadError> {
     Ok(match location.format() {
         _ if !file.path.is_empty() => InputFormat::Parquet,
         None | Some(InputFormat::Json)
@@ -101,7 +102,7 @@ pub(crate) fn format_of(location: &Location, file: &Listed) -> Result<InputForma
 
 impl Source {
     /// With no columns and no rows.
-    pub(super) fn unread(location: Location) -> Self {
+    pub(super) fn unread(location: Input) -> Self {
         Self {
             name: location.to_string().into(),
             identity: String::new(),
@@ -118,7 +119,7 @@ impl Source {
     }
 
     fn open(
-        location: Location,
+        location: Input,
         file: &Listed,
         rejected: OnRejected<'_>,
         notes: &LateNotes,

@@ -63,7 +63,7 @@ fn write_list<T>(
     out.push(b']');
 }
 
-/// Python's spellings for what is not finite let the gate name the cause.
+/// Python's spellings for what is not finite let validation name the cause.
 fn write_number(value: f64, out: &mut Vec<u8>) {
     match value {
         f64::INFINITY => out.extend_from_slice(b"Infinity"),

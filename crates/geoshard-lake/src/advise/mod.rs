@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use geoshard_io::Location;
+use geoshard_io::{Input, Location};
 use serde::Serialize;
 
 use crate::cost::Engine;
@@ -27,7 +27,7 @@ pub struct AdviseOptions {
     /// Whose reads to estimate.
     pub engine: Engine,
     /// The table's rows, as [`write`](crate::write) takes them. With none, the log alone decides.
-    pub data: Vec<Location>,
+    pub data: Vec<Input>,
     /// The most threads to use. The advice is the same for any number. The default is one a core.
     pub threads: Option<NonZeroUsize>,
 }
@@ -108,7 +108,9 @@ pub fn advise(
         if !options.data.is_empty() {
             let data = search::Data::open(&options.data, observer)?;
             if options.log.tables.is_empty() {
-                data.schema.claim(&mut log, &options.data, &mut notes)?;
+                let places =
+                    Vec::from_iter(options.data.iter().map(|input| Location::clone(input)));
+                data.schema.claim(&mut log, &places, &mut notes)?;
             }
             notes.extend(data.schema.note_missing(&log));
             candidates =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use arrow_schema::DataType;
-use geoshard_io::{Location, Table};
+use geoshard_io::Table;
 use parquet::file::properties::DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
 
 use super::partitions::{arrange, key_of, partitioned};
@@ -57,7 +57,10 @@ struct Search<'a> {
 }
 
 impl Data {
-    pub(crate) fn open(inputs: &[Location], observer: &dyn Observer) -> Result<Self> {
+    pub(crate) fn open(
+        inputs: &[impl Clone + Into<geoshard_io::Input>],
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let table = Table::open(inputs, &mut |records| observer.rejected(records))?;
         if table.rows() == 0 {
             return Err(LakeError::Refused("the data has no rows".into()));

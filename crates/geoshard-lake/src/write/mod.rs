@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use geoshard_core::{Grid, Plan, PlanOptions};
-use geoshard_io::{Location, Table};
+use geoshard_io::{Input, Location, Table};
 pub(crate) use layout::first_fault;
 pub(crate) use options::DEFAULTS;
 pub use options::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions};
@@ -73,7 +73,7 @@ pub struct Written {
 /// # Errors
 /// If an option is wrong, an input cannot be read, what is at `lake` rules it out, or a write fails.
 pub fn write(
-    inputs: &[Location],
+    inputs: &[impl Clone + Into<Input>],
     lake: &Location,
     options: &WriteOptions,
     observer: &dyn Observer,
@@ -84,6 +84,7 @@ pub fn write(
     let mut table = Table::open(inputs, &mut |records| observer.rejected(records))?;
     let mut notes = table.notes().to_vec();
     target.admit(&table, &mut notes)?;
+    let inputs = &Vec::from_iter(inputs.iter().map(|input| Location::clone(&Input::from(input))));
     table = inputs::without_strays(&table, inputs);
     inputs::note_keys_in_paths(&table, inputs, lake, &mut notes);
 

@@ -75,7 +75,7 @@ fn the_advised_layout_reads_what_was_predicted_and_another_log_outgrows_it() {
     let input = rows(&site);
     let advise = |conditions: Vec<String>, threads: usize| -> Advice {
         let mut options = AdviseOptions::default();
-        (options.data, options.threads) = (vec![input.clone()], threads.try_into().ok());
+        (options.data, options.threads) = (vec![input.clone().into()], threads.try_into().ok());
         options.log.columns = vec![(geoshard_lake::Kind::Area, "kind".into())];
         geoshard_lake::advise(&log(&site, conditions), &options, &()).unwrap()
     };

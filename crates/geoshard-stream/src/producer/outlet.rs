@@ -1,6 +1,6 @@
 //! One topic that a producer writes to.
 
-use geoshard_core::{Dealer, DeliveryId, Plan, Record, Rejection};
+use geoshard_core::{DeliveryId, KeylessPartitioner, Plan, Record, Rejection};
 
 use crate::backend::{Sink, random_id};
 use crate::chunker::Large;
@@ -19,7 +19,7 @@ pub(super) struct Outlet {
     pub(super) sink: Box<dyn Sink>,
     /// What its delivery ids start with.
     pub(super) id: u64,
-    dealer: Dealer,
+    partitioner: KeylessPartitioner,
     /// The `migration` header, or nothing.
     pub(super) marks: String,
     /// While this is set, messages wait here and not in the sink.
@@ -48,9 +48,9 @@ impl Outlet {
         };
         chunker.budget = chunker.budget.min(sink.message_limit());
         let id = sink.producer_id().or(id).map_or_else(random_id, Ok)?;
-        let dealer = plan.dealer(options.seed.unwrap_or(id));
+        let partitioner = plan.keyless_partitioner(options.seed.unwrap_or(id));
         let (topic, plan) = (topic.clone(), plan.clone());
-        Ok(Self { topic, plan, chunker, sink, id, dealer, marks: String::new(), held: None })
+        Ok(Self { topic, plan, chunker, sink, id, partitioner, marks: String::new(), held: None })
     }
 
     pub(super) fn marked(self, marks: String) -> Self {
@@ -72,8 +72,10 @@ impl Outlet {
     }
 
     pub(super) fn send(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {
-        let partition =
-            self.dealer.partition(envelope.value().len()).unwrap_or(envelope.route().partition());
+        let partition = self
+            .partitioner
+            .partition(envelope.value().len())
+            .unwrap_or(envelope.route().partition());
         let mut spelling = [b'-'; 37];
         let mut wire = envelope.wire();
         wire.set(Header::DeliveryId, Some(spell_delivery_id(self.id, sequence, &mut spelling)));

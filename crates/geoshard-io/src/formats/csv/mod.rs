@@ -11,9 +11,9 @@ use types::{Seen, Type};
 
 use super::values::{Column, Value};
 use super::{Format, Gathered, Opened, damage, distinct};
-use crate::place::{PlaceColumns, coordinate, unparseable};
+use crate::geometry::{GeometrySource, coordinate, unparseable};
 use crate::text::{Counted, unpacked_text};
-use crate::{Crs, LateNotes, Location, ReadOptions};
+use crate::{Crs, Input, LateNotes, ReadOptions};
 
 const NOT_UTF8: &str = "the text is not UTF-8: give --encoding, such as windows-1252";
 
@@ -28,7 +28,7 @@ pub(crate) fn looks_like_header(line: &[u8]) -> bool {
     records::find_header(line, &ReadOptions::default()).is_ok()
 }
 
-pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
+pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
     let pass = |read: &Counted| {
         let text = unpacked_text(
             read.of(input.open(None).map_err(io::Error::other)?)?,
@@ -55,7 +55,7 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
 
     let Header { names, place, delimiter } = &first.header;
     // Degrees have no thousands, but metres do.
-    if let PlaceColumns::Coordinates(x, y) = *place
+    if let GeometrySource::Coordinates(x, y) = *place
         && input.options().crs.as_ref().is_some_and(Crs::is_projected)
         && (seen[x].is_doubtful() || seen[y].is_doubtful())
     {
@@ -65,10 +65,10 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
         )));
     }
     let habit = match *place {
-        PlaceColumns::Coordinates(x, y) => {
+        GeometrySource::Coordinates(x, y) => {
             seen[x].has_decimal_comma().or(seen[y].has_decimal_comma())
         }
-        PlaceColumns::Geometry(_) => None,
+        GeometrySource::Geometry(_) => None,
     };
     let by_others =
         || *delimiter != b',' && seen.iter().any(|seen| seen.has_decimal_comma() == Some(true));
@@ -76,8 +76,8 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
     let kept =
         (0..names.len()).filter(|&at| !(names[at].is_empty() && seen[at].is_empty())).map(|at| {
             match *place {
-                PlaceColumns::Coordinates(x, y) if at == x || at == y => (at, Type::Double),
-                PlaceColumns::Geometry(own) if at == own => (at, Type::Text),
+                GeometrySource::Coordinates(x, y) if at == x || at == y => (at, Type::Double),
+                GeometrySource::Geometry(own) if at == own => (at, Type::Text),
                 _ => (at, seen[at].settle(decimal_comma)),
             }
         });
@@ -88,8 +88,10 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
     }
     let among_kept = |wanted| kept.iter().position(|(at, _)| *at == wanted).unwrap_or_default();
     let place = match *place {
-        PlaceColumns::Coordinates(x, y) => PlaceColumns::Coordinates(among_kept(x), among_kept(y)),
-        PlaceColumns::Geometry(at) => PlaceColumns::Geometry(among_kept(at)),
+        GeometrySource::Coordinates(x, y) => {
+            GeometrySource::Coordinates(among_kept(x), among_kept(y))
+        }
+        GeometrySource::Geometry(at) => GeometrySource::Geometry(among_kept(at)),
     };
     let names = distinct(kept.iter().map(|(at, _)| names[*at].clone()));
     let columns =
@@ -121,7 +123,7 @@ impl Csv {
     /// The rows under a header in another order would be put in the wrong places.
     fn check_is_no_header(&self, options: &ReadOptions) -> io::Result<()> {
         let cells = Vec::from_iter(self.records.cells.iter().map(String::from_utf8_lossy));
-        match PlaceColumns::find(&cells, options) {
+        match GeometrySource::find(&cells, options) {
             Ok(Some(place)) if place != self.header.place => Err(damage(format!(
                 "line {} is a second header, with its columns in another order",
                 self.records.line
@@ -171,7 +173,7 @@ impl Csv {
                 "the row has {count} cells, and the header {columns}: the file may be cut short"
             )
         } else {
-            if let PlaceColumns::Coordinates(x, y) = self.header.place {
+            if let GeometrySource::Coordinates(x, y) = self.header.place {
                 for at in [x, y] {
                     coordinate(&self.header.names[at], cells.get(at).unwrap_or(&""))?;
                 }
@@ -200,7 +202,7 @@ impl Format for Csv {
                 let value = |&(at, kind): &(usize, Type)| {
                     let cell = cells.get(at).copied().unwrap_or_default();
                     match self.header.place {
-                        PlaceColumns::Coordinates(x, y) if at == x || at == y => {
+                        GeometrySource::Coordinates(x, y) if at == x || at == y => {
                             coordinate("", cell).ok().flatten().map_or(Value::Null, Value::Double)
                         }
                         _ => kind.value(cell),

@@ -7,7 +7,7 @@ use geoshard_core::limits::MAX_RECORD_BYTES;
 
 use crate::ReadOptions;
 use crate::formats::damage;
-use crate::place::PlaceColumns;
+use crate::geometry::GeometrySource;
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const MOST_COLUMNS: usize = 4096;
@@ -17,7 +17,7 @@ const HEAD_BYTES: u64 = 1 << 20;
 
 pub(super) struct Header {
     pub(super) names: Vec<String>,
-    pub(super) place: PlaceColumns,
+    pub(super) place: GeometrySource,
     pub(super) delimiter: u8,
 }
 
@@ -82,7 +82,7 @@ pub(super) fn find_header(head: &[u8], options: &ReadOptions) -> Result<(usize, 
             // Under the wrong delimiter, a whole line is one name.
             let is_split =
                 names.len() > 1 || !names.concat().bytes().any(|byte| DELIMITERS.contains(&byte));
-            match PlaceColumns::find(&names, options)?.filter(|_| is_split) {
+            match GeometrySource::find(&names, options)?.filter(|_| is_split) {
                 Some(_) if cells.iter().any(|cell| str::from_utf8(cell).is_err()) => {
                     return Err(super::NOT_UTF8.to_owned());
                 }
@@ -97,7 +97,7 @@ pub(super) fn find_header(head: &[u8], options: &ReadOptions) -> Result<(usize, 
         _ if head.iter().take(1024).any(|&byte| byte == 0) => {
             "it is not text in UTF-8: save a spreadsheet as CSV, or give --encoding".to_owned()
         }
-        _ => PlaceColumns::missing(&widest, options),
+        _ => GeometrySource::missing(&widest, options),
     })
 }
 

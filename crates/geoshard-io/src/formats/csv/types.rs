@@ -1,7 +1,7 @@
 //! The type of a column, from all of its cells. What a number would not give back stays text.
 
 use crate::formats::values::Value;
-use crate::place::{number, ungrouped};
+use crate::geometry::{number, ungrouped};
 
 /// Which spellings a column has had.
 #[derive(Debug, Clone, Copy, Default)]

@@ -19,7 +19,7 @@ use super::values::{Column, Value};
 use super::{Format, Gathered, Opened, damage};
 use crate::text::Counted;
 use crate::wkb::writing::write_shape;
-use crate::{LateNotes, Location};
+use crate::{Input, LateNotes};
 
 const USUAL_MEMORY: u64 = 1 << 30;
 /// As WKB, an area of more would be over the limit of a record.
@@ -47,7 +47,7 @@ enum LeftOut {
     NoArea,
 }
 
-pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
+pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
     if input.options().crs.as_ref().is_some_and(|crs| !crs.is_wgs84()) {
         return Err(damage("OpenStreetMap is always in WGS 84, which conflicts with --crs"));
     }
@@ -230,7 +230,7 @@ fn of_way(mut path: Vec<Spot>, is_area: bool) -> Result<Shape, LeftOut> {
     if !rings::is_counter_clockwise(&path) {
         path.reverse();
     }
-    // Nearly every closed way is a plain ring, which the gate sees at once.
+    // Nearly every closed way is a plain ring, which validation sees at once.
     let plain = Shape::Polygon(Polygon::new(line(&path), Vec::new()));
     if Geometry::try_from(plain.clone()).is_ok() {
         return Ok(plain);

@@ -9,8 +9,8 @@ use geoshard_core::Rejection;
 
 use crate::formats::values::{Column, Value};
 use crate::formats::{damage, distinct, failure};
+use crate::geometry::unparseable;
 use crate::notes::excerpt;
-use crate::place::unparseable;
 use crate::{Encoding, Location};
 
 pub(super) struct Dbf {

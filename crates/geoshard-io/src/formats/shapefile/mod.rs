@@ -10,9 +10,9 @@ use dbf::Dbf;
 use super::values::{Column, Value};
 use super::{Format, Gathered, Opened, damage, read_bytes};
 use crate::crs::Declared;
-use crate::place::{PlaceColumns, unparseable};
+use crate::geometry::{GeometrySource, unparseable};
 use crate::text::{Counted, as_utf8};
-use crate::{LateNotes, Location};
+use crate::{Input, LateNotes};
 
 const HEADER_BYTES: u64 = 100;
 const LONGEST_SIDE_FILE: u64 = 64 << 10;
@@ -26,7 +26,7 @@ struct Shapefile {
     buffer: Vec<u8>,
 }
 
-pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
+pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
     let file: Box<dyn Read + Send> =
         Box::new(read.of(input.open(None).map_err(io::Error::other)?)?);
     let (mut shapes, mut header) = (BufReader::new(file), [0; HEADER_BYTES as usize]);
@@ -56,7 +56,7 @@ pub(super) fn open(input: &Location, read: &Counted, notes: &LateNotes) -> io::R
         notes.add(format!("{input} has no .dbf file, so its shapes have no attributes."));
     }
     let mut columns = dbf.as_ref().map(Dbf::columns).unwrap_or_default();
-    let place = Some(PlaceColumns::Geometry(columns.len()));
+    let place = Some(GeometrySource::Geometry(columns.len()));
     columns.push((String::new(), Column::like(&Value::Bytes(&[]))));
     let left = (2 * word(&header[24..])).saturating_sub(HEADER_BYTES);
     Ok(Opened {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use arrow_array::RecordBatch;
 use geoshard_core::Grid;
-use geoshard_io::{Location, Table};
+use geoshard_io::{Input, Location, Table};
 
 use super::{Brief, CHANGED, Report, Share, Staged, Survey, staging};
 use crate::LakeError;
@@ -125,7 +125,7 @@ impl Task {
     ///
     /// # Errors
     /// If they cannot be read, are another task's, or cannot be written.
-    pub fn write(&self, task: u32, rows: &Location) -> Result<String> {
+    pub fn write(&self, task: u32, rows: &Input) -> Result<String> {
         let Brief { manifest, settings, staging, .. } = &self.brief;
         let mut table = Table::open(std::slice::from_ref(rows), &mut |_| Ok(()))?;
         if !manifest.files.is_empty() {

@@ -7,7 +7,7 @@ mod table;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, Once, PoisonError};
 
-pub(crate) use columns::PlaceColumns;
+pub(crate) use columns::GeometrySource;
 use geo_types::Coord;
 use geoshard_core::{Rejection, RejectionKind};
 pub use json::JsonConverter;
@@ -22,7 +22,7 @@ use crate::{Crs, LateNotes, ReadOptions, Wkb};
 const MOST_REMEMBERED: usize = 256;
 
 /// The geometries of one input. Threads can share one.
-pub(crate) struct Placer {
+pub(crate) struct GeometryBuilder {
     name: Arc<str>,
     /// The input's own, unless that is WGS 84.
     pub(crate) crs: Option<Crs>,
@@ -33,7 +33,7 @@ pub(crate) struct Placer {
     doubted: Once,
 }
 
-impl Placer {
+impl GeometryBuilder {
     pub(crate) fn new(
         name: &str,
         declared: Option<&Declared>,
@@ -52,11 +52,11 @@ impl Placer {
 
     /// For geometries that are in WGS 84 unless they say otherwise themselves.
     pub(crate) fn plain() -> &'static Self {
-        static PLACER: LazyLock<Placer> = LazyLock::new(|| {
-            Placer::new("a geometry", None, &ReadOptions::default(), &LateNotes::default())
+        static BUILDER: LazyLock<GeometryBuilder> = LazyLock::new(|| {
+            GeometryBuilder::new("a geometry", None, &ReadOptions::default(), &LateNotes::default())
                 .expect("no CRS is named")
         });
-        &PLACER
+        &BUILDER
     }
 
     /// Whether it is PostGIS's WKB, in a system other than WGS 84.
@@ -66,10 +66,10 @@ impl Placer {
 
     /// Writes one geometry that belongs to no input. WKB starts with its byte order, which no text does.
     pub(crate) fn alone(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Rejection> {
-        let placer = Self::plain();
+        let builder = Self::plain();
         match str::from_utf8(bytes) {
-            Ok(text) if !text.starts_with(['\0', '\u{1}']) => placer.text(None, text, out),
-            _ => placer.extended_wkb(None, bytes, out),
+            Ok(text) if !text.starts_with(['\0', '\u{1}']) => builder.text(None, text, out),
+            _ => builder.extended_wkb(None, bytes, out),
         }
     }
 
@@ -135,7 +135,7 @@ impl Placer {
         )
     }
 
-    /// Only vertices move, as with PROJ. What is not finite is left for the gate to name.
+    /// Only vertices move, as with PROJ. What is not finite is left for validation to name.
     /// Gives the ends of long edges that a later cut must not take for crossings.
     fn move_path(&self, crs: &Crs, path: &mut [Coord]) -> Result<Vec<usize>, Rejection> {
         let mut long = Vec::new();

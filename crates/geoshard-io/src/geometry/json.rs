@@ -10,7 +10,7 @@ use memchr::memmem;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{PlaceColumns, Placer, coordinate, unparseable};
+use super::{GeometryBuilder, GeometrySource, coordinate, unparseable};
 use crate::batch::Fault;
 use crate::wkb::from_geojson;
 use crate::{Batch, LateNotes, ReadOptions, Wkb};
@@ -24,7 +24,7 @@ const PLAIN: u8 = 2;
 
 /// Rewrites JSON records as WGS 84 GeoJSON. Threads can share one.
 pub struct JsonConverter {
-    placer: Placer,
+    builder: GeometryBuilder,
     kind: AtomicU8,
     /// Whether the first plain record had no better members than x and y, which may be an accelerometer's.
     takes_x_and_y: OnceLock<bool>,
@@ -88,18 +88,19 @@ pub(crate) fn with_geometry(mut parts: Parts<'_>, wkb: &[u8]) -> Vec<u8> {
 impl JsonConverter {
     /// For an input that messages call `name`.
     pub fn new(name: &str, options: &ReadOptions, notes: &LateNotes) -> Self {
-        let placer = Placer::new(name, None, options, notes).expect("only a declared CRS can fail");
+        let builder =
+            GeometryBuilder::new(name, None, options, notes).expect("only a declared CRS can fail");
         let is_plain = options.coordinate_columns.is_some() || options.geometry_column.is_some();
         let kind = AtomicU8::new(if is_plain { PLAIN } else { UNDECIDED });
         Self {
-            placer,
+            builder,
             kind,
             takes_x_and_y: OnceLock::new(),
             crs_key: memmem::Finder::new(b"\"crs\""),
         }
     }
 
-    /// The record as WGS 84 GeoJSON, or `None` if the gate should have it as it is.
+    /// The record as WGS 84 GeoJSON, or `None` if validation should have it as it is.
     ///
     /// # Errors
     /// If its CRS cannot be reprojected, or its columns do not place it.
@@ -133,7 +134,7 @@ impl JsonConverter {
     }
 
     fn has_work(&self, bytes: &[u8]) -> bool {
-        self.is_plain() || self.placer.crs.is_some() || self.crs_key.find(bytes).is_some()
+        self.is_plain() || self.builder.crs.is_some() || self.crs_key.find(bytes).is_some()
     }
 
     pub(crate) fn convert_batch(&self, batch: &mut Batch) {
@@ -176,7 +177,7 @@ impl JsonConverter {
         outer: Option<&str>,
         is_plain: bool,
     ) -> Result<Option<Vec<u8>>, Rejection> {
-        let options = &self.placer.options;
+        let options = &self.builder.options;
         let is_named = options.coordinate_columns.is_some() || options.geometry_column.is_some();
         let parts =
             Parts::of(record).filter(|parts| !is_named || parts.members.contains_key("type"));
@@ -192,15 +193,15 @@ impl JsonConverter {
         };
         let inner = parts.geometry.get("crs").map(Value::to_string);
         let declared = [inner.as_deref(), parts.members.get("crs").map(|crs| crs.get()), outer];
-        let crs = self.placer.crs_of(declared.into_iter().flatten().find(|crs| *crs != "null"))?;
+        let crs = self.builder.crs_of(declared.into_iter().flatten().find(|crs| *crs != "null"))?;
         let Some(crs) = crs.filter(|_| !parts.geometry.is_null()) else { return Ok(None) };
         let (mut before, mut after) = (Vec::new(), Vec::new());
-        // The gate would take a collection whose members name no CRS for WGS 84.
+        // Validation would take a collection whose members name no CRS for WGS 84.
         let is_nested = parts.geometry["geometries"].to_string().contains("\"crs\"");
         from_geojson::write(&parts.geometry, &mut before)
             .filter(|()| !is_nested)
             .ok_or_else(|| unparseable("the geometry does not have the structure of its type"))?;
-        self.placer.wkb(Some(&crs), &before, &mut after)?;
+        self.builder.wkb(Some(&crs), &before, &mut after)?;
         Ok(Some(with_geometry(parts, &after)))
     }
 
@@ -210,8 +211,8 @@ impl JsonConverter {
         let mut members: Members<'_> = serde_json::from_slice(record).ok()?;
         let (mut names, mut values): (Vec<String>, Vec<&RawValue>) =
             members.clone().into_iter().unzip();
-        let mut found = PlaceColumns::find(&names, &self.placer.options);
-        let is_x_and_y = |found: &Result<Option<PlaceColumns>, String>, names: &[String]| matches!(found, Ok(Some(place)) if place.is_x_and_y(names) && self.placer.options.coordinate_columns.is_none());
+        let mut found = GeometrySource::find(&names, &self.builder.options);
+        let is_x_and_y = |found: &Result<Option<GeometrySource>, String>, names: &[String]| matches!(found, Ok(Some(place)) if place.is_x_and_y(names) && self.builder.options.coordinate_columns.is_none());
         if found == Ok(None) || is_x_and_y(&found, &names) {
             for (outer, value) in &members {
                 for (name, value) in
@@ -221,7 +222,7 @@ impl JsonConverter {
                     values.push(value);
                 }
             }
-            found = PlaceColumns::find(&names, &self.placer.options);
+            found = GeometrySource::find(&names, &self.builder.options);
         }
         let is_weak = is_x_and_y(&found, &names);
         if found != Ok(None) && !*self.takes_x_and_y.get_or_init(|| is_weak) && is_weak {
@@ -233,24 +234,24 @@ impl JsonConverter {
         };
         let mut wkb = Vec::new();
         let mut place = || {
-            let crs = self.placer.crs_of(members.get("crs").map(|crs| crs.get()))?;
+            let crs = self.builder.crs_of(members.get("crs").map(|crs| crs.get()))?;
             match found.clone().map_err(unparseable)?.ok_or(None)? {
-                PlaceColumns::Coordinates(x, y) => {
+                GeometrySource::Coordinates(x, y) => {
                     if let Some((x, y)) =
                         coordinate(&names[x], &text(x))?.zip(coordinate(&names[y], &text(y))?)
                     {
-                        self.placer.point(crs.as_ref(), Coord { x, y }, &mut wkb)?;
+                        self.builder.point(crs.as_ref(), Coord { x, y }, &mut wkb)?;
                     }
                 }
-                PlaceColumns::Geometry(at) if text(at).is_empty() => {}
-                PlaceColumns::Geometry(at) => {
-                    self.placer.text(crs.as_ref(), &text(at), &mut wkb)?
+                GeometrySource::Geometry(at) if text(at).is_empty() => {}
+                GeometrySource::Geometry(at) => {
+                    self.builder.text(crs.as_ref(), &text(at), &mut wkb)?
                 }
             }
             Ok(())
         };
         Some(place().map(|()| {
-            if let Ok(Some(PlaceColumns::Geometry(at))) = found {
+            if let Ok(Some(GeometrySource::Geometry(at))) = found {
                 members.shift_remove(&names[at]);
             }
             let properties = serde_json::to_string(&members).expect("it was JSON");

@@ -11,13 +11,13 @@ use arrow_schema::{ArrowError, DataType, Fields};
 use geo_types::Coord;
 use geoshard_core::Rejection;
 
-use super::{PlaceColumns, Placer, coordinate};
+use super::{GeometryBuilder, GeometrySource, coordinate};
 
-impl Placer {
+impl GeometryBuilder {
     /// Also gives the rows that have none, with the reason. They keep what they had, to be reported.
     pub(crate) fn column(
         &self,
-        place: PlaceColumns,
+        place: GeometrySource,
         fields: &Fields,
         arrays: &[ArrayRef],
     ) -> Result<(ArrayRef, Vec<(usize, Rejection)>), ArrowError> {
@@ -35,7 +35,7 @@ impl Placer {
             };
         let crs = self.crs.as_ref();
         match place {
-            PlaceColumns::Coordinates(x, y) => {
+            GeometrySource::Coordinates(x, y) => {
                 let [xs, ys] = [x, y].map(|at| numbers(fields[at].name(), &arrays[at]));
                 for (row, (x, y)) in xs?.into_iter().zip(ys?).enumerate() {
                     add(row, None, &|out| match x.clone()?.zip(y.clone()?) {
@@ -47,7 +47,7 @@ impl Placer {
                     });
                 }
             }
-            PlaceColumns::Geometry(at) if arrays[at].data_type().is_string() => {
+            GeometrySource::Geometry(at) if arrays[at].data_type().is_string() => {
                 for (row, text) in
                     cast(&arrays[at], &DataType::Utf8)?.as_string::<i32>().iter().enumerate()
                 {
@@ -57,7 +57,7 @@ impl Placer {
                     });
                 }
             }
-            PlaceColumns::Geometry(at) => {
+            GeometrySource::Geometry(at) => {
                 for (row, bytes) in
                     cast(&arrays[at], &DataType::Binary)?.as_binary::<i32>().iter().enumerate()
                 {

@@ -5,7 +5,7 @@ use crate::{Crs, ReadOptions};
 
 /// Indices into the names that were searched.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum PlaceColumns {
+pub(crate) enum GeometrySource {
     Coordinates(usize, usize),
     Geometry(usize),
 }
@@ -56,7 +56,7 @@ fn plain(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-impl PlaceColumns {
+impl GeometrySource {
     /// It is `None` if there are none, and an error if there are several or their names show other units.
     pub(crate) fn find(
         names: &[impl AsRef<str>],
@@ -145,7 +145,7 @@ impl PlaceColumns {
 }
 
 /// With `affixed`, the two names may share a start or an end, as `stop_lon` and `stop_lat` do.
-fn pairs(names: &[String], xs: &[&str], ys: &[&str], affixed: bool) -> Vec<PlaceColumns> {
+fn pairs(names: &[String], xs: &[&str], ys: &[&str], affixed: bool) -> Vec<GeometrySource> {
     let rests = |words: &[&str]| {
         let rest = |name: &String| {
             let (before, after) = words.iter().find_map(|word| name.rsplit_once(word))?;
@@ -161,7 +161,7 @@ fn pairs(names: &[String], xs: &[&str], ys: &[&str], affixed: bool) -> Vec<Place
     let with_each = xs.iter().flat_map(|(x, rest)| {
         ys.iter()
             .filter(move |(y, other)| other == rest && y != x)
-            .map(|(y, _)| PlaceColumns::Coordinates(*x, *y))
+            .map(|(y, _)| GeometrySource::Coordinates(*x, *y))
     });
     with_each.take(2).collect()
 }

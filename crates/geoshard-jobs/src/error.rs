@@ -1,0 +1,98 @@
+use std::io;
+use std::path::Path;
+
+use geoshard_core::PlanError;
+use geoshard_io::ReadError;
+use geoshard_lake::LakeError;
+use geoshard_stream::TopicError;
+
+/// What a workflow gives.
+pub type Result<T, E = JobError> = std::result::Result<T, E>;
+
+/// Why a workflow stopped. Each displays in full, with its cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JobError {
+    /// An option is wrong or missing, whatever the data.
+    #[error("{0}")]
+    Option(String),
+    /// An input cannot be read any further.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// A topic cannot be used.
+    #[error(transparent)]
+    Topic(#[from] TopicError),
+    /// A lake cannot be written or read.
+    #[error(transparent)]
+    Lake(#[from] LakeError),
+    /// A plan cannot be read from a file, or learned from an input.
+    #[error("{name}: {source}")]
+    Plan {
+        /// The file or the input.
+        name: String,
+        /// What is wrong.
+        source: PlanError,
+    },
+    /// A topic or a directory was named for its plan, and has none.
+    #[error("{name} has no plan")]
+    NoPlan {
+        /// Which.
+        name: String,
+    },
+    /// The options describe another plan than the topic's.
+    #[error("the options conflict with the stored plan of {topic}: {difference}")]
+    PlanConflict {
+        /// Which topic.
+        topic: String,
+        /// How they differ, and what to do.
+        difference: String,
+    },
+    /// A file cannot be written.
+    #[error("cannot write {path}: {source}")]
+    Write {
+        /// Which.
+        path: String,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The output that the caller gave has failed.
+    #[error("cannot write the output: {0}")]
+    Output(#[source] io::Error),
+    /// A producer failed. What it had acknowledged stays in the topic.
+    #[error("stopped after writing {acknowledged} record{} (acknowledged) to {topic}: {source}", if *acknowledged == 1 { "" } else { "s" })]
+    Stopped {
+        /// Which topic.
+        topic: String,
+        /// How many records it had taken.
+        acknowledged: u64,
+        /// Why.
+        source: Box<JobError>,
+    },
+    /// The observer cancelled it.
+    #[error("it was cancelled before the end of the input")]
+    Cancelled,
+}
+
+impl JobError {
+    /// Whether the options are at fault, and not the data or the system.
+    pub fn is_option(&self) -> bool {
+        match self {
+            Self::Option(_) | Self::Lake(LakeError::Option(_)) => true,
+            Self::Topic(error) => error.is_option(),
+            Self::Stopped { source, .. } => source.is_option(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn option(reason: impl ToString) -> Self {
+        Self::Option(reason.to_string())
+    }
+
+    pub(crate) fn plan(name: impl ToString) -> impl FnOnce(PlanError) -> Self {
+        move |source| Self::Plan { name: name.to_string(), source }
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Write { path: path.display().to_string(), source }
+    }
+}

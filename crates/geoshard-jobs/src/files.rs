@@ -1,0 +1,79 @@
+//! The files that a workflow is asked to write.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use same_file::Handle;
+use tempfile::NamedTempFile;
+
+use crate::{JobError, Result};
+
+/// Writes a file whole or not at all, so that a failure keeps what was there.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if target.exists() && !target.is_file() {
+            return fs::write(path, bytes);
+        }
+        let mut file = draft_in(folder_of(&target))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(&target).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(JobError::writing(path))
+}
+
+/// A temporary file with a plain file's permissions.
+pub(crate) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    builder.prefix(".geoshard").tempfile_in(folder)
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Refuses to write an option's file over one that the run reads. `-` is standard input. Of a directory,
+/// that is any file but JSON.
+pub(crate) fn keep_apart(option: &str, output: &Path, used: &Path) -> Result<()> {
+    let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let used_handle = if used == Path::new("-") { Handle::stdin().ok() } else { handle(used) };
+    let real = |path: &Path| path.canonicalize().ok();
+    let is_inside =
+        real(output).zip(real(used)).is_some_and(|(file, folder)| file.starts_with(folder));
+    if output == used
+        || (is_inside
+            && output.extension().is_none_or(|ending| !ending.to_string_lossy().contains("json")))
+        || (used_handle.is_some() && used_handle == handle(output))
+    {
+        return Err(JobError::option(format!(
+            "`{option}=` would overwrite {}, which this run uses",
+            output.display()
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses, before any work, a file that the run uses or that has no folder to go in.
+pub fn check_output(option: &str, path: &Path, used: &[Option<&Path>]) -> Result<()> {
+    if path == Path::new("-") {
+        return Err(JobError::option(format!("`{option}=` needs the name of a file")));
+    }
+    used.iter().flatten().try_for_each(|used| keep_apart(option, path, used))?;
+    let missing = || JobError::writing(path)(io::Error::other("its folder does not exist"));
+    folder_of(path).is_dir().then_some(()).ok_or_else(missing)
+}
+
+pub(crate) fn keep_outside_topic(rejects: Option<&Path>, topic: &OsStr) -> Result<()> {
+    let real = |path: &Path| path.canonicalize().ok();
+    match (rejects.map(folder_of).and_then(real), real(Path::new(topic))) {
+        (Some(folder), Some(topic)) if folder.starts_with(&topic) => {
+            Err(JobError::option("`rejects=` must lie outside the topic's directory"))
+        }
+        _ => Ok(()),
+    }
+}

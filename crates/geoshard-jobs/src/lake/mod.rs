@@ -1,0 +1,1 @@
+//! Advising on, writing, querying and checking lakes.

@@ -1,0 +1,1 @@
+//! Keying records, and learning and comparing plans.

@@ -1,0 +1,240 @@
+//! The input of a workflow, which is a file or a topic, and one pass over its records.
+
+use std::ffi::OsString;
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use geoshard_core::{Record, Rejection};
+use geoshard_io::{Input, Location, Place, RawRecord, ReadOptions, Reader, Rejected};
+use geoshard_stream::{ConsumerOptions, Message, Polled, Topic};
+
+use crate::files::keep_outside_topic;
+use crate::rejects::Rejects;
+use crate::topics::TopicOptions;
+use crate::{JobError, Notice, Observer, Result};
+
+/// What a workflow reads.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct InputOptions {
+    /// A file of any format, a directory of Parquet, an object store URL, a topic, or `-` for standard input.
+    pub address: OsString,
+    /// Its format, CRS and columns, where it does not say.
+    pub read: ReadOptions,
+    /// How to reach it if it is a topic, and any other topic of the workflow.
+    pub topics: TopicOptions,
+    /// The threads, and where rejected records go.
+    pub run: RunOptions,
+}
+
+/// What any pass over records takes.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// A file to keep each rejected record's bytes and reason in, as JSON lines.
+    pub rejects: Option<PathBuf>,
+    /// The result is the same for any number. The default is one a core.
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// How many records a pass met, and how many it left out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// All that were read.
+    pub records: u64,
+    /// Those that were rejected.
+    pub rejected: u64,
+    /// How often an input topic could not deliver something.
+    pub lost: u64,
+}
+
+impl InputOptions {
+    /// With the default options.
+    pub fn at(address: impl Into<OsString>) -> Self {
+        Self { address: address.into(), ..Self::default() }
+    }
+
+    /// The path, unless it is a URL.
+    pub fn path(&self) -> Option<&Path> {
+        Some(Path::new(&self.address)).filter(|_| !self.address.to_string_lossy().contains("://"))
+    }
+}
+
+impl RunOptions {
+    pub(crate) fn threads(&self) -> NonZeroUsize {
+        self.threads.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
+}
+
+impl Counts {
+    /// How much is missing from the result.
+    pub fn left_out(&self) -> u64 {
+        self.rejected + self.lost
+    }
+}
+
+/// An input while a workflow reads it.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub(crate) options: InputOptions,
+    pub(crate) observer: Arc<dyn Observer>,
+    /// How often the last reader of a topic had to go past something.
+    losses: Arc<AtomicU64>,
+}
+
+impl Source {
+    pub(crate) fn new(options: &InputOptions, observer: &Arc<dyn Observer>) -> Self {
+        Self { options: options.clone(), observer: observer.clone(), losses: Arc::default() }
+    }
+
+    pub(crate) fn topic(&self) -> Result<Option<Topic>> {
+        self.options.topics.existing(&self.options.address)
+    }
+
+    /// For an input that is no topic.
+    pub(crate) fn file(&self) -> Result<Input> {
+        let location = Location::parse(&self.options.address).map_err(JobError::option)?;
+        Ok(location.read_as(self.options.read.clone()))
+    }
+
+    /// A topic is read up to its current end.
+    pub(crate) fn open(&self) -> Result<Reader> {
+        match self.topic()? {
+            Some(topic) => self.open_topic(&topic, None, |_| ()),
+            None => Ok(Reader::open(self.file()?)?),
+        }
+    }
+
+    /// For a workflow that passes any JSON through untouched.
+    pub(crate) fn open_verbatim(&self) -> Result<Reader> {
+        let ReadOptions { crs, coordinate_columns, geometry_column, .. } = &self.options.read;
+        let converts = crs.is_some() || coordinate_columns.is_some() || geometry_column.is_some();
+        self.open().map(|reader| if converts { reader } else { reader.verbatim() })
+    }
+
+    /// Reads whole events, from about `last` messages before the end if that is given. `note` sees each.
+    pub(crate) fn open_topic(
+        &self,
+        topic: &Topic,
+        last: Option<u64>,
+        mut note: impl FnMut(Message<'_>) + Send + 'static,
+    ) -> Result<Reader> {
+        let mut options = ConsumerOptions::default();
+        (options.until_end, options.last) = (true, last);
+        options.assembly.claim_store = self.options.topics.claims();
+        let (mut consumer, Self { losses, observer, .. }) =
+            (topic.consumer(&options)?, self.clone());
+        losses.store(0, Relaxed);
+        let reader = Reader::from_messages(topic.to_string(), move |bytes| {
+            loop {
+                match consumer.poll().map_err(io::Error::other)? {
+                    Polled::Message(message) => {
+                        note(message);
+                        bytes.extend_from_slice(message.value());
+                        return Ok(Some(Place::in_topic(message.partition(), message.offset())));
+                    }
+                    Polled::Problem(problem) => {
+                        observer.notice(Notice::Problem(&problem));
+                        losses.fetch_add(problem.is_loss().into(), Relaxed);
+                    }
+                    Polled::End => return Ok(None),
+                    _ => {}
+                }
+            }
+        });
+        Ok(reader.converting(&self.options.read))
+    }
+
+    pub(crate) fn losses(&self) -> u64 {
+        self.losses.load(Relaxed)
+    }
+
+    /// Gives a way to read the input many times. A pipe is first copied to a temporary file.
+    pub(crate) fn rereadable(&self) -> Result<impl Fn() -> Result<Reader>> {
+        let file = match self.topic()? {
+            Some(_) => None,
+            None => Some(self.file()?.rereadable()?),
+        };
+        Ok(move || file.as_ref().map_or_else(|| self.open(), |file| Ok(Reader::open(file)?)))
+    }
+
+    /// Opens the file of rejects, unless it is the input or one of the `others` that the run uses.
+    pub(crate) fn rejects(&self, others: &[Option<&Path>]) -> Result<Rejects> {
+        let InputOptions { address, topics, run, .. } = &self.options;
+        if Topic::is_at(address) {
+            keep_outside_topic(run.rejects.as_deref(), address)?;
+        }
+        let used = [others, &[self.options.path(), topics.settings_file.as_deref()]].concat();
+        Rejects::create(run.rejects.as_deref(), &used, &self.observer)
+    }
+
+    /// Folds each batch of records into a `T` on any thread, and hands those to `sink` in order,
+    /// with the records that it rejected. With no `rejects`, bad records are passed over in silence.
+    pub(crate) fn pass<T: Default + Send>(
+        &self,
+        reader: Reader,
+        rejects: Option<&mut Rejects>,
+        add: impl Fn(&Record<'_>, &mut T) -> Result<(), Rejection> + Sync,
+        sink: impl FnMut(T, Vec<Rejected>) -> Result<()> + Send,
+    ) -> Result<Counts> {
+        self.pass_unparsed(reader, rejects, |raw, _, folded| add(&raw.parse()?, folded), sink)
+    }
+
+    /// As [`pass`](Self::pass), before validation. `add` is also told how many records came earlier.
+    pub(crate) fn pass_unparsed<T: Default + Send>(
+        &self,
+        reader: Reader,
+        mut rejects: Option<&mut Rejects>,
+        add: impl Fn(RawRecord<'_>, u64, &mut T) -> Result<(), Rejection> + Sync,
+        mut sink: impl FnMut(T, Vec<Rejected>) -> Result<()> + Send,
+    ) -> Result<Counts> {
+        let (observer, is_told) = (&self.observer, rejects.is_some());
+        let tell = |notes: &[String]| {
+            notes.iter().filter(|_| is_told).for_each(|note| observer.notice(Notice::Note(note)));
+        };
+        tell(reader.notes());
+        let (mut records, late_notes, mut told) = (0, reader.late_notes(), 0);
+        // A feed may never end, so these cannot wait for that.
+        let mut tell_late_notes = || {
+            let notes = late_notes.all();
+            tell(&notes[std::mem::replace(&mut told, notes.len())..]);
+        };
+        let outcome = reader.process(
+            self.options.run.threads(),
+            |batch| {
+                let (mut folded, mut rejected) = (T::default(), Vec::new());
+                for (position, raw) in (batch.records_before()..).zip(batch.iter()) {
+                    if let Err(rejection) = add(raw, position, &mut folded) {
+                        rejected.push(raw.rejected(rejection));
+                    }
+                }
+                (folded, rejected, batch.iter().len())
+            },
+            |(folded, rejected, count), progress| {
+                if observer.is_cancelled() {
+                    return Err(JobError::Cancelled);
+                }
+                records += count as u64;
+                progress.inspect(|&done| observer.progress(done));
+                tell_late_notes();
+                if let Some(rejects) = rejects.as_mut().filter(|_| !rejected.is_empty()) {
+                    rejects.add(&rejected)?;
+                }
+                sink(folded, rejected)
+            },
+        );
+        observer.progress(1.0);
+        outcome?;
+        tell_late_notes();
+        rejects.as_ref().inspect(|rejects| rejects.summarize(records));
+        Ok(Counts {
+            records,
+            rejected: rejects.map_or(0, |rejects| rejects.count()),
+            lost: self.losses(),
+        })
+    }
+}

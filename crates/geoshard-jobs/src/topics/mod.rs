@@ -1,0 +1,6 @@
+//! Writing, reading, watching and migrating topics.
+
+mod access;
+mod claims;
+
+pub use access::TopicOptions;

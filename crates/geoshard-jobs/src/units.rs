@@ -1,0 +1,59 @@
+//! Sizes, times and distances as people write them. An error says what to give instead.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use geoshard_core::Window;
+
+/// Bytes, from text such as `512MB` or `700KiB`.
+pub fn size(text: &str) -> Result<u64, String> {
+    text.parse()
+        .map(|ByteSize(bytes)| bytes)
+        .map_err(|_: String| "give a size such as 512MB or 700KiB".to_owned())
+}
+
+/// As [`size`], for what is held in memory.
+pub fn size_in_memory(text: &str) -> Result<usize, String> {
+    size(text).map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
+}
+
+/// A time above zero, from text such as `120s`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+    time.ok_or_else(|| "give a time above zero with its unit, such as 120s or 500ms".to_owned())
+}
+
+/// A window, from `west,south,east,north`.
+pub fn window(text: &str) -> Result<Window, String> {
+    match text
+        .split(',')
+        .map(|side| side.trim().parse())
+        .collect::<Result<Vec<f64>, _>>()
+        .as_deref()
+    {
+        Ok(&[west, south, east, north]) => {
+            Window::new(west, south, east, north).map_err(|error| error.to_string())
+        }
+        _ => Err("give four numbers with decimal points: west,south,east,north".to_owned()),
+    }
+}
+
+/// As [`size`], for the sticky strategy's batches.
+pub fn batch_size(text: &str) -> Result<NonZeroU32, String> {
+    let bytes = u32::try_from(size(text)?).ok().and_then(NonZeroU32::new);
+    bytes.ok_or_else(|| "give a size above zero and under 4GiB".to_owned())
+}
+
+/// A distance, from text such as `5` or `0.5km`.
+pub fn kilometres(text: &str) -> Result<f64, String> {
+    let distance = text.trim_end_matches("km").trim().parse().ok();
+    distance
+        .filter(|km: &f64| *km >= 0.0 && km.is_finite())
+        .ok_or_else(|| "give a distance in kilometres, such as 5 or 0.5".to_owned())
+}
+
+/// "1 record", "2 records".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
