@@ -1,6 +1,6 @@
 """Writes the report's land outline from Natural Earth's countries.
 
-Usage: land_outline.py countries.parquet > src/report/land.json
+Usage: land_outline.py countries.parquet > crates/geoshard-jobs/src/map/land.json
 """
 
 import json

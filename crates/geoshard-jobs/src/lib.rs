@@ -6,6 +6,7 @@
 mod areas;
 mod error;
 pub mod files;
+pub mod map;
 mod observer;
 mod rejects;
 pub mod routing;

@@ -57,3 +57,13 @@ pub fn kilometres(text: &str) -> Result<f64, String> {
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Bytes in decimal units, such as "1.5 MB".
+pub fn in_units(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}
+
+/// A share from 0 to 1, such as "12.5%".
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use geoshard_core::PlanOptions;
 use geoshard_io::{Location, ReadOptions};
+use geoshard_jobs::map::MapOptions;
 use geoshard_jobs::routing::{
     Assignment, EnvelopeOptions, Learning, Remedy, RouteOptions, StrategyOptions, Tuning,
 };
@@ -146,6 +147,10 @@ impl Keywords<'_> {
             }
             _ => Err(misuse("areas= and area_field= go together, and snap= needs them")),
         }
+    }
+
+    pub fn map(&self) -> Result<MapOptions> {
+        Ok(options!(MapOptions { report: self.path("report")?, geojson: self.path("geojson")? }))
     }
 
     pub fn keys(&self) -> Result<PlanOptions> {

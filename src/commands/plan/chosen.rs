@@ -77,7 +77,8 @@ pub fn make(args: &Args, old: Option<Plan>, used: &[Option<&Path>]) -> Result<Ma
 
     let heading =
         format!("Plan {}: {}, keyed by {}", plan.id(), plan.strategy(), plan.describe_key());
-    let moved = moved.map(|moved| format!("{} of the load moves.", compare_table::percent(moved)));
+    let moved =
+        moved.map(|moved| format!("{} of the load moves.", geoshard_jobs::units::percent(moved)));
     let notes = Vec::from_iter(moved.into_iter().chain(notes));
     args.report.write(|| Page::of_comparison(&all, &heading, [OURS, rival_name], &notes))?;
     let notes = String::from_iter(notes.iter().map(|note| format!("\n{note}\n")));

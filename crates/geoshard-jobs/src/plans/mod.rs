@@ -1,1 +1,3 @@
 //! Keying records, and learning and comparing plans.
+
+pub mod columns;

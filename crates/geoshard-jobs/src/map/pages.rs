@@ -1,12 +1,21 @@
-//! What each command's page shows.
+//! What each workflow's page shows.
 
 use geoshard_core::{Compared, Comparison, Figures, Learned};
 use geoshard_lake::{Advice, Audit, Candidate, PartitionSize};
 use serde_json::Value;
 
 use super::{Bar, Chart, Page, View, shapes};
-use crate::commands::lake::{in_units, label};
-use crate::compare_table::{COLUMNS, percent, summary};
+use crate::plans::columns::{COLUMNS, summary};
+use crate::units::{in_units, percent};
+
+/// A candidate's name, with the column that it is partitioned by.
+pub fn label(candidate: &Candidate) -> String {
+    match (&candidate.column, &candidate.layout) {
+        (Some(column), _) => format!("{} ({column})", candidate.name),
+        (None, None) => format!("{} (simulated)", candidate.name),
+        (None, _) => candidate.name.clone(),
+    }
+}
 
 fn loads(title: String, loads: &[u64]) -> Chart {
     let bar = |(partition, &load): (usize, &u64)| Bar {
@@ -23,6 +32,7 @@ fn facts<const N: usize>(facts: [(&str, Option<String>); N]) -> Vec<(String, Str
 }
 
 impl Page {
+    /// A learned plan's cells and loads, beside those of the old plan or the default hash.
     pub fn of_plan(Learned { plan, report, .. }: &Learned) -> Self {
         let old = report.old_plan.as_ref().map(|figures| ("old plan", figures));
         let (rival, before) = old.unwrap_or(("default hash", &report.default_hash));
@@ -74,6 +84,7 @@ impl Page {
         }
     }
 
+    /// The files that each layout is predicted to have.
     pub fn of_advice(advice: &Advice) -> Self {
         let view = |one: &Candidate| View {
             name: label(one),
@@ -100,7 +111,7 @@ impl Page {
                 advice.engine.name(),
                 label(best)
             ),
-            None => "With --data, the map would have each layout's files.".to_owned(),
+            None => "With a sample of the data, the map would have each layout's files.".to_owned(),
         };
         Self {
             title: "Lake layouts".to_owned(),
@@ -114,6 +125,7 @@ impl Page {
         }
     }
 
+    /// A lake's files, and the sizes of its partitions.
     pub fn of_audit(audit: &Audit) -> Self {
         let bar = |one: &PartitionSize| Bar {
             label: if one.path.is_empty() { "the whole lake" } else { &one.path }.to_owned(),

@@ -1,28 +1,27 @@
-//! The page of `--report`, and the shapes of `--geojson`.
+//! A report as a page with a map, and the map's shapes as GeoJSON.
 
 mod pages;
 mod shapes;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+pub use pages::label;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::files;
+use crate::{JobError, Result, files};
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Map")]
-pub struct ReportFlags {
-    /// Write a page with a map, which needs no network
-    #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
-
-    /// Write the shapes that the map opens on, for QGIS or kepler.gl
-    #[arg(long, value_name = "FILE")]
-    geojson: Option<PathBuf>,
+/// The files to draw a report in. With neither, nothing is drawn.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct MapOptions {
+    /// An HTML page with a map, which needs no network.
+    pub report: Option<PathBuf>,
+    /// The shapes that the map opens on.
+    pub geojson: Option<PathBuf>,
 }
 
+/// What a map shows.
 #[derive(Serialize)]
 pub struct Page {
     title: String,
@@ -58,36 +57,48 @@ struct Bar {
     partition: Value,
 }
 
-impl ReportFlags {
-    /// Refuses to write over the files that the run uses, and gives those with its own.
+impl MapOptions {
+    /// Checks its files before any work, and gives them after those that the run `used` already.
+    ///
+    /// # Errors
+    /// If one would overwrite a file that the run uses, or has no folder to go in.
     pub fn apart_from<'a>(&'a self, used: &[Option<&'a Path>]) -> Result<Vec<Option<&'a Path>>> {
         let mut used = used.to_vec();
-        for (flag, path) in
-            [("--report", self.report.as_deref()), ("--geojson", self.geojson.as_deref())]
+        for (option, path) in
+            [("report", self.report.as_deref()), ("geojson", self.geojson.as_deref())]
         {
-            path.map_or(Ok(()), |path| files::check_output(flag, path, &used))?;
+            path.map_or(Ok(()), |path| files::check_output(option, path, &used))?;
             used.push(path);
         }
         Ok(used)
     }
 
+    /// Whether any file is asked for.
+    pub fn is_given(&self) -> bool {
+        self.report.is_some() || self.geojson.is_some()
+    }
+
+    /// Writes its files. The page is made only if there is one.
+    ///
+    /// # Errors
+    /// If a file cannot be written.
     pub fn write(&self, page: impl FnOnce() -> Page) -> Result<()> {
-        if self.report.is_none() && self.geojson.is_none() {
+        if !self.is_given() {
             return Ok(());
         }
         let page = page();
         if let Some(path) = &self.geojson {
             let features = page.views.first().map_or(&[][..], |view| &view.features);
-            files::replace(
-                path,
-                &serde_json::to_vec(&json!({"type": "FeatureCollection", "features": features}))?,
-            )?;
+            let shapes = json!({"type": "FeatureCollection", "features": features});
+            files::replace(path, shapes.to_string().as_bytes())?;
         }
-        self.report.as_ref().map_or(Ok(()), |path| files::replace(path, html(&page)?.as_bytes()))
+        let Some(path) = &self.report else { return Ok(()) };
+        let html = html(&page).map_err(|error| JobError::writing(path)(error.into()))?;
+        files::replace(path, html.as_bytes())
     }
 }
 
-fn html(page: &Page) -> Result<String> {
+fn html(page: &Page) -> serde_json::Result<String> {
     // With no `<`, users' text cannot end the element that holds it.
     let data = serde_json::to_string(page)?.replace('<', "\\u003c");
     Ok(format!(
