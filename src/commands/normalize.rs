@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     (normalizer.repair, normalizer.split_antimeridian) = (args.repair, args.split_antimeridian);
     let mut options = args.input.format.options();
     options.keep_crossing = args.split_antimeridian;
-    let reader = args.input.open_as(options)?;
+    let reader = args.input.open_as(options)?.making_features();
     let (mut rejects, mut changed, mut invalid) = (args.input.rejects(&[])?, 0, false);
     let counts = args.input.pass_unparsed(
         reader,

@@ -16,7 +16,7 @@
 //! # Other tasks
 //!
 //! - Learn a balanced plan: [`Sample`]. Store it: [`Plan::to_json`] and [`Plan::from_json`].
-//! - Key a geometry that is not GeoJSON: [`Geometry`] and [`Plan::route_anchor`].
+//! - Key records of another encoding: [`RecordFormat`]. Key a bare geometry: [`Geometry`] and [`Plan::route_anchor`].
 //! - Key by a field, or by nothing: [`FieldKey`] and [`Keyless`]. See which suits a stream: [`Comparer`].
 //! - Key by country or district: [`Areas`] and [`Plan::by_area`].
 //! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
@@ -36,6 +36,7 @@ mod lonlat;
 mod names;
 mod plan;
 mod printable;
+mod record;
 mod rejection;
 mod sphere;
 mod window;
@@ -47,10 +48,9 @@ pub use compare::{
     Recommendation,
 };
 pub use cover::Cover;
-pub use geojson::Record;
 // For geoshard's other crates, which are built with this one. They may change in any release.
 #[doc(hidden)]
-pub use geojson::{check_geojson_crs, json_line};
+pub use geojson::{Scanner, check_geojson_crs, field_text, json_at, json_line, text_of};
 pub use geometry::{Anchor, Geometry};
 pub use grid::{Cell, Grid, GridError};
 pub use hash::KeyHash;
@@ -66,5 +66,6 @@ pub use plan::{
 };
 #[doc(hidden)]
 pub use printable::{login_in, printable};
+pub use record::{GeoJson, Record, RecordContent, RecordFormat};
 pub use rejection::{Rejection, RejectionKind};
 pub use window::Window;

@@ -2,18 +2,23 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use geoshard_core::{Record, Rejection};
+use geoshard_core::{Record, RecordFormat, Rejection};
+
+use crate::JsonFormat;
+use crate::rows::RowBatch;
 
 /// Consecutive records of an input, not yet parsed. Reuse one to reuse its memory.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Batch {
     pub(crate) file: Arc<str>,
     pub(crate) bytes: Vec<u8>,
     pub(crate) entries: Vec<Entry>,
     /// How many records came before it.
     pub(crate) records_before: u64,
-    /// How many of its records came before the input was known to be plain JSON or GeoJSON.
-    pub(crate) undecided: usize,
+    /// What reads its bytes. With none they are GeoJSON.
+    pub(crate) format: Option<Arc<JsonFormat>>,
+    /// Its records, if they are a table's. An entry's span then starts at its row, unless it has a fault.
+    pub(crate) rows: Option<RowBatch>,
 }
 
 #[derive(Debug)]
@@ -90,6 +95,12 @@ pub struct RawRecord<'a> {
     entry: &'a Entry,
 }
 
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("file", &self.file).field("entries", &self.entries).finish()
+    }
+}
+
 impl Batch {
     /// The records, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = RawRecord<'_>> {
@@ -103,13 +114,18 @@ impl Batch {
 }
 
 impl<'a> RawRecord<'a> {
-    /// Parses the record and puts it through validation.
+    /// Finds the record's geometry, and validates it.
     ///
     /// # Errors
     /// As [`Record::parse`], or if it could not be read or reprojected.
     #[inline]
     pub fn parse(self) -> Result<Record<'a>, Rejection> {
-        self.check_framing().and_then(|()| Record::parse(self.bytes()))
+        self.check_framing()?;
+        match (&self.batch.rows, &self.batch.format) {
+            (Some(rows), _) => rows.record(self.entry.span.start),
+            (_, Some(format)) => format.parse(self.bytes()),
+            _ => Record::parse(self.bytes()),
+        }
     }
 
     /// The record with what is wrong with it, to keep.
@@ -119,7 +135,7 @@ impl<'a> RawRecord<'a> {
         Rejected { file: self.batch.file.clone(), place: self.place(), rejection, bytes, truncated }
     }
 
-    /// Its bytes, unparsed.
+    /// Its bytes, unparsed. A row of a table is given as a GeoJSON Feature.
     ///
     /// # Errors
     /// If it is past the size limit, or could not be read or reprojected.
@@ -134,7 +150,10 @@ impl<'a> RawRecord<'a> {
 
     #[inline]
     pub(crate) fn bytes(self) -> &'a [u8] {
-        &self.batch.bytes[self.entry.span.clone()]
+        match &self.batch.rows {
+            Some(rows) if self.entry.fault.is_none() => rows.feature(self.entry.span.start),
+            _ => &self.batch.bytes[self.entry.span.clone()],
+        }
     }
 
     /// What messages call its file.

@@ -30,6 +30,7 @@ mod geojson;
 mod geometry;
 mod hive;
 mod input;
+mod json_format;
 mod location;
 mod normalize;
 mod notes;
@@ -46,6 +47,7 @@ pub use batch::{Batch, Place, RawRecord, Rejected};
 pub use crs::Crs;
 pub use error::ReadError;
 pub use input::Input;
+pub use json_format::JsonFormat;
 pub use location::Location;
 pub use normalize::Normalizer;
 /// The crate whose stores [`Location::in_store`] takes.

@@ -1,5 +1,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
+/// A feed may never end, and each of its records may give cause for another.
+const MOST_NOTES: usize = 100;
+
 /// What a user should know that comes to light only while an input is read.
 #[derive(Debug, Clone, Default)]
 pub struct LateNotes(Arc<Mutex<Vec<String>>>);
@@ -12,7 +15,7 @@ impl LateNotes {
 
     pub(crate) fn add(&self, note: String) {
         let mut notes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !notes.contains(&note) {
+        if notes.len() < MOST_NOTES && !notes.contains(&note) {
             notes.push(note);
         }
     }

@@ -15,7 +15,7 @@ pub struct ReadOptions {
     pub crs: Option<Crs>,
     /// The encoding of text that is not UTF-8, and has no byte order mark.
     pub encoding: Option<Encoding>,
-    /// The columns of x and y, or longitude and latitude.
+    /// The columns of x and y, or longitude and latitude. Each is a name, or a path such as `position.lat`.
     pub coordinate_columns: Option<(String, String)>,
     /// The column of WKT or WKB.
     pub geometry_column: Option<String>,
@@ -23,6 +23,13 @@ pub struct ReadOptions {
     pub memory: Option<u64>,
     /// Let a shape through that crosses the antimeridian once it is reprojected, to be cut later.
     pub keep_crossing: bool,
+}
+
+impl ReadOptions {
+    /// Whether they say which columns hold the geometry.
+    pub fn names_columns(&self) -> bool {
+        self.coordinate_columns.is_some() || self.geometry_column.is_some()
+    }
 }
 
 /// A kind of input. Text may be compressed with gzip or zstd.

@@ -30,12 +30,12 @@ impl Reader {
     /// # Errors
     /// The first error of the input or of `sink`. All that came before it has reached `sink`.
     pub fn process<T: Send, E: From<ReadError> + Send>(
-        self,
+        mut self,
         threads: NonZeroUsize,
         work: impl Fn(&Batch) -> T + Sync,
         sink: impl FnMut(T, Option<f64>) -> Result<(), E> + Send,
     ) -> Result<(), E> {
-        let converter = self.converter.clone();
+        let converter = self.converter.take();
         let input = Mutex::new(Input { reader: Some(self), next_ticket: 0 });
         let output =
             Mutex::new(Output { sink, next_ticket: 0, early: BTreeMap::new(), stopped: None });

@@ -11,21 +11,22 @@ use crate::rows::RowRecords;
 use crate::table::format_of;
 use crate::text::{Counted, unpacked_text};
 use crate::{
-    Batch, Input, InputFormat, JsonConverter, LateNotes, Place, ReadError, ReadOptions, Table,
+    Batch, Input, InputFormat, JsonConverter, JsonFormat, LateNotes, Place, ReadError, ReadOptions,
+    Table,
 };
 
 /// Yields the records of one input, in order.
 ///
 /// It takes GeoJSON as lines, as an RFC 8142 sequence, as FeatureCollections of any size, as an
-/// array of Features, or as bare geometries. Every other [format](InputFormat) becomes Features, and
-/// every record is in WGS 84.
+/// array of Features, or as bare geometries, and gives it in WGS 84. A [plain object](JsonFormat) stays as it
+/// is. A row of any other [format](InputFormat) becomes a Feature only where its text is asked for.
 pub struct Reader {
     name: Arc<str>,
     source: Source,
     batch_records: usize,
     notes: Vec<String>,
     late_notes: LateNotes,
-    pub(crate) converter: Option<Arc<JsonConverter>>,
+    pub(crate) converter: Option<JsonConverter>,
     records: u64,
     stop: Option<Box<dyn Fn() -> bool + Send>>,
 }
@@ -108,13 +109,28 @@ impl Reader {
         Self::new(name, Source::Text(framer.into(), None)).converting(options)
     }
 
-    /// Makes JSON records into WGS 84 GeoJSON by these options. A reader of text does so already.
+    /// Reads JSON records by these options' CRS and columns. A reader of text does so already.
     #[must_use]
     pub fn converting(self, options: &ReadOptions) -> Self {
-        Self {
-            converter: Some(JsonConverter::new(&self.name, options, &self.late_notes).into()),
-            ..self
-        }
+        Self { converter: Some(JsonConverter::new(&self.name, options, &self.late_notes)), ..self }
+    }
+
+    /// Reads plain JSON objects by other options than GeoJSON, such as those that a topic has stored.
+    #[must_use]
+    pub fn with_plain_options(self, options: &ReadOptions) -> Self {
+        let format = Arc::new(JsonFormat::named(&self.name, options, &self.late_notes));
+        Self { converter: self.converter.map(|converter| converter.with_format(format)), ..self }
+    }
+
+    /// The format of its plain JSON objects, if it can have any.
+    pub fn format(&self) -> Option<Arc<JsonFormat>> {
+        self.converter.as_ref().map(|converter| converter.format.clone())
+    }
+
+    /// Gives each plain JSON object as a Feature, with its members as properties.
+    #[must_use]
+    pub fn making_features(self) -> Self {
+        Self { converter: self.converter.map(JsonConverter::making_features), ..self }
     }
 
     /// Leaves JSON records as they are, whatever their members or their CRS.
@@ -195,6 +211,7 @@ impl Reader {
             batch.entries.clear();
             return Ok(false);
         }
+        (batch.rows, batch.format) = (None, None);
         match &mut self.source {
             Source::Text(framer, _) => {
                 framer
@@ -222,15 +239,11 @@ impl Reader {
                 }
             }
         }
-        if let Some(converter) = &self.converter {
-            batch.undecided = batch.iter().take_while(|raw| !converter.decide(raw.bytes())).count();
-            let first = batch.iter().next().filter(|_| self.records == 0 && batch.undecided > 0);
-            if first.is_some_and(|first| {
-                !first.bytes().starts_with(b"{") && looks_like_header(first.bytes())
-            }) {
-                self.late_notes
-                    .add(format!("{} looks like CSV: give --input-format csv.", self.name));
-            }
+        let first = batch.iter().next().filter(|_| self.records == 0 && batch.rows.is_none());
+        if first.is_some_and(|first| {
+            !first.bytes().starts_with(b"{") && looks_like_header(first.bytes())
+        }) {
+            self.late_notes.add(format!("{} looks like CSV: give `input_format=csv`.", self.name));
         }
         batch.records_before = self.records;
         self.records += batch.entries.len() as u64;

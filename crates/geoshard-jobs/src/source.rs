@@ -113,7 +113,8 @@ impl Source {
     pub(crate) fn open_verbatim(&self) -> Result<Reader> {
         let ReadOptions { crs, coordinate_columns, geometry_column, .. } = &self.options.read;
         let converts = crs.is_some() || coordinate_columns.is_some() || geometry_column.is_some();
-        self.open().map(|reader| if converts { reader } else { reader.verbatim() })
+        self.open()
+            .map(|reader| if converts { reader.making_features() } else { reader.verbatim() })
     }
 
     /// Reads whole events, from about `last` messages before the end if that is given. `note` sees each.

@@ -1,10 +1,11 @@
 //! The forms in which Python hands over one record.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use geoshard_core::{LonLat, Record, Rejection, RejectionKind, json_line};
+use geoshard_core::{LonLat, Record, RecordFormat, Rejection, RejectionKind, json_line};
 use geoshard_io::memory::geojson_of;
-use geoshard_io::{JsonConverter, LateNotes, ReadOptions};
+use geoshard_io::{JsonConverter, JsonFormat, LateNotes, ReadOptions};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyList, PyString, PyTuple};
@@ -67,17 +68,19 @@ pub fn plain_point<'py>(record: &Bound<'py, PyAny>) -> Option<LonLat> {
 
 /// Takes it through validation, by the rules for a line of a file.
 pub fn with_record<R>(json: &[u8], take: impl FnOnce(&Record<'_>) -> Result<R>) -> Result<R> {
-    let rejection = match Record::parse(json) {
-        Ok(record) => return take(&record),
-        Err(rejection) => rejection,
-    };
+    static FORMAT: LazyLock<JsonFormat> =
+        LazyLock::new(|| JsonFormat::new(&ReadOptions::default()));
+    if let Ok(record) = FORMAT.parse(json) {
+        return take(&record);
+    }
     if serde_json::from_slice(json).is_ok_and(|own: Value| own["type"] == "FeatureCollection") {
         let reason = "a FeatureCollection or a frame is many records: give one at a time";
         return Err(Rejection::new(RejectionKind::Unparseable, reason).into());
     }
     let converter =
         JsonConverter::new("the record", &ReadOptions::default(), &LateNotes::default());
-    take(&Record::parse(&converter.convert(json)?.ok_or(rejection)?)?)
+    let reprojected = converter.convert(json)?;
+    take(&FORMAT.parse(reprojected.as_deref().unwrap_or(json))?)
 }
 
 /// A record as one line of JSON. It does not go through validation.

@@ -35,7 +35,7 @@ impl Claim {
     /// If it is damaged, or is from a later release.
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>, Rejection> {
         let Some((_, label, _)) = first_member(bytes, MEMBER).transpose()? else { return Ok(None) };
-        let label: Label = read_label(label, "pointer")?;
+        let label: Label = read_label(label, "pointer", VERSION)?;
         let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
         if label.sha256.len() != 64 || !label.sha256.bytes().all(is_digit) {
             return Err(refusal("the pointer's sha256 is not 64 hexadecimal digits".to_owned()));

@@ -1,10 +1,11 @@
 //! A large record as several small ones. `docs/formats.md` describes their JSON.
 //!
-//! A chunk is the record's own text with only some of its parts, so it is GeoJSON itself, and the
-//! whole comes back byte for byte.
+//! A chunk of GeoJSON is the record's own text with only some of its parts, so it is GeoJSON itself. Any
+//! other record is cut into slices. Either way the whole comes back byte for byte.
 
 mod claim;
 mod reassembler;
+mod slices;
 mod split;
 
 use std::fmt;
@@ -53,6 +54,9 @@ struct Label {
     /// It is only a geometry, and another chunk has the rest of the record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     bare: bool,
+    /// Of the whole record, in a chunk that is a slice of its bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    crc32: Option<u32>,
 }
 
 /// One chunk of a record.
@@ -73,7 +77,7 @@ impl<'a> Chunk<'a> {
         let Some((text, label, body)) = first_member(bytes, MEMBER).transpose()? else {
             return Ok(None);
         };
-        let label: Label = read_label(label, "chunk")?;
+        let label: Label = read_label(label, "chunk", slices::VERSION)?;
         let Label { index, total, .. } = label;
         if total > MAX_CHUNKS {
             let reason = format!("a group has at most {MAX_CHUNKS} chunks, not {total}");
@@ -112,14 +116,16 @@ impl<'a> Chunk<'a> {
     }
 }
 
-fn read_label<T: DeserializeOwned>(text: &str, what: &str) -> Result<T, Rejection> {
+fn read_label<T: DeserializeOwned>(text: &str, what: &str, newest: u64) -> Result<T, Rejection> {
     #[derive(Deserialize)]
     struct Versioned {
         v: u64,
     }
     let damaged = |error| refusal(format!("the {what}'s label is damaged: {error}"));
     match serde_json::from_str::<Versioned>(text).map_err(damaged)?.v {
-        VERSION => serde_json::from_str(text).map_err(damaged),
+        version if (VERSION..=newest).contains(&version) => {
+            serde_json::from_str(text).map_err(damaged)
+        }
         other => Err(refusal(format!(
             "the {what} has format version {other}, which this release cannot read: upgrade geoshard"
         ))),

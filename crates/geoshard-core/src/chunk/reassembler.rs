@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Chunk, refusal};
+use super::{Chunk, refusal, slices};
 use crate::geojson::Outline;
 use crate::limits::MAX_RECORD_BYTES;
 use crate::rejection::excerpt;
@@ -75,17 +75,34 @@ impl<T> Default for Reassembler<T> {
 }
 
 impl<T> Reassembler<T> {
-    /// Takes a chunk, and gives the record if that completes it.
+    /// As [`add_bytes`](Self::add_bytes), for records that are text.
     ///
     /// # Errors
-    /// The chunk alone, if it contradicts an earlier one. All the group's chunks, if the whole does
-    /// not pass validation.
+    /// The same.
     pub fn add(
         &mut self,
         chunk: &Chunk<'_>,
         origin: T,
         now: Duration,
     ) -> Result<Option<String>, Unfinished<T>> {
+        let text = |whole| {
+            String::from_utf8(whole)
+                .unwrap_or_else(|other| String::from_utf8_lossy(other.as_bytes()).into())
+        };
+        Ok(self.add_bytes(chunk, origin, now)?.map(text))
+    }
+
+    /// Takes a chunk, and gives the record if that completes it.
+    ///
+    /// # Errors
+    /// The chunk alone, if it contradicts an earlier one. All the group's chunks, if the whole does
+    /// not pass validation.
+    pub fn add_bytes(
+        &mut self,
+        chunk: &Chunk<'_>,
+        origin: T,
+        now: Duration,
+    ) -> Result<Option<Vec<u8>>, Unfinished<T>> {
         self.forget(now);
         let text = || chunk.text.to_owned();
         match self.is_new(chunk) {
@@ -112,10 +129,13 @@ impl<T> Reassembler<T> {
         self.completed.insert(id.clone(), sums.collect());
         self.remembered_chunks += total as usize;
         self.completed_at.push_back((now, id.clone()));
-        match group
-            .join()
-            .and_then(|whole| Record::parse(whole.as_bytes()).map(drop).map(|()| whole))
-        {
+        let whole = match chunk.label.crc32 {
+            Some(crc32) => slices::join(group.held.values().map(|held| &*held.text), crc32),
+            None => group
+                .join()
+                .and_then(|whole| Record::parse(whole.as_bytes()).map(drop).map(|()| whole.into())),
+        };
+        match whole {
             Ok(whole) => Ok(Some(whole)),
             Err(fault) => {
                 let reason = format!("the whole of group {}: {fault}", excerpt(&id));

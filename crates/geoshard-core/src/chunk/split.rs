@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use geo_types::Rect;
 
+use super::slices::Slices;
 use super::{DeliveryId, Label, MEMBER, VERSION};
 use crate::geojson::Outline;
 use crate::geometry::parts::{member_bounds, sides};
@@ -11,7 +12,7 @@ use crate::{Record, Rejection, RejectionKind};
 /// The most that a label adds: its names, a delivery id of 37 bytes, two counts and four doubles.
 const LABEL_BYTES: usize = 80 + 37 + 2 * 7 + 4 * 24;
 
-/// A record cut between its parts, ready to be sent as chunks.
+/// A record that is ready to be sent as chunks. GeoJSON is cut between its parts, and any other into slices.
 ///
 /// ```
 /// use std::time::Duration;
@@ -31,7 +32,16 @@ const LABEL_BYTES: usize = 80 + 37 + 2 * 7 + 4 * 24;
 /// # Ok::<(), geoshard_core::Rejection>(())
 /// ```
 #[derive(Debug, Clone)]
-pub struct Split {
+pub struct Split(Cut);
+
+#[derive(Debug, Clone)]
+enum Cut {
+    Parts(Parts),
+    Slices(Slices),
+}
+
+#[derive(Debug, Clone)]
+struct Parts {
     text: String,
     /// The text of all the parts.
     parts: Range<usize>,
@@ -55,6 +65,30 @@ impl Split {
     /// # Errors
     /// [`RejectionKind::TooLarge`] if one part, or the properties, cannot fit.
     pub fn new(record: &Record<'_>, budget: usize) -> Result<Self, Rejection> {
+        Ok(Self(match record.is_geojson() {
+            true => Cut::Parts(Parts::new(record, budget)?),
+            false => Cut::Slices(Slices::new(record, budget.saturating_sub(LABEL_BYTES))?),
+        }))
+    }
+
+    /// Each chunk in order, as one line of JSON without its newline.
+    pub fn chunks(
+        &self,
+        group: DeliveryId,
+    ) -> impl ExactSizeIterator<Item = String> + DoubleEndedIterator {
+        let total = match &self.0 {
+            Cut::Parts(parts) => parts.pieces.len() as u32,
+            Cut::Slices(slices) => slices.total(),
+        };
+        (0..total).map(move |index| match &self.0 {
+            Cut::Parts(parts) => parts.chunk(group, index),
+            Cut::Slices(slices) => slices.chunk(group, index),
+        })
+    }
+}
+
+impl Parts {
+    fn new(record: &Record<'_>, budget: usize) -> Result<Self, Rejection> {
         let text = record.line().into_owned();
         let too_large = |reason: String| Rejection::new(RejectionKind::TooLarge, reason);
         let Some(outline) = Outline::of(&text)? else {
@@ -102,23 +136,17 @@ impl Split {
         Ok(Self { text, parts, bare_opening, pieces })
     }
 
-    /// Each chunk in order, as one line of JSON without its newline.
-    pub fn chunks(
-        &self,
-        group: DeliveryId,
-    ) -> impl ExactSizeIterator<Item = String> + DoubleEndedIterator {
+    fn chunk(&self, group: DeliveryId, index: u32) -> String {
         let total = self.pieces.len() as u32;
-        (0..total).map(move |index| {
-            let Piece { span, bounds, bare } = self.pieces[index as usize].clone();
-            let (group, bbox) = (group.to_string(), bounds.map(sides));
-            let label = Label { v: VERSION, group, index, total, bbox, bare };
-            let label = serde_json::to_string(&label).expect("a label is plain data");
-            let (opening, closing) = match bare {
-                true => (self.bare_opening.as_str(), "]}"),
-                false => (&self.text[1..self.parts.start], &self.text[self.parts.end..]),
-            };
-            ["{\"", MEMBER, "\":", &label, ",", opening, &self.text[span], closing].concat()
-        })
+        let Piece { span, bounds, bare } = self.pieces[index as usize].clone();
+        let (group, bbox) = (group.to_string(), bounds.map(sides));
+        let label = Label { v: VERSION, group, index, total, bbox, bare, crc32: None };
+        let label = serde_json::to_string(&label).expect("a label is plain data");
+        let (opening, closing) = match bare {
+            true => (self.bare_opening.as_str(), "]}"),
+            false => (&self.text[1..self.parts.start], &self.text[self.parts.end..]),
+        };
+        ["{\"", MEMBER, "\":", &label, ",", opening, &self.text[span], closing].concat()
     }
 }
 

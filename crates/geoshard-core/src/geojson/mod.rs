@@ -1,10 +1,11 @@
-//! One GeoJSON record: a Feature or a bare geometry.
+//! Reading JSON, and the geometry of a GeoJSON Feature or bare geometry.
 
 mod coordinates;
 mod crs;
 mod number;
 mod object;
 mod outline;
+mod path;
 mod scanner;
 
 use std::borrow::Cow;
@@ -12,82 +13,28 @@ use std::borrow::Cow;
 pub use crs::check_geojson_crs;
 pub use outline::json_line;
 pub(crate) use outline::{Outline, first_member};
-use scanner::Scanner;
+pub use path::{field_text, json_at};
+pub use scanner::Scanner;
 
-use crate::hash::sha256_half;
 use crate::limits::MAX_RECORD_BYTES;
-use crate::rejection::excerpt;
 use crate::{Geometry, Rejection, RejectionKind};
 
-/// A GeoJSON Feature or geometry that has passed validation, with its text untouched.
-#[derive(Debug, Clone)]
-pub struct Record<'a> {
-    text: &'a str,
-    geometry: Geometry,
-    /// Whether there is white space between tokens.
-    spaced: bool,
+/// The geometry of a Feature or a bare geometry, and whether there is white space between its tokens.
+#[inline]
+pub(crate) fn read(text: &str) -> Result<(Geometry, bool), Rejection> {
+    let mut scanner = Scanner::new(text);
+    let shape = object::read_record(&mut scanner)?;
+    let shape =
+        shape.ok_or_else(|| Rejection::new(RejectionKind::Empty, "the geometry is null"))?;
+    Ok((shape.try_into()?, scanner.spaced()))
 }
 
-impl<'a> Record<'a> {
-    /// Parses and checks one record.
-    ///
-    /// # Errors
-    /// If it is not GeoJSON in UTF-8, declares a CRS other than WGS 84, or has a geometry that is
-    /// null, empty, not finite, out of range or invalid. Nothing is ever repaired.
-    #[inline]
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, Rejection> {
-        let text = text_of(bytes)?;
-        let mut scanner = Scanner::new(text);
-        let shape = object::read_record(&mut scanner)?;
-        let shape =
-            shape.ok_or_else(|| Rejection::new(RejectionKind::Empty, "the geometry is null"))?;
-        Ok(Self { text, geometry: shape.try_into()?, spaced: scanner.spaced() })
-    }
-
-    /// The checked geometry.
-    pub fn geometry(&self) -> &Geometry {
-        &self.geometry
-    }
-
-    /// The text as it was given. Only a record that spans lines changes: it loses the white
-    /// space between its tokens.
-    pub fn line(&self) -> Cow<'a, str> {
-        one_line(self.text, self.spaced)
-    }
-
-    /// The first 16 bytes, big-endian, of the SHA-256 digest of the text without the white space
-    /// between its tokens.
-    pub fn content_id(&self) -> u128 {
-        match self.spaced {
-            true => sha256_half(compact(self.text).as_bytes()),
-            false => sha256_half(self.text.as_bytes()),
-        }
-    }
-
-    /// A string's value or a number's spelling: the property of this name, or else the record's
-    /// own member, such as a Feature's `id`.
-    ///
-    /// # Errors
-    /// If there is no such field, or it holds anything else.
-    pub fn field(&self, name: &str) -> Result<Cow<'a, str>, Rejection> {
-        let value = member(self.text, "properties")
-            .and_then(|properties| member(properties, name))
-            .filter(|value| *value != "null")
-            .or_else(|| member(self.text, name));
-        let fault = match value {
-            Some(text) if text.starts_with('"') => return Scanner::new(text).string(),
-            Some(text) if text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {
-                return Ok(Cow::Borrowed(text));
-            }
-            None | Some("null") => "is missing or null",
-            Some(_) => "is neither a string nor a number",
-        };
-        Err(Rejection::new(RejectionKind::Field, format!("the field {} {fault}", excerpt(name))))
-    }
-}
-
+/// A record's bytes as text, without the white space round it.
+///
+/// # Errors
+/// If it is past the size limit, or is not UTF-8.
 #[inline(always)]
-fn text_of(bytes: &[u8]) -> Result<&str, Rejection> {
+pub fn text_of(bytes: &[u8]) -> Result<&str, Rejection> {
     if bytes.len() > MAX_RECORD_BYTES {
         let reason = format!("the record is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
         return Err(Rejection::new(RejectionKind::Limit, reason));
@@ -98,7 +45,7 @@ fn text_of(bytes: &[u8]) -> Result<&str, Rejection> {
     })
 }
 
-fn one_line(text: &str, spaced: bool) -> Cow<'_, str> {
+pub(crate) fn one_line(text: &str, spaced: bool) -> Cow<'_, str> {
     match spaced && memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
         true => Cow::Owned(compact(text)),
         false => Cow::Borrowed(text),
@@ -106,7 +53,7 @@ fn one_line(text: &str, spaced: bool) -> Cow<'_, str> {
 }
 
 /// `text` is JSON, so outside its strings every byte up to a space is white space.
-fn compact(text: &str) -> String {
+pub(crate) fn compact(text: &str) -> String {
     let mut compact = String::with_capacity(text.len());
     let mut scanner = Scanner::new(text);
     loop {
@@ -127,7 +74,7 @@ fn compact(text: &str) -> String {
 }
 
 /// The text of an object's member. Of two with one name the last counts, as in most parsers.
-fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
+pub(crate) fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
     let mut found = None;
     let walk = Scanner::new(object).members(|scanner| {
         let (name, value) = (scanner.name()?, scanner.raw_value()?);

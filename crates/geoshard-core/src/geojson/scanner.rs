@@ -7,36 +7,39 @@ use crate::limits::MAX_DEPTH;
 use crate::rejection::excerpt;
 use crate::{Rejection, RejectionKind};
 
-pub(super) type Scan<T> = Result<T, Rejection>;
+pub(crate) type Scan<T> = Result<T, Rejection>;
 
+#[doc(hidden)]
 #[derive(Clone)]
-pub(super) struct Scanner<'a> {
+pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
     depth: usize,
     spaced: bool,
 }
 
+#[doc(hidden)]
 impl<'a> Scanner<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    #[inline]
+    pub fn new(text: &'a str) -> Self {
         Self { text, at: 0, depth: 0, spaced: false }
     }
 
     /// Whether any white space has been passed.
-    pub(super) fn spaced(&self) -> bool {
+    pub fn spaced(&self) -> bool {
         self.spaced
     }
 
-    pub(super) fn offset(&self) -> usize {
+    pub fn offset(&self) -> usize {
         self.at
     }
 
-    pub(super) fn rest(&self) -> &'a [u8] {
+    pub fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
 
     /// Passes a value whose end was found by other means.
-    pub(super) fn pass_to(&mut self, offset: usize) {
+    pub fn pass_to(&mut self, offset: usize) {
         self.at = offset;
     }
 
@@ -47,7 +50,7 @@ impl<'a> Scanner<'a> {
 
     /// The first byte of the next token, or 0 at the end.
     #[inline(always)]
-    pub(super) fn peek(&mut self) -> u8 {
+    pub fn peek(&mut self) -> u8 {
         loop {
             let byte = self.byte();
             if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\n' | b'\r') {
@@ -59,7 +62,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn eat(&mut self, byte: u8) -> bool {
+    pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.byte() == byte || self.peek() == byte;
         if found {
             self.at += 1;
@@ -68,12 +71,12 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn expect(&mut self, byte: u8, wanted: &str) -> Scan<()> {
+    pub fn expect(&mut self, byte: u8, wanted: &str) -> Scan<()> {
         if self.eat(byte) { Ok(()) } else { Err(self.unexpected(wanted)) }
     }
 
     #[inline(always)]
-    pub(super) fn eat_word(&mut self, word: &str) -> bool {
+    pub fn eat_word(&mut self, word: &str) -> bool {
         self.peek();
         let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
         if found {
@@ -82,7 +85,8 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    pub(super) fn expect_end(&mut self) -> Scan<()> {
+    #[inline]
+    pub fn expect_end(&mut self) -> Scan<()> {
         self.peek();
         if self.at == self.text.len() {
             return Ok(());
@@ -91,7 +95,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    pub(super) fn unexpected(&self, wanted: &str) -> Rejection {
+    pub fn unexpected(&self, wanted: &str) -> Rejection {
         let rest = self.text.get(self.at..).unwrap_or_default();
         if rest.is_empty() {
             return Rejection::unparseable(format!("the record is cut short: expected {wanted}"));
@@ -121,13 +125,14 @@ impl<'a> Scanner<'a> {
 
     /// Calls `read` for each member of an object, with the scanner before its name.
     #[inline(always)]
-    pub(super) fn members(&mut self, read: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
+    pub fn members(&mut self, read: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
         self.enter(b'{', "a JSON object")?;
         self.items(b'}', "a comma or a closing brace", read)
     }
 
     /// Reads a member's name and its colon.
-    pub(super) fn name(&mut self) -> Scan<Cow<'a, str>> {
+    #[inline]
+    pub fn name(&mut self) -> Scan<Cow<'a, str>> {
         let name = self.string()?;
         self.expect(b':', "a colon").map(|()| name)
     }
@@ -154,16 +159,13 @@ impl<'a> Scanner<'a> {
 
     /// Calls `read` with the scanner before each element of an array.
     #[inline(always)]
-    pub(super) fn elements(
-        &mut self,
-        wanted: &str,
-        read: impl FnMut(&mut Self) -> Scan<()>,
-    ) -> Scan<()> {
+    pub fn elements(&mut self, wanted: &str, read: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
         self.enter(b'[', wanted)?;
         self.items(b']', "a comma or a closing bracket", read)
     }
 
-    pub(super) fn string(&mut self) -> Scan<Cow<'a, str>> {
+    #[inline]
+    pub fn string(&mut self) -> Scan<Cow<'a, str>> {
         self.peek();
         let start = self.at;
         if self.skip_string()? {
@@ -227,7 +229,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn number(&mut self) -> Option<f64> {
+    pub fn number(&mut self) -> Option<f64> {
         self.peek();
         let (value, length) = number::parse(&self.text.as_bytes()[self.at..])?;
         self.at += length;
@@ -235,7 +237,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn skip_value(&mut self) -> Scan<()> {
+    pub fn skip_value(&mut self) -> Scan<()> {
         match self.peek() {
             b'"' => self.skip_string().map(drop),
             b'-' | b'0'..=b'9' if self.number().is_some() => Ok(()),
@@ -257,7 +259,8 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes a value, and gives its text.
-    pub(super) fn raw_value(&mut self) -> Scan<&'a str> {
+    #[inline]
+    pub fn raw_value(&mut self) -> Scan<&'a str> {
         self.peek();
         let start = self.at;
         self.skip_value()?;

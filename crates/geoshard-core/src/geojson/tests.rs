@@ -1,5 +1,6 @@
 use super::*;
 use crate::Anchor;
+use crate::Record;
 
 fn anchor_of(text: &str) -> (f64, f64) {
     let anchor = Record::parse(text.as_bytes()).unwrap().geometry().anchor(Anchor::Surface);

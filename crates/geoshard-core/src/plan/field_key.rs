@@ -85,6 +85,21 @@ impl FieldKey {
         values
     }
 
+    /// The record's values of these fields as one text, as a key spells them.
+    ///
+    /// # Errors
+    /// If it lacks one.
+    #[doc(hidden)]
+    pub fn joined<'a>(record: &Record<'a>, paths: &[String]) -> Result<Cow<'a, str>, Rejection> {
+        match paths {
+            [only] => record.field(only),
+            _ => {
+                let values = paths.iter().map(|path| record.field(path));
+                Ok(join(&values.collect::<Result<Vec<_>, _>>()?, true).into())
+            }
+        }
+    }
+
     pub(crate) fn can_scan(&self) -> bool {
         matches!(self.spread, Spread::None | Spread::Salt(_))
     }

@@ -1,33 +1,27 @@
-//! JSON records that are not WGS 84 GeoJSON yet: those of another CRS, and plain objects with a place.
+//! Rewriting JSON records: GeoJSON of another CRS into WGS 84, and on request plain objects into Features.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::Arc;
 
-use geo_types::Coord;
-use geoshard_core::{Rejection, RejectionKind};
+use geoshard_core::{RecordFormat, Rejection, text_of};
 use indexmap::IndexMap;
 use memchr::memmem;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{GeometryBuilder, GeometrySource, coordinate, unparseable};
+use super::{GeometryBuilder, unparseable};
 use crate::batch::Fault;
+use crate::json_format::{Located, Member, scan};
 use crate::wkb::from_geojson;
-use crate::{Batch, LateNotes, ReadOptions, Wkb};
+use crate::{Batch, JsonFormat, LateNotes, ReadOptions, Wkb};
 
 type Members<'a> = IndexMap<String, &'a RawValue>;
 
-/// What the first record that is of either kind has shown the input to be.
-const UNDECIDED: u8 = 0;
-const GEOJSON: u8 = 1;
-const PLAIN: u8 = 2;
-
-/// Rewrites JSON records as WGS 84 GeoJSON. Threads can share one.
+/// Threads can share one.
 pub struct JsonConverter {
     builder: GeometryBuilder,
-    kind: AtomicU8,
-    /// Whether the first plain record had no better members than x and y, which may be an accelerometer's.
-    takes_x_and_y: OnceLock<bool>,
+    /// It reads the records that this leaves.
+    pub(crate) format: Arc<JsonFormat>,
+    makes_features: bool,
     crs_key: memmem::Finder<'static>,
 }
 
@@ -90,61 +84,44 @@ impl JsonConverter {
     pub fn new(name: &str, options: &ReadOptions, notes: &LateNotes) -> Self {
         let builder =
             GeometryBuilder::new(name, None, options, notes).expect("only a declared CRS can fail");
-        let is_plain = options.coordinate_columns.is_some() || options.geometry_column.is_some();
-        let kind = AtomicU8::new(if is_plain { PLAIN } else { UNDECIDED });
-        Self {
-            builder,
-            kind,
-            takes_x_and_y: OnceLock::new(),
-            crs_key: memmem::Finder::new(b"\"crs\""),
-        }
+        let (format, crs_key) =
+            (JsonFormat::named(name, options, notes).into(), memmem::Finder::new(b"\"crs\""));
+        Self { builder, format, makes_features: false, crs_key }
     }
 
-    /// The record as WGS 84 GeoJSON, or `None` if validation should have it as it is.
+    /// Plain objects are read by this format, and the options' CRS is for GeoJSON alone.
+    #[must_use]
+    pub fn with_format(self, format: Arc<JsonFormat>) -> Self {
+        Self { format, ..self }
+    }
+
+    /// A plain object becomes a Feature, with its members as properties.
+    #[must_use]
+    pub fn making_features(self) -> Self {
+        Self { makes_features: true, ..self }
+    }
+
+    /// The record as WGS 84 GeoJSON, or `None` if it is to be read as it is.
     ///
     /// # Errors
-    /// If its CRS cannot be reprojected, or its columns do not place it.
+    /// If its CRS cannot be reprojected, or its members hold no geometry.
     pub fn convert(&self, record: &[u8]) -> Result<Option<Vec<u8>>, Rejection> {
-        self.decide(record);
-        if self.has_work(record) {
-            self.convert_within(record, None, self.is_plain())
-        } else {
-            Ok(None)
-        }
-    }
-
-    /// Must see the records in order, so that any number of threads decides alike.
-    pub(crate) fn decide(&self, record: &[u8]) -> bool {
-        if self.kind.load(Relaxed) == UNDECIDED {
-            let is_plain = || self.plain(record).is_some_and(|made| !matches!(made, Err(None)));
-            let kind = if Parts::of(record).is_some() {
-                GEOJSON
-            } else if is_plain() {
-                PLAIN
-            } else {
-                UNDECIDED
-            };
-            self.kind.store(kind, Relaxed);
-        }
-        self.kind.load(Relaxed) != UNDECIDED
-    }
-
-    fn is_plain(&self) -> bool {
-        self.kind.load(Relaxed) == PLAIN
+        if self.has_work(record) { self.convert_within(record, None) } else { Ok(None) }
     }
 
     fn has_work(&self, bytes: &[u8]) -> bool {
-        self.is_plain() || self.builder.crs.is_some() || self.crs_key.find(bytes).is_some()
+        self.makes_features || self.builder.crs.is_some() || self.crs_key.find(bytes).is_some()
     }
 
     pub(crate) fn convert_batch(&self, batch: &mut Batch) {
+        batch.format = Some(self.format.clone());
         let end = batch.entries.iter().map(|entry| entry.span.end).max().unwrap_or(0);
         let is_declared = batch.entries.iter().any(|entry| entry.fault.is_some());
         if !is_declared && !self.has_work(&batch.bytes[..end]) {
             return;
         }
         batch.bytes.truncate(end);
-        for (index, entry) in batch.entries.iter_mut().enumerate() {
+        for entry in &mut batch.entries {
             let declared = match entry.fault.as_deref() {
                 Some(Fault { crs: None, .. }) => continue,
                 fault => fault.and_then(|fault| fault.crs.clone()),
@@ -153,11 +130,7 @@ impl JsonConverter {
             if declared.is_none() && !self.has_work(record) {
                 continue;
             }
-            entry.fault = match self.convert_within(
-                record,
-                declared.as_deref(),
-                index >= batch.undecided && self.is_plain(),
-            ) {
+            entry.fault = match self.convert_within(record, declared.as_deref()) {
                 Ok(made) => {
                     made.inspect(|made| {
                         entry.span = batch.bytes.len()..batch.bytes.len() + made.len();
@@ -175,21 +148,22 @@ impl JsonConverter {
         &self,
         record: &[u8],
         outer: Option<&str>,
-        is_plain: bool,
     ) -> Result<Option<Vec<u8>>, Rejection> {
-        let options = &self.builder.options;
-        let is_named = options.coordinate_columns.is_some() || options.geometry_column.is_some();
-        let parts =
-            Parts::of(record).filter(|parts| !is_named || parts.members.contains_key("type"));
-        let Some(parts) = parts else {
-            let missing = || {
-                Rejection::new(
-                    RejectionKind::Empty,
-                    "the record lacks the members that say where it is",
-                )
-            };
-            let made = is_plain.then(|| self.plain(record)).flatten().transpose();
-            return made.map_err(|rejection| rejection.unwrap_or_else(missing));
+        let may_reproject =
+            || outer.is_some() || self.builder.crs.is_some() || self.crs_key.find(record).is_some();
+        let mut members = Vec::new();
+        // Validation names what is wrong with a record that is no object.
+        let Some(text) =
+            text_of(record).ok().filter(|text| scan(text, &mut members, false).is_ok())
+        else {
+            return Ok(None);
+        };
+        if !self.format.is_geojson(&members) {
+            let is_rewritten = self.makes_features || outer.is_some();
+            return if is_rewritten { self.feature(text, members, outer) } else { Ok(None) };
+        }
+        let Some(parts) = may_reproject().then(|| Parts::of(record)).flatten() else {
+            return Ok(None);
         };
         let inner = parts.geometry.get("crs").map(Value::to_string);
         let declared = [inner.as_deref(), parts.members.get("crs").map(|crs| crs.get()), outer];
@@ -205,60 +179,39 @@ impl JsonConverter {
         Ok(Some(with_geometry(parts, &after)))
     }
 
-    /// An object as a Feature's properties. It is `None` for anything else, and `Err(None)` if no
-    /// members place it. They may be one level down, as in `"position":{"lat":…}`.
-    fn plain(&self, record: &[u8]) -> Option<Result<Vec<u8>, Option<Rejection>>> {
-        let mut members: Members<'_> = serde_json::from_slice(record).ok()?;
-        let (mut names, mut values): (Vec<String>, Vec<&RawValue>) =
-            members.clone().into_iter().unzip();
-        let mut found = GeometrySource::find(&names, &self.builder.options);
-        let is_x_and_y = |found: &Result<Option<GeometrySource>, String>, names: &[String]| matches!(found, Ok(Some(place)) if place.is_x_and_y(names) && self.builder.options.coordinate_columns.is_none());
-        if found == Ok(None) || is_x_and_y(&found, &names) {
-            for (outer, value) in &members {
-                for (name, value) in
-                    serde_json::from_str::<Members<'_>>(value.get()).unwrap_or_default()
-                {
-                    names.push(format!("{outer}.{name}"));
-                    values.push(value);
-                }
-            }
-            found = GeometrySource::find(&names, &self.builder.options);
-        }
-        let is_weak = is_x_and_y(&found, &names);
-        if found != Ok(None) && !*self.takes_x_and_y.get_or_init(|| is_weak) && is_weak {
-            found = Ok(None);
-        }
-        let text = |at: usize| match values[at].get() {
-            "null" => String::new(),
-            json => serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()),
+    /// The member that held a geometry is no property.
+    fn feature<'a>(
+        &self,
+        text: &'a str,
+        mut members: Vec<Member<'a>>,
+        outer: Option<&'a str>,
+    ) -> Result<Option<Vec<u8>>, Rejection> {
+        let located = match self.format.locate(text, &members) {
+            Ok(located) => located,
+            Err(_) if outer.is_none() => return self.format.parse(text.as_bytes()).map(|_| None),
+            Err(rejection) => return Err(rejection),
         };
-        let mut wkb = Vec::new();
-        let mut place = || {
-            let crs = self.builder.crs_of(members.get("crs").map(|crs| crs.get()))?;
-            match found.clone().map_err(unparseable)?.ok_or(None)? {
-                GeometrySource::Coordinates(x, y) => {
-                    if let Some((x, y)) =
-                        coordinate(&names[x], &text(x))?.zip(coordinate(&names[y], &text(y))?)
-                    {
-                        self.builder.point(crs.as_ref(), Coord { x, y }, &mut wkb)?;
-                    }
-                }
-                GeometrySource::Geometry(at) if text(at).is_empty() => {}
-                GeometrySource::Geometry(at) => {
-                    self.builder.text(crs.as_ref(), &text(at), &mut wkb)?
-                }
-            }
-            Ok(())
-        };
-        Some(place().map(|()| {
-            if let Ok(Some(GeometrySource::Geometry(at))) = found {
-                members.shift_remove(&names[at]);
-            }
-            let properties = serde_json::to_string(&members).expect("it was JSON");
-            let feature =
-                format!(r#"{{"type":"Feature","properties":{properties},"geometry":null}}"#);
-            let members = serde_json::from_str(&feature).expect("it is JSON");
-            with_geometry(Parts { members, geometry: Value::Null }, &wkb)
-        }))
+        let (mut wkb, declared) = (Vec::new(), outer.map(|crs| ("crs".into(), crs)));
+        self.format.write_wkb(
+            &located,
+            &Vec::from_iter(declared.into_iter().chain(members.clone())),
+            &mut wkb,
+        )?;
+        if let Located::Geometry(_, Some(own)) = located {
+            members.remove(own);
+        }
+        // Of two members with one name, the last stands where the first did.
+        let properties = IndexMap::<_, _>::from_iter(members);
+        let properties =
+            properties.iter().map(|(name, value)| format!("{}:{value}", Value::from(&**name)));
+        let properties = Vec::from_iter(properties).join(",");
+        let mut out =
+            format!(r#"{{"type":"Feature","properties":{{{properties}}},"geometry":"#).into_bytes();
+        match Wkb::parse(&wkb) {
+            Some(wkb) => wkb.write_geojson(&mut out),
+            None => out.extend(b"null"),
+        }
+        out.push(b'}');
+        Ok(Some(out))
     }
 }

@@ -1,4 +1,4 @@
-//! Turning what a record says of its place into WGS 84 WKB.
+//! Turning a record's coordinates, WKT or foreign WKB into WGS 84 WKB.
 
 mod columns;
 mod json;
@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, Once, PoisonError};
 
 pub(crate) use columns::GeometrySource;
 use geo_types::Coord;
-use geoshard_core::{Rejection, RejectionKind};
+use geoshard_core::{Geometry, Record, Rejection, RejectionKind};
 pub use json::JsonConverter;
 pub(crate) use json::{Parts, with_geometry};
 
@@ -59,6 +59,17 @@ impl GeometryBuilder {
         &BUILDER
     }
 
+    /// Says which columns were chosen, unless the user named them.
+    pub(crate) fn note_source(&self, source: GeometrySource, names: &[impl AsRef<str>]) {
+        if !self.options.names_columns() {
+            self.notes.add(format!(
+                "In {}, the geometry comes from {}.",
+                self.name,
+                source.spell(names)
+            ));
+        }
+    }
+
     /// Whether it is PostGIS's WKB, in a system other than WGS 84.
     pub(crate) fn is_foreign(wkb: &[u8]) -> bool {
         writing::srid(wkb).is_some_and(|srid| srid != 4326)
@@ -86,7 +97,7 @@ impl GeometryBuilder {
     }
 
     /// The CRS of a record that declares its own, as JSON.
-    fn crs_of(&self, declared: Option<&str>) -> Result<Option<Crs>, Rejection> {
+    pub(crate) fn crs_of(&self, declared: Option<&str>) -> Result<Option<Crs>, Rejection> {
         let Some(json) = declared.filter(|json| *json != "null") else {
             return Ok(self.crs.clone());
         };
@@ -104,7 +115,12 @@ impl GeometryBuilder {
         settled[json].clone().map_err(|reason| Rejection::new(RejectionKind::Crs, reason))
     }
 
-    fn point(&self, crs: Option<&Crs>, at: Coord, out: &mut Vec<u8>) -> Result<(), Rejection> {
+    pub(crate) fn point(
+        &self,
+        crs: Option<&Crs>,
+        at: Coord,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
         let mut points = [at];
         crs.map(|crs| self.move_path(crs, &mut points)).transpose()?;
         GeometryType::new(1, false, false).open(1, out);
@@ -112,7 +128,12 @@ impl GeometryBuilder {
         Ok(())
     }
 
-    fn text(&self, crs: Option<&Crs>, text: &str, out: &mut Vec<u8>) -> Result<(), Rejection> {
+    pub(crate) fn text(
+        &self,
+        crs: Option<&Crs>,
+        text: &str,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
         let mut bytes = Vec::new();
         let srid =
             from_text::write(text.trim(), &mut bytes).filter(|_| Wkb::parse(&bytes).is_some());
@@ -167,7 +188,7 @@ impl GeometryBuilder {
                 let crosses =
                     middle.is_ok_and(|middle| (middle.x - moved.x.midpoint(to.x)).abs() > 90.0);
                 if crosses && !self.options.keep_crossing {
-                    let reason = "the shape crosses the antimeridian in WGS 84: cut it with `geoshard normalize --split-antimeridian`";
+                    let reason = "the shape crosses the antimeridian in WGS 84: normalize it with `split_antimeridian=`";
                     return Err(refusal(reason.to_owned()));
                 }
                 long.extend((!crosses && self.options.keep_crossing).then_some(index));
@@ -222,4 +243,18 @@ pub(crate) fn geometry_name<'a>(taken: impl Iterator<Item = &'a String> + Clone)
     names
         .find(|name| !taken.clone().any(|taken| taken.eq_ignore_ascii_case(name)))
         .unwrap_or("geoshard_geometry")
+}
+
+impl Wkb<'_> {
+    /// The geometry, if it passes validation as its GeoJSON would.
+    #[inline]
+    pub(crate) fn validated(&self) -> Result<Geometry, Rejection> {
+        let quick = self.is_regular().then(|| Geometry::try_from(self.to_shape()).ok()).flatten();
+        // A shape hides some faults, such as a ring that is not closed, and words others differently.
+        quick.map(Ok).unwrap_or_else(|| {
+            let mut json = Vec::new();
+            self.write_geojson(&mut json);
+            Record::parse(&json).map(|record| record.geometry().clone())
+        })
+    }
 }

@@ -28,10 +28,10 @@ impl Location {
     /// # Errors
     /// If they cannot be read or copied.
     pub fn copy_of(
-        mut reader: Reader,
+        reader: Reader,
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> Result<Input, ReadError> {
-        let name = reader.name().to_owned();
+        let (name, mut reader) = (reader.name().to_owned(), reader.making_features());
         let failed = |cause| ReadError::io(format!("{name} into a temporary file"), cause);
         let (file, path) = NamedTempFile::new().map_err(failed)?.into_parts();
         let (mut file, mut digest, mut batch) =

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Field, IntervalUnit, Schema, SchemaRef};
-use geoshard_core::{Geometry, KeylessPartitioner, Plan, Rejection, Route};
+use geoshard_core::{KeylessPartitioner, Plan, Rejection, Route};
 use parquet::file::metadata::KeyValue;
 use serde_json::{Value, json};
 
@@ -17,7 +16,7 @@ use super::part::place;
 use super::sources::Source;
 use crate::footer::{described_columns, extension_members};
 use crate::geometry::GeometryBuilder;
-use crate::{Batch, LateNotes, Location, ReadError, ReadOptions, Rows, Table, Wkb};
+use crate::{Batch, LateNotes, Location, RawRecord, ReadError, ReadOptions, Rows, Table, Wkb};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
 
@@ -82,40 +81,19 @@ impl Adapter {
         plan: &Plan,
         partitioner: &mut KeylessPartitioner,
     ) -> Result<Vec<Result<Route, Rejection>>, ReadError> {
-        let (rows, main) = (self.rows(batch)?, self.table.main_column());
-        let geometries = rows.batch.column(main).as_binary::<i32>().iter();
-        let mut routes = Vec::from_iter(geometries.map(|bytes| route_by_place(bytes?, plan)));
-        rows.faults.iter().for_each(|(row, _)| routes[*row] = None);
-
-        let mut records = Batch::default();
-        if routes.contains(&None) {
-            let rest = (0..routes.len()).filter(|&row| routes[row].is_none());
-            rows.write_features(main, rest, &mut records)?;
-        }
-        let mut by_record = records.iter().map(|raw| {
+        let (rows, mut records) = (self.rows(batch)?, Batch::default());
+        rows.fill(self.table.main_column(), 0..rows.batch.num_rows(), &mut records)?;
+        let route = |raw: RawRecord<'_>| {
             let record = raw.parse()?;
             let mut route = plan.route(&record)?;
-            partitioner.assign(&mut route, record.line().len());
+            // Only records with no key go by their size, which takes their text.
+            if !route.key().is_some() {
+                partitioner.assign(&mut route, record.bytes().len());
+            }
             Ok(route)
-        });
-        Ok(routes
-            .into_iter()
-            .filter_map(|route| route.map(Ok).or_else(|| by_record.next()))
-            .collect())
+        };
+        Ok(records.iter().map(route).collect())
     }
-}
-
-/// Spares a row its JSON. It declines unless the geometry passes validation and alone decides the route.
-#[inline]
-fn route_by_place(bytes: &[u8], plan: &Plan) -> Option<Route> {
-    let wkb = Wkb::parse(bytes).filter(|wkb| plan.field_key().is_none() && wkb.is_regular())?;
-    let anchor = Geometry::try_from(wkb.to_shape()).ok()?.anchor(plan.anchor());
-    let mut needs_content = false;
-    let route = plan.route_anchor(anchor, || {
-        needs_content = true;
-        0
-    });
-    route.ok().filter(|_| !needs_content)
 }
 
 /// Saves batches as a Parquet file that is quick to write, and that reads as an [`Adapter`] would.

@@ -208,7 +208,7 @@ impl Source {
     }
 
     pub(super) fn text_reader(&self) -> Result<Reader, ReadError> {
-        Reader::open(&self.location)
+        Reader::open(&self.location).map(Reader::making_features)
     }
 
     pub(super) fn rows(&self) -> u64 {
