@@ -60,8 +60,8 @@ impl<T> Assembler<T> {
     /// If the claim store cannot be read.
     pub fn add(&mut self, message: &[u8], origin: T, now: Duration) -> Result<Assembled<T>> {
         Ok(match (Chunk::parse(message), Claim::parse(message)) {
-            (Ok(Some(chunk)), _) => match self.groups.add(&chunk, origin, now) {
-                Ok(whole) => whole.map_or(Assembled::Taken, |whole| Assembled::Whole(whole.into())),
+            (Ok(Some(chunk)), _) => match self.groups.add_bytes(&chunk, origin, now) {
+                Ok(whole) => whole.map_or(Assembled::Taken, Assembled::Whole),
                 Err(unfinished) => Assembled::Failed(unfinished),
             },
             (_, Ok(Some(claim))) => claims::resolve(self.options.claim_store.as_deref(), &claim)?
@@ -87,7 +87,7 @@ impl<T> Assembler<T> {
 
     pub(crate) fn evict(&mut self) -> Option<Unfinished<T>> {
         let is_over = self.groups.held_bytes() > self.options.max_held_bytes;
-        is_over.then(|| self.give_up_stalest("was given up to keep within --max-held-bytes,"))?
+        is_over.then(|| self.give_up_stalest("was given up to keep within `max_held_bytes=`,"))?
     }
 
     fn give_up_stalest(&mut self, ended: &str) -> Option<Unfinished<T>> {

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use geoshard_core::{Claim, DeliveryId, Record, Rejection, RejectionKind, Split, json_line};
+use geoshard_core::{
+    Claim, DeliveryId, GeoJson, Record, RecordFormat, Rejection, RejectionKind, Split, json_line,
+};
 
-use crate::error::Result;
-use crate::{ClaimStore, TopicError, claims};
+use crate::error::{Result, WrongOption};
+use crate::{ClaimStore, claims};
 
 const LEAST_BUDGET: usize = 256;
 
@@ -12,6 +14,7 @@ const LEAST_BUDGET: usize = 256;
 pub struct Chunker {
     pub(crate) budget: usize,
     pub(crate) store: Option<Arc<dyn ClaimStore>>,
+    format: Arc<dyn RecordFormat>,
     /// How a user gets a larger budget.
     pub(crate) way_out: &'static str,
 }
@@ -30,10 +33,19 @@ impl Chunker {
     /// If the budget is under 256 bytes.
     pub fn new(budget: usize, store: Option<Arc<dyn ClaimStore>>) -> Result<Self> {
         if budget < LEAST_BUDGET {
-            let reason = format!("a message needs at least {LEAST_BUDGET} bytes, not {budget}");
-            return Err(TopicError::Option(reason));
+            return Err(WrongOption::MessageSize { least: LEAST_BUDGET, given: budget }.into());
         }
-        Ok(Self { budget, store, way_out: "raise --budget" })
+        Ok(Self { budget, store, format: Arc::new(GeoJson), way_out: "raise `budget=`" })
+    }
+
+    /// Also cuts records of this format, and not only GeoJSON.
+    #[must_use]
+    pub fn with_format(self, format: Arc<dyn RecordFormat>) -> Self {
+        Self { format, ..self }
+    }
+
+    pub(crate) fn with_budget(&self, budget: usize) -> Self {
+        Self { budget, ..self.clone() }
     }
 
     /// Appends a record as lines that each fit the budget, newline included. Any JSON that fits is
@@ -50,7 +62,7 @@ impl Chunker {
         if bytes.len() < self.budget {
             return Ok(json_line(bytes).map(|line| write(&line))?);
         }
-        let record = Record::parse(bytes)?;
+        let record = self.format.parse(bytes)?;
         let line = record.line();
         if line.len() < self.budget {
             write(&line);
@@ -77,17 +89,17 @@ impl Chunker {
             Ok(split) => return Ok(Large::Chunks(split)),
             Err(fault) => fault,
         };
-        let claim = Claim::new(record.line().as_bytes(), record.geometry().bbox());
+        let claim = Claim::new(&record.bytes(), record.geometry().bbox());
         let (budget, way_out) = (self.budget, self.way_out);
         match self.store {
             _ if claim.to_string().len() > room && overhead > LEAST_BUDGET => {
                 Err(too_large(format!(
-                    "the key, event id and covering take {overhead} of a message's {budget} bytes: {way_out}, or give a coarser --cover"
+                    "the key, event id and covering take {overhead} of a message's {budget} bytes: {way_out}, or give a coarser `cover=`"
                 )))
             }
             Some(_) if claim.to_string().len() <= room => Ok(Large::Claimed(claim)),
             _ => Err(too_large(format!(
-                "{fault}: give --claim-store, {way_out}, or simplify the geometry"
+                "{fault}: give `claim_store=`, {way_out}, or simplify the geometry"
             ))),
         }
     }

@@ -3,7 +3,7 @@ use std::io;
 use geoshard_core::{Claim, Rejection, RejectionKind};
 
 use crate::TopicError;
-use crate::error::Result;
+use crate::error::{Result, WrongOption};
 
 /// Keeps records that are too large for a message and cannot be chunked.
 ///
@@ -23,7 +23,7 @@ pub trait ClaimStore: Send + Sync {
 }
 
 pub(crate) fn store(store: Option<&dyn ClaimStore>, claim: &Claim, record: &[u8]) -> Result<()> {
-    let store = store.ok_or_else(|| TopicError::Option("there is no claim store".to_owned()))?;
+    let store = store.ok_or(WrongOption::NoClaimStore)?;
     let stored = store.put(&claim.file_name(), record);
     stored.map_err(|cause| TopicError::Io { action: "write to the claim store".to_owned(), cause })
 }
@@ -46,4 +46,4 @@ pub(crate) fn resolve(
 }
 
 pub(crate) const NO_STORE: &str =
-    "this message points to a record in a claim store: give the producer's --claim-store";
+    "this message points to a record in a claim store: give the producer's `claim_store=`";

@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use geoshard_core::{Chunk, Record, Rejection};
+use geoshard_core::{Chunk, Rejection};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Log;
@@ -97,8 +97,7 @@ impl DeadLetters {
                     Assembled::Failed(unfinished) => Err(unfinished.rejection),
                 };
                 let mut envelopes = Envelopes::default();
-                match record.and_then(|record| keyer.add(&Record::parse(&record)?, &mut envelopes))
-                {
+                match record.and_then(|record| keyer.add(&keyer.parse(&record)?, &mut envelopes)) {
                     Ok(()) => {
                         producer.send(&envelopes)?;
                         sent.insert(name);

@@ -1,16 +1,20 @@
 //! Records with their routes.
 
+use std::fmt;
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
-use geoshard_core::{Cell, Grid, KeylessPartitioner, Plan, PlanId, Rejection, Route};
+use geoshard_core::{Cell, Grid, KeylessPartitioner, Plan, PlanId, RecordFormat, Rejection, Route};
 
 use crate::chunker::Large;
 use crate::wire::{Header, VERSION, Wire};
 
 /// Routed records in order, ready to send. A [`Keyer`](crate::Keyer) fills it.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Envelopes {
+    /// Of those that are not GeoJSON.
+    pub(crate) format: Option<Arc<dyn RecordFormat>>,
     text: Vec<u8>,
     entries: Vec<Entry>,
 }
@@ -38,6 +42,12 @@ pub struct Envelope<'a> {
     entry: &'a Entry,
 }
 
+impl fmt::Debug for Envelopes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
 impl Envelopes {
     /// The envelopes, in the order they were added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Envelope<'_>> {
@@ -55,6 +65,7 @@ impl Envelopes {
     pub fn clear(&mut self) {
         self.text.clear();
         self.entries.clear();
+        self.format = None;
     }
 
     /// `fit` says how the envelope is to travel, or that it cannot.
@@ -64,7 +75,7 @@ impl Envelopes {
         route: Route,
         id: EventId<'_>,
         cover: &[Cell],
-        value: &str,
+        value: &[u8],
         fit: impl FnOnce(Envelope<'_>) -> Result<Option<Box<Large>>, Rejection>,
     ) -> Result<(), Rejection> {
         let text = &mut self.text;
@@ -83,7 +94,7 @@ impl Envelopes {
             write!(text, "{comma}{cell}").expect("a Vec takes every write");
         }
         marks[3] = text.len();
-        text.extend_from_slice(value.as_bytes());
+        text.extend_from_slice(value);
         marks[4] = text.len();
         let mut entry = Entry {
             route,

@@ -1,4 +1,8 @@
-use geoshard_core::{Cell, Cover, GridError, Plan, Record, Rejection, Route};
+use std::sync::Arc;
+
+use geoshard_core::{
+    Cell, Cover, FieldKey, GridError, Plan, Record, RecordFormat, Rejection, RejectionKind, Route,
+};
 
 use crate::envelope::EventId;
 use crate::wire::Header;
@@ -10,7 +14,8 @@ use crate::{Chunker, Envelope, Envelopes};
 #[derive(Clone)]
 pub struct Keyer {
     plan: Plan,
-    id_field: Option<String>,
+    format: Option<Arc<dyn RecordFormat>>,
+    id_fields: Vec<String>,
     cover: Option<Cover>,
     pub(crate) chunker: Option<Chunker>,
 }
@@ -18,13 +23,34 @@ pub struct Keyer {
 impl Keyer {
     /// Takes each event id from the record's content, and adds no covering.
     pub fn new(plan: Plan) -> Self {
-        Self { plan, id_field: None, cover: None, chunker: None }
+        Self { plan, format: None, id_fields: Vec::new(), cover: None, chunker: None }
     }
 
     /// Takes each event id from this field. See [`Record::field`].
     #[must_use]
     pub fn with_id_field(self, name: impl Into<String>) -> Self {
-        Self { id_field: Some(name.into()), ..self }
+        self.with_id_fields(vec![name.into()])
+    }
+
+    /// Takes each event id from these fields, with `|` between their values. With none it comes from the content.
+    #[must_use]
+    pub fn with_id_fields(self, id_fields: Vec<String>) -> Self {
+        Self { id_fields, ..self }
+    }
+
+    /// The format of the records that are not GeoJSON. A topic stores it with the first of them.
+    #[must_use]
+    pub fn with_format(self, format: Arc<dyn RecordFormat>) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Reads a record by its format.
+    ///
+    /// # Errors
+    /// As [`RecordFormat::parse`].
+    #[inline]
+    pub fn parse<'a>(&self, bytes: &'a [u8]) -> Result<Record<'a>, Rejection> {
+        self.format.as_ref().map_or_else(|| Record::parse(bytes), |format| format.parse(bytes))
     }
 
     /// Adds the cells that each geometry touches, on the plan's grid, as routing hints.
@@ -41,8 +67,8 @@ impl Keyer {
     /// If the record lacks the id field, or a field of the key.
     #[inline]
     pub fn route(&self, record: &Record<'_>) -> Result<Route, Rejection> {
-        if let Some(name) = &self.id_field {
-            record.field(name)?;
+        for path in &self.id_fields {
+            record.field(path)?;
         }
         self.plan.route(record)
     }
@@ -52,10 +78,20 @@ impl Keyer {
     /// # Errors
     /// If the record lacks the id field, its covering is past the limit, or it cannot be cut to fit.
     pub fn add(&self, record: &Record<'_>, envelopes: &mut Envelopes) -> Result<(), Rejection> {
-        let field = self.id_field.as_ref().map(|name| record.field(name)).transpose()?;
+        let field = (!self.id_fields.is_empty())
+            .then(|| FieldKey::joined(record, &self.id_fields))
+            .transpose()?;
         let id =
             field.as_deref().map_or_else(|| EventId::Content(record.content_id()), EventId::Field);
         let cover = self.cover.map(|cover| cover.cells(record.geometry())).transpose()?;
+        if self.chunker.is_some() && !record.is_geojson() && envelopes.format.is_none() {
+            let reason = "the record is not GeoJSON, and its keyer has no format that a consumer could read it by";
+            envelopes.format = Some(
+                self.format
+                    .clone()
+                    .ok_or_else(|| Rejection::new(RejectionKind::Unparseable, reason))?,
+            );
+        }
         self.push(record, id, &cover.unwrap_or_default(), envelopes)
     }
 
@@ -90,6 +126,6 @@ impl Keyer {
             let overhead = envelope.overhead_past(chunker.budget);
             overhead.map(|overhead| chunker.fit(record, overhead).map(Box::new)).transpose()
         };
-        envelopes.push(&self.plan, self.plan.route(record)?, id, cover, &record.line(), fit)
+        envelopes.push(&self.plan, self.plan.route(record)?, id, cover, &record.bytes(), fit)
     }
 }

@@ -48,7 +48,7 @@ mod consumer;
 mod dead_letters;
 mod directory;
 mod envelope;
-mod error;
+pub mod error;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keyer;
@@ -59,7 +59,9 @@ mod producer;
 #[cfg(feature = "redis")]
 mod redis;
 mod sending_order;
+mod settings;
 mod slices;
+mod stored_format;
 mod topic;
 mod watch;
 mod wire;
@@ -79,6 +81,8 @@ pub use migration::{
 };
 pub use producer::{Producer, ProducerOptions};
 pub use sending_order::SendingOrder;
+pub use settings::{EnvelopeSettings, RecordSettings};
+pub use stored_format::{FormatFactory, StoredFormat};
 pub use topic::{BrokerOptions, Topic};
 pub use watch::{
     BusyCell, PartitionState, PartitionView, View, Warning, WarningKind, WatchOptions, Watcher,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::TopicError;
 use crate::backend::{Log, LogReader, random_id};
-use crate::error::{Result, later_version};
+use crate::error::{Cause, Result, later_version};
 
 const VERSION: u64 = 1;
 
@@ -85,16 +85,15 @@ impl Joiner {
             return Ok(None);
         };
         if v != VERSION {
-            return Err(TopicError::Unreadable(later_version(&format!("{id} in {log}"), v)));
+            return Err(later_version(format!("{id} in {log}"), v).into());
         }
-        let damaged = |error: &dyn std::error::Error| {
-            TopicError::Unreadable(format!("{id} in {log} is damaged: {error}"))
-        };
+        let damaged = |error: Cause| TopicError::damaged(format!("{id} in {log}"), error);
         let document = match slices {
             None => serde_json::from_slice(value),
             Some(total) => {
                 let pieces = self.0.entry(id.clone()).or_default();
-                pieces.insert(slice, BASE64_STANDARD.decode(base64).map_err(|e| damaged(&e))?);
+                pieces
+                    .insert(slice, BASE64_STANDARD.decode(base64).map_err(|e| damaged(e.into()))?);
                 if pieces.len() < total {
                     return Ok(None);
                 }
@@ -102,7 +101,7 @@ impl Joiner {
                 serde_json::from_slice(&Vec::from_iter(pieces.into_values()).concat())
             }
         };
-        let document = document.map_err(|error| damaged(&error))?;
+        let document = document.map_err(|error| damaged(error.into()))?;
         Ok(Some((id, document)))
     }
 }

@@ -9,10 +9,10 @@ use geoshard_core::Plan;
 
 use crate::backend::Backend;
 use crate::directory::Directory;
-use crate::error::Result;
+use crate::error::{NotATopic, Result, WrongOption};
 use crate::migration::Journal;
 use crate::{
-    Consumer, ConsumerOptions, DeadLetters, Migrator, Producer, ProducerOptions, TopicError,
+    Consumer, ConsumerOptions, DeadLetters, Migrator, Producer, ProducerOptions, RecordSettings,
     WatchOptions, Watcher,
 };
 
@@ -59,9 +59,7 @@ impl Topic {
         let address = address.as_ref();
         let text = address.to_string_lossy();
         if options.timeout.is_zero() || options.timeout > Duration::from_secs(86_400) {
-            return Err(TopicError::Option(
-                "a broker's timeout is above 0 and at most a day".into(),
-            ));
+            return Err(WrongOption::Timeout.into());
         }
         // Only the scheme is repeated, since a URL may hold a password.
         let reason = match text.split_once("://") {
@@ -74,16 +72,18 @@ impl Topic {
                 return Ok(Self(Arc::new(crate::redis::Redis::at(scheme, rest, options)?)));
             }
             Some((scheme, _)) if is_broker(scheme) => {
-                format!("this build lacks {scheme}:// topics")
+                NotATopic::NotBuilt { scheme: scheme.to_owned() }
             }
-            Some((scheme, _)) => format!("{scheme}:// is not a kind of topic: {KINDS}"),
-            None if matches!(&*text, "" | "-") => format!("{text:?} is not a topic: {KINDS}"),
+            Some((scheme, _)) => NotATopic::UnknownScheme { scheme: scheme.to_owned() },
+            None if matches!(&*text, "" | "-") => {
+                NotATopic::NoAddress { address: text.into_owned() }
+            }
             None if text.split_once(":/").is_some_and(|(scheme, _)| is_broker(scheme)) => {
-                format!("a broker's address has two slashes after its colon: {KINDS}")
+                NotATopic::OneSlash
             }
             None => return Ok(Self(Arc::new(Directory::new(address.into())))),
         };
-        Err(TopicError::NotATopic(reason))
+        Err(reason.into())
     }
 
     /// Whether an address is a broker's, or a directory that is a topic now.
@@ -104,6 +104,14 @@ impl Topic {
     /// If the plan cannot be read, or something else is at the address.
     pub fn stored_plan(&self) -> Result<Option<Plan>> {
         self.0.stored_plan()
+    }
+
+    /// What it has stored of its records.
+    ///
+    /// # Errors
+    /// If that cannot be read.
+    pub fn record_settings(&self) -> Result<RecordSettings> {
+        RecordSettings::read(self)
     }
 
     /// The number of partitions, or `None` if the topic does not exist.
@@ -157,12 +165,22 @@ impl Topic {
     }
 
     pub(crate) fn existing_partitions(&self) -> Result<u32> {
-        self.partitions()?
-            .ok_or_else(|| TopicError::NotATopic(format!("there is no topic at {self}")))
+        let topic = self.to_string();
+        match self.partitions()? {
+            Some(count) => Ok(count),
+            None if self.0.newest_envelope()?.is_some() => {
+                Err(NotATopic::PlanLost { topic }.into())
+            }
+            None => Err(NotATopic::Missing { topic }.into()),
+        }
+    }
+
+    /// Whether it has never taken a message.
+    pub(crate) fn is_empty(&self) -> Result<bool> {
+        let ends = |count| self.0.open_source(count, None)?.ends();
+        Ok(self.partitions()?.map_or(Ok(Vec::new()), ends)?.iter().all(|&end| end == 0))
     }
 }
-
-const KINDS: &str = "give a directory, kafka://host:port/name or redis://host:port/name";
 
 fn is_broker(scheme: &str) -> bool {
     matches!(scheme, "kafka" | "redis" | "rediss")

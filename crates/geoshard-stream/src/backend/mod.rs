@@ -1,7 +1,6 @@
 //! What a kind of topic provides. Chunks, commits, expiry and dead letters are built on this, once.
 
 mod leases;
-#[cfg(any(feature = "kafka", feature = "redis"))]
 mod newest;
 mod places;
 mod reading;
@@ -13,29 +12,28 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use geoshard_core::Plan;
 pub(crate) use leases::{LEASE, Lease, Leases, now_ms};
-#[cfg(any(feature = "kafka", feature = "redis"))]
 pub(crate) use newest::Newest;
 pub(crate) use places::{Cursor, Place, Position, Span, Unread, places_from_json, places_to_json};
 pub(crate) use reading::{LogReader, Recent, Stamp, read_between};
 
 use crate::TopicError;
-use crate::error::Result;
+use crate::error::{Conflict, Result, Unreadable, WrongOption};
+use crate::settings::EnvelopeSettings;
 use crate::wire::{OwnedWire, Wire};
-
-/// Ends every refusal that the user can override.
-pub(crate) const ACCEPT_RISK: &str = "--accept-risk goes ahead all the same";
 
 /// It displays as its address, with no password.
 pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn stored_plan(&self) -> Result<Option<Plan>>;
     /// `None` if the topic does not exist.
     fn partitions(&self) -> Result<Option<u32>>;
-    /// Creates the topic with `plan` if it is missing, and refuses one that has another plan.
-    fn open_sink(&self, plan: &Plan, message_bytes: usize) -> Result<Box<dyn Sink>>;
+    /// Creates the topic if it is missing, and refuses one that has another plan.
+    fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>>;
     /// Outside a group, it reads only the partitions that are [started](Source::start). It joins a
     /// group at its first poll, so until then it can look at the group's places from outside.
     fn open_source(&self, partitions: u32, group: Option<&str>) -> Result<Box<dyn Source>>;
     fn dead_letters(&self) -> Arc<dyn Log>;
+    /// The log of its [`RecordSettings`](crate::RecordSettings).
+    fn settings_log(&self) -> Arc<dyn Log>;
     /// The log of its migrations.
     fn journal(&self) -> Arc<dyn Log>;
     fn leases(&self) -> Box<dyn Leases>;
@@ -49,6 +47,11 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     /// Those of these groups, which have committed nothing, whose members are reading it now.
     fn groups_reading(&self, _names: Vec<String>) -> Result<Groups> {
         Ok(Groups::default())
+    }
+
+    /// The newest message of ours, on a broker, which may have lost what lay beside it.
+    fn newest_envelope(&self) -> Result<Option<Newest>> {
+        Ok(None)
     }
 
     /// Whether the user has asked to go past the guards that cannot vouch for the broker.
@@ -68,6 +71,13 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn check_fit_to_succeed(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// What a topic is created with, besides its plan.
+pub(crate) struct NewTopic {
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "Kafka's"))]
+    pub(crate) message_bytes: usize,
+    pub(crate) envelopes: EnvelopeSettings,
 }
 
 #[derive(Default)]
@@ -243,15 +253,13 @@ pub(crate) fn check_same_plan(topic: &dyn Backend, stored: &Plan, wanted: &Plan)
     if stored.id() == wanted.id() {
         return Ok(());
     }
-    Err(TopicError::Conflict(format!(
-        "{topic} has plan {}, and the plan {} conflicts with it: keys would move and lose their order",
-        stored.id(),
-        wanted.id()
-    )))
+    Err(Conflict::Plan { topic: topic.to_string(), stored: *stored.id(), wanted: *wanted.id() }
+        .into())
 }
 
 pub(crate) fn parse_plan(text: &str, whereabouts: impl fmt::Display) -> Result<Plan> {
-    Plan::from_json(text).map_err(|error| TopicError::Unreadable(format!("{whereabouts}: {error}")))
+    Plan::from_json(text)
+        .map_err(|error| Unreadable::Plan { what: whereabouts.to_string(), source: error }.into())
 }
 
 /// The other topic of a migration, if it is of the same kind and `is_near`.
@@ -261,14 +269,12 @@ pub(crate) fn on_same_broker<'a, T: Backend>(
     is_near: impl Fn(&T) -> bool,
 ) -> Result<&'a T> {
     (other as &dyn Any).downcast_ref().filter(|other| is_near(other)).ok_or_else(|| {
-        TopicError::Option(format!(
-            "a migration stays on one broker, so {topic} and {other} must differ only in their names"
-        ))
+        WrongOption::OtherBroker { topic: topic.to_string(), other: other.to_string() }.into()
     })
 }
 
 pub(crate) fn same_topic(topic: &dyn Backend) -> TopicError {
-    TopicError::Option(format!("{topic} cannot migrate to itself: name a new topic"))
+    WrongOption::SameTopic { topic: topic.to_string() }.into()
 }
 
 /// An operator holds a directory's lock for a moment while making it.

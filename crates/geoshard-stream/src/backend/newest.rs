@@ -1,12 +1,11 @@
-//! What a topic's own messages say of a plan that is no longer stored.
+//! What a topic's own messages say of a plan or a journal that is no longer stored.
 
 use std::time::SystemTime;
 
 use geoshard_core::Plan;
 
-use super::{ACCEPT_RISK, Backend, Received};
-use crate::TopicError;
-use crate::error::Result;
+use super::{Backend, Received};
+use crate::error::{Conflict, Result};
 use crate::migration::{Copy, Mark};
 use crate::wire::Header;
 
@@ -18,6 +17,10 @@ pub(crate) struct Newest {
     pub(crate) was_migrating: bool,
 }
 
+#[cfg_attr(
+    not(any(feature = "kafka", feature = "redis")),
+    expect(dead_code, reason = "a broker's")
+)]
 impl Newest {
     /// Replaces `newest` if this message is ours, and no older.
     pub(crate) fn keep(newest: &mut Option<Self>, received: &Received) {
@@ -35,23 +38,11 @@ impl Newest {
     }
 
     /// Only the plan that routed the message can be stored again, since any other would move its key.
-    pub(crate) fn check_restorable(
-        &self,
-        topic: &dyn Backend,
-        plan: &Plan,
-        accepts_risk: bool,
-    ) -> Result<()> {
-        let (theirs, ours) = (&self.plan_id, plan.id());
-        Err(TopicError::Conflict(if theirs != ours.as_str() {
-            format!(
-                "{topic} has lost its plan, and its newest events were routed by plan {theirs}, which conflicts with {ours}: give that plan again, or write to a new topic"
-            )
-        } else if self.was_migrating && !accepts_risk {
-            format!(
-                "{topic} has lost its journal, and its newest events are copies from a migration: write to the topic that it migrated to. If that was aborted, {ACCEPT_RISK}"
-            )
-        } else {
-            return Ok(());
-        }))
+    pub(crate) fn check_restorable(&self, topic: &dyn Backend, plan: &Plan) -> Result<()> {
+        let (routed_by, wanted) = (self.plan_id.clone(), *plan.id());
+        match routed_by == wanted.as_str() {
+            true => Ok(()),
+            false => Err(Conflict::PlanLost { topic: topic.to_string(), routed_by, wanted }.into()),
+        }
     }
 }

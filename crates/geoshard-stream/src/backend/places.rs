@@ -91,12 +91,9 @@ pub(crate) fn places_from_json<T: serde::de::DeserializeOwned>(
     text: &[u8],
     whose: &str,
 ) -> Result<T> {
-    let damaged =
-        |error| TopicError::Unreadable(format!("the place of {whose} is damaged: {error}"));
+    let damaged = |error| TopicError::damaged(format!("the committed offset of {whose}"), error);
     match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(text).map_err(damaged)?.v {
         1 => Ok(serde_json::from_slice::<Versioned<T>>(text).map_err(damaged)?.places),
-        other => {
-            Err(TopicError::Unreadable(later_version(&format!("the place of {whose}"), other)))
-        }
+        other => Err(later_version(format!("the committed offset of {whose}"), other).into()),
     }
 }

@@ -1,12 +1,12 @@
 //! What becomes of one message that was read.
 
-use geoshard_core::{Chunk, Claim, Record, Rejection, RejectionKind, Unfinished};
+use geoshard_core::{Chunk, Claim, Rejection, RejectionKind, Unfinished};
 
 use super::stage::{Origin, Stage};
-use crate::error::{Result, later_version};
+use crate::error::{Result, WrongOption, later_version};
 use crate::message::whereabouts;
 use crate::wire::{CLAIM, Header, VERSION};
-use crate::{Assembled, DeadLetter, TopicError, claims};
+use crate::{Assembled, DeadLetter, Message};
 
 impl Stage {
     /// Says whether the received message, which this may make whole, is to be handed over.
@@ -20,8 +20,9 @@ impl Stage {
             }
         }
         let version = wire.header(Header::Version).filter(|version| *version != VERSION);
-        let unknown =
-            version.map(|v| later_version("the envelope", v[..v.len().min(20)].escape_ascii()));
+        let unknown = version.map(|v| {
+            later_version("the envelope", v[..v.len().min(20)].escape_ascii()).to_string()
+        });
         if let Some(reason) = damage.or(unknown) {
             self.reject(&Rejection::new(RejectionKind::Unparseable, reason))?;
             return Ok(false);
@@ -31,7 +32,7 @@ impl Stage {
             Some(_) if !self.options.parts => self.assemble()?,
             _ => true,
         };
-        Ok(is_whole && self.is_in_window())
+        Ok(is_whole && self.is_in_window()?)
     }
 
     fn is_claim_wanted(&self) -> Result<bool> {
@@ -42,7 +43,7 @@ impl Stage {
         }
         // A forgotten flag must not move a group past a record that is sound.
         if self.options.group.is_some() && self.options.assembly.claim_store.is_none() {
-            return Err(TopicError::Option(format!("{}: {}", self.here(), claims::NO_STORE)));
+            return Err(WrongOption::ClaimWithoutStore { message: self.here() }.into());
         }
         Ok(true)
     }
@@ -74,11 +75,19 @@ impl Stage {
         Ok(false)
     }
 
-    fn is_in_window(&mut self) -> bool {
-        let Some(window) = self.options.window else { return true };
-        let record = Record::parse(&self.received.wire.value);
-        self.placeless += u64::from(record.is_err());
-        record.is_ok_and(|record| window.meets(record.geometry().bbox()))
+    fn is_in_window(&mut self) -> Result<bool> {
+        let Some((window, stored)) = &mut self.window else { return Ok(true) };
+        let message = Message { topic: &self.topic, received: &self.received };
+        let bbox = match self.received.wire.header(Header::Chunk) {
+            Some(_) => Chunk::parse(message.value()).ok().flatten().and_then(|chunk| chunk.bbox()),
+            None => stored
+                .of(message)?
+                .parse(message.value())
+                .ok()
+                .map(|record| record.geometry().bbox()),
+        };
+        self.placeless += u64::from(bbox.is_none());
+        Ok(bbox.is_some_and(|bbox| window.meets(bbox)))
     }
 
     fn here(&self) -> String {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::stage::Stage;
 use super::{Consumer, Leg, Problem};
 use crate::TopicError;
-use crate::error::Result;
+use crate::error::{Refusal, Result};
 use crate::migration::{Journal, Migration};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -76,7 +76,7 @@ impl Consumer {
         self.legs.iter().map(|leg| leg.journal.history.stance()).collect()
     }
 
-    fn add_leg(&mut self, journal: Journal) -> Result<()> {
+    fn add_leg(&mut self, mut journal: Journal) -> Result<()> {
         let count = match self.options.is_partial() {
             true => Some(journal.topic.existing_partitions()?),
             false => journal.partitions()?,
@@ -87,7 +87,7 @@ impl Consumer {
         if !self.options.until_end {
             stage.iter_mut().try_for_each(Stage::note_spans)?;
         }
-        if journal.is_cut() {
+        if self.blindness.is_none() && journal.is_cut()? {
             self.notes.push(Problem::JournalLost { topic: journal.topic.to_string() });
         }
         self.gate.observe(self.legs.len(), &journal.history);
@@ -130,9 +130,11 @@ impl Consumer {
         }
         if let Some(reason) = self.blindness.as_ref().filter(|_| self.gate.has_unheard()) {
             let topic = &self.topic;
-            return Err(TopicError::Refused(format!(
-                "{topic} is migrating, and its journal cannot be read: {reason}"
-            )));
+            return Err(Refusal::Journal {
+                topic: topic.to_string(),
+                source: reason.to_string().into(),
+            }
+            .into());
         }
         self.gate.has_looked();
         for index in 0..self.legs.len() - 1 {

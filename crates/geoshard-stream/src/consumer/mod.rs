@@ -18,7 +18,7 @@ pub use problem::Problem;
 use stage::{Stage, Step};
 
 use crate::backend::joined;
-use crate::error::Result;
+use crate::error::{Refusal, Result};
 use crate::migration::{Gate, Journal, Verdict};
 use crate::{Message, Topic};
 
@@ -36,7 +36,7 @@ pub struct Consumer {
     gate: Gate,
     legs: Vec<Leg>,
     /// Why the named topic's journal cannot be read.
-    blindness: Option<String>,
+    blindness: Option<Refusal>,
     notes: Vec<Problem>,
     looked: Instant,
     look_took: Duration,

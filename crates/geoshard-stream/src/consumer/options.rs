@@ -1,7 +1,7 @@
 use geoshard_core::Window;
 
-use crate::error::Result;
-use crate::{AssemblyOptions, Topic, TopicError};
+use crate::error::{NotATopic, Result, WrongOption};
+use crate::{AssemblyOptions, FormatFactory, Topic};
 
 /// What a consumer reads, and for whom.
 #[derive(Clone, Default)]
@@ -22,6 +22,8 @@ pub struct ConsumerOptions {
     pub parts: bool,
     /// Hand over only events, or parts, whose box meets this window.
     pub window: Option<Window>,
+    /// Makes the topic's record format, for the window. With none, only GeoJSON can be in it.
+    pub formats: Option<FormatFactory>,
     /// How chunks and pointers become whole events.
     pub assembly: AssemblyOptions,
 }
@@ -36,18 +38,13 @@ impl ConsumerOptions {
                     || name.len() > LONGEST_GROUP
                     || name.contains(char::is_control) =>
             {
-                format!("a group's name has 1 to {LONGEST_GROUP} bytes, and no control character")
+                WrongOption::GroupName { longest: LONGEST_GROUP }
             }
-            Some(_) if !self.partitions.is_empty() => {
-                "a group shares out the partitions itself, so none can be chosen".to_owned()
-            }
-            Some(_) if self.last.is_some() => {
-                "a group reads on from its place, so it cannot take only the newest messages"
-                    .to_owned()
-            }
+            Some(_) if !self.partitions.is_empty() => WrongOption::GroupWithPartitions,
+            Some(_) if self.last.is_some() => WrongOption::GroupWithLast,
             _ => return Ok(()),
         };
-        Err(TopicError::Option(reason))
+        Err(reason.into())
     }
 
     /// Whether it reads a part of one topic, which means nothing in another.
@@ -58,8 +55,12 @@ impl ConsumerOptions {
     /// The partitions to read, in order.
     pub(super) fn chosen(&self, topic: &Topic, count: u32) -> Result<Vec<u32>> {
         if let Some(absent) = self.partitions.iter().find(|&&partition| partition >= count) {
-            let reason = format!("{topic} has partitions 0 to {}, not {absent}", count - 1);
-            return Err(TopicError::NotATopic(reason));
+            return Err(NotATopic::NoPartition {
+                topic: topic.to_string(),
+                partitions: count,
+                wanted: *absent,
+            }
+            .into());
         }
         Ok((0..count)
             .filter(|n| self.partitions.is_empty() || self.partitions.contains(n))

@@ -43,7 +43,7 @@ pub enum Problem {
         /// Which topic.
         topic: String,
     },
-    /// The broker has removed the start of the topic's journal, which may have led to another topic.
+    /// The broker has lost some or all of the topic's journal, which may have led to another topic.
     #[non_exhaustive]
     JournalLost {
         /// Which topic.
@@ -111,7 +111,7 @@ impl fmt::Display for Problem {
             ),
             Self::JournalLost { topic } => write!(
                 f,
-                "the journal of {topic} has expired, so if it has migrated, its new events are not read: name the topic that it moved to"
+                "{topic} has lost its journal, so if it has migrated, its new events are not read: name the topic that it moved to. If it never did, produce to it once with its plan and `accept_risk=`"
             ),
             Self::Moved { to } => {
                 write!(

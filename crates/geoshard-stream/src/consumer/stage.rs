@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant, SystemTime};
 
+use geoshard_core::Window;
+
 use super::expiry::Barrier;
 use super::progress::Progress;
 use super::{ConsumerOptions, Polled, Problem};
@@ -10,7 +12,7 @@ use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, S
 use crate::error::Result;
 use crate::migration::Verdict;
 use crate::wire::Header;
-use crate::{Assembler, DeadLetter, DeadLetters, Message, Topic};
+use crate::{Assembler, DeadLetter, DeadLetters, Message, StoredFormat, Topic};
 
 /// The longest that a poll waits for a message.
 const WAIT: Duration = Duration::from_millis(50);
@@ -61,6 +63,7 @@ pub(super) struct Stage {
     pub(super) may_wait: bool,
     has_joined: bool,
     has_ended: bool,
+    pub(super) window: Option<(Window, StoredFormat)>,
     pub(super) placeless: u64,
 }
 
@@ -120,6 +123,13 @@ impl Stage {
             may_wait: false,
             has_joined: false,
             has_ended: false,
+            window: options
+                .window
+                .map(|window| {
+                    StoredFormat::open(topic, options.formats.clone())
+                        .map(|format| (window, format))
+                })
+                .transpose()?,
             placeless: 0,
         })
     }

@@ -49,7 +49,7 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
         other => {
             into.wire.reset(None, line);
             return match (other, serde_json::from_slice::<IgnoredAny>(line)) {
-                (Ok(stored), _) => Err(later_version("the envelope", stored.v)),
+                (Ok(stored), _) => Err(later_version("the envelope", stored.v).to_string()),
                 (Err(error), _) if plan_id(line).is_some() => {
                     Err(format!("the envelope is damaged: {error}"))
                 }

@@ -24,14 +24,16 @@ use log::SideFile;
 
 use crate::TopicError;
 use crate::backend::{
-    Backend, Groups, Leases, Log, Sink, Source, check_same_plan, on_same_broker, parse_plan,
-    same_topic,
+    Backend, Groups, Leases, Log, NewTopic, Sink, Source, check_same_plan, on_same_broker,
+    parse_plan, same_topic,
 };
+use crate::error::{Busy, NotATopic, WrongOption};
 
 const PLAN: &str = "plan.json";
 const NEW_PLAN: &str = ".plan.json.new";
 const LOCK: &str = ".lock";
 const LETTERS: &str = "dead-letters";
+const SETTINGS: &str = "settings";
 const MIGRATIONS: &str = "migrations";
 
 #[derive(Clone)]
@@ -101,7 +103,7 @@ impl Directory {
             let unused = name.starts_with("partition-") && entry.metadata()?.len() == 0;
             if !(unused
                 || name.starts_with(LEASE)
-                || [LOCK, NEW_PLAN, GROUPS, LETTERS].contains(&&*name))
+                || [LOCK, NEW_PLAN, GROUPS, LETTERS, SETTINGS].contains(&&*name))
             {
                 return Ok(true);
             }
@@ -116,9 +118,7 @@ impl Backend for Directory {
             return Ok(None);
         }
         if !self.0.is_dir() {
-            return Err(TopicError::NotATopic(format!(
-                "{self} is a file, and a topic is a directory"
-            )));
+            return Err(NotATopic::File { path: self.0.clone() }.into());
         }
         let path = self.0.join(PLAN);
         // Listed first: a producer that is creating the topic writes records only after the plan.
@@ -128,9 +128,7 @@ impl Backend for Directory {
             return parse_plan(&text, path.display()).map(Some);
         }
         if has_other_files {
-            return Err(TopicError::NotATopic(format!(
-                "{self} is not a topic, and is not empty: a topic has {PLAN} and partition-0000.jsonl"
-            )));
+            return Err(NotATopic::OtherFiles { path: self.0.clone() }.into());
         }
         Ok(None)
     }
@@ -139,18 +137,18 @@ impl Backend for Directory {
         Ok(self.stored_plan()?.map(|plan| plan.partitions()))
     }
 
-    fn open_sink(&self, plan: &Plan, _: usize) -> Result<Box<dyn Sink>, TopicError> {
+    fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>, TopicError> {
         // Asked before the lock as well, so that no lock file is left in someone else's directory.
         self.stored_plan()?;
         fs::create_dir_all(&self.0).map_err(TopicError::on("create", &self.0))?;
-        let lock = try_lock(&self.0.join(LOCK))?.ok_or_else(|| {
-            TopicError::Busy(format!(
-                "{self} is locked by another producer, and takes one at a time"
-            ))
-        })?;
+        let lock = try_lock(&self.0.join(LOCK))?
+            .ok_or_else(|| Busy::Locked { topic: self.to_string() })?;
         match self.stored_plan()? {
             Some(stored) => check_same_plan(self, &stored, plan)?,
-            None => self.create(plan).map_err(TopicError::on("create", &self.0))?,
+            None => {
+                new.envelopes.store_as_first(self)?;
+                self.create(plan).map_err(TopicError::on("create", &self.0))?;
+            }
         }
         Ok(Box::new(writer::Writer::open(self.clone(), plan, lock)?))
     }
@@ -166,6 +164,10 @@ impl Backend for Directory {
 
     fn dead_letters(&self) -> Arc<dyn Log> {
         Arc::new(SideFile(Self(self.0.join(LETTERS))))
+    }
+
+    fn settings_log(&self) -> Arc<dyn Log> {
+        Arc::new(SideFile(Self(self.0.join(SETTINGS))))
     }
 
     fn journal(&self) -> Arc<dyn Log> {
@@ -192,7 +194,7 @@ impl Backend for Directory {
         }
         let link =
             ours.parent().and_then(|folder| theirs.strip_prefix(folder).ok()).unwrap_or(&theirs);
-        let wrong = || TopicError::Option(format!("the path {other} is not UTF-8"));
+        let wrong = || WrongOption::PathNotUtf8 { path: theirs.clone() }.into();
         link.to_str().map(String::from).ok_or_else(wrong)
     }
 

@@ -6,7 +6,7 @@ use geoshard_core::Plan;
 use super::{Directory, drop_torn_tail, line};
 use crate::TopicError;
 use crate::backend::Sink;
-use crate::error::Result;
+use crate::error::{Result, Unreadable};
 use crate::wire::Wire;
 
 const QUEUE_BYTES: usize = 4 << 20;
@@ -40,10 +40,12 @@ impl Writer {
                 file.take(4096).read_to_end(&mut start).map(drop)
             })?;
             if let Some(other) = line::plan_id(&start).filter(|id| *id != plan.id().as_str()) {
-                return Err(TopicError::Unreadable(format!(
-                    "{directory} holds records of plan {other}, but its plan.json is plan {}: put the first one back",
-                    plan.id()
-                )));
+                return Err(Unreadable::PlanReplaced {
+                    topic: directory.to_string(),
+                    routed_by: other.to_string(),
+                    stored: *plan.id(),
+                }
+                .into());
             }
         }
         // Every run that writes makes the topic longer. So this names the run without chance, and

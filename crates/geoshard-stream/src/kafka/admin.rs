@@ -12,9 +12,8 @@ use super::Kafka;
 use super::context::Trouble;
 use super::native::{Activity, Admin, Configs};
 use super::settings::{Role, bad_setting};
-use crate::TopicError;
 use crate::backend::Groups;
-use crate::error::Result;
+use crate::error::{Refusal, Result};
 
 /// Longer than a session, so that a group whose member died has time to settle.
 const LONGEST_REBALANCE: Duration = Duration::from_secs(15);
@@ -179,9 +178,7 @@ impl Kafka {
             }
         })?;
         if matches!(created, Answer::Denied) {
-            let reason =
-                format!("{self} does not exist, and this user lacks the right Create on it");
-            return Err(TopicError::Refused(reason));
+            return Err(Refusal::Create { topic: self.to_string() }.into());
         }
         let not_yet = KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable);
         self.ask(|metadata, _| shape_in(metadata)?.ok_or(not_yet.clone()))

@@ -9,6 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::Kafka;
 use crate::TopicError;
+use crate::error::{Refusal, Unavailable};
 
 /// The latest reason that a connection failed. A request's own error says only that it timed out.
 #[derive(Default)]
@@ -19,13 +20,19 @@ impl Trouble {
     pub(super) fn refusal(&self, topic: &Kafka) -> Option<TopicError> {
         let trouble = lock(&self.0);
         let (_, reason) = trouble.as_ref().filter(|(is_final, _)| *is_final)?;
-        Some(TopicError::Refused(format!("cannot connect to {topic}: {reason}")))
+        Some(
+            Refusal::Connection {
+                topic: topic.to_string(),
+                source: reason.clone().into(),
+                advice: "",
+            }
+            .into(),
+        )
     }
 
     pub(super) fn unavailable(&self, topic: &Kafka) -> TopicError {
-        let reason = lock(&self.0).as_ref().map(|(_, reason)| format!(": {reason}"));
-        let (seconds, reason) = (topic.timeout.as_secs_f64(), reason.unwrap_or_default());
-        TopicError::Unavailable(format!("{topic} did not answer within {seconds} s{reason}"))
+        let source = lock(&self.0).clone().map(|(_, reason)| reason.into());
+        Unavailable::NoAnswer { topic: topic.to_string(), waited: topic.timeout, source }.into()
     }
 }
 

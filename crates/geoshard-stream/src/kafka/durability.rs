@@ -4,8 +4,7 @@ use super::admin::{Answer, Shape};
 use super::native::Configs;
 use super::{Kafka, LETTERS, PLANS};
 use crate::TopicError;
-use crate::backend::ACCEPT_RISK;
-use crate::error::Result;
+use crate::error::{Hazard, Refusal, Result};
 
 /// The broker's default for `max.message.bytes`.
 const USUAL_LIMIT: usize = 1_048_588;
@@ -15,6 +14,10 @@ pub(super) const FOR_EVER: [(&str, &str); 3] =
     [NO_COMPACTION, ("retention.ms", "-1"), ("retention.bytes", "-1")];
 
 impl Kafka {
+    pub(super) fn hazard(&self, hazard: Hazard) -> TopicError {
+        Refusal::Guard { topic: self.to_string(), hazard }.into()
+    }
+
     /// The topic's `max.message.bytes`, if the broker tells it. A compacted topic is refused.
     pub(super) fn max_message_bytes(&self) -> Result<Option<usize>> {
         let Answer::Given(configs) = self.configs()? else { return Ok(None) };
@@ -24,9 +27,7 @@ impl Kafka {
 
     fn refuse_compaction(&self, configs: &Configs) -> Result<()> {
         match configs.get("cleanup.policy").is_some_and(|policy| policy.value.contains("compact")) {
-            true => Err(TopicError::Refused(format!(
-                "{self} is compacted, so it would keep only the last event of each cell: set its cleanup.policy to delete"
-            ))),
+            true => Err(Refusal::Compacted { topic: self.to_string() }.into()),
             false => Ok(()),
         }
     }
@@ -40,10 +41,9 @@ impl Kafka {
             let Some(shape) = side.existing_shape().filter(|_| !accepts_risk) else { continue };
             side.topic.readable_configs(false)?;
             if shape.replicas < replicas {
-                return Err(TopicError::Refused(format!(
-                    "{side} has a replication factor of {}, and {self} of {replicas}, so a lost broker could take it: raise it. {ACCEPT_RISK}",
-                    shape.replicas
-                )));
+                return Err(side
+                    .topic
+                    .hazard(Hazard::FewerReplicas { replicas: shape.replicas, wanted: replicas }));
             }
         }
         Ok(())
@@ -53,9 +53,7 @@ impl Kafka {
         match self.configs()? {
             Answer::Given(configs) => Ok(configs),
             Answer::Denied if accepts_risk => Ok(Configs::new()),
-            Answer::Denied => Err(TopicError::Refused(format!(
-                "cannot tell whether {self} is compacted or expires, since this user lacks the right DescribeConfigs on it. {ACCEPT_RISK}"
-            ))),
+            Answer::Denied => Err(self.hazard(Hazard::DescribeConfigsDenied)),
         }
     }
 
@@ -86,9 +84,9 @@ impl Kafka {
                     .push(format!("{side} would have lost its messages, so it now has {spelled}")),
                 Err(TopicError::Refused(_)) if self.has_accepted_risk()? => {}
                 Err(TopicError::Refused(cause)) => {
-                    return Err(TopicError::Refused(format!(
-                        "{side} will lose its messages, and could not be repaired ({cause}): set {spelled} on it, or grant this user the right AlterConfigs. {ACCEPT_RISK}"
-                    )));
+                    return Err(
+                        side.hazard(Hazard::Expires { settings: spelled, source: cause.into() })
+                    );
                 }
                 Err(other) => return Err(other),
             }
@@ -128,7 +126,14 @@ impl Kafka {
         if self.shape()?.is_none() {
             // Throttles name the old topic's partitions.
             let is_portable = |name: &str| !name.ends_with(".throttled.replicas");
-            self.create_like(old, partitions, is_portable, &[NO_COMPACTION])?;
+            // Where the old one's retention cannot be seen, no shorter one may take its place.
+            let is_hidden = matches!(old.configs()?, Answer::Denied);
+            self.create_like(
+                old,
+                partitions,
+                is_portable,
+                if is_hidden { &FOR_EVER } else { &[NO_COMPACTION] },
+            )?;
         }
         Ok(())
     }

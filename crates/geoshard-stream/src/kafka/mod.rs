@@ -27,8 +27,10 @@ use side::SideTopic;
 use sink::KafkaSink;
 use source::KafkaSource;
 
-use crate::backend::{Backend, Groups, Leases, Log, Sink, Source, on_same_broker, same_topic};
-use crate::error::Result;
+use crate::backend::{
+    Backend, Groups, Leases, Log, NewTopic, Newest, Sink, Source, on_same_broker, same_topic,
+};
+use crate::error::{NotATopic, Result};
 use crate::{BrokerOptions, TopicError};
 
 const PLANS: &str = ".geoshard";
@@ -49,21 +51,21 @@ pub(crate) struct Kafka {
 impl Kafka {
     /// `address` is what follows `kafka://`.
     pub(crate) fn at(address: &str, options: &BrokerOptions) -> Result<Self> {
-        let wrong = |reason: String| Err(TopicError::NotATopic(reason));
+        let wrong = |rule| Err(NotATopic::Malformed { rule }.into());
         if address.contains(['@', '?']) {
             return wrong(
-                "a Kafka address holds no password or setting: give them with -X or -F".into(),
+                "a Kafka address holds no password or setting: give them with `settings=` or `settings_file=`",
             );
         }
         let (servers, name) = address.split_once('/').unwrap_or((address, ""));
         if servers.is_empty() || name.is_empty() {
-            return wrong("a Kafka topic is kafka://host:port/name".to_owned());
+            return wrong("a Kafka topic is kafka://host:port/name");
         }
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         if name.len() > LONGEST_NAME || !name.bytes().all(is_legal) || matches!(name, "." | "..") {
-            return wrong(format!(
-                "a Kafka topic's name has up to {LONGEST_NAME} ASCII letters, digits, dots, dashes and underscores"
-            ));
+            return wrong(
+                "a Kafka topic's name has up to 236 ASCII letters, digits, dots, dashes and underscores",
+            );
         }
         let settings = Settings::new(servers, &options.kafka)?;
         let asked = settings.delivery_timeout_ms.map(Duration::from_millis);
@@ -98,7 +100,7 @@ impl Kafka {
             };
             trouble.refusal(self).map_or(Ok(()), Err)?;
             if !error.rdkafka_error_code().is_some_and(is_passing) {
-                return Err(TopicError::Refused(format!("{self}: {error}")));
+                return Err(TopicError::refused(self, error));
             }
             if Instant::now() >= deadline {
                 return Err(trouble.unavailable(self));
@@ -121,9 +123,9 @@ impl Backend for Kafka {
         self.partition_count()
     }
 
-    fn open_sink(&self, plan: &Plan, message_bytes: usize) -> Result<Box<dyn Sink>> {
-        self.establish(plan, message_bytes)?;
-        Ok(Box::new(KafkaSink::open(self, plan.partitions(), message_bytes)?))
+    fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>> {
+        self.establish(plan, new)?;
+        Ok(Box::new(KafkaSink::open(self, plan.partitions(), new.message_bytes)?))
     }
 
     fn open_source(&self, partitions: u32, group: Option<&str>) -> Result<Box<dyn Source>> {
@@ -161,6 +163,14 @@ impl Backend for Kafka {
             settings: self.settings.followed_to(link),
             ..self.clone()
         }))
+    }
+
+    fn settings_log(&self) -> Arc<dyn Log> {
+        self.journal()
+    }
+
+    fn newest_envelope(&self) -> Result<Option<Newest>> {
+        self.partition_count()?.map_or(Ok(None), |count| self.newest_of(count))
     }
 
     fn accepts_risk(&self) -> bool {

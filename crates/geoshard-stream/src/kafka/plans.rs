@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::offsets::at;
 use super::{Kafka, KafkaSource, PLANS};
-use crate::backend::{
-    ACCEPT_RISK, Newest, Source, Span, check_same_plan, parse_plan, read_between,
-};
-use crate::error::Result;
+use crate::backend::{NewTopic, Newest, Source, Span, check_same_plan, parse_plan, read_between};
+use crate::error::{Conflict, Hazard, Result, Unreadable};
+use crate::settings::EnvelopeSettings;
 use crate::{TopicError, slices};
 
 /// How many of the newest messages are searched for one of ours, over all partitions.
@@ -22,6 +21,9 @@ struct PlanEntry {
     plan: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     accepted_risk: bool,
+    /// Here and not in an entry of their own, so that a journal which has lost one entry has lost no migration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    envelopes: Option<EnvelopeSettings>,
 }
 
 /// The entry that is in force.
@@ -54,7 +56,7 @@ impl Kafka {
     }
 
     /// Creates the topic and stores `plan`, as far as they are missing. Refuses another plan.
-    pub(super) fn establish(&self, plan: &Plan, message_bytes: usize) -> Result<()> {
+    pub(super) fn establish(&self, plan: &Plan, new: &NewTopic) -> Result<()> {
         // The plan is read first and written last, so one without a topic is never a new one.
         let (stored, count) = (self.plan_entry()?, self.partition_count()?);
         if let (Some(stored), Some(count)) = (&stored, count) {
@@ -63,27 +65,28 @@ impl Kafka {
         }
         self.check_settings(self.accepts_risk)?;
         let (count, newest) = match count {
-            Some(count) => (count, self.newest_envelope(count)?),
-            None => (self.create_for(plan.partitions(), message_bytes)?.partitions, None),
+            Some(count) => (count, self.newest_of(count)?),
+            None => (self.create_for(plan.partitions(), new.message_bytes)?.partitions, None),
         };
         // Those messages may be from a creator that has come in between.
         if let Some(newest) = &newest
             && self.plan_entry()?.is_none()
         {
-            newest.check_restorable(self, plan, self.accepts_risk)?;
+            newest.check_restorable(self, plan)?;
         }
         self.check_count(count, plan, newest.is_some())?;
         let entry = PlanEntry {
             replaces: stored.map(|stored| stored.entry_id),
             plan: Some(plan.to_json()),
             accepted_risk: self.accepts_risk,
+            envelopes: newest.is_none().then(|| new.envelopes.clone()),
         };
         slices::append(&self.beside(PLANS), &[entry])?;
-        let lost = || TopicError::Unreadable(format!("the plan of {self} cannot be read back"));
+        let lost = || Unreadable::NotReadBack { topic: self.to_string(), what: "plan" };
         check_same_plan(self, &self.plan_entry()?.ok_or_else(lost)?.plan, plan)
     }
 
-    fn newest_envelope(&self, count: u32) -> Result<Option<Newest>> {
+    pub(super) fn newest_of(&self, count: u32) -> Result<Option<Newest>> {
         let mut source = KafkaSource::open(self, count, None)?;
         let spans = source.spans()?;
         let each = (MESSAGES_SEARCHED / u64::from(count)).clamp(8, 200);
@@ -95,9 +98,9 @@ impl Kafka {
         });
         match read {
             Err(TopicError::Refused(_)) if self.accepts_risk => Ok(None),
-            Err(TopicError::Refused(cause)) => Err(TopicError::Refused(format!(
-                "{self} holds messages but no plan, and it takes the right Read on it to tell which plan routed them ({cause}). {ACCEPT_RISK}"
-            ))),
+            Err(TopicError::Refused(cause)) => {
+                Err(self.hazard(Hazard::ReadDenied { source: cause.into() }))
+            }
             other => other.map(|()| newest),
         }
     }
@@ -108,15 +111,15 @@ impl Kafka {
         if count == wanted || (is_in_use && count > wanted) {
             return Ok(());
         }
-        let advice = match is_in_use {
-            true => format!(
-                "Write to a new topic. If this one was made anew, delete {}{PLANS}",
-                self.name
-            ),
-            false => format!("Give --partitions {count}, or write to a new topic"),
-        };
-        Err(TopicError::Conflict(format!(
-            "{self} has {count} partitions, which conflicts with the {wanted} of the plan: a topic is never re-hashed in place. {advice}"
-        )))
+        let (topic, partitions) = (self.to_string(), count);
+        Err(TopicError::from(match is_in_use {
+            true => Conflict::FewerPartitions {
+                topic,
+                partitions,
+                wanted,
+                plan_topic: format!("{}{PLANS}", self.name),
+            },
+            false => Conflict::Partitions { topic, partitions, wanted },
+        }))
     }
 }

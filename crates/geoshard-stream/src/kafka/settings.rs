@@ -5,7 +5,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
 use crate::TopicError;
-use crate::error::Result;
+use crate::error::{Result, WrongOption};
 
 type Pairs = &'static [(&'static str, &'static str)];
 
@@ -84,14 +84,12 @@ impl Settings {
                     settings.starts_at_end = matches!(&*value, "latest" | "largest" | "end");
                 }
                 (_, Some((_, ours))) if !ours.eq_ignore_ascii_case(value) => {
-                    return Err(TopicError::Option(format!(
-                        "the Kafka setting {name} must stay {ours}, since order and delivery rest on it"
-                    )));
+                    return Err(
+                        WrongOption::FixedSetting { name: name.to_owned(), value: ours }.into()
+                    );
                 }
                 ("transactional.id", _) => {
-                    return Err(TopicError::Option(
-                        "geoshard uses no Kafka transactions: leave out transactional.id".into(),
-                    ));
+                    return Err(WrongOption::Transactions.into());
                 }
                 _ if IGNORED.contains(&name) => {}
                 _ => settings.users.push((name.to_owned(), value.clone())),
@@ -148,10 +146,9 @@ fn check(name: &str, value: &str) -> Result<()> {
 
 /// rdkafka's own message ends with the value, which may be a password.
 pub(super) fn bad_setting(error: KafkaError) -> TopicError {
-    TopicError::Option(match error {
-        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
-            format!("a Kafka setting is wrong: {reason}")
-        }
-        _ => "a Kafka setting holds a NUL character".to_owned(),
-    })
+    let reason = match error {
+        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => reason,
+        _ => "it holds a NUL character".to_owned(),
+    };
+    WrongOption::KafkaSetting { reason }.into()
 }

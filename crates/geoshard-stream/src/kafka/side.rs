@@ -51,7 +51,7 @@ impl Log for SideTopic {
         }
         sink.flush()?;
         let refused = sink.take_refused().pop();
-        refused.map_or(Ok(()), |(_, reason)| Err(TopicError::Refused(format!("{self}: {reason}"))))
+        refused.map_or(Ok(()), |(_, reason)| Err(TopicError::refused(self, reason)))
     }
 }
 

@@ -130,10 +130,10 @@ impl KafkaSink {
         }
         let (deliveries, now) = (self.producer.context(), Instant::now());
         if let Some((_, reason)) = self.producer.client().fatal_error() {
-            return Err(TopicError::Refused(format!("{}: {reason}", self.topic)));
+            return Err(TopicError::refused(&self.topic, reason));
         }
         if let Some(error) = &*lock(&deliveries.failure) {
-            return Err(TopicError::Refused(format!("{}: {error}", self.topic)));
+            return Err(TopicError::refused(&self.topic, error.clone()));
         }
         let mut is_waiting = false;
         for (outstanding, answers) in self.partitions.iter_mut().zip(&deliveries.partitions) {

@@ -15,7 +15,7 @@ use super::offsets::{at, number};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
 use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span};
-use crate::error::Result;
+use crate::error::{NotATopic, Result};
 
 /// librdkafka waits for a dead broker for ever, so a quiet one is asked whether it is there.
 const PROBE_AFTER: Duration = Duration::from_secs(2);
@@ -242,7 +242,7 @@ impl KafkaSource {
             }
             _ => {
                 let refusal = self.consumer.context().trouble.refusal(&self.topic);
-                Err(refusal.unwrap_or(TopicError::Refused(format!("{}: {error}", self.topic))))
+                Err(refusal.unwrap_or(TopicError::refused(&self.topic, error.clone())))
             }
         }
     }
@@ -298,7 +298,7 @@ impl Source for KafkaSource {
             let Some(identity) = &mut self.identity else { return Ok(()) };
             return match identity.missing_since.get_or_insert_with(Instant::now).elapsed() {
                 waited if waited < self.topic.timeout => Ok(()),
-                _ => Err(TopicError::NotATopic(format!("{} has been deleted", self.topic))),
+                _ => Err(NotATopic::Deleted { topic: self.topic.to_string() }.into()),
             };
         };
         let is_new = |before: &Identity| match before.topic_id.as_ref().zip(topic_id.as_ref()) {

@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::{Entry, History, Migration};
-use crate::backend::{ACCEPT_RISK, Log, LogReader};
-use crate::error::Result;
+use crate::backend::{Log, LogReader};
+use crate::error::{Conflict, MigrationConflict, Result};
 use crate::slices::{self, Joiner};
 use crate::{Topic, TopicError};
 
@@ -29,7 +29,11 @@ pub(crate) struct Journal {
 /// On Kafka, the log holds plans as well.
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
+    #[serde(skip_serializing_if = "Option::is_none")]
     migration: Option<Entry>,
+    /// A user has vouched that what was lost before this held no migration.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    accepted_loss: bool,
     #[serde(skip_serializing)]
     plan: Option<IgnoredAny>,
     #[serde(skip_serializing)]
@@ -59,30 +63,41 @@ impl Journal {
     pub(crate) fn refresh(&mut self) -> Result<()> {
         self.reader.read_on(&*self.log, |value| {
             let found = self.joiner.add::<Stored>(&*self.log, value)?;
-            if let Some((_, Stored { migration, plan, replaces })) = found {
-                self.has_start |= plan.is_some() && replaces.is_none();
+            if let Some((_, Stored { migration, accepted_loss, plan, replaces })) = found {
+                self.has_start |= accepted_loss || (plan.is_some() && replaces.is_none());
                 migration.into_iter().for_each(|entry| self.history.apply(entry));
             }
             Ok(())
         })
     }
 
-    /// Whether the broker has removed entries that may have held a migration. The very first was a plan.
-    pub(crate) fn is_cut(&self) -> bool {
-        self.reader.trimmed > 1 && !self.has_start && self.history.live().is_none()
+    /// Whether the broker has lost entries that may have held a migration.
+    pub(crate) fn is_cut(&mut self) -> Result<bool> {
+        // The very first entry on Kafka was a plan.
+        let was_trimmed = self.reader.trimmed > 1 && self.history.live().is_none();
+        if self.has_start || was_trimmed || !self.history.migrations.is_empty() {
+            return Ok(was_trimmed && !self.has_start);
+        }
+        let has_copies = match self.topic.0.newest_envelope() {
+            Err(TopicError::Refused(_)) => false,
+            other => other?.is_some_and(|newest| newest.was_migrating),
+        };
+        // They may be of a migration that has only just started.
+        Ok(has_copies && self.refresh().map(|()| self.history.migrations.is_empty())?)
     }
 
     /// Comes before anything is written: it repairs the side logs' retention, and says what that
     /// changed. It refuses a topic that may have been left.
-    pub(crate) fn secure(&self) -> Result<Vec<String>> {
+    pub(crate) fn secure(&mut self) -> Result<Vec<String>> {
         let notes = self.topic.0.repair_side_logs()?;
-        match self.is_cut() && !self.topic.0.accepts_risk() {
-            false => Ok(notes),
-            true => Err(TopicError::Conflict(format!(
-                "{} has lost {} entries, so {} may have migrated: write to the topic that it moved to. If it never did, give its plan again, and {ACCEPT_RISK}",
-                self.log, self.reader.trimmed, self.topic
-            ))),
+        match self.is_cut()? {
+            false => {}
+            true if self.topic.0.accepts_risk() => {
+                slices::append(&*self.log, &[Stored { accepted_loss: true, ..Stored::default() }])?;
+            }
+            true => return Err(Conflict::JournalLost { topic: self.topic.to_string() }.into()),
         }
+        Ok(notes)
     }
 
     /// The history then shows whether the entry took effect.
@@ -98,10 +113,10 @@ impl Journal {
     /// The journal of a migration's new topic.
     pub(crate) fn next(&self, migration: &Migration) -> Result<Self> {
         if self.hops >= LONGEST_CHAIN {
-            return Err(TopicError::Conflict(format!(
-                "the migrations through {} form a ring, or a chain of over {LONGEST_CHAIN} topics",
-                self.topic
-            )));
+            return Err(TopicError::migration(
+                &self.topic,
+                MigrationConflict::TooLong { limit: LONGEST_CHAIN },
+            ));
         }
         Ok(Self { hops: self.hops + 1, ..Self::read(&self.target(migration)?)? })
     }

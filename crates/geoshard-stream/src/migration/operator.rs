@@ -6,8 +6,8 @@ use geoshard_core::Plan;
 
 use super::status::needed_in_new;
 use super::{Entry, Journal, Migration, MigrationStatus, Phase, ProducerStatus};
-use crate::backend::{check_same_plan, random_id, when_free};
-use crate::error::Result;
+use crate::backend::{NewTopic, check_same_plan, random_id, when_free};
+use crate::error::{Busy, MigrationConflict, Result};
 use crate::{ProducerOptions, Topic, TopicError};
 
 /// A message's own time may be anything, so `finish` also listens for this long.
@@ -39,9 +39,7 @@ impl Migrator {
         if journal.history.live().is_none() {
             old.existing_partitions()?;
             let from_plan = old.stored_plan()?.ok_or_else(|| {
-                TopicError::Conflict(format!(
-                    "{old} has no plan, so no geoshard producer writes to it: key it with `geoshard produce {old} --to {to} --group NAME`"
-                ))
+                TopicError::migration(old, MigrationConflict::NoPlan { to: to.to_string() })
             })?;
             check_arrived(&journal)?;
             claim(old, to, plan)?;
@@ -55,21 +53,18 @@ impl Migrator {
             })?;
         }
         let live = journal.history.live();
-        let live = live.ok_or_else(|| conflict("another operator has aborted it".to_owned()))?;
+        let live = live.ok_or_else(|| TopicError::migration(old, MigrationConflict::Aborted))?;
         if live.to == link && live.to_plan == plan.id().as_str() {
             return await_producers(&journal);
         }
-        let other = journal.target(live)?;
-        Err(conflict(match live.phase {
-            Phase::Finished => format!(
-                "{old} has already moved to {other}, with plan {}: name a new topic",
-                live.to_plan
-            ),
-            _ => format!(
-                "{old} is already migrating to {other}, with plan {}: finish or abort that first",
-                live.to_plan
-            ),
-        }))
+        let (to, plan) = (journal.target(live)?.to_string(), live.to_plan.clone());
+        Err(TopicError::migration(
+            old,
+            match live.phase {
+                Phase::Finished => MigrationConflict::Finished { to, plan },
+                _ => MigrationConflict::UnderWay { to, plan },
+            },
+        ))
     }
 
     /// The phase of the latest migration, through any that have finished, and who is holding things up.
@@ -107,7 +102,7 @@ impl Migrator {
         }
         match journal.history.finished().is_some_and(|finished| finished.id == id) {
             true => await_producers(&journal),
-            false => Err(conflict(format!("the migration of {} was aborted", journal.topic))),
+            false => Err(TopicError::migration(&journal.topic, MigrationConflict::Aborted)),
         }
     }
 
@@ -129,15 +124,13 @@ impl Migrator {
             return await_producers(&journal);
         };
         let (old, new) = (&journal.topic, journal.target(live)?);
-        Err(conflict(match live.crossed.first().filter(|_| live.phase == Phase::DualWrite) {
-            Some(group) => format!(
-                "it is too late to abort: group {group:?} has crossed to {new}, and would miss events. \
-                 To go back, finish, and migrate {new} to a third topic with the old plan"
-            ),
-            None => {
-                format!("it is too late to abort: the migration of {old} to {new} has finished")
-            }
-        }))
+        Err(TopicError::migration(
+            old,
+            MigrationConflict::TooLate {
+                to: new.to_string(),
+                group: live.crossed.first().filter(|_| live.phase == Phase::DualWrite).cloned(),
+            },
+        ))
     }
 
     /// Whether a migration to `to` has finished, from this topic or from one that it has led to.
@@ -182,7 +175,7 @@ fn await_producers(journal: &Journal) -> Result<()> {
 
 fn latest(journal: &Journal) -> Result<&Migration> {
     journal.partitions()?;
-    let none = || conflict(format!("no migration of {} was started", journal.topic));
+    let none = || TopicError::migration(&journal.topic, MigrationConflict::NotStarted);
     journal.history.migrations.last().ok_or_else(none)
 }
 
@@ -196,11 +189,7 @@ fn check_clear(journal: &mut Journal) -> Result<()> {
     }
     match status.blockers.is_empty() {
         true => Ok(()),
-        false => Err(TopicError::Busy(format!(
-            "the migration of {} cannot finish yet:\n  {}",
-            journal.topic,
-            status.blockers.join("\n  ")
-        ))),
+        false => Err(Busy::Finish { topic: status.topic, blockers: status.blockers }.into()),
     }
 }
 
@@ -213,11 +202,7 @@ fn check_unused(journal: &mut Journal) -> Result<()> {
         Vec::from_iter(moved.chain(needed_in_new(&journal.target(live)?, &journal.history)?));
     match reasons.is_empty() || live.phase != Phase::DualWrite {
         true => Ok(()),
-        false => Err(TopicError::Busy(format!(
-            "it is not safe to abort the migration of {}:\n  {}",
-            journal.topic,
-            reasons.join("\n  ")
-        ))),
+        false => Err(Busy::Abort { topic: journal.topic.to_string(), blockers: reasons }.into()),
     }
 }
 
@@ -227,10 +212,12 @@ fn check_arrived(journal: &Journal) -> Result<()> {
     let source = Journal::read(&Topic(journal.topic.0.linked(source)?))?;
     let link = source.topic.0.link_to(&*journal.topic.0)?;
     match source.history.live() {
-        Some(live) if live.to == link && live.phase == Phase::DualWrite => Err(conflict(format!(
-            "{} is still migrating to {}: finish that first",
-            source.topic, journal.topic
-        ))),
+        Some(live) if live.to == link && live.phase == Phase::DualWrite => {
+            Err(TopicError::migration(
+                &journal.topic,
+                MigrationConflict::StillArriving { from: source.topic.to_string() },
+            ))
+        }
         _ => Ok(()),
     }
 }
@@ -238,38 +225,39 @@ fn check_arrived(journal: &Journal) -> Result<()> {
 /// Makes the new topic, and makes sure that it is nobody else's.
 fn claim(old: &Topic, to: &Topic, plan: &Plan) -> Result<()> {
     let (from, mut journal) = (to.0.link_to(&*old.0)?, Journal::read(to)?);
-    let in_use = |why: &str| Err(conflict(format!("{to} {why}: migrate to a new topic")));
+    let in_use = |why| Err(TopicError::migration(to, why));
     if journal.history.live().is_some() {
-        return in_use("has itself been migrated");
+        return in_use(MigrationConflict::TargetMigrated);
     }
     if journal.history.source.is_none() {
         // The claim comes before any copy, so it is looked for again after the messages.
-        let is_empty = to.partitions()?.is_none() || journal.ends()?.iter().all(|&end| end == 0);
+        let is_empty = to.is_empty()?;
         journal.refresh()?;
         if !is_empty && journal.history.source.is_none() {
-            return in_use("already holds messages, which groups would take for new events");
+            return in_use(MigrationConflict::TargetNotEmpty);
         }
     }
     let is_taken =
         |journal: &Journal| journal.history.source.as_ref().is_some_and(|by| *by != from);
     if !is_taken(&journal) {
         journal.secure()?;
-        let stored = to.stored_plan()?;
+        let (stored, settings) = (to.stored_plan()?, old.record_settings()?);
         if stored.is_none() || journal.history.source.is_none() {
             to.0.prepare_to_succeed(&*old.0, plan)?;
         }
         match stored {
             Some(stored) => check_same_plan(&*to.0, &stored, plan)?,
             None => {
-                let bytes = ProducerOptions::default().max_message_bytes;
-                when_free(|| to.0.open_sink(plan, bytes))?;
+                let message_bytes = ProducerOptions::default().max_message_bytes;
+                let new = NewTopic {
+                    message_bytes,
+                    envelopes: settings.envelopes.clone().unwrap_or_default(),
+                };
+                when_free(|| to.0.open_sink(plan, &new))?;
             }
         }
+        settings.pass_to(to, plan.grid())?;
         journal.append(Entry::Claim { from: from.clone() })?;
     }
-    if is_taken(&journal) { in_use("belongs to another topic's migration") } else { Ok(()) }
-}
-
-fn conflict(reason: String) -> TopicError {
-    TopicError::Conflict(reason)
+    if is_taken(&journal) { in_use(MigrationConflict::TargetClaimed) } else { Ok(()) }
 }

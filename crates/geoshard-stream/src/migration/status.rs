@@ -118,12 +118,17 @@ impl MigrationStatus {
             status.strays =
                 Strays::find(&mut **source, &spans, &Migration { fences, ..live.clone() })?;
             status.blockers = status.in_the_way(&uncommitted);
-            status.blockers.extend(unknown.into_iter().filter(|_| !old.0.accepts_risk()));
+            let unknown = unknown.iter().filter(|_| !old.0.accepts_risk());
+            status
+                .blockers
+                .extend(unknown.map(|why| {
+                    format!("{why} (`accept_risk=` goes by the groups that are shown)")
+                }));
         }
         if let Some(new) = new.filter(|_| status.phase == Phase::Aborted) {
             status.blockers.extend(needed_in_new(&new, &journal.history)?);
         }
-        if journal.is_cut() {
+        if journal.is_cut()? {
             status.blockers.push(Problem::JournalLost { topic: old.to_string() }.to_string());
         }
         Ok(status)

@@ -2,7 +2,7 @@
 
 use geoshard_core::Plan;
 
-use crate::error::Result;
+use crate::error::{MigrationConflict, Result, Unreadable};
 use crate::migration::{Fencing, Journal, LostFence, Request};
 use crate::{Topic, TopicError};
 
@@ -26,7 +26,7 @@ pub(super) struct Destination {
 
 impl Course {
     pub(super) fn from(topic: &Topic) -> Result<Self> {
-        let journal = Journal::read(topic)?;
+        let mut journal = Journal::read(topic)?;
         let notes = journal.secure()?;
         Ok(Self { journal, fencing: Fencing::default(), plan_ids: Vec::new(), notes })
     }
@@ -46,10 +46,7 @@ impl Course {
         loop {
             let journal = &mut self.journal;
             let request = self.fencing.next(&journal.history).map_err(|LostFence| {
-                TopicError::Unreadable(format!(
-                    "the journal of {} cannot be read back",
-                    journal.topic
-                ))
+                Unreadable::NotReadBack { topic: journal.topic.to_string(), what: "journal" }
             })?;
             match request {
                 // A new producer has sent nothing, and has only just read the journal.
@@ -58,7 +55,7 @@ impl Course {
                 Request::NoteEnds => self.fencing.noted(journal.ends()?),
                 Request::Append(entry) => journal.append(entry)?,
                 Request::MoveOn(live) => {
-                    let next = journal.next(&live)?;
+                    let mut next = journal.next(&live)?;
                     self.notes.extend(next.secure()?);
                     self.plan_ids.extend([live.from_plan, live.to_plan]);
                     self.journal = next;
@@ -80,11 +77,9 @@ impl Destination {
     pub(super) fn stored_plan(&self) -> Result<Plan> {
         let is_chosen =
             |plan: &Plan| self.plan_id.as_ref().is_none_or(|id| id == plan.id().as_str());
-        self.topic.stored_plan()?.filter(is_chosen).ok_or_else(|| {
-            TopicError::Conflict(format!(
-                "a migration leads to {}, which has been deleted or has lost its plan",
-                self.topic
-            ))
-        })
+        self.topic
+            .stored_plan()?
+            .filter(is_chosen)
+            .ok_or_else(|| TopicError::migration(&self.topic, MigrationConflict::TargetGone))
     }
 }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use course::Course;
-use geoshard_core::{Plan, Record, Rejection, RejectionKind};
+use geoshard_core::{GeoJson, Plan, Record, RecordFormat, Rejection, RejectionKind};
 use lookout::Lookout;
 use outlets::Outlets;
 
 use crate::envelope::hex;
-use crate::error::Result;
+use crate::error::{Conflict, Result, WrongOption};
 use crate::{
-    Chunker, ClaimStore, DeadLetter, Envelope, Envelopes, Keyer, Message, Topic, TopicError,
+    ClaimStore, DeadLetter, Envelope, EnvelopeSettings, Envelopes, Keyer, Message, RecordSettings,
+    Topic,
 };
 
 /// Dead letters are written together, once they take about this much memory or this much time has passed.
@@ -24,7 +25,7 @@ const LETTERS_EVERY: Duration = Duration::from_secs(1);
 /// A topic can be deleted and made anew under a running producer.
 const CHECK_PLAN_EVERY: Duration = Duration::from_secs(5);
 
-/// How large records travel, and what decides chance.
+/// What envelopes hold, how large records travel, and what decides chance.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ProducerOptions {
@@ -35,11 +36,21 @@ pub struct ProducerOptions {
     pub claim_store: Option<Arc<dyn ClaimStore>>,
     /// For the `random` and `sticky` strategies. By default each producer has its own.
     pub seed: Option<u64>,
+    /// The paths of the fields that make the event id. A new topic stores them, and with none the topic's are used.
+    pub id_fields: Vec<String>,
+    /// The resolution of each event's covering, on the plan's grid. It is stored and taken in the same way.
+    pub cover: Option<u8>,
 }
 
 impl Default for ProducerOptions {
     fn default() -> Self {
-        Self { max_message_bytes: 700 << 10, claim_store: None, seed: None }
+        Self {
+            max_message_bytes: 700 << 10,
+            claim_store: None,
+            seed: None,
+            id_fields: Vec::new(),
+            cover: None,
+        }
     }
 }
 
@@ -49,7 +60,9 @@ impl Default for ProducerOptions {
 pub struct Producer {
     topic: Topic,
     plan: Plan,
-    chunker: Chunker,
+    keyer: Keyer,
+    /// The format that every topic it writes to has been found to have.
+    agreed_format: Option<Arc<dyn RecordFormat>>,
     options: ProducerOptions,
     // Dropped first, so that a directory's lease goes before its lock.
     lookout: Lookout,
@@ -67,12 +80,25 @@ pub struct Producer {
 
 impl Producer {
     pub(crate) fn open(topic: &Topic, plan: &Plan, options: &ProducerOptions) -> Result<Self> {
+        let covering = |keyer: Keyer, cover: Option<u8>| match cover {
+            Some(resolution) => keyer.with_cover(resolution).map_err(WrongOption::Cover),
+            None => Ok(keyer),
+        };
+        // All that can be refused comes first, so that a mistake creates no topic.
+        covering(Keyer::new(plan.clone()), options.cover)?;
         let mut course = Course::from(topic)?;
         let outlets = Outlets::open(&mut course, plan, options)?;
+        let asked = EnvelopeSettings::new(&options.id_fields, options.cover, plan.grid());
+        let agreed = asked.agree(&outlets.main.topic, plan.grid())?;
+        outlets.copy.iter().try_for_each(|copy| asked.agree(&copy.topic, plan.grid()).map(drop))?;
+        let mut keyer = covering(Keyer::new(plan.clone()), agreed.cover_on(plan.grid()))?
+            .with_id_fields(agreed.id_fields);
+        keyer.chunker = Some(outlets.main.chunker.clone());
         Ok(Self {
             topic: topic.clone(),
             plan: plan.clone(),
-            chunker: outlets.main.chunker.clone(),
+            keyer,
+            agreed_format: None,
             options: options.clone(),
             plan_ids: course.plan_ids.clone(),
             notes: std::mem::take(&mut course.notes),
@@ -103,11 +129,9 @@ impl Producer {
         &self.plan
     }
 
-    /// A keyer whose envelopes fit this topic.
+    /// A keyer whose envelopes fit this topic, with its event ids and covering.
     pub fn keyer(&self) -> Keyer {
-        let mut keyer = Keyer::new(self.plan.clone());
-        keyer.chunker = Some(self.chunker.clone());
-        keyer
+        self.keyer.clone()
     }
 
     /// Keys and queues one record.
@@ -116,7 +140,7 @@ impl Producer {
     /// [`TopicError::Rejected`] if it cannot be cut to fit, or else as [`send`](Self::send).
     pub fn send_record(&mut self, record: &Record<'_>) -> Result<()> {
         let mut envelopes = Envelopes::default();
-        self.keyer().add(record, &mut envelopes)?;
+        self.keyer.add(record, &mut envelopes)?;
         self.send(&envelopes)
     }
 
@@ -128,6 +152,8 @@ impl Producer {
         self.lookout.set_sending(true);
         self.follow(self.lookout.has_lapsed())?;
         self.check_plan()?;
+        envelopes.format.as_ref().map_or(Ok(()), |format| self.agree_format(format))?;
+        let format = envelopes.format.as_deref().unwrap_or(&GeoJson);
         let mut numbered = Vec::from_iter((self.sequence..).zip(envelopes.iter()));
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
@@ -139,7 +165,7 @@ impl Producer {
         }
         numbered
             .into_iter()
-            .try_for_each(|(sequence, envelope)| self.send_event(sequence, envelope))?;
+            .try_for_each(|(sequence, envelope)| self.send_event(sequence, envelope, format))?;
         self.queue_refused()
     }
 
@@ -167,12 +193,13 @@ impl Producer {
         if self.outlets.main.sink.producer_id().is_none()
             && message.delivery_id().is_some_and(is_own)
         {
-            return Err(TopicError::Option(format!(
-                "{message} was sent by this very run: the input and the target are the same topic"
-            )));
+            return Err(WrongOption::RelayLoop { message: message.to_string() }.into());
         }
         let mut envelopes = Envelopes::default();
-        match record.and_then(Record::parse).and_then(|record| keyer.add(&record, &mut envelopes)) {
+        match record
+            .and_then(|bytes| keyer.parse(bytes))
+            .and_then(|record| keyer.add(&record, &mut envelopes))
+        {
             Ok(()) => self.send(&envelopes).map(|()| None),
             Err(rejection) => {
                 let letter =
@@ -252,8 +279,19 @@ impl Producer {
             self.lookout.unsettled();
             self.outlets.follow(&mut course, &self.options)?;
             self.plan_ids.clone_from(&course.plan_ids);
+            self.agreed_format = None;
         }
         self.lookout.settled(self.outlets.main.id);
+        Ok(())
+    }
+
+    fn agree_format(&mut self, format: &Arc<dyn RecordFormat>) -> Result<()> {
+        if !self.agreed_format.as_ref().is_some_and(|agreed| Arc::ptr_eq(agreed, format)) {
+            let description = format.description();
+            self.destinations()
+                .try_for_each(|(topic, _)| RecordSettings::agree_format(topic, &description))?;
+            self.agreed_format = Some(format.clone());
+        }
         Ok(())
     }
 
@@ -263,23 +301,24 @@ impl Producer {
         }
         for (topic, id) in self.destinations().map(|(topic, plan)| (topic, plan.id())) {
             if topic.stored_plan()?.is_none_or(|stored| stored.id() != id) {
-                return Err(TopicError::Conflict(format!(
-                    "{topic} no longer has plan {id}: it was deleted while this producer ran"
-                )));
+                return Err(Conflict::PlanDeleted { topic: topic.to_string(), plan: *id }.into());
             }
         }
         self.plan_checked = Instant::now();
         Ok(())
     }
 
-    fn send_event(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {
+    fn send_event(
+        &mut self,
+        sequence: u64,
+        envelope: Envelope<'_>,
+        format: &dyn RecordFormat,
+    ) -> Result<()> {
         let (theirs, ours) = (envelope.plan_id(), self.plan.id());
         if theirs != ours && !self.plan_ids.iter().any(|id| id == theirs.as_str()) {
-            return Err(TopicError::Conflict(format!(
-                "a record was routed by plan {theirs}, but the topic has plan {ours}"
-            )));
+            return Err(Conflict::OtherRoute { routed_by: *theirs, stored: *ours }.into());
         }
-        let Err(rejection) = self.outlets.send(sequence, envelope)? else { return Ok(()) };
+        let Err(rejection) = self.outlets.send(sequence, envelope, format)? else { return Ok(()) };
         self.refuse(&rejection, envelope.value().to_vec())
     }
 

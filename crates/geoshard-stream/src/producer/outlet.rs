@@ -1,13 +1,15 @@
 //! One topic that a producer writes to.
 
-use geoshard_core::{DeliveryId, KeylessPartitioner, Plan, Record, Rejection};
+use geoshard_core::{DeliveryId, KeylessPartitioner, Plan, RecordFormat, Rejection};
 
-use crate::backend::{Sink, random_id};
+use crate::backend::{NewTopic, Sink, random_id};
 use crate::chunker::Large;
 use crate::envelope::hex;
-use crate::error::Result;
+use crate::error::{Result, WrongOption};
 use crate::wire::{CLAIM, Header, OwnedWire, Wire};
-use crate::{Chunker, Envelope, Envelopes, Keyer, ProducerOptions, Topic, TopicError, claims};
+use crate::{
+    Chunker, Envelope, EnvelopeSettings, Envelopes, Keyer, ProducerOptions, Topic, claims,
+};
 
 /// What any kind of topic spends on the `migration` header, besides its text.
 const MARK_FRAMING: usize = 40;
@@ -38,13 +40,17 @@ impl Outlet {
         topic: &Topic,
         plan: &Plan,
         options: &ProducerOptions,
+        envelopes: &EnvelopeSettings,
         id: Option<u64>,
     ) -> Result<Self> {
         let mut chunker = Chunker::new(options.max_message_bytes, options.claim_store.clone())?;
-        let sink = topic.0.open_sink(plan, chunker.budget)?;
+        let sink = topic.0.open_sink(
+            plan,
+            &NewTopic { message_bytes: chunker.budget, envelopes: envelopes.clone() },
+        )?;
         chunker.way_out = match sink.message_limit() < chunker.budget {
             true => "raise the topic's max.message.bytes",
-            false => "raise --max-message-bytes",
+            false => "raise `max_message_bytes=`",
         };
         chunker.budget = chunker.budget.min(sink.message_limit());
         let id = sink.producer_id().or(id).map_or_else(random_id, Ok)?;
@@ -58,16 +64,20 @@ impl Outlet {
     }
 
     /// The envelope made again for this topic, unless it will do as it is.
-    pub(super) fn refit(&self, envelope: Envelope<'_>) -> Result<Option<Envelopes>, Rejection> {
+    pub(super) fn refit(
+        &self,
+        envelope: Envelope<'_>,
+        format: &dyn RecordFormat,
+    ) -> Result<Option<Envelopes>, Rejection> {
         let is_routed = envelope.plan_id() == self.plan.id();
         let budget = self.chunker.budget.saturating_sub(self.marks.len() + MARK_FRAMING);
         if is_routed && (self.marks.is_empty() || envelope.overhead_past(budget).is_none()) {
             return Ok(None);
         }
         let mut keyer = Keyer::new(self.plan.clone());
-        keyer.chunker = Some(Chunker { budget, ..self.chunker.clone() });
+        keyer.chunker = Some(self.chunker.with_budget(budget));
         let mut again = Envelopes::default();
-        keyer.add_again(&Record::parse(envelope.value())?, envelope, &mut again)?;
+        keyer.add_again(&format.parse(envelope.value())?, envelope, &mut again)?;
         Ok(Some(again))
     }
 
@@ -92,10 +102,7 @@ impl Outlet {
         };
         match envelope.large() {
             None if envelope.overhead_past(self.chunker.budget).is_some() => {
-                Err(TopicError::Option(
-                    "an envelope is too large for this topic: make it with the producer's keyer"
-                        .into(),
-                ))
+                Err(WrongOption::ForeignEnvelope.into())
             }
             None => send(None, envelope.value(), true),
             Some(Large::Claimed(claim)) => {

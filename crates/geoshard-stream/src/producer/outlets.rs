@@ -1,12 +1,12 @@
 //! The one or two topics that a producer writes to, and changing them.
 
-use geoshard_core::{Plan, Rejection};
+use geoshard_core::{Plan, RecordFormat, Rejection};
 
 use super::course::{Course, Destination};
 use super::outlet::{Held, Outlet};
 use crate::backend::when_free;
 use crate::error::Result;
-use crate::{Envelope, Envelopes, ProducerOptions};
+use crate::{Envelope, EnvelopeSettings, Envelopes, ProducerOptions};
 
 /// Old copies wait for their new ones until they take about this much memory.
 const HELD_BYTES: usize = 8 << 20;
@@ -35,6 +35,7 @@ impl Outlets {
             &main.topic,
             stored.as_ref().filter(|_| is_known).unwrap_or(plan),
             options,
+            &EnvelopeSettings::new(&options.id_fields, options.cover, plan.grid()),
             None,
         )?;
         let mut outlets =
@@ -61,7 +62,9 @@ impl Outlets {
             Some(outlet) => Ok(outlet),
             None => {
                 let plan = to.stored_plan()?;
-                when_free(|| Outlet::open(&to.topic, &plan, options, Some(id)))
+                when_free(|| {
+                    Outlet::open(&to.topic, &plan, options, &EnvelopeSettings::default(), Some(id))
+                })
             }
         };
         if !is_at(&self.main, &main) {
@@ -85,9 +88,10 @@ impl Outlets {
         &mut self,
         sequence: u64,
         envelope: Envelope<'_>,
+        format: &dyn RecordFormat,
     ) -> Result<Result<(), Rejection>> {
-        let for_copy = self.copy.as_ref().map_or(Ok(None), |copy| copy.refit(envelope));
-        let (for_copy, for_main) = match (for_copy, self.main.refit(envelope)) {
+        let for_copy = self.copy.as_ref().map_or(Ok(None), |copy| copy.refit(envelope, format));
+        let (for_copy, for_main) = match (for_copy, self.main.refit(envelope, format)) {
             (Ok(copy), Ok(main)) => (copy, main),
             (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
         };

@@ -21,7 +21,7 @@ const RENEW_EVERY: Duration = Duration::from_millis(500);
 
 pub(super) struct Group {
     topic: Redis,
-    name: String,
+    pub(super) name: String,
     members_key: String,
     streams: Vec<String>,
     member: String,

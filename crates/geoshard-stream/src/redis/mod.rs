@@ -24,15 +24,18 @@ use sink::RedisSink;
 use source::RedisSource;
 
 use crate::backend::{
-    Backend, Groups, Leases, Log, Newest, Received, Sink, Source, check_same_plan, on_same_broker,
-    parse_plan, same_topic,
+    Backend, Groups, Leases, Log, NewTopic, Newest, Received, Sink, Source, check_same_plan,
+    on_same_broker, parse_plan, same_topic,
 };
-use crate::error::Result;
+use crate::error::{NotATopic, Result};
 use crate::wire::Wire;
 use crate::{BrokerOptions, TopicError};
 
 /// A log's entries stay this small, so that none blocks the server.
 const LOG_ENTRY_BYTES: usize = 256 << 10;
+
+/// How many streams are looked at for a topic's newest message.
+const STREAMS_SAMPLED: u32 = 64;
 
 const JOURNAL: &str = "migrations";
 
@@ -49,7 +52,7 @@ pub(crate) struct Redis {
 impl Redis {
     /// `rest` is `[user:password@]host[:port]/name[?db=N]`.
     pub(crate) fn at(scheme: &str, rest: &str, options: &BrokerOptions) -> Result<Self> {
-        let wrong = |reason: &str| TopicError::NotATopic(reason.to_owned());
+        let wrong = |rule| TopicError::from(NotATopic::Malformed { rule });
         let form = || {
             wrong(
                 "a Redis topic is redis://[user:password@]host:port/name[?db=N], with the password percent-encoded",
@@ -111,14 +114,13 @@ impl Redis {
     }
 
     /// Eviction can take the plan and leave its streams, which another plan would re-hash in place.
-    fn newest_envelope(&self, plan: &Plan) -> Result<Option<Newest>> {
-        const FEWEST_STREAMS: u32 = 64;
+    fn newest_of(&self, streams: u32) -> Result<Option<Newest>> {
         let last_of = |partition| {
             let mut command = redis::cmd("XREVRANGE");
             command.arg(self.key(partition)).arg(&["+", "-", "COUNT", "1"]);
             command
         };
-        let asked = Vec::from_iter((0..plan.partitions().max(FEWEST_STREAMS)).map(last_of));
+        let asked = Vec::from_iter((0..streams).map(last_of));
         let (mut newest, mut received) = (None, Received::default());
         for answer in self.run_all(&asked)? {
             for (id, fields) in Vec::<entry::Entry>::from_redis_value(answer).unwrap_or_default() {
@@ -130,26 +132,27 @@ impl Redis {
     }
 
     /// Stores the plan of a topic that has none, and gives any that a rival has stored first.
-    fn create(&self, plan: &Plan) -> Result<Option<Plan>> {
+    fn create(&self, plan: &Plan, new: &NewTopic) -> Result<Option<Plan>> {
         if self.is_plain_stream()? {
-            let reason = format!(
-                "{self} is another program's stream, and a topic of that name would hide it"
-            );
-            return Err(TopicError::NotATopic(reason));
+            return Err(NotATopic::PlainStream { topic: self.to_string() }.into());
         }
-        if let Some(mut newest) = self.newest_envelope(plan)?
+        let newest = self.newest_of(plan.partitions().max(STREAMS_SAMPLED))?;
+        // Those messages may be from a creator that has come in between.
+        if let Some(newest) = &newest
             && self.stored_plan()?.is_none()
         {
-            let has_journal: bool = self.run(redis::cmd("EXISTS").arg(self.key(JOURNAL)))?;
-            newest.was_migrating &= !has_journal;
-            newest.check_restorable(self, plan, self.accepts_risk)?;
+            newest.check_restorable(self, plan)?;
         }
         if !self.accepts_risk {
             self.check_durable()?;
         }
         let mut create = redis::cmd("SET");
         create.arg(self.key("plan")).arg(plan.to_json()).arg("NX").arg("GET");
-        self.parse(self.run(&create)?)
+        let rivals = self.parse(self.run(&create)?)?;
+        if rivals.is_none() && newest.is_none() {
+            new.envelopes.store_as_first(self)?;
+        }
+        Ok(rivals)
     }
 
     fn parse(&self, plan: Option<String>) -> Result<Option<Plan>> {
@@ -166,9 +169,10 @@ impl Backend for Redis {
         Ok(self.streams()?.map(|streams| streams.len() as u32))
     }
 
-    fn open_sink(&self, plan: &Plan, _: usize) -> Result<Box<dyn Sink>> {
-        let stored =
-            self.stored_plan()?.map_or_else(|| self.create(plan), |stored| Ok(Some(stored)))?;
+    fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>> {
+        let stored = self
+            .stored_plan()?
+            .map_or_else(|| self.create(plan, new), |stored| Ok(Some(stored)))?;
         stored.map_or(Ok(()), |stored| check_same_plan(self, &stored, plan))?;
         Ok(Box::new(RedisSink::new(
             self,
@@ -177,7 +181,7 @@ impl Backend for Redis {
     }
 
     fn open_source(&self, partitions: u32, group: Option<&str>) -> Result<Box<dyn Source>> {
-        let gone = || TopicError::NotATopic(format!("there is no topic at {self}"));
+        let gone = || NotATopic::Missing { topic: self.to_string() };
         // Only a topic of one partition can be a plain stream.
         let streams = match partitions {
             0 | 1 => self.streams()?.ok_or_else(gone)?,
@@ -212,6 +216,18 @@ impl Backend for Redis {
         let names =
             groups.filter_map(|group| String::from_redis_value_ref(group.get("name")?).ok());
         Ok(Vec::from_iter(names).into())
+    }
+
+    fn repair_side_logs(&self) -> Result<Vec<String>> {
+        self.note_if_info_is_denied().map(Vec::from_iter)
+    }
+
+    fn settings_log(&self) -> Arc<dyn Log> {
+        Arc::new(SideStream(self.clone(), "settings"))
+    }
+
+    fn newest_envelope(&self) -> Result<Option<Newest>> {
+        self.newest_of(STREAMS_SAMPLED)
     }
 
     fn accepts_risk(&self) -> bool {

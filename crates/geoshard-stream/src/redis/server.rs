@@ -8,7 +8,7 @@ use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
 use super::Redis;
 use super::connection::Connection;
 use crate::TopicError;
-use crate::error::Result;
+use crate::error::{Refusal, Result, Unavailable};
 
 /// Opening a connection takes several round trips, so one that is not in use is kept.
 #[derive(Clone, Default)]
@@ -122,16 +122,27 @@ impl Redis {
                 Err(error) => error,
             };
             if !is_passing(&error) {
-                return Err(TopicError::Refused(format!("{self}: {error}{}", advice(&error))));
+                return Err(match advice(&error) {
+                    "" => TopicError::refused(self, error),
+                    advice => Refusal::Connection {
+                        topic: self.to_string(),
+                        source: error.into(),
+                        advice,
+                    }
+                    .into(),
+                });
             }
             // The others lead to the same server, which may be gone or no longer the primary.
             self.pool.idle().clear();
             if Instant::now() >= deadline {
-                let seconds = self.timeout.as_secs_f64();
-                return Err(TopicError::Unavailable(match error.code() {
-                    Some("OOM") => format!("{self} stayed full for {seconds} s: {error}"),
-                    _ if error.is_timeout() => format!("{self} did not answer within {seconds} s"),
-                    _ => format!("{self} did not answer within {seconds} s: {error}"),
+                let (topic, waited) = (self.to_string(), self.timeout);
+                return Err(TopicError::from(match error.code() {
+                    Some("OOM") => Unavailable::Full { topic, waited, source: error.into() },
+                    _ => Unavailable::NoAnswer {
+                        topic,
+                        waited,
+                        source: (!error.is_timeout()).then(|| error.into()),
+                    },
                 }));
             }
             std::thread::sleep(Duration::from_millis(100));

@@ -7,9 +7,8 @@ use super::Redis;
 use super::connection::Connection;
 use super::entry::{KEY, VALUE};
 use super::server::{Script, script};
-use crate::TopicError;
 use crate::backend::Sink;
-use crate::error::Result;
+use crate::error::{Result, Unavailable};
 use crate::wire::Wire;
 
 static APPEND: Script = script!("append.lua");
@@ -25,6 +24,8 @@ pub(super) struct RedisSink {
     topic: Redis,
     queues: Vec<Queue>,
     queued_bytes: usize,
+    /// For a user who may not run `INFO`, the most replicas that have been seen to answer.
+    answering_replicas: Option<u64>,
 }
 
 struct Queue {
@@ -49,7 +50,7 @@ impl RedisSink {
     pub(super) fn new(topic: &Redis, streams: impl IntoIterator<Item = String>) -> Self {
         let queue = |stream| Queue { stream, batch: None, bytes: 0, events: 0, acknowledged: 0 };
         let queues = streams.into_iter().map(queue).collect();
-        Self { topic: topic.clone(), queues, queued_bytes: 0 }
+        Self { topic: topic.clone(), queues, queued_bytes: 0, answering_replicas: None }
     }
 
     /// Appends every batch. Those that are confirmed leave the queue, even if others fail. It gives what
@@ -60,7 +61,7 @@ impl RedisSink {
         &mut self,
         connection: &mut Connection,
         deadline: Instant,
-    ) -> RedisResult<Option<&'static str>> {
+    ) -> RedisResult<Option<Unavailable>> {
         let queued = self.queues.iter().enumerate();
         let queued =
             queued.filter_map(|(partition, queue)| Some((partition, queue.batch.as_ref()?)));
@@ -93,14 +94,21 @@ impl RedisSink {
         run: &str,
         mut server: Unconfirmed,
         deadline: Instant,
-    ) -> RedisResult<Option<&'static str>> {
+    ) -> RedisResult<Option<Unavailable>> {
         let stream = &self.queues[server.partitions[0]].stream;
+        let wait_ms = REPLICA_WAIT.min(self.topic.timeout / 2).as_millis().max(1) as u64;
+        if run.is_empty() && self.answering_replicas.is_none() {
+            let count = connection.run_at(stream, redis::cmd("WAIT").arg(1).arg(wait_ms));
+            self.answering_replicas =
+                Some(count.and_then(|count| Ok(u64::from_redis_value(count)?)).unwrap_or(0));
+        }
+        let unseen = self.answering_replicas.unwrap_or(0);
+        server.replicas = server.replicas.max(unseen);
         while !server.is_logged || server.replicas > 0 {
             // With the primary these are a majority, and one slow replica of two holds nothing up.
             let wanted = server.replicas.div_ceil(2);
             let mut wait = redis::cmd("WAIT");
-            wait.arg(wanted)
-                .arg(REPLICA_WAIT.min(self.topic.timeout / 2).as_millis().max(1) as u64);
+            wait.arg(wanted).arg(wait_ms);
             let is_replicated =
                 wanted == 0 || u64::from_redis_value(connection.run_at(stream, &wait)?)? >= wanted;
             // A cluster's connection comes back by itself, so only the run shows that it was lost.
@@ -114,13 +122,15 @@ impl RedisSink {
                     (redis::ErrorKind::Io, "the server has restarted or failed over").into()
                 );
             }
-            (server.is_logged, server.replicas) = (server.is_logged || is_logged, replicas);
+            (server.is_logged, server.replicas) =
+                (server.is_logged || is_logged, replicas.max(unseen));
             if is_replicated && server.is_logged {
                 break;
             } else if Instant::now() >= deadline {
+                let (topic, waited) = (self.topic.to_string(), self.topic.timeout);
                 return Ok(Some(match is_replicated {
-                    true => "its server did not write its log",
-                    false => "its replicas did not confirm the events",
+                    true => Unavailable::NotLogged { topic, waited },
+                    false => Unavailable::NotReplicated { topic, waited },
                 }));
             }
             std::thread::sleep(Duration::from_millis(1));
@@ -161,10 +171,10 @@ impl Sink for RedisSink {
             return Ok(());
         }
         let topic = self.topic.clone();
-        let (deadline, seconds) = (Instant::now() + topic.timeout, topic.timeout.as_secs_f64());
-        topic.retry(|connection| self.write(connection, deadline))?.map_or(Ok(()), |undone| {
-            Err(TopicError::Unavailable(format!("{topic}: {undone} within {seconds} s")))
-        })
+        let deadline = Instant::now() + topic.timeout;
+        topic
+            .retry(|connection| self.write(connection, deadline))?
+            .map_or(Ok(()), |undone| Err(undone.into()))
     }
 
     fn flush(&mut self) -> Result<()> {

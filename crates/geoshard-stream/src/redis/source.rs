@@ -1,5 +1,7 @@
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
+
+use redis::Value;
 
 use super::Redis;
 use super::entry::{self, Entry, after, parse_id};
@@ -19,6 +21,9 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// Reads blocks of the streams in turn, since a cluster takes no read of several.
 pub(super) struct RedisSource {
+    topic: Redis,
+    /// The length and the start of the plan, when that was last found to fit the streams.
+    plan_seen: Option<Vec<Value>>,
     streams: Streams,
     group: Option<Group>,
     readers: BTreeMap<u32, Reader>,
@@ -31,8 +36,8 @@ pub(super) struct RedisSource {
     blocks: VecDeque<Block>,
     trip_bytes: usize,
     revoking: Vec<u32>,
-    /// Partitions that were stopped with a true count.
-    counted: BTreeSet<u32>,
+    /// Where partitions were stopped, if that was with a true count.
+    stopped: BTreeMap<u32, Position>,
     /// Every stream was just found empty. Asking again at once would slow a busy topic beside this one.
     rests_until: Option<Instant>,
 }
@@ -48,6 +53,8 @@ impl RedisSource {
     pub(super) fn new(topic: &Redis, streams: Vec<String>, group: Option<&str>) -> Result<Self> {
         Ok(Self {
             group: group.map(|name| Group::new(topic, name, streams.clone())).transpose()?,
+            topic: topic.clone(),
+            plan_seen: None,
             streams: Streams::new(topic, streams),
             readers: BTreeMap::new(),
             turns: VecDeque::new(),
@@ -57,7 +64,7 @@ impl RedisSource {
             blocks: VecDeque::new(),
             trip_bytes: FIRST_TRIP_BYTES,
             revoking: Vec::new(),
-            counted: BTreeSet::new(),
+            stopped: BTreeMap::new(),
             rests_until: None,
         })
     }
@@ -97,6 +104,7 @@ impl RedisSource {
             let before = self.streams.take_restart(partition);
             let before = before.filter(|_| has_lost_place || place.is_none());
             if has_lost_place || before.is_some() {
+                let reached = reached.max(self.stopped.remove(&partition));
                 self.begin(partition, reached.unwrap_or_default(), true);
                 rewinds.extend(self.rewind(partition, before.unwrap_or_default()));
                 assigned.push((partition, None));
@@ -199,20 +207,41 @@ impl Source for RedisSource {
         Ok(Event::Idle)
     }
 
+    /// A topic that is made again with as many partitions shows in its streams.
+    fn check(&mut self) -> Result<()> {
+        // The count of streams has only just come from the plan.
+        let Some(before) = self.plan_seen.replace(Vec::new()) else { return Ok(()) };
+        let (key, mut start) = (self.topic.key("plan"), redis::cmd("GETRANGE"));
+        start.arg(&key).arg(0).arg(400);
+        let seen = self.topic.run_all(&[redis::cmd("STRLEN").arg(&key).clone(), start])?;
+        if seen != before
+            && let Some(names) = self.topic.streams()?.filter(|names| *names != self.streams.names)
+        {
+            let (partitions, group) =
+                (names.len() as u32, self.group.take().map(|group| group.name.clone()));
+            *self = Self::new(&self.topic, names, group.as_deref())?;
+            self.events.push_back(Event::Recreated { partitions });
+        }
+        self.plan_seen = Some(seen);
+        Ok(())
+    }
+
     fn start(&mut self, partition: u32) -> Result<()> {
         self.begin(partition, Position::default(), true);
         Ok(())
     }
 
     fn seek(&mut self, partition: u32, position: Position) -> Result<()> {
-        let is_counted = self.counted.remove(&partition);
+        let is_counted = self.stopped.remove(&partition).is_some();
         self.begin(partition, position, is_counted);
         Ok(())
     }
 
     fn stop(&mut self, partition: u32) -> Result<()> {
         let reader = self.readers.remove(&partition);
-        self.counted.extend(reader.filter(|reader| reader.is_counted).map(|_| partition));
+        self.stopped.extend(
+            reader.filter(|reader| reader.is_counted).map(|reader| (partition, reader.position)),
+        );
         self.turns.retain(|other| *other != partition);
         self.blocks.retain(|block| block.partition != partition);
         if self.partition == partition {

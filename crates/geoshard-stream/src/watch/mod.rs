@@ -16,7 +16,7 @@ use traffic::Traffic;
 pub use view::{BusyCell, PartitionState, PartitionView, View, Warning, WarningKind};
 
 use crate::backend::{Cursor, Position, Source, Span, Unread, read_between};
-use crate::error::Result;
+use crate::error::{Result, WrongOption};
 use crate::migration::{Journal, Migration, has_crossed};
 use crate::{ConsumerOptions, Phase, Topic, TopicError};
 
@@ -76,8 +76,7 @@ impl Watcher {
     pub(crate) fn open(topic: &Topic, options: &WatchOptions) -> Result<Self> {
         ConsumerOptions { group: options.group.clone(), ..Default::default() }.check_group()?;
         if !(options.max_imbalance >= 1.0 && options.max_imbalance.is_finite()) {
-            let reason = "the imbalance is the fullest partition over the mean, so its limit is 1 or more, such as 1.1";
-            return Err(TopicError::Option(reason.to_owned()));
+            return Err(WrongOption::Imbalance { given: options.max_imbalance }.into());
         }
         let (named, journal) = (topic.clone(), Journal::read(topic)?);
         journal.partitions()?;
@@ -100,8 +99,12 @@ impl Watcher {
         let topic = self.journal.topic.clone();
         let open = || Watched::open(&topic, &self.options);
         // After an error it is opened again, since it may be anywhere.
-        let count = topic.existing_partitions()? as usize;
-        let kept = self.watched.take().filter(|watched| watched.last_messages.len() == count);
+        // A topic that is missing may be about to be made again.
+        let count = topic.partitions()?.map(|count| count as usize);
+        let kept = self
+            .watched
+            .take()
+            .filter(|watched| count.is_none_or(|count| watched.last_messages.len() == count));
         let mut watched = kept.map_or_else(open, Ok)?;
         let spans = watched.source.spans()?;
         // Offsets that have gone backwards are those of a new topic.
