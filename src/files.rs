@@ -26,13 +26,6 @@ pub fn print_report(text: &str) -> Result<()> {
     print(safe(text).as_bytes())
 }
 
-/// Makes what was printed durable, where standard output is a file.
-pub fn sync_printed() -> Result<()> {
-    let is_file = |handle: &Handle| handle.as_file().metadata().is_ok_and(|found| found.is_file());
-    let file = Handle::stdout().ok().filter(is_file);
-    file.map_or(Ok(()), |file| file.as_file().sync_data()).context("cannot sync standard output")
-}
-
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print((with_flags(&serde_json::to_string_pretty(value)?) + "\n").as_bytes())
 }

@@ -1,45 +1,45 @@
-//! How much of standard output has reached whoever reads it.
+//! Standard output, and how much of it has reached whoever reads it.
 
-use std::time::{Duration, Instant};
+use std::io::{self, Write};
 
-use anyhow::Result;
+use geoshard_jobs::topics::Destination;
+use same_file::Handle;
 
-use crate::exit::ClosedPipe;
+pub struct StandardOutput;
 
-/// The bytes that were printed and still wait in a pipe. They are lost if its reader ends.
-#[cfg(unix)]
-pub fn unread_bytes() -> Result<u64> {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    use rustix::fs::{FileType, fstat};
-
-    let stdout = std::io::stdout();
-    if FileType::from_raw_mode(fstat(&stdout)?.st_mode) != FileType::Fifo {
-        return Ok(0);
+impl Write for StandardOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes)
     }
-    // Asked first, so that a reader which takes everything and then ends is not missed.
-    let mut pipe = [PollFd::new(&stdout, PollFlags::OUT)];
-    let has_ended = poll(&mut pipe, Some(&Timespec::default())).is_ok()
-        && pipe[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
-    match rustix::io::ioctl_fionread(&stdout)? {
-        1.. if has_ended => Err(ClosedPipe.into()),
-        unread => Ok(unread),
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
     }
 }
 
-#[cfg(not(unix))]
-pub fn unread_bytes() -> Result<u64> {
-    Ok(0)
-}
+impl Destination for StandardOutput {
+    fn sync(&mut self) -> io::Result<()> {
+        let is_file =
+            |handle: &Handle| handle.as_file().metadata().is_ok_and(|found| found.is_file());
+        Handle::stdout().ok().filter(is_file).map_or(Ok(()), |file| file.as_file().sync_data())
+    }
 
-/// Says whether the pipe has emptied. `gives_up` is asked with the time that has passed.
-pub fn drains(mut gives_up: impl FnMut(Duration) -> bool) -> Result<bool> {
-    let began = Instant::now();
-    while unread_bytes()? > 0 {
-        let waited = began.elapsed();
-        if gives_up(waited) {
-            return Ok(false);
+    #[cfg(unix)]
+    fn unread_bytes(&mut self) -> io::Result<u64> {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        use rustix::fs::{FileType, fstat};
+
+        let stdout = io::stdout();
+        if FileType::from_raw_mode(fstat(&stdout)?.st_mode) != FileType::Fifo {
+            return Ok(0);
         }
-        std::thread::sleep(waited.clamp(Duration::from_micros(200), Duration::from_millis(20)));
+        // Asked first, so that a reader which takes everything and then ends is not missed.
+        let mut pipe = [PollFd::new(&stdout, PollFlags::OUT)];
+        let has_ended = poll(&mut pipe, Some(&Timespec::default())).is_ok()
+            && pipe[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
+        match rustix::io::ioctl_fionread(&stdout)? {
+            1.. if has_ended => Err(io::ErrorKind::BrokenPipe.into()),
+            unread => Ok(unread),
+        }
     }
-    Ok(true)
 }

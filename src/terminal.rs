@@ -1,7 +1,7 @@
 //! Shows a workflow's progress and notices on standard error.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use geoshard_jobs::{Notice, Observer};
@@ -16,27 +16,37 @@ pub struct Terminal {
     /// Drawn only during a pass, and only if standard error is a terminal.
     bar: Mutex<Option<ProgressBar>>,
     has_bar: bool,
-    stop: Option<Stop>,
+    stop: LazyLock<Option<Stop>, Box<dyn FnOnce() -> Option<Stop> + Send>>,
 }
 
 impl Terminal {
     /// For a command that prints only a report.
     pub fn observer() -> Arc<dyn Observer> {
-        Self::with(true, None)
+        Self::with(true, || None)
     }
 
     /// For a command that prints records, which a bar on the same terminal would garble.
     pub fn beside_records() -> Arc<dyn Observer> {
-        Self::with(!io::stdout().is_terminal(), None)
+        Self::with(!io::stdout().is_terminal(), || None)
     }
 
     /// For a command that SIGINT or SIGTERM stops cleanly.
     pub fn until_signal() -> Result<Arc<dyn Observer>> {
-        Ok(Self::with(true, Some(Stop::on_signals()?)))
+        let stop = Stop::on_signals()?;
+        Ok(Self::with(true, || Some(stop)))
     }
 
-    fn with(has_bar: bool, stop: Option<Stop>) -> Arc<dyn Observer> {
-        Arc::new(Self { bar: Mutex::default(), has_bar, stop })
+    /// The same, from when the workflow first asks. Until then a signal ends the process at once, so
+    /// that nobody waits for a broker that does not answer.
+    pub fn until_signal_once_open() -> Arc<dyn Observer> {
+        Self::with(false, || Stop::on_signals().ok())
+    }
+
+    fn with(
+        has_bar: bool,
+        stop: impl FnOnce() -> Option<Stop> + Send + 'static,
+    ) -> Arc<dyn Observer> {
+        Arc::new(Self { bar: Mutex::default(), has_bar, stop: LazyLock::new(Box::new(stop)) })
     }
 
     fn bar(&self) -> MutexGuard<'_, Option<ProgressBar>> {

@@ -5,7 +5,7 @@
 Route(key='86283082fffffff', partition=3)
 """
 
-from geoshard import lake
+from geoshard import dead_letters, lake, migrate
 from geoshard._chunks import Reassembler, chunk
 from geoshard._consumer import Consumer, Message
 from geoshard._errors import DataWarning, Error, IncompleteError, OptionError, RejectedError
@@ -13,6 +13,7 @@ from geoshard._native import VERSION as _VERSION
 from geoshard._plan import Plan
 from geoshard._producer import Producer
 from geoshard._values import Route
+from geoshard._workflows import compare, normalize, watch
 
 __version__: str = _VERSION
 
@@ -29,10 +30,16 @@ __all__ = [
     "RejectedError",
     "Route",
     "chunk",
+    "compare",
+    "dead_letters",
     "lake",
+    "migrate",
+    "normalize",
+    "watch",
 ]
 
 # Pickles and tracebacks then have the public names, which outlast the private modules.
-for _name in __all__[:-1]:
-    globals()[_name].__module__ = __name__
+for _name in __all__:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__
 del _name

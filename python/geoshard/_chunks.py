@@ -6,7 +6,7 @@ from typing import Self, Unpack
 
 from geoshard import _native
 from geoshard._errors import IncompleteError
-from geoshard._options import AssemblyOptions, ChunkOptions, ClaimOptions, Size, words
+from geoshard._options import AssemblyOptions, ChunkOptions, ClaimOptions, Size, keywords
 from geoshard._values import Record
 
 
@@ -16,7 +16,7 @@ def chunk(record: Record, budget: Size | None = None, **options: Unpack[ClaimOpt
     Send them all to the partition that `Plan.route` gives for the record. They are the lines of
     `geoshard chunk`. With `claim_store`, a large record is put there, and one message points to it.
     """
-    chunker = _native.Chunker(words(ChunkOptions, {**options, "budget": budget}))
+    chunker = _native.Chunker(keywords(ChunkOptions, {**options, "budget": budget}))
     # Two sendings of one record must not be taken for one.
     return chunker.lines(record, secrets.randbits(63)).split(b"\n")[:-1]
 
@@ -31,7 +31,7 @@ class Reassembler:
     def __init__(
         self, *, on_incomplete: Callable[[IncompleteError], object] | None = None, **options: Unpack[AssemblyOptions]
     ) -> None:
-        self._native = _native.Assembler(words(AssemblyOptions, options))
+        self._native = _native.Assembler(keywords(AssemblyOptions, options))
         self._on_incomplete = on_incomplete or _raise
 
     def add(self, message: bytes | str) -> bytes | None:

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 
 from geoshard import _native
 from geoshard._errors import Error, warn
-from geoshard._options import ConsumerOptions, Path, absolute, words
+from geoshard._options import ConsumerOptions, Path, absolute, keywords
 
 
 @dataclasses.dataclass(slots=True)
@@ -33,7 +33,7 @@ class Consumer:
     """Iterates over a topic's events, as `geoshard consume` does and with its options.
 
     With a `group`, a message counts as done when you ask for the next, or leave the `with` block
-    without an exception. With `auto_commit=False`, only `commit` stores the group's place.
+    without an exception. With `auto_commit=False`, only `commit` stores the group's offsets.
 
     `on_problem` is called with the text of each problem, such as a record whose chunks never came.
     Without it, each is a `DataWarning`. One thread at a time may read, and any may `close`.
@@ -47,7 +47,7 @@ class Consumer:
         on_problem: Callable[[str], object] | None = None,
         **options: Unpack[ConsumerOptions],
     ) -> None:
-        self._native = _native.Consumer(words(ConsumerOptions, options, absolute(topic)))
+        self._native = _native.Consumer(absolute(topic), keywords(ConsumerOptions, options))
         self._auto_commit = auto_commit
         self._on_problem = on_problem or warn
         self._taken = self._done = 0
@@ -87,7 +87,7 @@ class Consumer:
         return None
 
     def commit(self) -> None:
-        """Stores the group's place, after the last message that you were given."""
+        """Commits the group's offsets, up to the last message that you were given."""
         self._done = self._taken
         self._native.commit(self._done)
 
@@ -119,4 +119,4 @@ class Consumer:
         try:
             self._close(self._done, is_hurried=isinstance(raised, KeyboardInterrupt))
         except Error as error:
-            warn(f"the group's place was not stored: {error}")
+            warn(f"the group's offsets were not committed: {error}")

@@ -1,4 +1,4 @@
-"""Inputs that Python holds, as the temporary files that the commands read."""
+"""Inputs that Python holds, as the temporary files that the workflows read."""
 
 import contextlib
 import itertools
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from geoshard import _native, _tables
-from geoshard._errors import Error, warn
+from geoshard._errors import Error, OptionError, warn
 from geoshard._options import Path, located
 from geoshard._values import Record
 
@@ -50,6 +50,12 @@ class Files:
         with open(path, "wb") as file:
             file.writelines(_native.geojson(record) + b"\n" for record in records)
         return path
+
+    def one(self, source: Any) -> str:
+        paths = self.of(source)
+        if len(paths) > 1:
+            raise OptionError(f"give one input, not {len(paths)}")
+        return paths[0]
 
     def of(self, source: Any) -> list[str]:
         if isinstance(source, str | os.PathLike):
@@ -92,4 +98,4 @@ def files() -> Iterator[Files]:
 def warn_of_left_out(count: int) -> None:
     if count:
         records = "1 record was" if count == 1 else f"{count} records were"
-        warn(f"{records} left out. Standard error has the reasons, and rejects=PATH keeps the records")
+        warn(f'{records} left out. The logger "geoshard" has the reasons, and rejects=PATH keeps the records')

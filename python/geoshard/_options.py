@@ -1,4 +1,4 @@
-"""The keywords of each call. They become the words of a command line, so both have one set of rules."""
+"""The keywords of each call. The native module makes them the options that the command has too."""
 
 import datetime
 import difflib
@@ -26,17 +26,20 @@ class AreaOptions(TypedDict, total=False):
     snap: float
 
 
-class KeyOptions(CellOptions, total=False):
+class CandidateOptions(CellOptions, total=False):
     partitions: int
     hash: str
     anchor: str
     seed: int
-    strategy: Literal["hash", "range", "round-robin", "random", "sticky"]
     key_field: Names
-    bounds: Sequence[str | float] | str
     spread: str
     salts: int
     batch_bytes: Size
+
+
+class KeyOptions(CandidateOptions, total=False):
+    strategy: Literal["hash", "range", "round-robin", "random", "sticky"]
+    bounds: Sequence[str | float] | str
 
 
 class PlanOptions(KeyOptions, AreaOptions, total=False):
@@ -84,6 +87,47 @@ class LearnOptions(KeyOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOpti
     sample: int
     radius: float
     last: int
+
+
+class CompareOptions(CandidateOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+    order_by: str
+    group_by: str
+    scan_by: str
+    sample: int
+    radius: float
+    output: Path
+
+
+class NormalizeOptions(ReadOptions, BrokerOptions, ClaimOptions, total=False):
+    repair: bool
+    split_antimeridian: bool
+
+
+class WatchOptions(BrokerOptions, total=False):
+    group: str
+    once: bool
+    interval: Time
+    window: Time
+    max_imbalance: float
+    stalled_after: Time
+
+
+class MigrateOptions(BrokerOptions, total=False):
+    accept_risk: bool
+
+
+class StepOptions(MigrateOptions, total=False):
+    force: bool
+
+
+class ReplayOptions(BrokerOptions, ClaimOptions, total=False):
+    id_field: Names
+    cover: int
+    max_message_bytes: Size
+
+
+class DismissOptions(BrokerOptions, total=False):
+    all: bool
 
 
 class ChunkOptions(ClaimOptions, total=False):

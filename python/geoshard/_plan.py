@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from geoshard import _inputs, _native, _tables
 from geoshard._errors import OptionError, RejectedError, warn
-from geoshard._options import BrokerOptions, ColumnOptions, LearnOptions, Path, PlanOptions, located, words
+from geoshard._options import BrokerOptions, ColumnOptions, LearnOptions, Path, PlanOptions, keywords, located
 from geoshard._values import Record, Route
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Plan:
     __slots__ = ("_facts", "_native", "_report")
 
     def __init__(self, **options: Unpack[PlanOptions]) -> None:
-        self._adopt(_native.Plan.describe(words(PlanOptions, options)))
+        self._adopt(_native.Plan.describe(keywords(PlanOptions, options)))
 
     def _adopt(self, native: _native.Plan, report: dict[str, Any] | None = None) -> Self:
         self._native = native
@@ -65,20 +65,17 @@ class Plan:
             import pyarrow as pa
 
             source = pa.table(dict(zip(("lon", "lat"), (side.ravel() for side in _degrees(lon, lat)), strict=True)))
+        given = keywords(LearnOptions, options)
+        old = None if from_ is None else from_._native if isinstance(from_, Plan) else located(from_)
         with _inputs.files() as files:
-            paths = files.of(source)
-            if len(paths) > 1:
-                raise OptionError("a plan is learned from one input")
-            old = files.of_text("plan.json", from_.to_json()) if isinstance(from_, Plan) else from_
-            line = ([] if old is None else [f"--from={located(old)}"]) + words(LearnOptions, options, *paths)
-            native, report, left_out = _native.Plan.learn(line, options.get("seed"))
+            native, report, left_out = _native.Plan.learn(files.one(source), old, given)
         _inputs.warn_of_left_out(left_out)
         return cls._of(native, json.loads(report))
 
     @classmethod
     def load(cls, path: Path, *, seed: int | None = None, **options: Unpack[BrokerOptions]) -> Self:
         """The plan in a file, or the one that a topic has stored."""
-        return cls._of(_native.Plan.load(located(path), words(BrokerOptions, options), seed))
+        return cls._of(_native.Plan.load(located(path), keywords(BrokerOptions, options), seed))
 
     @classmethod
     def from_json(cls, text: str, *, seed: int | None = None) -> Self:
@@ -122,6 +119,27 @@ class Plan:
     def report(self) -> dict[str, Any] | None:
         """For a plan that `learn` gave, what `geoshard plan --json` prints."""
         return self._report
+
+    def ranges(self) -> list[tuple[str | None, int]]:
+        """Each range's first key or cell, and its partition, in the keys' order. The first starts at `None`.
+
+        Like `scan`, `split` and `merge`, it raises `OptionError` for a plan that has no ranges.
+        """
+        return self._native.ranges()
+
+    def scan(self, first: str | float, last: str | float) -> list[int]:
+        """The partitions that a scan between two keys or cells must read, both included."""
+        return self._native.scan(str(first), str(last))
+
+    def split(self, key: str | float) -> Self:
+        """A new plan, in which the rest of the range that holds `key` goes to an idle or a new partition."""
+        return self._of(self._native.split(str(key)))
+
+    def merge(self, one: int, other: int) -> Self:
+        """A new plan, in which the lower of two neighbouring partitions has the keys of both."""
+        if min(one, other) < 0:
+            raise OptionError("partitions are numbered from 0")
+        return self._of(self._native.merge(one, other))
 
     def route(self, geometry: Record) -> Route:
         """The key and partition of a geometry or a feature, in WGS 84.
@@ -173,11 +191,11 @@ class Plan:
         """
         import pyarrow as pa
 
-        is_by_place = self._facts["keeps_order"] and not self._facts["reads_fields"]
-        if is_by_place and not options.keys() - {"crs"} and _tables.active_geometry(table):
+        is_by_anchor = self._facts["keeps_order"] and not self._facts["reads_fields"]
+        if is_by_anchor and not options.keys() - {"crs"} and _tables.active_geometry(table):
             table = getattr(table, "geometry")  # noqa: B009 (Arrow may have no type for its other columns)
         schema, batches = _tables.read(table)
-        adapter = _native.Adapter("the table", schema, words(ColumnOptions, options))
+        adapter = _native.Adapter("the table", schema, keywords(ColumnOptions, options))
         routed = [adapter.route(batch, self._native) for batch in batches]
         for note in adapter.notes():
             warn(note)
@@ -203,7 +221,7 @@ class Plan:
 def _degrees(lon: Any, lat: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     import numpy as np
 
-    # What lies under a mask is no place.
+    # What lies under a mask is no position.
     sides = (np.where(side.mask, np.nan, side.data) if np.ma.isMaskedArray(side) else side for side in (lon, lat))
     lons, lats = (np.require(np.asarray(side), np.float64, "A") for side in sides)
     if lons.shape != lats.shape:

@@ -1,16 +1,18 @@
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use geoshard_core::{CompareOptions, Comparer};
-use serde_json::json;
+use geoshard_jobs::options;
+use geoshard_jobs::plans::{self, ComparisonOptions};
+use geoshard_jobs::routing::plan_at;
 
-use crate::exit::{Outcome, tell, usage};
+use crate::exit::{Outcome, tell};
 use crate::input::InputFlags;
-use crate::plan_flags::{KeyFlags, check_plan_output, plan_at};
-use crate::report::{Page, ReportFlags};
+use crate::plan_flags::KeyFlags;
+use crate::report::ReportFlags;
 use crate::strategy_flags::TuningFlags;
-use crate::{compare_table, files, learning};
+use crate::terminal::Terminal;
+use crate::{compare_table, files};
 
 /// Set strategies and keys side by side on your records, or say whether two plans can be joined
 #[derive(clap::Args)]
@@ -75,57 +77,43 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if let Some(other) = &args.other {
         return join(args, other);
     }
-    let mut options = CompareOptions::default();
-    (options.plan, options.seed) = (args.keys.options(), args.keys.seed.unwrap_or(0));
-    options.keys =
-        args.key_field.iter().map(|names| args.tuning.key(names)).collect::<Result<_>>()?;
-    (options.order_by, options.group_by, options.scan_by) =
-        (args.order_by.clone(), args.group_by.clone(), args.scan_by.clone());
-    (options.batch_bytes, options.radius_km) = (args.tuning.batch_bytes(), args.radius);
-    options.sample_size = args.sample.unwrap_or(options.sample_size);
-    let mut comparer = Comparer::new(options).map_err(usage)?;
-    let output = args.output.as_deref();
-    output.map_or(Ok(()), |path| check_plan_output("-o", path, args.input.path()))?;
-    let used = args.report.apart_from(&[output, args.input.path()])?;
-
-    let reader = args.input.open()?;
-    let name = reader.name().to_owned();
-    let counts =
-        learning::sight(&args.input, reader, &mut comparer, Some(&mut args.input.rejects(&used)?))?;
-    let all = comparer.compare().context(name)?;
-    let best = all
-        .strategies
-        .iter()
-        .find(|row| row.name == all.recommendation.name)
-        .context("no row is recommended")?;
-    output.map_or(Ok(()), |path| files::replace(path, best.plan.to_json().as_bytes()))?;
-    let title = format!("Strategies on {} partitions", all.partitions);
-    let advice = std::slice::from_ref(&all.recommendation.reason);
-    args.report.write(|| Page::of_comparison(&all, &title, [&best.name, "hash"], advice))?;
+    let options = options!(ComparisonOptions {
+        keys: args.keys.options(),
+        seed: args.keys.seed,
+        key_fields: args.key_field.clone(),
+        tuning: args.tuning.job(),
+        order_by: args.order_by.clone(),
+        group_by: args.group_by.clone(),
+        scan_by: args.scan_by.clone(),
+        sample: args.sample,
+        radius_km: args.radius,
+        output: args.output.clone(),
+        map: args.report.job(),
+    });
+    let compared = plans::compare(&args.input.job()?, &options, &Terminal::observer())?;
+    let all = &compared.comparison;
     match args.json {
-        true => files::print_json(&all)?,
+        true => files::print_json(all)?,
         false => {
             let advice = all.recommendation.reason.replace(". ", ".\n");
-            files::print_report(&format!("{}\n{advice}\n", compare_table::table(&all)))?;
+            files::print_report(&format!("{}\n{advice}\n", compare_table::table(all)))?;
         }
     }
-    output.inspect(|path| tell(format!("Saved the plan. Apply it with --plan {}", path.display())));
-    Ok(counts.outcome())
+    if let Some(path) = &args.output {
+        tell(format!("Saved the plan. Apply it with --plan {}", path.display()));
+    }
+    Ok(Outcome::with_problems(compared.counts.left_out()))
 }
 
-fn join(args: &Args, other: &OsString) -> Result<Outcome> {
-    let [one, other] =
-        [args.input.address(), other].map(|address| plan_at(&args.input.topics, address));
+fn join(args: &Args, other: &OsStr) -> Result<Outcome> {
+    let input = args.input.job()?;
     let hint = "two arguments must both be plans; to compare strategies, give one input";
-    let fault = one
-        .context(hint)?
-        .check_joinable(&other.context(hint)?)
-        .err()
-        .map(|fault| fault.to_string());
-    match &fault {
-        _ if args.json => files::print_json(&json!({"joinable": fault.is_none(), "reason": fault}))?,
+    let load = |address| plan_at(address, &input.topics).context(hint);
+    let answer = plans::joinability(&load(&*input.address)?, &load(other)?);
+    match &answer.reason {
+        _ if args.json => files::print_json(&answer)?,
         Some(fault) => files::print_report(&format!("They cannot be joined partition by partition: {fault}.\n"))?,
         None => files::print(b"They can be joined partition by partition: equal keys are on partitions of one number.\n")?,
     }
-    Ok(Outcome::with_problems(fault.is_some().into()))
+    Ok(Outcome::with_problems((!answer.joinable).into()))
 }

@@ -1,14 +1,18 @@
 use std::ffi::OsString;
+use std::io::{self, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use geoshard_core::json_line;
-use geoshard_stream::{DeadLetter, Topic};
-use serde::Serialize;
+use geoshard_jobs::topics::dead_letters::{self, DismissOptions, Listed, ReplayOptions};
+use geoshard_jobs::{JobError, options};
+use serde_json::json;
 
 use crate::exit::{Outcome, counted, tell};
-use crate::files::{print, print_json};
+use crate::files::print_json;
 use crate::plan_flags::EnvelopeFlags;
+use crate::terminal::Terminal;
 use crate::topic_flags::{BrokerFlags, ClaimFlags, MessageFlags};
+use crate::wording::with_flags;
 
 /// List, replay or dismiss what a topic's producers rejected and its consumer groups gave up
 #[derive(clap::Subcommand)]
@@ -56,11 +60,11 @@ pub enum Command {
         target: Target,
 
         /// The letters, by the ids that the list gives
-        #[arg(value_name = "ID", required_unless_present = "all")]
+        #[arg(value_name = "ID")]
         ids: Vec<String>,
 
         /// Every letter
-        #[arg(long, conflicts_with = "ids")]
+        #[arg(long)]
         all: bool,
     },
 }
@@ -74,79 +78,55 @@ pub struct Target {
     broker: BrokerFlags,
 }
 
-#[derive(Serialize)]
-struct Listed<'a> {
-    id: &'a str,
-    #[serde(flatten)]
-    letter: &'a DeadLetter,
-}
-
 pub fn run(command: &Command) -> Result<Outcome> {
     let (Command::List { target, .. }
     | Command::Replay { target, .. }
     | Command::Dismiss { target, .. }) = command;
-    let topic = target.broker.topic(&target.topic)?;
-    let has_letters = std::path::Path::new(&target.topic).join("dead-letters").is_dir();
-    let current = topic.current()?;
-    ensure!(current.partitions()?.is_some() || has_letters, "there is no topic at {topic}");
+    let (topic, mut topics, observer) = (&target.topic, target.broker.job()?, Terminal::observer());
     match command {
-        Command::List { records, .. } => list(&topic, *records),
-        Command::Dismiss { ids, .. } => dismiss(&topic, ids),
+        &Command::List { records, .. } => {
+            let print = |listed| print(&listed, records).map_err(JobError::Output);
+            dead_letters::list(topic, &topics, print, &observer)?;
+        }
+        Command::Dismiss { ids, all, .. } => {
+            let ids = Some(ids.clone()).filter(|ids| !ids.is_empty());
+            let count = dead_letters::dismiss(
+                topic,
+                &topics,
+                &options!(DismissOptions { ids, all: *all }),
+            )?;
+            tell(format!("Dismissed {}", counted(count, "dead letter")));
+        }
         Command::Replay { json, envelopes, messages, claims, .. } => {
-            let plan = current
-                .stored_plan()?
-                .with_context(|| format!("{topic} has no plan to replay under"))?;
-            let mut producer = topic.producer(&plan, &messages.options(claims))?;
-            let keyer = envelopes.configure(producer.keyer())?;
-            let stays =
-                |id: &str, rejection: &_| tell(format!("still rejected: {id}: {rejection}"));
-            let done = topic.dead_letters().replay(&mut producer, &keyer, stays)?;
-            let remaining = done.remaining + producer.refused();
+            topics.claim_store.clone_from(&claims.claim_store);
+            let options = options!(ReplayOptions {
+                envelopes: envelopes.job(),
+                max_message_bytes: messages.max_message_bytes,
+            });
+            let done = dead_letters::replay(topic, &topics, &options, &observer)?;
+            let replayed = counted(done.replayed, "dead letter");
             match json {
-                true => print_json(
-                    &serde_json::json!({ "replayed": done.replayed, "remaining": remaining }),
-                )?,
-                false => tell(format!(
-                    "Replayed {}; {remaining} left",
-                    counted(done.replayed, "dead letter")
-                )),
+                true => print_json(&done)?,
+                false => tell(format!("Replayed {replayed}; {} left", done.remaining)),
             }
-            Ok(Outcome::with_problems(remaining))
+            return Ok(Outcome::with_problems(done.remaining));
         }
     }
-}
-
-fn list(topic: &Topic, only_records: bool) -> Result<Outcome> {
-    topic.dead_letters().for_each(|id, letter| {
-        let mut line = match only_records {
-            true => {
-                let bytes = letter.bytes();
-                json_line(&bytes).map_or_else(|_| bytes.to_vec(), |line| line.as_bytes().to_vec())
-            }
-            false => serde_json::to_vec(&Listed { id, letter: &letter })?,
-        };
-        line.push(b'\n');
-        print(&line)
-    })?;
     Ok(Outcome::Done)
 }
 
-/// With no ids, all of them.
-fn dismiss(topic: &Topic, wanted: &[String]) -> Result<Outcome> {
-    let (letters, mut ids) = (topic.dead_letters(), Vec::new());
-    letters.for_each(|id, _| {
-        ids.extend(
-            (wanted.is_empty() || wanted.iter().any(|one| one == id)).then(|| id.to_owned()),
-        );
-        anyhow::Ok(())
-    })?;
-    let unknown = wanted.iter().find(|one| !ids.contains(one));
-    ensure!(
-        unknown.is_none(),
-        "{topic} has no dead letter {:?}",
-        unknown.unwrap_or(&String::new())
-    );
-    letters.dismiss(&ids)?;
-    tell(format!("Dismissed {}", counted(ids.len() as u64, "dead letter")));
-    Ok(Outcome::Done)
+fn print(listed: &Listed, only_record: bool) -> io::Result<()> {
+    let mut line = if only_record {
+        let bytes = listed.letter.bytes();
+        json_line(&bytes).map_or_else(|_| bytes.to_vec(), |line| line.as_bytes().to_vec())
+    } else {
+        // Only the reason gets flags, since the record's own text may look like an option.
+        let member = |reason: &str| format!("\"reason\":{}", json!(reason));
+        let reason = listed.letter.reason();
+        serde_json::to_string(listed)?
+            .replacen(&member(reason), &member(&with_flags(reason)), 1)
+            .into()
+    };
+    line.push(b'\n');
+    io::stdout().write_all(&line)
 }

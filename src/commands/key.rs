@@ -1,12 +1,13 @@
-use anyhow::Result;
-use geoshard_core::{Record, Route, Strategy};
-use geoshard_stream::{Envelopes, Keyer};
+use std::io;
 
-use crate::exit::{Outcome, usage};
-use crate::files::print;
+use anyhow::Result;
+use geoshard_jobs::options;
+use geoshard_jobs::records::{self, KeyFormat, KeyOptions};
+
+use crate::exit::Outcome;
 use crate::input::InputFlags;
-use crate::learning;
 use crate::plan_flags::RouteFlags;
+use crate::terminal::Terminal;
 
 /// Print each record's key and partition, in input order
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct Args {
     route: RouteFlags,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// A JSON line with the route, the event id and the record
     Json,
@@ -36,60 +37,16 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    if args.format == Format::Tsv && args.route.envelopes.cover.is_some() {
-        return Err(usage("--format tsv has no column for --cover"));
-    }
-    let (plan, reader) = match args.route.must_learn() {
-        true => learning::ranges(&args.input, &args.route, None)
-            .map(|(plan, reader)| (plan, Some(reader)))?,
-        false => (args.route.plan(None)?, None),
+    let format = match args.format {
+        Format::Json => KeyFormat::Json,
+        Format::Tsv => KeyFormat::Tsv,
     };
-    let keyer = args.route.envelopes.configure(Keyer::new(plan.clone()))?;
-    let reader = args.route.envelopes.fit_batches(reader.map_or_else(|| args.input.open(), Ok)?);
-    let mut rejects = args.input.rejects(&args.route.paths())?;
-
-    if !matches!(plan.strategy(), Strategy::Hash | Strategy::Range) {
-        // Turns go by the input's order, so they are dealt after the threads have done.
-        let (mut partitioner, mut out) =
-            (plan.keyless_partitioner(args.route.keys.seed.unwrap_or(0)), Vec::new());
-        let deal = |mut envelopes: Envelopes, _| {
-            envelopes.assign(&mut partitioner);
-            out.clear();
-            envelopes.iter().for_each(|envelope| match args.format {
-                Format::Json => envelope.write_json_line(&mut out),
-                Format::Tsv => write_tsv_line(envelope.route(), &mut out),
-            });
-            print(&out)
-        };
-        let add = |record: &Record<'_>, envelopes: &mut Envelopes| keyer.add(record, envelopes);
-        return Ok(args.input.pass(reader, Some(&mut rejects), add, deal)?.outcome());
-    }
-    let add = |record: &Record<'_>, (out, scratch): &mut (Vec<u8>, Envelopes)| {
-        match args.format {
-            Format::Json => {
-                scratch.clear();
-                keyer.add(record, scratch)?;
-                scratch.iter().for_each(|envelope| envelope.write_json_line(out));
-            }
-            Format::Tsv => write_tsv_line(&keyer.route(record)?, out),
-        }
-        Ok(())
-    };
-    Ok(args.input.pass(reader, Some(&mut rejects), add, |(out, _), _| print(&out))?.outcome())
-}
-
-#[inline]
-fn write_tsv_line(route: &Route, out: &mut Vec<u8>) {
-    let key = route.key();
-    let breaks_line = |byte: &u8| matches!(byte, b'\t' | b'\n' | b'\r');
-    if key.cell().is_none() && key.as_bytes().iter().any(breaks_line) {
-        out.extend(
-            key.as_str().replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r").bytes(),
-        );
-    } else {
-        out.extend_from_slice(key.as_bytes());
-    }
-    out.push(b'\t');
-    out.extend_from_slice(itoa::Buffer::new().format(route.partition()).as_bytes());
-    out.push(b'\n');
+    let options = options!(KeyOptions {
+        route: args.route.job(),
+        envelopes: args.route.envelopes.job(),
+        format
+    });
+    let counts =
+        records::key(&args.input.job()?, &options, &mut io::stdout(), &Terminal::beside_records())?;
+    Ok(Outcome::with_problems(counts.left_out()))
 }

@@ -2,12 +2,15 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
-use geoshard_stream::{MigrationStatus, Phase, Topic, TopicError};
+use anyhow::Result;
+use geoshard_jobs::options;
+use geoshard_jobs::routing::GivenPlan;
+use geoshard_jobs::topics::migrate::{self, StepOptions};
+use geoshard_stream::{MigrationStatus, Phase, Topic};
 
 use crate::exit::{Outcome, counted, tell};
 use crate::files::{print_json, print_report};
-use crate::plan_flags::read_plan;
+use crate::terminal::Terminal;
 use crate::topic_flags::{BrokerFlags, RiskFlags};
 
 /// Move a live topic's producers and consumers to a new topic with another plan, in order
@@ -80,54 +83,35 @@ pub fn run(command: &Command) -> Result<Outcome> {
     | Command::Status { old }
     | Command::Finish { old, .. }
     | Command::Abort { old, .. }) = command;
-    let topic = old.broker.topic_at_risk(&old.topic, &old.risk)?;
-    let migrator = topic.migrator();
+    let mut topics = old.broker.job()?;
+    topics.broker.accept_risk = old.risk.accept_risk;
+    let topic = topics.topic(&old.topic)?;
     match command {
-        Command::Start { to, plan, .. } => {
-            start(&topic, &old.broker.topic_at_risk(to, &old.risk)?, plan)?
-        }
+        Command::Start { to, plan, .. } => start(&topic, &topics.topic(to)?, plan.clone())?,
         Command::Status { .. } if old.json => {}
-        Command::Status { .. } => print_report(&table(&migrator.status()?)?)?,
-        Command::Finish { force, .. } => {
-            migrator.finish(*force).map_err(with_way_out)?;
-            tell(format!(
-                "Finished: producers now write to {} alone. `geoshard migrate status {topic}` says when the old topic can be deleted.",
-                topic.current()?
-            ));
-        }
-        Command::Abort { force, .. } => {
-            migrator.abort(*force).map_err(with_way_out)?;
-            tell(format!("Aborted: producers write to {} alone again.", topic.current()?));
-        }
+        Command::Status { .. } => print_report(&table(&migrate::status(&topic)?)?)?,
+        &Command::Finish { force, .. } => tell(format!(
+            "Finished: producers now write to {} alone. `geoshard migrate status {topic}` says when the old topic can be deleted.",
+            migrate::finish(&topic, options!(StepOptions { force }))?.current
+        )),
+        &Command::Abort { force, .. } => tell(format!(
+            "Aborted: producers write to {} alone again.",
+            migrate::abort(&topic, options!(StepOptions { force }))?.current
+        )),
     }
     if old.json {
-        print_json(&migrator.status()?)?;
+        print_json(&migrate::status(&topic)?)?;
     }
     Ok(Outcome::Done)
 }
 
-fn with_way_out(error: TopicError) -> anyhow::Error {
-    match error {
-        TopicError::Busy(reasons) => anyhow!("{reasons}\n--force goes ahead all the same."),
-        other => other.into(),
-    }
-}
-
-fn start(old: &Topic, new: &Topic, plan: &std::path::Path) -> Result<()> {
-    let plan = read_plan(plan)?;
-    old.migrator().start(new, &plan)?;
-    let (named, old) = (old, &old.current()?);
-    if !plan.keeps_order()
-        || old.stored_plan().is_ok_and(|old| old.is_some_and(|old| !old.keeps_order()))
-    {
-        tell(
-            "note: one of the plans has salted cells or no key, and such events keep no order"
-                .to_owned(),
-        );
-    }
-    tell(match named.migrator().is_finished(new)? {
+fn start(old: &Topic, new: &Topic, plan: PathBuf) -> Result<()> {
+    let plan = GivenPlan::File(plan).load()?;
+    let started = migrate::start(old, new, &plan, &Terminal::observer())?;
+    tell(match started.has_finished {
         false => format!(
-            "Started: producers now write to {old} and to {new} ({}, plan {}). Follow it with `geoshard migrate status {named}`.",
+            "Started: producers now write to {} and to {new} ({}, plan {}). Follow it with `geoshard migrate status {old}`.",
+            started.from,
             counted(plan.partitions().into(), "partition"),
             plan.id()
         ),

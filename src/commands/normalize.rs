@@ -1,10 +1,12 @@
-use anyhow::Result;
-use geoshard_core::{Rejection, RejectionKind};
-use geoshard_io::Normalizer;
+use std::io;
 
-use crate::exit::{Outcome, counted, tell};
-use crate::files::print;
+use anyhow::Result;
+use geoshard_jobs::options;
+use geoshard_jobs::records::{self, NormalizeOptions};
+
+use crate::exit::Outcome;
 use crate::input::InputFlags;
+use crate::terminal::Terminal;
 
 /// Print any input as WGS 84 GeoJSON lines, with repair on request
 #[derive(clap::Args)]
@@ -29,37 +31,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let mut normalizer = Normalizer::default();
-    (normalizer.repair, normalizer.split_antimeridian) = (args.repair, args.split_antimeridian);
-    let mut options = args.input.format.options();
-    options.keep_crossing = args.split_antimeridian;
-    let reader = args.input.open_as(options)?.making_features();
-    let (mut rejects, mut changed, mut invalid) = (args.input.rejects(&[])?, 0, false);
-    let counts = args.input.pass_unparsed(
-        reader,
-        Some(&mut rejects),
-        |raw, _, (out, changes): &mut (Vec<u8>, Vec<String>)| -> Result<(), Rejection> {
-            let change = normalizer.write_line(raw.unparsed()?, out)?;
-            changes.extend(
-                change.map(|change| format!("changed: {}: {}: {change}", raw.file(), raw.place())),
-            );
-            Ok(())
-        },
-        |(out, changes), rejected| {
-            changed += changes.len() as u64;
-            invalid |= rejected.iter().any(|one| {
-                one.rejection.kind() == RejectionKind::Invalid
-                    && !one.rejection.to_string().contains("--split-antimeridian")
-            });
-            changes.into_iter().for_each(tell);
-            print(&out)
-        },
-    )?;
-    if args.repair || args.split_antimeridian {
-        tell(format!("Changed {changed} of {}", counted(counts.records, "record")));
-    }
-    if invalid && !args.repair {
-        tell("note: --repair would make invalid polygons valid".to_owned());
-    }
-    Ok(counts.outcome())
+    let Args { repair, split_antimeridian, .. } = *args;
+    let options = options!(NormalizeOptions { repair, split_antimeridian });
+    let observer = Terminal::beside_records();
+    let done = records::normalize(&args.input.job()?, &options, &mut io::stdout(), &observer)?;
+    Ok(Outcome::with_problems(done.counts.left_out()))
 }

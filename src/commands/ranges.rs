@@ -2,12 +2,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use geoshard_core::Plan;
-use serde_json::json;
+use geoshard_jobs::options;
+use geoshard_jobs::plans::{self, Range, RangeChange, RangesOptions};
+use geoshard_jobs::routing::plan_at;
 
-use crate::exit::{Outcome, tell, usage};
-use crate::files;
-use crate::plan_flags::{check_plan_output, plan_at};
+use crate::exit::{Outcome, tell};
+use crate::files::{print_json, print_report};
+use crate::terminal::Terminal;
 use crate::topic_input::TopicInputFlags;
 
 /// List a plan's ranges, split or merge them, or name the partitions that a scan must read
@@ -37,7 +38,7 @@ pub struct Args {
     merge: Vec<u32>,
 
     /// Save the changed plan here
-    #[arg(short, long, value_name = "FILE", requires = "change")]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
     /// Print the answer as JSON
@@ -48,60 +49,37 @@ pub struct Args {
     topics: TopicInputFlags,
 }
 
-/// All text comes after every number, so a mistyped number would pass for the last key.
-fn tell_if_unlike(plan: &Plan, key: &str) {
-    let is_number = |text: &str| text.parse::<f64>().is_ok_and(f64::is_finite);
-    let bounds = Vec::from_iter(plan.bounds().into_iter().filter_map(|(from, _)| from));
-    let has_numbers = !bounds.is_empty() && bounds.iter().all(|bound| is_number(bound));
-    if plan.field_key().is_some() && has_numbers && !is_number(key) {
-        tell(format!(
-            "note: the bounds are numbers, and {key:?} is text, which comes after them all"
-        ));
+pub fn run(args: &Args) -> Result<Outcome> {
+    let (old, observer) = (plan_at(&args.plan, &args.topics.job()?)?, Terminal::observer());
+    if let [from, to] = &args.scan[..] {
+        let scan = plans::scan(&old, from, to, &observer)?;
+        return show(args, &scan, scan.partitions.iter().map(u32::to_string));
     }
+    let change = match (&args.split, &args.merge[..]) {
+        (Some(key), _) => Some(RangeChange::Split(key.clone())),
+        (_, &[one, other]) => Some(RangeChange::Merge(one, other)),
+        _ => None,
+    };
+    let options = options!(RangesOptions { change, output: args.output.clone() });
+    let listed = plans::ranges(&old, &options, &observer)?;
+    if args.output.is_none() && listed.plan.id() != old.id() {
+        tell("The plan is not saved: -o FILE would save it.".to_owned());
+    }
+    let line = |Range { from, partition, .. }: &Range| {
+        let from = from.as_ref().map_or("the start".to_owned(), |from| format!("{from:?}"));
+        format!("partition {partition:<4} from {from}")
+    };
+    show(args, &listed, listed.ranges.iter().map(line))
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
-    let old = plan_at(&args.topics, &args.plan)?;
-    args.scan.iter().chain(&args.split).for_each(|key| tell_if_unlike(&old, key));
-    let (answer, lines) = if let [from, to] = &args.scan[..] {
-        let partitions = old.scan(from, to).map_err(usage)?;
-        (json!({"partitions": partitions}), Vec::from_iter(partitions.iter().map(u32::to_string)))
-    } else {
-        let plan = match (&args.split, &args.merge[..]) {
-            (Some(at), _) => old.split(at).map_err(usage)?,
-            (_, &[one, other]) => old.merge(one, other).map_err(usage)?,
-            _ => old.clone(),
-        };
-        let bounds = plan.bounds();
-        if bounds.is_empty() {
-            return Err(usage(format!(
-                "the plan has no ranges: its strategy is {}",
-                plan.strategy()
-            )));
-        }
-        if let Some(path) = &args.output {
-            check_plan_output("-o", path, None)?;
-            files::replace(path, plan.to_json().as_bytes())?;
-        } else if plan.id() != old.id() {
-            tell("The plan is not saved: -o FILE would save it.".to_owned());
-        }
-        let ranges = Vec::from_iter(
-            bounds.iter().map(|(from, partition)| json!({"from": from, "partition": partition})),
-        );
-        let line = |(from, partition): &(Option<String>, u32)| {
-            format!(
-                "partition {partition:<4} from {}",
-                from.as_ref().map_or("the start".to_owned(), |from| format!("{from:?}"))
-            )
-        };
-        (
-            json!({"plan_id": plan.id().as_str(), "ranges": ranges}),
-            bounds.iter().map(line).collect(),
-        )
-    };
+fn show(
+    args: &Args,
+    answer: &impl serde::Serialize,
+    lines: impl Iterator<Item = String>,
+) -> Result<Outcome> {
     match args.json {
-        true => files::print_json(&answer)?,
-        false => files::print_report(&(lines.join("\n") + "\n"))?,
+        true => print_json(answer)?,
+        false => print_report(&(Vec::from_iter(lines).join("\n") + "\n"))?,
     }
     Ok(Outcome::Done)
 }

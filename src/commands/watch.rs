@@ -4,17 +4,20 @@ mod table;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use geoshard_stream::{TopicError, View, WatchOptions};
+use geoshard_jobs::options;
+use geoshard_jobs::topics::{self, MonitorOptions, Reading};
+use geoshard_stream::View;
 use metrics::Metrics;
 
 use crate::exit::{Outcome, safe, tell};
 use crate::files::{print, print_json, print_report};
-use crate::signals::Stop;
+use crate::terminal::Terminal;
 use crate::topic_flags::BrokerFlags;
 use crate::values::duration;
+use crate::wording::with_flags;
 
 /// Show a live topic's load, hot cells and lag, without joining its group
 #[derive(clap::Args)]
@@ -45,7 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
 
-    /// The time from one look to the next
+    /// The time from one view to the next
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "1s")]
     interval: Duration,
 
@@ -58,7 +61,7 @@ pub struct Args {
     max_imbalance: Option<f64>,
 
     /// Call a partition stalled when messages have waited this long with no commit [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = duration, requires = "group")]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     stalled_after: Option<Duration>,
 
     #[command(flatten)]
@@ -66,48 +69,46 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let mut options = WatchOptions::default();
-    options.group = args.group.clone();
-    options.window = args.window.unwrap_or(options.window);
-    options.max_imbalance = args.max_imbalance.unwrap_or(options.max_imbalance);
-    options.stalled_after = args.stalled_after.unwrap_or(options.stalled_after);
-    let topic = args.broker.topic(&args.topic)?;
-    let mut watcher = topic.watcher(&options)?;
-    let (stop, mut looked) = (Stop::on_signals()?, Instant::now());
-    let first = watcher.look()?;
-    let metrics = args.listen.map(|address| Metrics::serve(address, &topic, &first)).transpose()?;
-    loop {
-        while looked.elapsed() < args.interval && !stop.is_asked() {
-            std::thread::sleep(args.interval.min(Duration::from_millis(20)));
-        }
-        if stop.is_asked() && !args.once {
-            return Ok(Outcome::Done);
-        }
-        looked = Instant::now();
-        let view = watcher.look();
-        metrics.iter().for_each(|metrics| metrics.update(view.as_ref().ok()));
-        match view {
-            Ok(view) => show(args, &view)?,
-            // A monitor outlives the outage that it is there to report.
-            Err(error)
-                if !args.once
-                    && (metrics.is_some() || matches!(error, TopicError::Unavailable(_))) =>
-            {
+    let options = options!(MonitorOptions {
+        topics: args.broker.job()?,
+        group: args.group.clone(),
+        interval: Some(args.interval),
+        window: args.window,
+        max_imbalance: args.max_imbalance,
+        stalled_after: args.stalled_after,
+        once: args.once,
+        keep_going: args.listen.is_some(),
+    });
+    let (topic, mut metrics) = (options.topics.topic(&args.topic)?, None);
+    let take = |reading| {
+        match reading {
+            Reading::Baseline(view) => {
+                metrics = args
+                    .listen
+                    .map(|address| Metrics::serve(address, &topic, &view))
+                    .transpose()?;
+            }
+            Reading::View(view) => {
+                metrics.iter().for_each(|metrics| metrics.update(Some(&view)));
+                show(args, &view)?;
+            }
+            Reading::Failed(error) => {
+                metrics.iter().for_each(|metrics| metrics.update(None));
                 tell(format!("warning: {error}"));
             }
-            Err(error) => return Err(error.into()),
+            _ => {}
         }
-        if args.once {
-            return Ok(Outcome::Done);
-        }
-    }
+        anyhow::Ok(())
+    };
+    topics::watch(&args.topic, &options, take, &Terminal::until_signal_once_open())?;
+    Ok(Outcome::Done)
 }
 
 fn show(args: &Args, view: &View) -> Result<()> {
     const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
     match (args.json, args.once) {
         (true, true) => print_json(view),
-        (true, false) => print((serde_json::to_string(view)? + "\n").as_bytes()),
+        (true, false) => print((with_flags(&serde_json::to_string(view)?) + "\n").as_bytes()),
         _ if args.listen.is_some() => Ok(()),
         (_, true) => print_report(&table::of(view)?),
         _ if io::stdout().is_terminal() => {

@@ -3,7 +3,6 @@
 //! Options come as the words of a command line, so that both have one parser and one set of rules.
 
 pub mod lakes;
-pub mod plans;
 pub mod topics;
 
 use std::ffi::OsString;

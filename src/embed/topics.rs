@@ -4,12 +4,11 @@ use std::ffi::OsStr;
 
 use anyhow::Result;
 use geoshard_core::{Plan, PlanOptions};
-use geoshard_stream::{Assembler, Chunker, Consumer, Keyer, Producer};
+use geoshard_stream::{Keyer, Producer};
 
 use super::{Words, parse};
-use crate::commands::{chunk, consume};
 use crate::plan_flags::EnvelopeFlags;
-use crate::topic_flags::{AssemblyFlags, BrokerFlags, ClaimFlags, MessageFlags, RiskFlags};
+use crate::topic_flags::{BrokerFlags, ClaimFlags, MessageFlags, RiskFlags};
 
 /// Some flags, beside `--claim-store`.
 #[derive(clap::Args)]
@@ -53,22 +52,4 @@ pub fn producer(address: &OsStr, plan: Option<Plan>, words: Words) -> Result<(Pr
     let producer = topic.producer(&plan, &options)?;
     let keyer = flags.envelopes.configure(producer.keyer())?;
     Ok((producer, keyer))
-}
-
-/// The consumer that `consume` would read from.
-pub fn consumer(words: Words) -> Result<Consumer> {
-    let args: consume::Args = parse(words)?;
-    Ok(args.topic()?.consumer(&args.options())?)
-}
-
-/// The chunker that `chunk` would cut with.
-pub fn chunker(words: Words) -> Result<Chunker> {
-    let WithClaims::<chunk::BudgetFlags> { flags, claims } = parse(words)?;
-    flags.chunker(&claims)
-}
-
-/// The assembler that `assemble` would join with.
-pub fn assembler(words: Words) -> Result<Assembler> {
-    let WithClaims::<AssemblyFlags> { flags, claims } = parse(words)?;
-    Ok(Assembler::new(flags.options(&claims)))
 }

@@ -54,7 +54,7 @@ def interrupted(script, *arguments):
 
 
 def hear():
-    """A shell starts its background jobs deaf to Ctrl-C."""
+    """A shell starts its background jobs with Ctrl-C ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 

@@ -33,7 +33,8 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
 
 
 def test_everything_public_has_a_docstring():
-    public = [getattr(module, name) for module in (geoshard, geoshard.lake) for name in module.__all__]
+    modules = (geoshard, geoshard.dead_letters, geoshard.lake, geoshard.migrate)
+    public = [getattr(module, name) for module in modules for name in module.__all__]
     members = [
         member
         for owner in filter(inspect.isclass, public)

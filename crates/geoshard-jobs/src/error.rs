@@ -39,6 +39,23 @@ pub enum JobError {
         /// Which.
         name: String,
     },
+    /// No topic is at an address.
+    #[error("there is no topic at {topic}")]
+    NoTopic {
+        /// Which address.
+        topic: String,
+    },
+    /// An id is not that of a dead letter, or that letter is dismissed.
+    #[error("{topic} has no dead letter {id:?}")]
+    NoDeadLetter {
+        /// Which topic.
+        topic: String,
+        /// Which id.
+        id: String,
+    },
+    /// A producer, a group or another client is in the way of a migration's step. Wait, or force it.
+    #[error("{0}\n`force=` goes ahead all the same.")]
+    Blocked(#[source] TopicError),
     /// The options describe another plan than the topic's.
     #[error("the options conflict with the stored plan of {topic}: {difference}")]
     PlanConflict {

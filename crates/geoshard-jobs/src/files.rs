@@ -1,7 +1,7 @@
 //! The files that a workflow is asked to write.
 
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -12,17 +12,26 @@ use crate::{JobError, Result};
 
 /// Writes a file whole or not at all, so that a failure keeps what was there.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if target.exists() && !target.is_file() {
-            return fs::write(path, bytes);
-        }
-        let mut file = draft_in(folder_of(&target))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(&target).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(JobError::writing(path))
+    replace_with(path, |file| file.write_all(bytes).map_err(JobError::writing(path)))
+}
+
+/// As [`replace`], with what `fill` writes. A device or a pipe is written directly.
+pub(crate) fn replace_with<R>(path: &Path, fill: impl FnOnce(&mut File) -> Result<R>) -> Result<R> {
+    let failed = || JobError::writing(path);
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if target.exists() && !target.is_file() {
+        return fill(&mut File::create(path).map_err(failed())?);
+    }
+    let mut draft = draft_in(folder_of(&target)).map_err(failed())?;
+    let filled = fill(draft.as_file_mut())?;
+    draft.as_file().sync_all().map_err(failed())?;
+    draft.persist(&target).map_err(|error| failed()(error.error))?;
+    Ok(filled)
+}
+
+/// Writes to the caller's output at once, since its reader may be waiting.
+pub(crate) fn emit(out: &mut (impl Write + ?Sized), bytes: &[u8]) -> Result<()> {
+    out.write_all(bytes).and_then(|()| out.flush()).map_err(JobError::Output)
 }
 
 /// A temporary file with a plain file's permissions.

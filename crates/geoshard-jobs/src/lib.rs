@@ -16,6 +16,7 @@ pub mod units;
 pub mod lake;
 
 pub mod plans;
+pub mod records;
 
 pub mod topics;
 
@@ -23,6 +24,10 @@ pub use areas::AreaOptions;
 pub use error::{JobError, Result};
 pub use observer::{Notice, Observer};
 pub use source::{Counts, InputOptions, RunOptions};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct LibraryPage;
 
 /// A struct's default with some fields set, for the options that may gain more.
 #[doc(hidden)]

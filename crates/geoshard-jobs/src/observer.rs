@@ -1,5 +1,6 @@
 use std::fmt;
 
+use geoshard_core::Rejection;
 use geoshard_io::Rejected;
 use geoshard_stream::{DeadLetter, Problem};
 
@@ -30,6 +31,13 @@ pub enum Notice<'a> {
     Rejected(&'a Rejected),
     /// A message of a topic was left out.
     RejectedMessage(&'a DeadLetter),
+    /// A dead letter could not be replayed, and stays.
+    StillRejected {
+        /// The letter's id.
+        id: &'a str,
+        /// Why.
+        rejection: &'a Rejection,
+    },
     /// A consumer went past something.
     Problem(&'a Problem),
     /// A sentence that sums up a pass, or tells of one change.
@@ -40,7 +48,7 @@ impl Notice<'_> {
     /// Whether it is about data that is not in the result.
     pub fn is_loss(&self) -> bool {
         match self {
-            Self::Rejected(_) | Self::RejectedMessage(_) => true,
+            Self::Rejected(_) | Self::RejectedMessage(_) | Self::StillRejected { .. } => true,
             Self::Problem(problem) => problem.is_loss(),
             Self::Note(_) | Self::Info(_) => false,
         }
@@ -55,6 +63,7 @@ impl fmt::Display for Notice<'_> {
                 write!(f, "rejected: {}: {}: {}", one.file, one.place, one.rejection)
             }
             Self::RejectedMessage(letter) => write!(f, "rejected: {letter}"),
+            Self::StillRejected { id, rejection } => write!(f, "still rejected: {id}: {rejection}"),
             Self::Problem(problem @ Problem::DeadLetter(_)) => write!(f, "dead letter: {problem}"),
             Self::Problem(problem) if problem.is_loss() => write!(f, "lost: {problem}"),
             Self::Problem(problem) => write!(f, "note: {problem}"),

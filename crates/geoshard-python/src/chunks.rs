@@ -3,12 +3,14 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use geoshard::embed::{Words, topics};
 use geoshard_core::Unfinished;
+use geoshard_jobs::records::ChunkOptions;
+use geoshard_jobs::{options, units};
 use geoshard_stream::{self as stream, Assembled};
 use pyo3::prelude::*;
 
 use crate::error::{Result, kind_of};
+use crate::keywords::Keywords;
 use crate::record::json_of;
 
 #[pyclass(frozen, module = "geoshard._native")]
@@ -17,8 +19,10 @@ pub struct Chunker(stream::Chunker);
 #[pymethods]
 impl Chunker {
     #[new]
-    fn new(words: Words) -> Result<Self> {
-        Ok(Self(topics::chunker(words)?))
+    fn new(keywords: Keywords<'_>) -> Result<Self> {
+        let options =
+            options!(ChunkOptions { budget: keywords.with("budget", units::size_in_memory)? });
+        Ok(Self(options.chunker(&keywords.topics()?)?))
     }
 
     /// Each line ends with a newline.
@@ -56,8 +60,9 @@ impl Assembler {
 #[pymethods]
 impl Assembler {
     #[new]
-    fn new(words: Words) -> Result<Self> {
-        Ok(Self { assembler: topics::assembler(words)?.into(), started: Instant::now() })
+    fn new(keywords: Keywords<'_>) -> Result<Self> {
+        let options = keywords.topics()?.assembly(&keywords.assembly()?);
+        Ok(Self { assembler: stream::Assembler::new(options).into(), started: Instant::now() })
     }
 
     /// The whole record if there is one now, and the group that this message has ruined, if any.

@@ -1,12 +1,15 @@
 //! A consumer that reads one step for each call, so that a commit covers just what Python has seen.
 
+use std::ffi::OsString;
 use std::sync::{Mutex, PoisonError};
 
-use geoshard::embed::{Words, topics};
+use geoshard_jobs::topics::Subscription;
+use geoshard_jobs::{options, units};
 use geoshard_stream::{self as stream, Polled};
 use pyo3::prelude::*;
 
 use crate::error::Result;
+use crate::keywords::Keywords;
 use crate::worker::{Pending, Worker};
 
 /// The members of a `geoshard.Message`, in order.
@@ -63,8 +66,20 @@ pub struct Consumer {
 #[pymethods]
 impl Consumer {
     #[new]
-    fn new(py: Python<'_>, words: Words) -> Result<Self> {
-        let open = || Ok(Reading { consumer: topics::consumer(words)?, handed: 0 });
+    fn new(py: Python<'_>, address: OsString, keywords: Keywords<'_>) -> Result<Self> {
+        let numbers = |all: &str| all.split(',').map(|one| one.trim().parse::<u32>()).collect();
+        let subscription = options!(Subscription {
+            address,
+            topics: keywords.topics()?,
+            group: keywords.get("group")?,
+            until_end: keywords.flag("until_end")?,
+            follow: keywords.flag("follow")?,
+            partitions: keywords.with("partition", numbers)?.unwrap_or_default(),
+            bbox: keywords.with("bbox", units::window)?,
+            parts: keywords.flag("parts")?,
+            assembly: keywords.assembly()?,
+        });
+        let open = move || Ok(Reading { consumer: subscription.consumer()?, handed: 0 });
         Ok(Self { worker: Worker::start(py, open, |_| ())?, pending: Mutex::default() })
     }
 

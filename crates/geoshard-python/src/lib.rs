@@ -5,6 +5,7 @@
 mod chunks;
 mod consumer;
 mod error;
+mod inputs;
 mod json;
 mod keywords;
 mod lakes;
@@ -14,6 +15,7 @@ mod producer;
 mod record;
 mod spark;
 mod tables;
+mod topics;
 mod worker;
 
 use std::ffi::OsString;
@@ -41,6 +43,7 @@ mod _native {
     use super::{
         chunks::{Assembler, Chunker},
         consumer::Consumer,
+        inputs::{compare, normalize},
         lakes::{advise, check, condition, scan, write},
         plan::Plan,
         printable,
@@ -49,5 +52,9 @@ mod _native {
         run_command,
         spark::{Driver, Task},
         tables::{Adapter, Saver},
+        topics::{
+            Monitor, abort_migration, dismiss_dead_letters, finish_migration, list_dead_letters,
+            migration_status, replay_dead_letters, start_migration,
+        },
     };
 }

@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::thread::available_parallelism;
 
-use geoshard::embed::{Words, plans};
 use geoshard_core::{self as core, KeylessPartitioner, LonLat, Record, Rejection, Route};
+use geoshard_jobs::options;
+use geoshard_jobs::plans::{self, OldPlan, PlanningOptions, RangeChange, RangesOptions};
+use geoshard_jobs::routing::plan_at;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -15,8 +17,9 @@ use pyo3::types::{PyTuple, PyType};
 use pyo3::{intern, types::PyDict};
 
 use crate::error::Result;
+use crate::keywords::Keywords;
+use crate::observer::observed;
 use crate::record::{json_of, plain_point, with_record};
-use crate::worker::interruptibly;
 
 /// The partition of a point that was rejected.
 const NOWHERE: i32 = -1;
@@ -28,17 +31,18 @@ pub struct Plan {
     #[pyo3(get)]
     seed: Option<u64>,
     /// Whether the anchor alone decides a route.
-    goes_by_place: bool,
+    goes_by_anchor: bool,
     /// For a strategy with no key. Its users never wait for the GIL while they hold it.
     partitioner: Option<Mutex<KeylessPartitioner>>,
 }
 
 impl Plan {
     pub fn new(plan: core::Plan, seed: Option<u64>) -> Self {
-        let deals = plan.keyless_partitioner(0).partition(0).is_some();
-        let partitioner = deals.then(|| plan.keyless_partitioner(seed.unwrap_or_default()).into());
+        let is_keyless = plan.keyless_partitioner(0).partition(0).is_some();
+        let partitioner =
+            is_keyless.then(|| plan.keyless_partitioner(seed.unwrap_or_default()).into());
         Self {
-            goes_by_place: plan.keeps_order() && plan.field_key().is_none(),
+            goes_by_anchor: plan.keeps_order() && plan.field_key().is_none(),
             partitioner,
             plan,
             seed,
@@ -46,13 +50,18 @@ impl Plan {
     }
 
     /// Only a strategy with no key has state to share, so other plans route on many threads at once.
-    pub fn with_partitioner<R>(&self, deal: impl FnOnce(&mut KeylessPartitioner) -> R) -> R {
+    pub fn with_partitioner<R>(&self, assign: impl FnOnce(&mut KeylessPartitioner) -> R) -> R {
         match &self.partitioner {
             Some(partitioner) => {
-                deal(&mut partitioner.lock().unwrap_or_else(PoisonError::into_inner))
+                assign(&mut partitioner.lock().unwrap_or_else(PoisonError::into_inner))
             }
-            None => deal(&mut self.plan.keyless_partitioner(0)),
+            None => assign(&mut self.plan.keyless_partitioner(0)),
         }
+    }
+
+    fn changed(&self, py: Python<'_>, change: Option<RangeChange>) -> Result<plans::Ranges> {
+        let (plan, options) = (self.plan.clone(), options!(RangesOptions { change }));
+        observed(py, move |observer| plans::ranges(&plan, &options, observer))
     }
 
     fn route_record(&self, record: &Record<'_>, partitioner: &mut KeylessPartitioner) -> Routed {
@@ -61,7 +70,7 @@ impl Plan {
         Ok(route)
     }
 
-    /// Where the place alone does not decide, the point is routed as the GeoJSON of it would be.
+    /// Where the anchor alone does not decide, the point is routed as the GeoJSON of it would be.
     #[inline]
     fn route_point(&self, lon: f64, lat: f64, partitioner: &mut KeylessPartitioner) -> Routed {
         let mut needs_content = false;
@@ -88,6 +97,13 @@ impl Plan {
     }
 }
 
+/// The plan that a learned one is to replace.
+#[derive(FromPyObject)]
+enum Old<'py> {
+    Loaded(Bound<'py, Plan>),
+    At(OsString),
+}
+
 type Routed = std::result::Result<Route, Rejection>;
 
 /// A `geoshard.Route`. Its own `__new__` is Python, and slower than the routing.
@@ -105,20 +121,50 @@ pub fn route_object<'py>(py: Python<'py>, route: &Route) -> Result<Bound<'py, Py
 #[pymethods]
 impl Plan {
     #[staticmethod]
-    fn describe(py: Python<'_>, words: Words) -> Result<Self> {
-        let (plan, seed) = interruptibly(py, |_| plans::describe(words))?;
-        Ok(Self::new(plan, seed))
+    fn describe(py: Python<'_>, keywords: Keywords<'_>) -> Result<Self> {
+        let route = keywords.route()?;
+        let seed = route.seed;
+        Ok(Self::new(observed(py, move |observer| route.resolve(observer))?, seed))
+    }
+
+    /// Gives the plan, its report, and the count of records that it left out.
+    #[staticmethod]
+    fn learn(
+        py: Python<'_>,
+        source: PathBuf,
+        old: Option<Old<'_>>,
+        keywords: Keywords<'_>,
+    ) -> Result<(Self, String, u64)> {
+        let (input, seed) = (keywords.input(source)?, keywords.get("seed")?);
+        let options = options!(PlanningOptions {
+            keys: keywords.keys()?,
+            seed,
+            strategy: keywords.strategy()?,
+            learning: keywords.learning()?,
+            from: old.map(|old| match old {
+                Old::Loaded(old) => OldPlan::Loaded(old.get().plan.clone().into()),
+                Old::At(address) => OldPlan::At(address),
+            }),
+            last: keywords.get("last")?,
+            map: keywords.map()?,
+        });
+        let made = observed(py, move |observer| plans::learn(&input, &options, observer))?;
+        Ok((
+            Self::new(made.plan, seed),
+            serde_json::to_string(&made.report)?,
+            made.counts.left_out(),
+        ))
     }
 
     #[staticmethod]
-    fn learn(py: Python<'_>, words: Words, seed: Option<u64>) -> Result<(Self, String, u64)> {
-        let (plan, report, left_out) = interruptibly(py, |stop| plans::learn(words, stop))?;
-        Ok((Self::new(plan, seed), report, left_out))
-    }
-
-    #[staticmethod]
-    fn load(py: Python<'_>, address: OsString, words: Words, seed: Option<u64>) -> Result<Self> {
-        Ok(Self::new(interruptibly(py, move |_| plans::load(&address, words))?, seed))
+    fn load(
+        py: Python<'_>,
+        address: OsString,
+        keywords: Keywords<'_>,
+        seed: Option<u64>,
+    ) -> Result<Self> {
+        let topics = keywords.topics()?;
+        Ok(Self::new(observed(py, move |_| plan_at(address, &topics))?, seed))
     }
 
     #[staticmethod]
@@ -132,6 +178,29 @@ impl Plan {
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
         Ok(py.detach(|| plans::save(&self.plan, &path))?)
+    }
+
+    /// Each range's first key and its partition.
+    fn ranges(&self, py: Python<'_>) -> Result<Vec<(Option<String>, u32)>> {
+        let listed = self.changed(py, None)?.ranges;
+        Ok(listed.into_iter().map(|range| (range.from, range.partition)).collect())
+    }
+
+    fn split(&self, py: Python<'_>, key: String) -> Result<Self> {
+        Ok(Self::new(self.changed(py, Some(RangeChange::Split(key)))?.plan, self.seed))
+    }
+
+    fn merge(&self, py: Python<'_>, one: u32, other: u32) -> Result<Self> {
+        Ok(Self::new(self.changed(py, Some(RangeChange::Merge(one, other)))?.plan, self.seed))
+    }
+
+    fn scan(&self, py: Python<'_>, first: String, last: String) -> Result<Vec<u32>> {
+        let plan = self.plan.clone();
+        Ok(observed(py, move |observer| plans::scan(&plan, &first, &last, observer))?.partitions)
+    }
+
+    fn joinability(&self, other: &Self) -> Result<String> {
+        Ok(serde_json::to_string(&plans::joinability(&self.plan, &other.plan))?)
     }
 
     fn facts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -148,12 +217,12 @@ impl Plan {
     }
 
     fn route<'py>(&self, record: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        if self.goes_by_place
+        if self.goes_by_anchor
             && let Some(point) = plain_point(record)
         {
             return route_object(record.py(), &self.plan.route_anchor(point, || 0)?);
         }
-        let route = with_record(&json_of(record, !self.goes_by_place)?, |record| {
+        let route = with_record(&json_of(record, !self.goes_by_anchor)?, |record| {
             Ok(self.with_partitioner(|partitioner| self.route_record(record, partitioner))?)
         });
         route_object(record.py(), &route?)

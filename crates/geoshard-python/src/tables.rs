@@ -4,14 +4,20 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, Int32Array, RecordBatch, StringArray};
-use geoshard::embed::{Words, read_options};
 use geoshard_io::memory;
 use pyo3::prelude::*;
 use pyo3_arrow::{PyRecordBatch, PySchema};
 
 use crate::error::Result;
+use crate::keywords::Keywords;
 use crate::plan::Plan;
 use crate::worker::closed;
+
+#[derive(FromPyObject)]
+enum Reading<'py> {
+    Keywords(Keywords<'py>),
+    Words(geoshard::embed::Words),
+}
 
 /// Reads the batches of one table, in order.
 #[pyclass(module = "geoshard._native")]
@@ -26,8 +32,12 @@ impl Adapter {
 #[pymethods]
 impl Adapter {
     #[new]
-    fn new(name: &str, schema: PySchema, words: Words) -> Result<Self> {
-        Ok(Self(memory::Adapter::new(name, &schema.into_inner(), read_options(words)?)?.into()))
+    fn new(name: &str, schema: PySchema, reading: Reading<'_>) -> Result<Self> {
+        let options = match reading {
+            Reading::Keywords(keywords) => keywords.read()?,
+            Reading::Words(words) => geoshard::embed::read_options(words)?,
+        };
+        Ok(Self(memory::Adapter::new(name, &schema.into_inner(), options)?.into()))
     }
 
     fn notes(&mut self) -> Vec<String> {

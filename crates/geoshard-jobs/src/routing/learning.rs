@@ -67,8 +67,8 @@ impl Learning {
     pub(crate) fn shapes_cells(&self) -> bool {
         self.assign.is_some()
             || self.salt
-            || self.max_imbalance.or(self.rate).is_some()
-            || self.ranges_per_partition.is_some()
+            || self.max_imbalance.or(self.rate).or(self.capacity).is_some()
+            || self.ranges_per_partition.or(self.max_salts).is_some()
     }
 
     fn assign(&self, keys: PlanOptions) -> Result<Assign> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use geoshard_io::Location;
-use geoshard_stream::{BrokerOptions, ClaimStore, Topic};
+use geoshard_stream::{AssemblyOptions, BrokerOptions, ClaimStore, Topic};
 
 use super::claims::Store;
 use crate::{JobError, Result};
@@ -44,6 +44,13 @@ impl TopicOptions {
     /// The claim store, as producers and consumers take it.
     pub fn claims(&self) -> Option<Arc<dyn ClaimStore>> {
         self.claim_store.clone().map(|location| Arc::new(Store(location)) as _)
+    }
+
+    /// The options with this claim store, unless they have their own.
+    pub fn assembly(&self, options: &AssemblyOptions) -> AssemblyOptions {
+        let mut options = options.clone();
+        options.claim_store = options.claim_store.or_else(|| self.claims());
+        options
     }
 
     /// A name and a value, from `NAME=VALUE`.
