@@ -7,6 +7,7 @@ use sqlparser::ast::{
 };
 
 use super::filter::{Region, Value};
+use super::syntax::item_expr;
 
 const METRES_A_DEGREE: f64 = 111_195.0;
 
@@ -99,7 +100,7 @@ pub(super) fn value(expr: &Expr) -> Value {
 /// The expression of `SELECT expression`.
 fn only_item(query: &ast::Query) -> Option<&Expr> {
     let ast::SetExpr::Select(select) = &*query.body else { return None };
-    super::scans::item_expr(select.projection.first().filter(|_| select.from.is_empty())?)
+    item_expr(select.projection.first().filter(|_| select.from.is_empty())?)
 }
 
 fn literal_value(literal: &ast::Value) -> Value {

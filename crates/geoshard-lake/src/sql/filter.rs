@@ -51,7 +51,7 @@ pub(crate) struct Atom {
     /// What is done to the column first, from the inside out.
     pub(crate) wraps: Vec<Wrap>,
     pub(crate) test: Test,
-    /// Whether the query states it by denying its opposite.
+    /// Whether the query states it as the negation of its opposite.
     pub(crate) negated: bool,
     /// `None` where an alias or a `NOT` lies between the predicate and its table.
     pub(crate) origin: Option<Arc<Origin>>,

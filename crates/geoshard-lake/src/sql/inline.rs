@@ -5,7 +5,7 @@ use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, FunctionArguments, SetE
 
 use super::operand::{is_constant, plain};
 use super::relations::{Relations, Source, item_name};
-use super::scans::item_expr;
+use super::syntax::item_expr;
 
 impl Relations<'_> {
     /// `None` if no relation is such a subquery.

@@ -1,6 +1,14 @@
 //! From the text of a statement to the tables that it reads, with their columns and filters.
+//!
+//! Each module uses only those to its right:
+//!
+//! ```text
+//! statement → scans → inline → relations → predicate → operand → constant → syntax → filter
+//! statement → respell, splice → dialect
+//! ```
 
 mod constant;
+mod dialect;
 mod filter;
 mod inline;
 mod operand;
@@ -9,206 +17,10 @@ mod relations;
 mod respell;
 mod scans;
 mod splice;
+mod statement;
+mod syntax;
 
-use std::collections::HashMap;
-
+pub(crate) use dialect::Flavour;
 pub(crate) use filter::{Atom, Filter, Path, Scan, Spelling, TableName, Test, Value, Wrap};
 pub(crate) use splice::splice;
-use sqlparser::ast::Query;
-use sqlparser::dialect::{
-    BigQueryDialect, DatabricksDialect, Dialect, DuckDbDialect, GenericDialect, PostgreSqlDialect,
-    SnowflakeDialect,
-};
-use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-
-pub(crate) const MOST_STATEMENT_BYTES: usize = 1 << 20;
-
-/// A chain of operators is a tree as deep as it is long, and walks of it use the stack.
-const MOST_OPERATORS: usize = 10_000;
-
-/// Enough for a tree of that depth.
-pub(crate) const STACK_BYTES: usize = 256 << 20;
-
-/// Statements that start with one of these may hold a query.
-const WRAPPERS: &str = "cache copy create declare explain export insert prepare summarize unload";
-
-const OTHERS: &str = "abort alter analyze attach begin call checkpoint close cluster comment commit deallocate \
-    delete desc describe detach discard do drop end exec execute fetch force get grant import install list listen \
-    load lock merge move msck notify optimize pragma put refresh reindex release remove reset revoke rollback \
-    savepoint set show start truncate uncache unlisten unset update use vacuum";
-
-type Views = HashMap<String, Query>;
-
-/// What earlier statements have defined.
-#[derive(Default)]
-pub(crate) struct Definitions {
-    pub(crate) views: Views,
-    pub(crate) variables: Vec<String>,
-}
-
-/// The dialect to try first.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Flavour {
-    DuckDb,
-    Generic,
-    Postgres,
-    BigQuery,
-    Snowflake,
-    Databricks,
-}
-
-pub(crate) enum Statement {
-    Query(Vec<Scan>),
-    View(String, Box<Query>),
-    Variables(Vec<String>),
-    /// It reads no table.
-    Other,
-}
-
-impl Flavour {
-    const ALL: [Self; 6] = [
-        Self::DuckDb,
-        Self::Generic,
-        Self::Postgres,
-        Self::BigQuery,
-        Self::Snowflake,
-        Self::Databricks,
-    ];
-
-    fn dialect(self) -> &'static dyn Dialect {
-        match self {
-            Self::DuckDb => &DuckDbDialect,
-            Self::Generic => &GenericDialect,
-            Self::Postgres => &PostgreSqlDialect {},
-            Self::BigQuery => &BigQueryDialect,
-            Self::Snowflake => &SnowflakeDialect,
-            Self::Databricks => &DatabricksDialect,
-        }
-    }
-}
-
-/// The error is that of the first dialect, in words.
-pub(crate) fn parse(
-    text: &str,
-    flavour: Flavour,
-    definitions: &Definitions,
-) -> Result<Statement, String> {
-    if text.len() > MOST_STATEMENT_BYTES {
-        return Err("it is over the limit of 1 MiB".to_owned());
-    }
-    // Where names are in backticks, double quotes hold text.
-    let flavour = match flavour {
-        Flavour::DuckDb | Flavour::Generic if text.contains('`') => Flavour::BigQuery,
-        other => other,
-    };
-    parse_as(text, flavour.dialect(), definitions).or_else(|first| {
-        let mut others = Flavour::ALL.into_iter().filter(|other| *other != flavour);
-        others.find_map(|other| parse_as(text, other.dialect(), definitions).ok()).ok_or(first)
-    })
-}
-
-fn keyword(token: &TokenWithSpan) -> Keyword {
-    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
-}
-
-fn tokens(text: &str, dialect: &dyn Dialect) -> Result<Vec<TokenWithSpan>, String> {
-    let mut tokens =
-        Tokenizer::new(dialect, text).tokenize_with_location().map_err(|error| error.message)?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    Ok(tokens)
-}
-
-fn parse_as(
-    text: &str,
-    dialect: &dyn Dialect,
-    definitions: &Definitions,
-) -> Result<Statement, String> {
-    let first = text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-    let is_in = |words: &str| words.split(' ').any(|word| word.eq_ignore_ascii_case(first));
-    if is_in(OTHERS) || text.starts_with(['\\', '.']) {
-        return Ok(Statement::Other);
-    }
-    let mut tokens = tokens(text, dialect)?;
-    let is_operator = |[before, token]: &&[TokenWithSpan; 2]| {
-        use Token::*;
-        let is_operand = matches!(token.token, Number(..) | SingleQuotedString(_) | Placeholder(_));
-        !is_operand && !matches!(token.token, Comma | RParen) && before.token != Comma
-    };
-    if tokens.array_windows().filter(is_operator).count() > MOST_OPERATORS {
-        return Err(format!("it is over the limit of {MOST_OPERATORS} names and operators"));
-    }
-
-    if is_in("declare") && !tokens.iter().any(|token| keyword(token) == Keyword::CURSOR) {
-        let names = tokens.as_chunks().0.iter().enumerate().map_while(|(at, [before, name])| {
-            (at == 0 || before.token == Token::Comma).then(|| name.token.to_string())
-        });
-        return Ok(Statement::Variables(names.collect()));
-    }
-
-    // Engines differ most in what stands round a query, and none of that changes what is read.
-    let (is_wrapped, mut view) = (is_in(WRAPPERS), None);
-    if is_wrapped {
-        let Some(start) = query_start(&tokens) else { return Ok(Statement::Other) };
-        let lead = Vec::from_iter(tokens.drain(..start));
-        let has = |wanted| lead.iter().any(|token| keyword(token) == wanted);
-        let defines_code = [Keyword::FUNCTION, Keyword::PROCEDURE, Keyword::MACRO, Keyword::POLICY];
-        if (has(Keyword::EXPLAIN) && !has(Keyword::ANALYZE)) || defines_code.into_iter().any(has) {
-            return Ok(Statement::Other);
-        }
-        if let [.., TokenWithSpan { token: Token::Word(name), .. }, last] = &lead[..]
-            && keyword(last) == Keyword::AS
-            && has(Keyword::VIEW)
-            && !has(Keyword::MATERIALIZED)
-        {
-            view = name.value.rsplit('.').next().map(str::to_lowercase);
-        }
-    }
-    let tokens = respell::respell(tokens, &definitions.variables);
-    let is_bracketed = tokens.first().is_some_and(|first| first.token == Token::LParen);
-    let mut parser = Parser::new(dialect).with_tokens_with_locations(tokens);
-    let query = parser.parse_query().map_err(|error| {
-        let reason = error.to_string().replace("sql parser error: ", "");
-        reason.split(" at Line: ").next().unwrap_or_default().chars().take(120).collect::<String>()
-    })?;
-    let next = parser.peek_token_ref();
-    let ends_wrapper = is_bracketed
-        || next.token == Token::RParen
-        || [Keyword::WITH, Keyword::ON, Keyword::RETURNING].contains(&keyword(next))
-        || next.token.to_string().eq_ignore_ascii_case("to");
-    if !(matches!(next.token, Token::EOF | Token::SemiColon) || (is_wrapped && ends_wrapper)) {
-        let found: String = next.token.to_string().chars().take(40).collect();
-        return Err(format!("Expected: the end of the statement, found: {found}"));
-    }
-    if let Some(name) = view {
-        return Ok(Statement::View(name, query));
-    }
-    let scans = scans::of(&query, &definitions.views)?;
-    Ok(if scans.is_empty() { Statement::Other } else { Statement::Query(scans) })
-}
-
-/// Where the query starts in a statement such as `COPY (...)` or `CREATE TABLE ... AS ...`.
-fn query_start(tokens: &[TokenWithSpan]) -> Option<usize> {
-    let mut start = (1..tokens.len()).find(|&at| {
-        let follows = |offset: usize| tokens.get(at + offset).map(keyword);
-        match keyword(&tokens[at]) {
-            Keyword::SELECT => true,
-            Keyword::FROM => {
-                tokens[at - 1].token == Token::LParen || keyword(&tokens[at - 1]) == Keyword::AS
-            }
-            Keyword::WITH => {
-                let has_columns =
-                    tokens.get(at + 2).is_some_and(|next| next.token == Token::LParen);
-                follows(1) == Some(Keyword::RECURSIVE)
-                    || (matches!(tokens.get(at + 1).map(|next| &next.token), Some(Token::Word(_)))
-                        && (follows(2) == Some(Keyword::AS) || has_columns))
-            }
-            _ => false,
-        }
-    })?;
-    while tokens[start - 1].token == Token::LParen && start > 1 {
-        start -= 1;
-    }
-    Some(start)
-}
+pub(crate) use statement::{Definitions, MOST_STATEMENT_BYTES, STACK_BYTES, Statement, parse};

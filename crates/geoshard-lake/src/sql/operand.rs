@@ -6,6 +6,7 @@ use sqlparser::ast::{AccessExpr, DateTimeField, Expr, Ident, Query, Subscript, V
 
 use super::constant::{Cast, call, value};
 use super::filter::{Path, Value, Wrap};
+use super::syntax::lower;
 
 /// One column, and the functions round it.
 pub(super) struct Operand {
@@ -14,10 +15,6 @@ pub(super) struct Operand {
     pub(super) written: Vec<String>,
     pub(super) wraps: Vec<Wrap>,
     pub(super) on_globe: bool,
-}
-
-pub(super) fn lower(name: &Ident) -> String {
-    name.value.to_lowercase()
 }
 
 /// The column that an expression is, with no function round it.

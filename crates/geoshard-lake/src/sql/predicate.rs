@@ -24,24 +24,24 @@ const RELATIONS: [&str; 12] = [
     "within",
 ];
 
-/// `denied` is whether an odd number of `NOT` stand round it.
-pub(super) fn filter(expr: &Expr, denied: bool) -> Filter {
+/// `under_not` is whether an odd number of `NOT` stand round it.
+pub(super) fn filter(expr: &Expr, under_not: bool) -> Filter {
     match expr {
-        Expr::Nested(inner) => filter(inner, denied),
-        Expr::IsTrue(inner) if !denied => filter(inner, false),
-        Expr::IsFalse(inner) if !denied => filter(inner, true),
-        Expr::UnaryOp { op: UnaryOperator::Not, expr } => filter(expr, !denied),
+        Expr::Nested(inner) => filter(inner, under_not),
+        Expr::IsTrue(inner) if !under_not => filter(inner, false),
+        Expr::IsFalse(inner) if !under_not => filter(inner, true),
+        Expr::UnaryOp { op: UnaryOperator::Not, expr } => filter(expr, !under_not),
         Expr::BinaryOp { left, op: op @ (Op::And | Op::Or), right } => {
-            let both = [filter(left, denied), filter(right, denied)];
-            if (*op == Op::And) != denied { Filter::all(both) } else { Filter::either(both) }
+            let both = [filter(left, under_not), filter(right, under_not)];
+            if (*op == Op::And) != under_not { Filter::all(both) } else { Filter::either(both) }
         }
         Expr::BinaryOp { left, op: Op::Eq, right }
-            if call(left).is_some() && is_true(right) && !denied =>
+            if call(left).is_some() && is_true(right) && !under_not =>
         {
             filter(left, false)
         }
         Expr::In { expr: tuple, target: InTarget::List(rows), negated, .. }
-            if matches!(**tuple, Expr::Tuple(_)) && *negated == denied =>
+            if matches!(**tuple, Expr::Tuple(_)) && *negated == under_not =>
         {
             let Expr::Tuple(columns) = &**tuple else { return Filter::Any };
             Filter::all(columns.iter().enumerate().filter_map(|(index, column)| {
@@ -58,8 +58,8 @@ pub(super) fn filter(expr: &Expr, denied: bool) -> Filter {
             }))
         }
         _ => match test(expr) {
-            Some((operand, test, negated)) if negated == denied => {
-                atom(operand, test, false, (!denied).then_some(expr))
+            Some((operand, test, negated)) if negated == under_not => {
+                atom(operand, test, false, (!under_not).then_some(expr))
             }
             Some((operand, Test::Among(values), _)) => {
                 atom(operand, Test::Outside(values), true, None)

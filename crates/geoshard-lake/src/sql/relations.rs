@@ -1,14 +1,19 @@
 //! The tables and subqueries that one SELECT reads, and which of them a name belongs to.
 
+use std::collections::HashMap;
+
 use sqlparser::ast::{
-    Cte, Expr, JoinConstraint, JoinOperator, ObjectName, Query, SelectItem, SetExpr, TableAlias,
-    TableFactor, TableWithJoins,
+    Cte, Expr, JoinConstraint, JoinOperator, Query, SelectItem, SetExpr, TableAlias, TableFactor,
+    TableWithJoins,
 };
 
-use super::Views;
 use super::constant::{argument, value};
 use super::filter::{Path, TableName, Value};
-use super::operand::{lower, plain};
+use super::operand::plain;
+use super::syntax::{dotted, lower};
+
+/// The views that a log has defined, by their names in lower case.
+pub(super) type Views = HashMap<String, Query>;
 
 /// The common table expressions that a query can see.
 #[derive(Clone, Copy, Default)]
@@ -29,8 +34,8 @@ pub(super) enum Source<'a> {
         renamed: Vec<String>,
         view: Option<TableName>,
     },
-    /// Rows that are made up on the spot.
-    Made,
+    /// Rows that the query generates, and reads from no table.
+    Generated,
 }
 
 pub(super) struct Relation<'a> {
@@ -53,11 +58,6 @@ pub(super) struct Relations<'a> {
     views: &'a Views,
     /// The views that are being expanded, whose names now mean tables.
     open_views: &'a [TableName],
-}
-
-pub(super) fn dotted(name: &ObjectName) -> Path {
-    let parts = name.0.iter().filter_map(|part| part.as_ident());
-    parts.flat_map(|part| Vec::from_iter(lower(part).split('.').map(str::to_owned))).collect()
 }
 
 pub(super) fn item_name(item: &SelectItem) -> Option<String> {
@@ -133,7 +133,7 @@ impl<'a> Relations<'a> {
     }
 
     fn add(&mut self, factor: &'a TableFactor) {
-        let (mut name, mut source) = (String::new(), Source::Made);
+        let (mut name, mut source) = (String::new(), Source::Generated);
         let alias = match factor {
             TableFactor::Table { name: written, alias, args: None, .. } => {
                 let path = dotted(written);
@@ -203,7 +203,7 @@ impl<'a> Relations<'a> {
         let given = column_names(alias.as_ref());
         let columns = match &mut source {
             Source::Table(_) => None,
-            Source::Made => Some(given),
+            Source::Generated => Some(given),
             Source::Query { query, renamed, .. } => {
                 if !given.is_empty() {
                     *renamed = given;
@@ -229,7 +229,7 @@ impl<'a> Relations<'a> {
         let mut next = Some(self.scope);
         while let Some(scope) = next {
             if scope.recursing.is_some_and(is_it) {
-                return Source::Made;
+                return Source::Generated;
             }
             if let Some(index) = scope.ctes.iter().rposition(is_it) {
                 let cte = &scope.ctes[index];
@@ -255,7 +255,7 @@ impl<'a> Relations<'a> {
                 renamed: Vec::new(),
                 view: Some(name),
             },
-            None if is_catalogue => Source::Made,
+            None if is_catalogue => Source::Generated,
             None => Source::Table(name),
         }
     }

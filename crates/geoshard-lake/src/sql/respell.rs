@@ -3,7 +3,7 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::keyword;
+use super::dialect::keyword;
 
 /// `variables` are the names that the script has declared, which stand for values.
 pub(super) fn respell(mut tokens: Vec<TokenWithSpan>, variables: &[String]) -> Vec<TokenWithSpan> {

@@ -6,12 +6,12 @@ use sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::Views;
 use super::constant::value;
 use super::filter::{Atom, Columns, Filter, Path, Scan, TableName, Test};
-use super::operand::{Mentions, lower, operand, plain};
+use super::operand::{Mentions, operand, plain};
 use super::predicate::filter;
-use super::relations::{Relations, Scope, Source, dotted, item_name, outputs};
+use super::relations::{Relations, Scope, Source, Views, item_name, outputs};
+use super::syntax::{dotted, item_expr, lower};
 
 /// Subqueries that name each other twice can multiply without end.
 const MOST_SELECTS: usize = 1000;
@@ -204,7 +204,7 @@ impl Walk<'_> {
                     self.query(query, *scope, demand.renamed(given, outputs(&query.body)));
                     self.open_views.truncate(open_views.len());
                 }
-                Source::Made => {}
+                Source::Generated => {}
             }
         }
     }
@@ -278,15 +278,6 @@ fn wanted(
 fn is_grouped(select: &Select) -> bool {
     matches!(select.distinct, Some(Distinct::Distinct))
         || !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
-}
-
-pub(super) fn item_expr(item: &SelectItem) -> Option<&Expr> {
-    match item {
-        SelectItem::UnnamedExpr(expr)
-        | SelectItem::ExprWithAlias { expr, .. }
-        | SelectItem::ExprWithAliases { expr, .. } => Some(expr),
-        _ => None,
-    }
 }
 
 fn star(item: &SelectItem) -> Option<(Option<Path>, &WildcardAdditionalOptions)> {

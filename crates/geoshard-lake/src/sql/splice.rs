@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::{Flavour, tokens};
+use super::dialect::{Flavour, tokens};
 
 /// Each change is a predicate and what takes its place, once for each place where it stands. `None`
 /// if the statement has it in other places too, since those may mean another table.
@@ -11,14 +11,14 @@ pub(crate) fn splice(text: &str, changes: &[(String, String)]) -> Option<String>
     let (all, mut spans) = (tokens(text, dialect).ok()?, Vec::new());
     for change @ (old, new) in changes {
         let wanted = tokens(old, dialect).ok()?;
-        let places = Vec::from_iter((0..=all.len().checked_sub(wanted.len())?).filter(|&at| {
+        let matches = Vec::from_iter((0..=all.len().checked_sub(wanted.len())?).filter(|&at| {
             all[at..].iter().zip(&wanted).all(|(a, b)| is_same(a, b))
                 && (at == 0 || all[at - 1].token != Token::Period)
         }));
-        if places.len() != changes.iter().filter(|other| *other == change).count() {
+        if matches.len() != changes.iter().filter(|other| *other == change).count() {
             return None;
         }
-        for at in places {
+        for at in matches {
             let (first, last) = (&all[at], &all[at + wanted.len() - 1]);
             spans.push((offset(text, first.span.start)?, offset(text, last.span.end)?, new));
         }
@@ -40,8 +40,9 @@ fn is_same(a: &TokenWithSpan, b: &TokenWithSpan) -> bool {
     }
 }
 
-fn offset(text: &str, place: Location) -> Option<usize> {
-    let line: usize = text.split_inclusive('\n').take(place.line as usize - 1).map(str::len).sum();
+fn offset(text: &str, location: Location) -> Option<usize> {
+    let line: usize =
+        text.split_inclusive('\n').take(location.line as usize - 1).map(str::len).sum();
     let mut starts = text[line..].char_indices().map(|(at, _)| line + at).chain([text.len()]);
-    starts.nth(place.column as usize - 1)
+    starts.nth(location.column as usize - 1)
 }
