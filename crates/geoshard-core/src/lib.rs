@@ -18,6 +18,7 @@
 //! - Learn a balanced plan: [`Sample`]. Store it: [`Plan::to_json`] and [`Plan::from_json`].
 //! - Key records of another encoding: [`RecordFormat`]. Key a bare geometry: [`Geometry`] and [`Plan::route_anchor`].
 //! - Key by a field, or by nothing: [`FieldKey`] and [`Keyless`]. See which suits a stream: [`Comparer`].
+//! - Measure how even some loads are: [`metrics`].
 //! - Key by country or district: [`Areas`] and [`Plan::by_area`].
 //! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
 //! - Carry a large record in small messages: [`Split`] and [`Reassembler`].
@@ -33,6 +34,7 @@ mod hash;
 mod learn;
 pub mod limits;
 mod lonlat;
+pub mod metrics;
 mod names;
 mod plan;
 mod printable;

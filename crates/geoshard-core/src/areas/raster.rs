@@ -171,15 +171,16 @@ impl Tiles {
         let (west, south, width) = (*columns.start(), *rows.start(), columns.clone().count());
         let mut on_edge = vec![0; width * rows.clone().count()];
         for edge in edges {
-            // Pieces no longer than a square, with room for the rounding of their ends.
+            // Pieces no longer than a square, with a margin for the rounding of their ends.
             let pieces = (edge.dx().abs() * self.per_degree.x)
                 .max(edge.dy().abs() * self.per_degree.y) as u32
                 + 1;
             let at =
                 |piece: u32| edge.start + edge.delta() * (f64::from(piece) / f64::from(pieces));
             for piece in (0..pieces).map(|piece| Rect::new(at(piece), at(piece + 1))) {
-                let room = Coord { x: 1e-11, y: 1e-11 };
-                let [across, down] = self.span(Rect::new(piece.min() - room, piece.max() + room));
+                let margin = Coord { x: 1e-11, y: 1e-11 };
+                let [across, down] =
+                    self.span(Rect::new(piece.min() - margin, piece.max() + margin));
                 for row in down.filter(|row| rows.contains(&(row / SQUARES))) {
                     for column in across.clone().filter(|at| columns.contains(&(at / SQUARES))) {
                         on_edge[(row / SQUARES - south) * width + column / SQUARES - west] |=

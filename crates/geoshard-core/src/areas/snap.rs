@@ -32,15 +32,15 @@ impl BoundaryIndex {
     }
 
     fn nearest_within(&self, point: Coord, radius_km: f64) -> Option<usize> {
-        let lat_reach = (radius_km / EARTH_RADIUS_KM).to_degrees();
-        let lon_reach =
-            (lat_reach / (point.y.abs() + lat_reach).min(90.0).to_radians().cos()).min(180.0);
+        let lat_radius = (radius_km / EARTH_RADIUS_KM).to_degrees();
+        let lon_radius =
+            (lat_radius / (point.y.abs() + lat_radius).min(90.0).to_radians().cos()).min(180.0);
         // The same point, as seen from both sides of the antimeridian.
-        let near = [-360.0, 0.0, 360.0].into_iter().flat_map(|turn| {
-            let point = Coord { x: point.x + turn, ..point };
+        let near = [-360.0, 0.0, 360.0].into_iter().flat_map(|shift| {
+            let point = Coord { x: point.x + shift, ..point };
             let window = AABB::from_corners(
-                [point.x - lon_reach, point.y - lat_reach],
-                [point.x + lon_reach, point.y + lat_reach],
+                [point.x - lon_radius, point.y - lat_radius],
+                [point.x + lon_radius, point.y + lat_radius],
             );
             self.0
                 .locate_in_envelope_intersecting(window)
@@ -54,8 +54,8 @@ impl BoundaryIndex {
 /// Finds the edge's closest point on a map that is true at `point`, and measures to it on the sphere.
 fn distance_km(point: Coord, edge: &Segment<[f64; 2]>) -> f64 {
     let (from, along) = (Coord::from(edge.from), Coord::from(edge.to) - Coord::from(edge.from));
-    let squeeze = point.y.to_radians().cos().powi(2);
-    let dot = |a: Coord, b: Coord| a.x * b.x * squeeze + a.y * b.y;
+    let lon_weight = point.y.to_radians().cos().powi(2);
+    let dot = |a: Coord, b: Coord| a.x * b.x * lon_weight + a.y * b.y;
     let share = dot(point - from, along) / dot(along, along);
     let closest = if share > 0.0 { from + along * share.min(1.0) } else { from };
     let chord = sphere::chord(

@@ -26,7 +26,7 @@ impl Compared {
             "within a short stretch, its fullest partition has {:.1} times the mean",
             self.stretch_imbalance
         );
-        let piling = match spread {
+        let sequential = match spread {
             Some(Spread::Salt(salts)) if self.stretch_imbalance > 1.5 * self.imbalance => {
                 Some(format!(
                     "New keys reach only {salts} partitions, one for each salt: {in_a_stretch}. More salts spread them further, and make a scan read more."
@@ -43,7 +43,7 @@ impl Compared {
                 100.0 * self.missing
             )
         });
-        lacking.into_iter().chain(piling).collect()
+        lacking.into_iter().chain(sequential).collect()
     }
 }
 
@@ -96,7 +96,7 @@ impl Rank {
     }
 
     /// Why a row of this rank lost to the best.
-    fn flaw(&self, best: &Self) -> &'static str {
+    fn drawback(&self, best: &Self) -> &'static str {
         match self {
             _ if self.disorder != best.disorder => "it keeps less order, and order comes first",
             _ if self.rejects != best.rejects => "some records lack its key",
@@ -113,15 +113,15 @@ impl Rank {
 pub(super) fn recommend(all: &Comparison, options: &CompareOptions) -> Option<Recommendation> {
     let rank = |row: &&Compared| Rank::of(row, all, options);
     let best = all.strategies.iter().min_by_key(rank)?;
-    let rival = |does_better: &dyn Fn(&Compared) -> bool, how: &str| {
+    let alternative = |does_better: &dyn Fn(&Compared) -> bool, how: &str| {
         let row = all.strategies.iter().filter(|row| does_better(row)).min_by_key(rank)?;
-        Some(format!("{} {how}, but {}.", row.name, rank(&row).flaw(&rank(&best))))
+        Some(format!("{} {how}, but {}.", row.name, rank(&row).drawback(&rank(&best))))
     };
     let mut reason = vec![match best.distinct_keys {
         Some(_) if best.plan.field_key().is_some() => format!("Use {}.", best.name),
         Some(_) => format!("Use {}, keyed by {}.", best.name, best.key),
         None => format!(
-            "Use {}: no key spreads these records evenly. It keeps no order, so give --order-by if you need one.",
+            "Use {}: no key spreads these records evenly. It keeps no order, so give `order_by=` if you need one.",
             best.name
         ),
     }];
@@ -160,19 +160,19 @@ pub(super) fn recommend(all: &Comparison, options: &CompareOptions) -> Option<Re
         |row: &Compared| row.distinct_keys.is_some() && row.plan.field_key().is_none();
     if best.order_kept.is_some() && !is_by_place(best) {
         let keeps_order = |row: &Compared| is_by_place(row) && row.order_kept >= best.order_kept;
-        reason.extend(rival(&keeps_order, "keeps that order here too"));
+        reason.extend(alternative(&keeps_order, "keeps that order here too"));
     }
     if let Some((field, shuffles)) = options.group_by.as_ref().zip(best.needs_shuffle) {
         reason.push(format!(
             "Grouping by {field} needs {} shuffle.",
             if shuffles { "a" } else { "no" }
         ));
-        reason.extend(rival(&|row| row.needs_shuffle < Some(shuffles), "needs none"));
+        reason.extend(alternative(&|row| row.needs_shuffle < Some(shuffles), "needs none"));
     }
     if let Some((field, count)) = options.scan_by.as_ref().zip(best.scan_partitions) {
         reason
             .push(format!("A scan by {field} reads {count:.1} of {} partitions.", all.partitions));
-        reason.extend(rival(&|row| row.scan_partitions < Some(count - 0.5), "reads fewer"));
+        reason.extend(alternative(&|row| row.scan_partitions < Some(count - 0.5), "reads fewer"));
     }
     let mut sequential =
         all.strategies.iter().filter(|row| row.sequential && row.name != best.name);

@@ -1,6 +1,6 @@
 //! Learning ranges of a key that is made from fields.
 
-use super::{KeyExtractor, Seen};
+use super::{KeyExtractor, Sampled};
 use crate::plan::{FieldRange, FieldRule};
 use crate::{FieldKey, Plan, PlanError, PlanOptions, Spread};
 
@@ -10,14 +10,19 @@ const AIM: f64 = 1.05;
 /// A sample's keys, in order.
 pub(super) struct Keys<'a> {
     key: &'a FieldKey,
-    sorted: Vec<(Vec<u8>, &'a Seen)>,
+    sorted: Vec<(Vec<u8>, &'a Sampled)>,
     extractor: &'a KeyExtractor,
 }
 
 impl<'a> Keys<'a> {
-    pub(super) fn of(extractor: &'a KeyExtractor, key: &'a FieldKey, sample: &[&'a Seen]) -> Self {
-        let ordered =
-            |&seen: &&'a Seen| Some((key.order(&key.parts(extractor.values(seen, key)?)), seen));
+    pub(super) fn of(
+        extractor: &'a KeyExtractor,
+        key: &'a FieldKey,
+        sample: &[&'a Sampled],
+    ) -> Self {
+        let ordered = |&sampled: &&'a Sampled| {
+            Some((key.order(&key.parts(extractor.values(sampled, key)?)), sampled))
+        };
         let mut sorted = Vec::from_iter(sample.iter().filter_map(ordered));
         sorted.sort_by(|a, b| a.0.cmp(&b.0));
         Self { key, sorted, extractor }
@@ -39,7 +44,7 @@ impl<'a> Keys<'a> {
         self.sorted.partition_point(|(own, _)| **own < *order)
     }
 
-    /// The nearest place to `wanted` inside a span where the key changes.
+    /// The nearest index to `wanted` inside a span where the key changes.
     fn cut_near(&self, wanted: usize, span: &std::ops::Range<usize>) -> Option<usize> {
         let order = &self.sorted.get(wanted)?.0;
         let sides = [self.start_of(order), self.sorted.partition_point(|(own, _)| own <= order)];

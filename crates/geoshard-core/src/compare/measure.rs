@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::field_ranges::Keys;
-use super::{Comparer, Seen, candidates};
-use crate::learn::{self, KeyTally, Neighbours, Patch, chance_imbalance, imbalance};
+use super::{Comparer, Sampled, candidates};
+use crate::learn::{self, KeyTally, Patch};
+use crate::metrics::{self, Neighbours, chance_imbalance, mean, share};
 use crate::plan::FieldRule;
 use crate::{FieldKey, Plan, PlanOptions, RangeOptions, Route, Spread};
 
@@ -74,45 +75,39 @@ pub struct HeaviestKey {
     pub share: f64,
 }
 
-pub(super) struct Ruler<'a> {
+/// Measures plans on one set of samples, so that their figures can be compared.
+pub(super) struct Evaluator<'a> {
     comparer: &'a Comparer,
-    lessons: &'a [&'a Seen],
-    tests: &'a [&'a Seen],
+    /// The records that plans are learned from.
+    training: &'a [&'a Sampled],
+    /// The records that they are measured on.
+    evaluation: &'a [&'a Sampled],
     neighbours: Neighbours,
-    stretches: Vec<&'a [Seen]>,
-    entities: [Option<Vec<Vec<&'a Seen>>>; 2],
+    stretches: Vec<&'a [Sampled]>,
+    entities: [Option<Vec<Vec<&'a Sampled>>>; 2],
     /// The first and last value of each scan.
     scans: Option<Vec<[String; 2]>>,
 }
 
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| sum / count)
-}
-
-pub(super) fn share(holds: impl Iterator<Item = bool>) -> Option<f64> {
-    mean(holds.map(|holds| u8::from(holds).into()))
-}
-
-impl<'a> Ruler<'a> {
+impl<'a> Evaluator<'a> {
     pub(super) fn new(
         comparer: &'a Comparer,
-        lessons: &'a [&'a Seen],
-        tests: &'a [&'a Seen],
+        training: &'a [&'a Sampled],
+        evaluation: &'a [&'a Sampled],
     ) -> Self {
         let Comparer { options, samples, extractor, .. } = comparer;
         let scans = options.scan_by.as_ref().map(|name| {
             let key = FieldKey { names: vec![name.clone()], spread: Spread::None };
-            let keys = Keys::of(extractor, &key, tests);
+            let keys = Keys::of(extractor, &key, evaluation);
             let at = |step| keys.at(f64::from(step) / f64::from(SCANS));
             (0..SCANS).filter_map(|step| Some([at(step)?, at(step + 1)?])).collect()
         });
-        let neighbours =
-            Neighbours::find(&candidates::observations(tests), options.radius_km, options.seed);
+        let anchors = Vec::from_iter(evaluation.iter().map(|sampled| sampled.anchor));
+        let neighbours = Neighbours::find(&anchors, options.radius_km, options.seed);
         Self {
             comparer,
-            lessons,
-            tests,
+            training,
+            evaluation,
             neighbours,
             stretches: samples.stretches(),
             entities: samples.entities(),
@@ -130,33 +125,24 @@ impl<'a> Ruler<'a> {
 
     pub(super) fn measure(&self, name: &str, plan: &Plan) -> Compared {
         let Comparer { keyless, extractor, options, .. } = self.comparer;
-        let turns = keyless.iter().position(|(own, _)| own.strategy() == plan.strategy());
-        let route = |seen: &Seen| match turns {
-            Some(turns) => Some(Route::keyless(seen.turns[turns])),
-            None => extractor.route(plan, seen),
+        let keyless_index = keyless.iter().position(|(own, _)| own.strategy() == plan.strategy());
+        let route = |sampled: &Sampled| match keyless_index {
+            Some(index) => Some(Route::keyless(sampled.keyless_partitions[index])),
+            None => extractor.route(plan, sampled),
         };
-        let partition = |seen: &Seen| route(seen).map(|route| route.partition());
-        let loads_of = |partitions: &mut dyn Iterator<Item = u32>| {
-            let mut loads = vec![0; plan.partitions() as usize];
-            partitions.for_each(|partition| loads[partition as usize] += 1);
-            loads
-        };
-        let uneven = |loads: &[u64]| {
-            Some(imbalance(&Vec::from_iter(loads.iter().map(|&load| load as f64))))
-                .filter(|ratio| ratio.is_finite())
-        };
+        let partition = |sampled: &Sampled| route(sampled).map(|route| route.partition());
 
         let mut tally = KeyTally::default();
-        let placed = Vec::from_iter(
-            self.tests.iter().map(|seen| Some(tally.add(route(seen)?, seen.anchor))),
+        let partitions = Vec::from_iter(
+            self.evaluation.iter().map(|sampled| Some(tally.add(route(sampled)?, sampled.anchor))),
         );
-        let whole = turns.or(extractor
+        let whole = keyless_index.or(extractor
             .hashed
             .iter()
             .position(|own| own == plan)
             .map(|at| keyless.len() + at));
         let loads = whole.map_or_else(
-            || loads_of(&mut placed.iter().flatten().copied()),
+            || metrics::loads(plan.partitions(), partitions.iter().flatten().copied()),
             |at| self.comparer.loads[at].clone(),
         );
         let stretches = Vec::from_iter(
@@ -168,29 +154,29 @@ impl<'a> Ruler<'a> {
         let (records, batches) = sends.fold((0, 0), |sums, send| {
             (sums.0 + send.len(), sums.1 + BTreeSet::from_iter(send).len())
         });
-        let pairs =
-            self.neighbours.pairs.iter().filter_map(|&(a, b)| Some(placed[a]? == placed[b]?));
         let [order_kept, groups_kept] = self.entities.each_ref().map(|entities| {
             let repeated = entities.as_ref()?.iter().filter(|records| records.len() > 1);
             let together = repeated.map(|records| {
-                BTreeSet::from_iter(records.iter().filter_map(|seen| partition(seen))).len() <= 1
+                BTreeSet::from_iter(records.iter().filter_map(|sampled| partition(sampled))).len()
+                    <= 1
             });
             share(together).or(Some(1.0))
         });
-        let is_led =
+        let starts_with_scanned_field =
             plan.field_key().is_some_and(|key| key.names.first() == options.scan_by.as_ref());
         let scanned = |[from, to]: &[String; 2]| {
-            is_led
+            starts_with_scanned_field
                 .then(|| plan.scan(from, to).ok())
                 .flatten()
                 .map_or(plan.partitions().into(), |all| all.len() as f64)
         };
-        let imbalance = uneven(&loads).unwrap_or(1.0);
-        let in_stretches =
-            stretches.iter().filter_map(|one| uneven(&loads_of(&mut one.iter().copied())));
+        let imbalance = metrics::imbalance(&loads).unwrap_or(1.0);
+        let in_stretches = stretches.iter().filter_map(|one| {
+            metrics::imbalance(&metrics::loads(plan.partitions(), one.iter().copied()))
+        });
         let stretch_imbalance = mean(in_stretches).unwrap_or(1.0);
         let by_chance = chance_imbalance(self.stretch_records() as u64, plan.partitions());
-        let bar = (2.5 * by_chance).min(f64::from(plan.partitions() + 1) / 2.0);
+        let threshold = (2.5 * by_chance).min(f64::from(plan.partitions() + 1) / 2.0);
         Compared {
             name: name.to_owned(),
             key: plan.describe_key(),
@@ -198,21 +184,25 @@ impl<'a> Ruler<'a> {
             imbalance,
             chance_imbalance: chance_imbalance(loads.iter().sum(), plan.partitions()),
             stretch_imbalance,
-            sequential: turns.is_none() && stretch_imbalance > bar.max(1.5 * imbalance),
-            distinct_keys: turns.is_none().then(|| tally.distinct()),
+            sequential: keyless_index.is_none()
+                && stretch_imbalance > threshold.max(1.5 * imbalance),
+            distinct_keys: keyless_index.is_none().then(|| tally.distinct()),
             idle_partitions: loads.iter().filter(|&&load| load == 0).count(),
             heaviest_key: tally
                 .hottest(1)
                 .pop()
                 .map(|hot| HeaviestKey { key: hot.key, share: hot.share }),
-            missing: share(placed.iter().map(Option::is_none)).unwrap_or(0.0),
-            neighbours_kept: share(pairs),
+            missing: share(partitions.iter().map(Option::is_none)).unwrap_or(0.0),
+            neighbours_kept: self.neighbours.kept(|index| partitions[index]),
             mean_batch: records as f64 / batches.max(1) as f64,
             moved: self.grown(plan).and_then(|grown| {
-                let some =
-                    self.tests.iter().zip(&placed).step_by(self.tests.len().div_ceil(MOST_MOVED));
-                share(some.filter_map(|(seen, before)| {
-                    Some((*before)? != extractor.route(&grown, seen)?.partition())
+                let some = self
+                    .evaluation
+                    .iter()
+                    .zip(&partitions)
+                    .step_by(self.evaluation.len().div_ceil(MOST_MOVED));
+                metrics::moved(some.filter_map(|(sampled, before)| {
+                    Some([(*before)?, extractor.route(&grown, sampled)?.partition()])
                 }))
             }),
             order_kept,
@@ -228,7 +218,7 @@ impl<'a> Ruler<'a> {
         let (count, extractor) = (plan.partitions() + 1, &self.comparer.extractor);
         let options = PlanOptions { hash: plan.hash(), ..plan.options(count) };
         let some = Vec::from_iter(
-            self.lessons.iter().copied().step_by(self.lessons.len().div_ceil(2 * MOST_MOVED)),
+            self.training.iter().copied().step_by(self.training.len().div_ceil(2 * MOST_MOVED)),
         );
         match plan.fields() {
             Some(fields) if matches!(fields.rule, FieldRule::Hash(_)) => {

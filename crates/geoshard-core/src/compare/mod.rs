@@ -9,12 +9,12 @@ mod samples;
 use std::num::NonZeroU32;
 
 pub use advice::Recommendation;
-use measure::Ruler;
+use measure::Evaluator;
 pub use measure::{Compared, HeaviestKey};
 use samples::Samples;
 use serde::Serialize;
 
-use crate::learn::chance_imbalance;
+use crate::metrics::{self, chance_imbalance};
 use crate::{
     Anchor, FieldKey, KeyHash, Keyless, KeylessPartitioner, LonLat, Plan, PlanError, PlanOptions,
     Record, Spread,
@@ -98,18 +98,19 @@ pub struct KeyExtractor {
 /// One record, as a comparison sees it.
 #[derive(Debug, Clone)]
 pub struct Extracted {
-    seen: Seen,
+    sampled: Sampled,
     bytes: usize,
     /// Under each of the hashed plans, unless it lacks their key.
     partitions: Vec<Option<u32>>,
 }
 
+/// What a sample keeps of a record.
 #[derive(Debug, Clone)]
-struct Seen {
+struct Sampled {
     anchor: LonLat,
     values: Box<[Option<Box<str>>]>,
     /// Its partition under each keyless plan.
-    turns: [u32; 3],
+    keyless_partitions: [u32; 3],
 }
 
 /// Gathers a stream of any length in bounded memory.
@@ -130,24 +131,32 @@ impl KeyExtractor {
             .iter()
             .map(|name| FieldKey::value(record, name).ok().map(Box::from))
             .collect();
-        let seen = Seen { anchor: record.geometry().anchor(self.anchor), values, turns: [0; 3] };
+        let sampled = Sampled {
+            anchor: record.geometry().anchor(self.anchor),
+            values,
+            keyless_partitions: [0; 3],
+        };
         let partitions =
-            self.hashed.iter().map(|plan| Some(self.route(plan, &seen)?.partition())).collect();
-        Extracted { seen, bytes: record.line().len(), partitions }
+            self.hashed.iter().map(|plan| Some(self.route(plan, &sampled)?.partition())).collect();
+        Extracted { sampled, bytes: record.line().len(), partitions }
     }
 
-    fn value<'a>(&self, seen: &'a Seen, name: &str) -> Option<&'a str> {
-        seen.values[self.fields.iter().position(|field| field == name)?].as_deref()
+    fn value<'a>(&self, sampled: &'a Sampled, name: &str) -> Option<&'a str> {
+        sampled.values[self.fields.iter().position(|field| field == name)?].as_deref()
     }
 
-    fn values<'a>(&self, seen: &'a Seen, key: &FieldKey) -> Option<Vec<std::borrow::Cow<'a, str>>> {
-        key.names.iter().map(|name| self.value(seen, name).map(Into::into)).collect()
+    fn values<'a>(
+        &self,
+        sampled: &'a Sampled,
+        key: &FieldKey,
+    ) -> Option<Vec<std::borrow::Cow<'a, str>>> {
+        key.names.iter().map(|name| self.value(sampled, name).map(Into::into)).collect()
     }
 
-    fn route(&self, plan: &Plan, seen: &Seen) -> Option<crate::Route> {
+    fn route(&self, plan: &Plan, sampled: &Sampled) -> Option<crate::Route> {
         Some(match plan.fields() {
-            Some(fields) => fields.route(plan, self.values(seen, &fields.key)?),
-            None => plan.route_place(seen.anchor, || 0),
+            Some(fields) => fields.route(plan, self.values(sampled, &fields.key)?),
+            None => plan.route_place(sampled.anchor, || 0),
         })
     }
 }
@@ -199,17 +208,19 @@ impl Comparer {
     }
 
     /// Adds the next record. Order matters.
-    pub fn add(&mut self, Extracted { mut seen, bytes, partitions }: Extracted) {
-        seen.turns = self
+    pub fn add(&mut self, Extracted { mut sampled, bytes, partitions }: Extracted) {
+        sampled.keyless_partitions = self
             .keyless
             .each_mut()
             .map(|(_, partitioner)| partitioner.partition(bytes).unwrap_or(0));
-        for (loads, partition) in
-            self.loads.iter_mut().zip(seen.turns.map(Some).into_iter().chain(partitions))
+        for (loads, partition) in self
+            .loads
+            .iter_mut()
+            .zip(sampled.keyless_partitions.map(Some).into_iter().chain(partitions))
         {
             partition.inspect(|&partition| loads[partition as usize] += 1);
         }
-        self.samples.add(seen);
+        self.samples.add(sampled);
     }
 
     /// Measures every strategy, grid and key.
@@ -217,9 +228,9 @@ impl Comparer {
     /// # Errors
     /// If there are no records, or none has a field that the options name.
     pub fn compare(&self) -> Result<Comparison, PlanError> {
-        let (lessons, tests) = self.samples.halves();
-        self.check_fields(&lessons)?;
-        self.table(&candidates::all(self, &lessons)?, &lessons, &tests)
+        let (training, evaluation) = self.samples.halves();
+        self.check_fields(&training)?;
+        self.table(&candidates::all(self, &training)?, &training, &evaluation)
     }
 
     /// Measures these plans alone, each with its name. Their keys must be among the options'.
@@ -249,14 +260,19 @@ impl Comparer {
 
     /// The share of the sample whose key is on another partition under `new`, if both plans have keys.
     pub fn moved(&self, old: &Plan, new: &Plan) -> Option<f64> {
-        let partition = |plan: &Plan, seen: &Seen| {
+        let partition = |plan: &Plan, sampled: &Sampled| {
             Some(
-                self.extractor.route(plan, seen).filter(|route| route.key().is_some())?.partition(),
+                self.extractor
+                    .route(plan, sampled)
+                    .filter(|route| route.key().is_some())?
+                    .partition(),
             )
         };
         let sample = self.samples.even();
-        measure::share(
-            sample.iter().filter_map(|seen| Some(partition(old, seen)? != partition(new, seen)?)),
+        metrics::moved(
+            sample
+                .iter()
+                .filter_map(|sampled| Some([partition(old, sampled)?, partition(new, sampled)?])),
         )
     }
 
@@ -264,9 +280,10 @@ impl Comparer {
         self.keyless[0].0.partitions()
     }
 
-    fn check_fields(&self, sample: &[&Seen]) -> Result<(), PlanError> {
-        let is_absent =
-            |name: &&String| sample.iter().all(|seen| self.extractor.value(seen, name).is_none());
+    fn check_fields(&self, sample: &[&Sampled]) -> Result<(), PlanError> {
+        let is_absent = |name: &&String| {
+            sample.iter().all(|sampled| self.extractor.value(sampled, name).is_none())
+        };
         match self.extractor.fields.iter().find(is_absent) {
             _ if sample.is_empty() => Err(PlanError::EmptySample),
             Some(name) => Err(PlanError::Option(format!(
@@ -279,21 +296,22 @@ impl Comparer {
     fn table(
         &self,
         plans: &[(String, Plan)],
-        lessons: &[&Seen],
-        tests: &[&Seen],
+        training: &[&Sampled],
+        evaluation: &[&Sampled],
     ) -> Result<Comparison, PlanError> {
-        let ruler = Ruler::new(self, lessons, tests);
-        let strategies = Vec::from_iter(plans.iter().map(|(name, plan)| ruler.measure(name, plan)));
+        let evaluator = Evaluator::new(self, training, evaluation);
+        let strategies =
+            Vec::from_iter(plans.iter().map(|(name, plan)| evaluator.measure(name, plan)));
         let (records, partitions, stretch_records) =
-            (self.samples.seen(), self.partitions(), ruler.stretch_records());
+            (self.samples.offered(), self.partitions(), evaluator.stretch_records());
         let mut comparison = Comparison {
             records,
-            sampled: tests.len(),
+            sampled: evaluation.len(),
             partitions,
             chance_imbalance: chance_imbalance(records, partitions),
             stretch_records,
             stretch_chance_imbalance: chance_imbalance(stretch_records as u64, partitions),
-            radius_km: ruler.radius_km(),
+            radius_km: evaluator.radius_km(),
             strategies,
             recommendation: Recommendation::default(),
         };

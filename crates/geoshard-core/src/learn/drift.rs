@@ -4,10 +4,11 @@
 //! average drift out, since each partition then has a piece of many places, but they cut through
 //! more neighbourhoods.
 
-use super::cut::{Atom, Cutter};
+use super::cut::{Cutter, Leaf};
 use super::options::MOST_RANGES_PER_PARTITION;
-use super::{Findings, Observation, RangeOptions, hot, imbalance, tally};
+use super::{Findings, Observation, RangeOptions, hot, tally};
 use crate::Plan;
+use crate::metrics::expected_imbalance;
 use crate::plan::Ranges;
 
 /// The normal deviate that chance exceeds once in a thousand times.
@@ -38,10 +39,11 @@ pub(super) fn learn(
 ) -> Ranges {
     let (grid, partitions) = (base.grid(), base.partitions());
     let finest = grid.metre_resolution().max(base.resolution());
-    let cells: Vec<_> = observations.iter().map(|seen| grid.encode(seen.anchor, finest)).collect();
-    let atoms = tally(cells.iter().copied());
+    let cells: Vec<_> =
+        observations.iter().map(|observed| grid.encode(observed.anchor, finest)).collect();
+    let leaves = tally(cells.iter().copied());
     let uniform =
-        if max_salts > 1 { hot::uniform_cells(&cells, &atoms, observations) } else { Vec::new() };
+        if max_salts > 1 { hot::uniform_cells(&cells, &leaves, observations) } else { Vec::new() };
     let max_imbalance = options.max_imbalance;
     let cutter = Cutter { uniform: &uniform, grid, finest, partitions, max_salts, max_imbalance };
     let (earlier, later) = cells.split_at(cells.len() / 2);
@@ -61,8 +63,8 @@ pub(super) fn learn(
     findings.ranges_per_partition = Some(per_partition);
     findings.later_imbalance = chosen.map(|trial| trial.later_imbalance);
 
-    let ranges = cutter.cut(&atoms, per_partition);
-    hot::note(&ranges, &atoms, cutter, observations.len(), findings);
+    let ranges = cutter.cut(&leaves, per_partition);
+    hot::note(&ranges, &leaves, cutter, observations.len(), findings);
     ranges
 }
 
@@ -87,7 +89,7 @@ fn choose(run: impl Fn(u32) -> Trial, most: u32, findings: &mut Findings) -> Opt
         findings.notes.push(format!(
             "Load drifts through the sample: with one range a partition, its later half has an imbalance of {first:.2}. \
              So each partition has {} ranges. If the input is sorted by place and not by time, shuffle it, \
-             or set --ranges-per-partition 1.",
+             or set `ranges_per_partition=1`.",
             chosen.per_partition
         ));
     } else if chosen.drifts && !chosen.even {
@@ -100,7 +102,7 @@ fn choose(run: impl Fn(u32) -> Trial, most: u32, findings: &mut Findings) -> Opt
 }
 
 impl Trial {
-    fn run(cutter: Cutter<'_>, earlier: &[Atom], later: &[Atom], per_partition: u32) -> Self {
+    fn run(cutter: Cutter<'_>, earlier: &[Leaf], later: &[Leaf], per_partition: u32) -> Self {
         let ranges = cutter.cut(earlier, per_partition);
         let (before, after) = (cutter.loads(&ranges, earlier), cutter.loads(&ranges, later));
         let pairs = || before.iter().zip(&after);
@@ -112,7 +114,8 @@ impl Trial {
         let deviate = ((chi_square / freedom).cbrt() - 1.0 + variance) / variance.sqrt();
 
         let records = after.iter().sum::<f64>();
-        let (earlier_imbalance, later_imbalance) = (imbalance(&before), imbalance(&after));
+        let (earlier_imbalance, later_imbalance) =
+            (expected_imbalance(&before), expected_imbalance(&after));
         // Where a hot cell rules the aim out, it applies to the change alone.
         let floor = if earlier_imbalance > cutter.max_imbalance { earlier_imbalance } else { 1.0 };
         let squares: f64 = pairs().map(|(a, b)| (a - b).powi(2)).sum();

@@ -1,6 +1,6 @@
 //! What a range plan's report says of single spots.
 
-use super::cut::{Atom, Cutter};
+use super::cut::{Cutter, Leaf};
 use super::{FEWEST_TO_BE_HOT, Findings, Observation, tally};
 use crate::plan::Ranges;
 use crate::{Cell, Grid};
@@ -8,13 +8,13 @@ use crate::{Cell, Grid};
 /// The busy cells in which one repeated record is more than half of all.
 pub(super) fn uniform_cells(
     cells: &[Cell],
-    atoms: &[Atom],
+    leaves: &[Leaf],
     observations: &[Observation],
 ) -> Vec<Cell> {
     let repeats =
-        tally(cells.iter().zip(observations).map(|(cell, seen)| (*cell, seen.content_id)));
+        tally(cells.iter().zip(observations).map(|(cell, observed)| (*cell, observed.content_id)));
     let load =
-        |cell: Cell| atoms.binary_search_by_key(&cell, |atom| atom.0).map_or(0, |at| atoms[at].1);
+        |cell: Cell| leaves.binary_search_by_key(&cell, |leaf| leaf.0).map_or(0, |at| leaves[at].1);
     let dominant = repeats
         .into_iter()
         .filter(|&((cell, _), count)| count >= FEWEST_TO_BE_HOT && 2 * count > load(cell));
@@ -23,7 +23,7 @@ pub(super) fn uniform_cells(
 
 pub(super) fn note(
     ranges: &Ranges,
-    atoms: &[Atom],
+    leaves: &[Leaf],
     cutter: Cutter<'_>,
     total: usize,
     findings: &mut Findings,
@@ -34,13 +34,13 @@ pub(super) fn note(
     findings
         .salted
         .extend(ranges.pins.iter().filter(|pin| pin.partitions.len() > 1).map(|pin| pin.cell));
-    for &(cell, count) in atoms.iter().filter(|atom| atom.1 as f64 >= too_hot) {
+    for &(cell, count) in leaves.iter().filter(|leaf| leaf.1 as f64 >= too_hot) {
         if let [partition] = ranges.partitions_at(cell.path()) {
             let remedy = match cutter.uniform.contains(&cell) {
                 true => {
                     "Salt cannot spread it, since it comes from the content and these records are identical."
                 }
-                false => "--salt would spread it, at the cost of its order.",
+                false => "`salt=` would spread it, at the cost of its order.",
             };
             findings.notes.push(format!(
                 "Cell {cell} holds {:.1}% of the load in about a square metre, so it cannot be split. \
@@ -50,14 +50,14 @@ pub(super) fn note(
         }
     }
 
-    let yard = yard_resolution(cutter.grid).min(cutter.finest);
-    for run in atoms.chunk_by(|a, b| a.0.ancestor(yard) == b.0.ancestor(yard)) {
-        let count = run.iter().map(|atom| atom.1).sum::<usize>();
-        if count as f64 >= too_hot && run.iter().all(|atom| (atom.1 as f64) < too_hot) {
+    let jitter = jitter_resolution(cutter.grid).min(cutter.finest);
+    for run in leaves.chunk_by(|a, b| a.0.ancestor(jitter) == b.0.ancestor(jitter)) {
+        let count = run.iter().map(|leaf| leaf.1).sum::<usize>();
+        if count as f64 >= too_hot && run.iter().all(|leaf| (leaf.1 as f64) < too_hot) {
             findings.notes.push(format!(
                 "Cell {} holds {:.1}% of the load within some 50 m, and is cut into keys a few metres wide. \
                  If that is one source whose position jitters, its records lose their order: round the position first.",
-                run[0].0.ancestor(yard),
+                run[0].0.ancestor(jitter),
                 percent(count)
             ));
         }
@@ -65,7 +65,7 @@ pub(super) fn note(
 }
 
 /// Cells about as wide as the error of a poor position fix.
-fn yard_resolution(grid: Grid) -> u8 {
+fn jitter_resolution(grid: Grid) -> u8 {
     match grid {
         Grid::H3 => 11,
         Grid::S2 => 17,

@@ -9,7 +9,7 @@ use crate::{Cell, Key, LonLat, Route};
 
 const MOST_PATCHES: usize = 4000;
 
-/// A key's place on a map: its cell, or for any other key one of its records.
+/// Where a key is on a map: its cell, or for any other key one of its records.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Patch {
@@ -30,22 +30,22 @@ pub(crate) struct KeyTally {
     /// Each key's count, and its first record.
     keys: HashMap<Key, (u32, u32), foldhash::fast::RandomState>,
     records: Vec<(LonLat, u32)>,
-    /// The keys of some records, with the lots that they drew.
+    /// The keys of some records, with their random ranks. Those with the lowest are drawn on the map.
     drawn: Vec<(u64, u32, Key)>,
-    highest_lot: Option<u64>,
+    highest_rank: Option<u64>,
 }
 
 impl KeyTally {
     /// Gives the record's partition.
     pub(crate) fn add(&mut self, route: Route, anchor: LonLat) -> u32 {
         let (index, partition) = (self.records.len() as u32, route.partition());
-        let lot = scramble(0, index.into());
+        let rank = scramble(0, index.into());
         self.records.push((anchor, partition));
-        if self.highest_lot.is_none_or(|highest| lot < highest) {
-            self.drawn.push((lot, index, route.key().clone()));
+        if self.highest_rank.is_none_or(|highest| rank < highest) {
+            self.drawn.push((rank, index, route.key().clone()));
         }
         if self.drawn.len() >= 8 * MOST_PATCHES {
-            self.highest_lot =
+            self.highest_rank =
                 Some(self.drawn.select_nth_unstable_by_key(4 * MOST_PATCHES, |drawn| drawn.0).1.0);
             self.drawn.truncate(4 * MOST_PATCHES);
         }

@@ -4,7 +4,6 @@ mod cut;
 mod drift;
 mod hot;
 mod keys;
-mod locality;
 mod options;
 mod pin;
 mod refine;
@@ -14,7 +13,6 @@ mod sample;
 
 pub(crate) use keys::KeyTally;
 pub use keys::Patch;
-pub(crate) use locality::Neighbours;
 pub use options::{Assign, HashOptions, LearnOptions, RangeOptions};
 pub use report::{Figures, HotCell, Report};
 pub use sample::{Observation, Sample};
@@ -113,22 +111,6 @@ pub(crate) fn ranges(
     observations: &[Observation],
 ) -> Plan {
     salted_ranges(base, old, 1, options, observations, &mut Findings::default())
-}
-
-/// The fullest partition over the mean, when this many records are placed at random.
-pub(crate) fn chance_imbalance(records: u64, partitions: u32) -> f64 {
-    (1.0 + chance_excess(records as usize, partitions)).min(partitions.into())
-}
-
-/// How far chance alone puts the fullest partition above the mean, as a share of the mean.
-fn chance_excess(records: usize, partitions: u32) -> f64 {
-    let partitions = f64::from(partitions);
-    (2.0 * partitions.ln() * partitions / records as f64).sqrt()
-}
-
-/// The fullest partition over the mean.
-pub(crate) fn imbalance(loads: &[f64]) -> f64 {
-    loads.iter().copied().fold(0.0, f64::max) * loads.len() as f64 / loads.iter().sum::<f64>()
 }
 
 /// Each distinct item and how often it occurs, in order.

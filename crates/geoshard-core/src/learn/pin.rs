@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::cut::{Atom, Cutter};
+use super::cut::{Cutter, Leaf};
 use crate::plan::Pin;
 
 /// The pinned cells, and the load that they put on each partition.
@@ -14,20 +14,26 @@ pub(super) struct Pinned {
 }
 
 impl Pinned {
-    /// Places each atom of more than `lump` records, the largest first, on the emptiest partitions.
-    pub(super) fn place(cutter: Cutter<'_>, atoms: &[Atom], total: usize, lump: usize) -> Self {
+    /// Places each leaf of more than `heavy_above` records, the largest first, on the emptiest partitions.
+    pub(super) fn place(
+        cutter: Cutter<'_>,
+        leaves: &[Leaf],
+        total: usize,
+        heavy_above: usize,
+    ) -> Self {
         let partitions = cutter.partitions as usize;
         let mut pinned = Self {
             pins: Vec::new(),
             loads: vec![0.0; partitions],
             reserved: vec![false; partitions],
         };
-        let mut lumps: Vec<Atom> = atoms.iter().copied().filter(|atom| atom.1 > lump).collect();
-        lumps.sort_by_key(|atom| Reverse(atom.1));
+        let mut heavy_leaves: Vec<Leaf> =
+            leaves.iter().copied().filter(|leaf| leaf.1 > heavy_above).collect();
+        heavy_leaves.sort_by_key(|leaf| Reverse(leaf.1));
         let fair_share = total as f64 / partitions as f64;
         let aim = fair_share * cutter.max_imbalance;
         let mut open: Vec<usize> = (0..partitions).collect();
-        for &(cell, count) in &lumps {
+        for &(cell, count) in &heavy_leaves {
             let count = count as f64;
             open.sort_by(|&a, &b| pinned.loads[a].total_cmp(&pinned.loads[b]));
             // The fewest of the emptiest that take it within a fair share, or else come nearest.
@@ -56,7 +62,7 @@ impl Pinned {
             });
         }
         for _ in 0..partitions.min(200) * 4 {
-            if pinned.exchange(&lumps, &open, aim).is_none() {
+            if pinned.exchange(&heavy_leaves, &open, aim).is_none() {
                 break;
             }
         }
@@ -65,32 +71,35 @@ impl Pinned {
     }
 
     /// Swaps a cell of the fullest partition, if that is over the aim, for a lighter one elsewhere.
-    fn exchange(&mut self, lumps: &[Atom], open: &[usize], aim: f64) -> Option<()> {
+    fn exchange(&mut self, heavy_leaves: &[Leaf], open: &[usize], aim: f64) -> Option<()> {
         let fullest = *open.iter().max_by(|&&a, &&b| self.loads[a].total_cmp(&self.loads[b]))?;
         let unsalted = self.pins.iter().enumerate().filter(|(_, pin)| pin.partitions.len() == 1);
-        let homes = unsalted.map(|(index, pin)| (index, pin.partitions[0] as usize));
-        let (own, others): (Vec<_>, Vec<_>) = homes.partition(|(_, home)| *home == fullest);
-        let swaps = own
-            .iter()
-            .flat_map(|&(heavy, _)| others.iter().map(move |&(light, home)| (heavy, light, home)));
-        let shift = |heavy: usize, light: usize| lumps[heavy].1 as f64 - lumps[light].1 as f64;
-        let peak = |&(heavy, light, home): &(usize, usize, usize)| {
-            (self.loads[fullest] - shift(heavy, light)).max(self.loads[home] + shift(heavy, light))
+        let owners = unsalted.map(|(index, pin)| (index, pin.partitions[0] as usize));
+        let (own, others): (Vec<_>, Vec<_>) = owners.partition(|(_, owner)| *owner == fullest);
+        let swaps = own.iter().flat_map(|&(heavy, _)| {
+            others.iter().map(move |&(light, owner)| (heavy, light, owner))
+        });
+        let shift = |heavy: usize, light: usize| {
+            heavy_leaves[heavy].1 as f64 - heavy_leaves[light].1 as f64
+        };
+        let peak = |&(heavy, light, owner): &(usize, usize, usize)| {
+            (self.loads[fullest] - shift(heavy, light)).max(self.loads[owner] + shift(heavy, light))
         };
         let best = swaps.min_by(|a, b| peak(a).total_cmp(&peak(b)));
-        let (heavy, light, home) = best.filter(|swap| self.loads[fullest] > aim.max(peak(swap)))?;
+        let (heavy, light, owner) =
+            best.filter(|swap| self.loads[fullest] > aim.max(peak(swap)))?;
         self.loads[fullest] -= shift(heavy, light);
-        self.loads[home] += shift(heavy, light);
-        self.pins[heavy].partitions = vec![home as u32];
+        self.loads[owner] += shift(heavy, light);
+        self.pins[heavy].partitions = vec![owner as u32];
         self.pins[light].partitions = vec![fullest as u32];
         Some(())
     }
 
-    /// How much of `load` each partition takes, if it is poured into the emptiest first.
+    /// How much of `load` each partition takes, if the emptiest are filled first.
     pub(super) fn room(&self, load: f64) -> Vec<(u32, f64)> {
         let open =
             || (0..).zip(&self.loads).filter(|(partition, _)| !self.reserved[*partition as usize]);
-        let level = water_level(&Vec::from_iter(open().map(|(_, floor)| *floor)), load);
+        let level = fill_level(&Vec::from_iter(open().map(|(_, floor)| *floor)), load);
         open()
             .filter(|(_, floor)| **floor < level)
             .map(|(partition, floor)| (partition, level - floor))
@@ -98,8 +107,8 @@ impl Pinned {
     }
 }
 
-/// How high `load` stands when it is poured over these floors.
-pub(super) fn water_level(floors: &[f64], load: f64) -> f64 {
+/// Water-filling: the level that the emptiest partitions reach when `load` is added to these `floors`.
+pub(super) fn fill_level(floors: &[f64], load: f64) -> f64 {
     let mut floors = floors.to_vec();
     floors.sort_by(f64::total_cmp);
     let (mut volume, mut level) = (load, f64::INFINITY);

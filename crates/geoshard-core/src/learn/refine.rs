@@ -42,7 +42,7 @@ pub(super) fn learn(
         partition_fits: records(capacity.unwrap_or(1.25 * fair_share)),
         worth_salting: records(capacity.unwrap_or(fair_share)),
     };
-    let points: Vec<LonLat> = observations.iter().map(|seen| seen.anchor).collect();
+    let points: Vec<LonLat> = observations.iter().map(|observed| observed.anchor).collect();
     let resolution = options.plan.resolution.unwrap_or_else(|| refiner.resolution(&points));
 
     let mut by_cell: Vec<(Cell, LonLat)> =
@@ -139,7 +139,7 @@ impl Refiner<'_> {
             } else {
                 findings.notes.push(format!(
                     "Key {} is too hot for one consumer, and finer cells do not split it. \
-                     --salt would spread it, at the cost of its order.",
+                     `salt=` would spread it, at the cost of its order.",
                     key.key()
                 ));
             }

@@ -2,11 +2,8 @@
 
 use serde::Serialize;
 
-use super::locality::Neighbours;
-use super::{
-    Assign, Findings, HashOptions, KeyTally, Observation, Patch, Sample, chance_imbalance,
-    imbalance,
-};
+use super::{Assign, Findings, HashOptions, KeyTally, Observation, Patch, Sample};
+use crate::metrics::{self, Neighbours, chance_imbalance};
 use crate::{Plan, PlanError, PlanOptions};
 
 const HOTTEST_LISTED: usize = 5;
@@ -92,7 +89,8 @@ impl Report {
         findings: Findings,
     ) -> Result<Self, PlanError> {
         let options = sample.options();
-        let neighbours = Neighbours::find(observations, options.radius_km, options.seed);
+        let anchors = Vec::from_iter(observations.iter().map(|observed| observed.anchor));
+        let neighbours = Neighbours::find(&anchors, options.radius_km, options.seed);
         let default_hash = Plan::new(PlanOptions {
             partitions: Some(plan.partitions()),
             ..PlanOptions::default()
@@ -100,12 +98,18 @@ impl Report {
         let wanted = FEWEST_PER_PARTITION * plan.partitions() as usize;
         let mut report = Self {
             plan_id: plan.id().to_string(),
-            records: sample.seen(),
+            records: sample.offered(),
             sampled: observations.len(),
             plan: Figures::measure(plan, observations, &neighbours),
             default_hash: Figures::measure(&default_hash, observations, &neighbours),
             old_plan: old.map(|old| Figures::measure(old, observations, &neighbours)),
-            moved: old.map(|old| super::replan::moved(old, plan, observations)),
+            moved: old.and_then(|old| {
+                metrics::moved(
+                    observations
+                        .iter()
+                        .map(|observed| [old, plan].map(|plan| observed.route(plan).partition())),
+                )
+            }),
             radius_km: neighbours.radius_km,
             chance_imbalance: chance_imbalance(observations.len() as u64, plan.partitions()),
             sample_too_small: observations.len() < wanted && plan.partitions() > 1,
@@ -160,16 +164,14 @@ impl Report {
 
 impl Figures {
     fn measure(plan: &Plan, observations: &[Observation], neighbours: &Neighbours) -> Self {
-        let mut loads = vec![0; plan.partitions() as usize];
         let mut keys = KeyTally::default();
-        let partitions =
-            Vec::from_iter(observations.iter().map(|seen| {
-                keys.add(plan.route_place(seen.anchor, || seen.content_id), seen.anchor)
-            }));
-        partitions.iter().for_each(|&partition| loads[partition as usize] += 1);
+        let partitions = Vec::from_iter(
+            observations.iter().map(|observed| keys.add(observed.route(plan), observed.anchor)),
+        );
+        let loads = metrics::loads(plan.partitions(), partitions.iter().copied());
         Self {
-            imbalance: imbalance(&loads.iter().map(|&load| load as f64).collect::<Vec<_>>()),
-            split: neighbours.split(&partitions),
+            imbalance: metrics::imbalance(&loads).unwrap_or(1.0),
+            split: neighbours.split(|index| Some(partitions[index])),
             hottest: keys.hottest(HOTTEST_LISTED),
             patches: keys.patches(),
             loads,

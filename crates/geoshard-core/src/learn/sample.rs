@@ -1,6 +1,6 @@
 use super::LearnOptions;
 use crate::hash::scramble;
-use crate::{LonLat, Plan, PlanError, Record};
+use crate::{LonLat, Plan, PlanError, Record, Route};
 
 /// What learning needs from one record. Threads can make these, for one [`Sample`] to add in order.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,6 +22,10 @@ impl Observation {
     pub fn at(anchor: LonLat, content_id: u128) -> Self {
         Self { anchor, content_id }
     }
+
+    pub(super) fn route(&self, plan: &Plan) -> Route {
+        plan.route_place(self.anchor, || self.content_id)
+    }
 }
 
 /// An even sample of a stream of any length, in bounded memory and in the stream's order.
@@ -31,8 +35,8 @@ impl Observation {
 ///
 /// let mut sample = Sample::new(LearnOptions::default())?;
 /// for step in 0..12_000 {
-///     let place = LonLat::new(f64::from(step * 7919 % 12_000) / 1000.0, 48.0)?;
-///     sample.add(Observation::at(place, 0));
+///     let point = LonLat::new(f64::from(step * 7919 % 12_000) / 1000.0, 48.0)?;
+///     sample.add(Observation::at(point, 0));
 /// }
 /// let learned = sample.learn()?;
 /// assert!(learned.report.plan.imbalance <= 1.05);
@@ -42,10 +46,10 @@ impl Observation {
 pub struct Sample {
     options: LearnOptions,
     base: Plan,
-    seen: u64,
-    /// Each record draws a lot, and those with the lowest lots are the sample.
+    offered: u64,
+    /// Bottom-k sampling: each record gets a random rank, and those with the lowest are the sample.
     kept: Vec<(u64, Observation)>,
-    highest_lot: u64,
+    highest_rank: u64,
 }
 
 impl Sample {
@@ -56,36 +60,36 @@ impl Sample {
     pub fn new(options: LearnOptions) -> Result<Self, PlanError> {
         options.check()?;
         let base = Plan::new(options.plan)?;
-        Ok(Self { options, base, seen: 0, kept: Vec::new(), highest_lot: u64::MAX })
+        Ok(Self { options, base, offered: 0, kept: Vec::new(), highest_rank: u64::MAX })
     }
 
     /// Adds the next record. Order matters: drift is measured from the earlier to the later half.
     pub fn add(&mut self, observation: Observation) {
-        let lot = scramble(self.options.seed, self.seen);
-        self.seen += 1;
-        if lot <= self.highest_lot {
-            self.kept.push((lot, observation));
+        let rank = scramble(self.options.seed, self.offered);
+        self.offered += 1;
+        if rank <= self.highest_rank {
+            self.kept.push((rank, observation));
         }
         if self.kept.len() > self.options.sample_size.saturating_add(self.options.sample_size / 4) {
-            let highest_lot = self.last_winning_lot();
-            self.kept.retain(|(lot, _)| *lot <= highest_lot);
-            self.highest_lot = highest_lot;
+            let highest_rank = self.last_kept_rank();
+            self.kept.retain(|(rank, _)| *rank <= highest_rank);
+            self.highest_rank = highest_rank;
         }
     }
 
-    fn last_winning_lot(&self) -> u64 {
+    fn last_kept_rank(&self) -> u64 {
         if self.kept.len() <= self.options.sample_size {
             return u64::MAX;
         }
-        let mut lots: Vec<u64> = self.kept.iter().map(|(lot, _)| *lot).collect();
-        *lots.select_nth_unstable(self.options.sample_size - 1).1
+        let mut ranks: Vec<u64> = self.kept.iter().map(|(rank, _)| *rank).collect();
+        *ranks.select_nth_unstable(self.options.sample_size - 1).1
     }
 
     pub(super) fn observations(&self) -> Vec<Observation> {
-        let highest_lot = self.last_winning_lot();
-        let mut kept = Vec::from_iter(self.kept.iter().filter(|(lot, _)| *lot <= highest_lot));
+        let highest_rank = self.last_kept_rank();
+        let mut kept = Vec::from_iter(self.kept.iter().filter(|(rank, _)| *rank <= highest_rank));
         if !self.options.in_time_order {
-            kept.sort_by_key(|(lot, _)| lot);
+            kept.sort_by_key(|(rank, _)| rank);
         }
         kept.into_iter().map(|(_, observation)| *observation).collect()
     }
@@ -99,7 +103,7 @@ impl Sample {
         &self.base
     }
 
-    pub(super) fn seen(&self) -> u64 {
-        self.seen
+    pub(super) fn offered(&self) -> u64 {
+        self.offered
     }
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use super::{Assignment, Plan, Route};
 use crate::hash::scramble;
 
-/// How records with no key are dealt out.
+/// How records with no key are assigned to partitions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Keyless {
@@ -22,7 +22,7 @@ impl Keyless {
     pub const USUAL_BATCH_BYTES: NonZeroU32 = NonZeroU32::new(16 << 10).unwrap();
 }
 
-/// Deals one producer's records out in turn, under a plan that has no key.
+/// Assigns one producer's records to partitions, under a plan that has no key.
 #[derive(Debug, Clone)]
 pub struct KeylessPartitioner {
     rule: Option<Keyless>,
@@ -30,20 +30,20 @@ pub struct KeylessPartitioner {
     seed: u64,
     draws: u64,
     /// The sticky partition, and the bytes that it still takes.
-    stuck: Option<(u64, u64)>,
+    sticky: Option<(u64, u64)>,
 }
 
 impl Plan {
-    /// The same seed deals the same way. Under a plan with keys, a partitioner changes nothing.
+    /// The same seed gives the same partitions. Under a plan with keys, a partitioner changes nothing.
     pub fn keyless_partitioner(&self, seed: u64) -> KeylessPartitioner {
         let rule = if let Assignment::Keyless(rule) = self.assignment { Some(rule) } else { None };
-        // Scrambled, or seeds that differ by its step would deal alike.
+        // Scrambled, or seeds that differ by its step would give the same sequence.
         KeylessPartitioner {
             rule,
             partitions: self.partitions().into(),
             seed: scramble(seed, 0),
             draws: 0,
-            stuck: None,
+            sticky: None,
         }
     }
 }
@@ -68,14 +68,14 @@ impl KeylessPartitioner {
             }
         };
         let Keyless::Sticky(batch) = rule else { return Some((draw() % count) as u32) };
-        let (partition, room) = match self.stuck {
+        let (partition, room) = match self.sticky {
             Some((partition, room @ 1..)) => (partition, room),
             Some((last, _)) => {
                 ((last + 1 + draw() % (count - 1).max(1)) % count, batch.get().into())
             }
             None => (draw() % count, batch.get().into()),
         };
-        self.stuck = Some((partition, room.saturating_sub(bytes as u64)));
+        self.sticky = Some((partition, room.saturating_sub(bytes as u64)));
         Some(partition as u32)
     }
 }

@@ -1,35 +1,14 @@
-//! Telling skew from chance, and a hot cell from a slow consumer.
+//! The warnings of a view, which tell a hot cell from wider skew and from a slow consumer.
 
 use super::{BusyCell, PartitionState, PartitionView, View, Warning, WarningKind};
 
-/// An even stream is called skewed in at most this share of looks.
-const FALSE_ALARMS: f64 = 0.01;
 const MOST_NAMED: usize = 8;
-
-pub(super) fn imbalance(loads: &[u64]) -> Option<f64> {
-    let (fullest, all) = (loads.iter().max()?, loads.iter().sum::<u64>());
-    (all > 0).then(|| (fullest * loads.len() as u64) as f64 / all as f64)
-}
-
-pub(super) fn chance_imbalance(events: u64, partitions: usize) -> Option<f64> {
-    let count = partitions as f64;
-    (events > 0).then(|| (1.0 + (2.0 * count * count.ln() / events as f64).sqrt()).min(count))
-}
-
-/// Chance reaches its usual excess about one time in ten, and more often with few events. So this
-/// takes Chernoff's bound on any partition that is within the limit drawing so many.
-pub(super) fn is_hot(load: u64, events: u64, partitions: usize, max_imbalance: f64) -> bool {
-    let (share, allowed) = (load as f64 / events as f64, max_imbalance / partitions as f64);
-    let term =
-        |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
-    let surprise = events as f64 * (term(share, allowed) + term(1.0 - share, 1.0 - allowed));
-    share > allowed && surprise > (partitions as f64 / FALSE_ALARMS).ln()
-}
 
 pub(super) fn warnings(view: &View, is_group_unknown: bool) -> Vec<Warning> {
     let mut hot = Vec::from_iter(view.partitions.iter().filter(|partition| partition.hot));
     hot.sort_by_key(|partition| std::cmp::Reverse(partition.events));
-    let mut warnings = Vec::from_iter(hot.iter().take(MOST_NAMED).map(|hot| of_heat(view, hot)));
+    let mut warnings =
+        Vec::from_iter(hot.iter().take(MOST_NAMED).map(|hot| hot_partition_warning(view, hot)));
     let group = view.group.as_deref().unwrap_or_default();
     let mut warn =
         |kind, wanted: &dyn Fn(&PartitionView) -> bool, message: &dyn Fn(String) -> String| {
@@ -42,7 +21,7 @@ pub(super) fn warnings(view: &View, is_group_unknown: bool) -> Vec<Warning> {
     if is_group_unknown {
         warn(WarningKind::UnknownGroup, &|_| true, &|_| {
             format!(
-                "Group {group:?} has no place in this topic, so all of it counts as lag. Check the name, or start a consumer."
+                "Group {group:?} has no committed offset in this topic, so all of it counts as lag. Check the name, or start a consumer."
             )
         });
         return warnings;
@@ -64,7 +43,7 @@ pub(super) fn warnings(view: &View, is_group_unknown: bool) -> Vec<Warning> {
     warnings
 }
 
-fn of_heat(view: &View, hot: &PartitionView) -> Warning {
+fn hot_partition_warning(view: &View, hot: &PartitionView) -> Warning {
     let count = view.partitions.len() as f64;
     let share = hot.events as f64 / view.events as f64;
     let own = Vec::from_iter(view.hottest.iter().filter(|cell| cell.partition == hot.partition));
@@ -72,7 +51,7 @@ fn of_heat(view: &View, hot: &PartitionView) -> Warning {
     let (kind, cause) = match own.first().filter(|_| is_local) {
         Some(cell) => (
             WarningKind::HotCell,
-            format!("{} has {:.1}% of all events", place(cell), 100.0 * cell.share),
+            format!("{} has {:.1}% of all events", describe(cell), 100.0 * cell.share),
         ),
         None => (WarningKind::Skew, "it comes from many cells".to_owned()),
     };
@@ -89,7 +68,7 @@ fn of_heat(view: &View, hot: &PartitionView) -> Warning {
     Warning { kind, partitions: vec![hot.partition], message }
 }
 
-fn place(cell: &BusyCell) -> String {
+fn describe(cell: &BusyCell) -> String {
     match cell.lon.zip(cell.lat) {
         Some((lon, lat)) => format!("cell {} near {lon:.4}, {lat:.4}", cell.key.escape_debug()),
         None => format!("key {:?}", cell.key),
@@ -102,40 +81,5 @@ fn named(partitions: &[u32]) -> String {
         1 => format!("partition {first}"),
         count if count <= MOST_NAMED => format!("partitions {first}"),
         count => format!("partitions {first} and {} more", count - MOST_NAMED),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn chance_is_seldom_called_skew_and_never_within_its_usual_excess() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for (events, partitions) in [(1, 64), (3, 12), (20, 4), (100, 64), (1000, 12), (20_000, 12)]
-        {
-            let mut alarms = 0;
-            for _ in 0..400 {
-                let mut loads = vec![0; partitions];
-                (0..events).for_each(|_| loads[rng.usize(..partitions)] += 1);
-                alarms +=
-                    u32::from(loads.iter().any(|&load| is_hot(load, events, partitions, 1.0)));
-            }
-            assert!(alarms <= 6, "{events} on {partitions}: {alarms}");
-            let usual = chance_imbalance(events, partitions).unwrap() / partitions as f64;
-            assert!(!is_hot((usual * events as f64) as u64, events, partitions, 1.0));
-        }
-    }
-
-    #[test]
-    fn real_skew_is_found_once_there_are_enough_events() {
-        assert!(!is_hot(12, 100, 12, 1.1));
-        assert!(is_hot(1200, 10_000, 12, 1.1));
-        assert!(is_hot(10, 10, 12, 1.1));
-        assert!(
-            !is_hot(0, 0, 12, 1.1)
-                && !is_hot(10, 10, 1, 1.1)
-                && !is_hot(88_000, 1_000_000, 12, 1.1)
-        );
     }
 }

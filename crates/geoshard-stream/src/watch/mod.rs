@@ -10,6 +10,7 @@ mod view;
 use std::time::{Duration, Instant, SystemTime};
 
 use chunks::OpenChunks;
+use geoshard_core::metrics;
 use left::Left;
 use pace::Pace;
 use traffic::Traffic;
@@ -254,13 +255,13 @@ impl Watched {
         is_named: bool,
     ) -> View {
         let (loads, rates) = (self.traffic.loads(), self.pace.rates());
-        let events: u64 = loads.iter().sum();
+        let (events, count) = (loads.iter().sum::<u64>(), loads.len() as u32);
         let rate = rates.iter().sum();
         let partitions = (0..loads.len()).map(|index| PartitionView {
             partition: index as u32,
             rate: rates[index],
             events: loads[index],
-            hot: findings::is_hot(loads[index], events, loads.len(), options.max_imbalance),
+            hot: metrics::is_hot(loads[index], events, count, options.max_imbalance),
             lag: unread.map(|unread| unread[index].count),
             state: self.pace.state(
                 index,
@@ -282,8 +283,8 @@ impl Watched {
             lag: unread.map(|unread| unread.iter().map(|one| one.count).sum()),
             old_topic_lag: 0,
             events,
-            imbalance: findings::imbalance(&loads),
-            chance_imbalance: findings::chance_imbalance(events, loads.len()),
+            imbalance: metrics::imbalance(&loads),
+            chance_imbalance: (events > 0).then(|| metrics::chance_imbalance(events, count)),
             skewed: false,
             partitions: partitions.collect(),
             hottest: self.traffic.hottest(events, rate),

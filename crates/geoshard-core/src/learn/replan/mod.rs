@@ -7,9 +7,10 @@ use std::cmp::Reverse;
 
 use runs::Runs;
 
-use super::cut::{Atom, Cutter};
-use super::{Findings, Observation, RangeOptions, drift, hot, imbalance, tally};
+use super::cut::{Cutter, Leaf};
+use super::{Findings, Observation, RangeOptions, drift, hot, tally};
 use crate::Plan;
+use crate::metrics::expected_imbalance;
 use crate::plan::{Assignment, Ranges};
 
 pub(super) fn learn(
@@ -40,13 +41,14 @@ pub(super) fn learn(
     };
 
     let (grid, finest, partitions) = (base.grid(), kept.finest, base.partitions());
-    let cells: Vec<_> = observations.iter().map(|seen| grid.encode(seen.anchor, finest)).collect();
-    let atoms = tally(cells.iter().copied());
+    let cells: Vec<_> =
+        observations.iter().map(|observed| grid.encode(observed.anchor, finest)).collect();
+    let leaves = tally(cells.iter().copied());
     let uniform =
-        if max_salts > 1 { hot::uniform_cells(&cells, &atoms, observations) } else { Vec::new() };
+        if max_salts > 1 { hot::uniform_cells(&cells, &leaves, observations) } else { Vec::new() };
     let max_imbalance = options.max_imbalance;
     let cutter = Cutter { uniform: &uniform, grid, finest, partitions, max_salts, max_imbalance };
-    let reached = |ranges: &Ranges| imbalance(&cutter.loads(ranges, &atoms));
+    let reached = |ranges: &Ranges| expected_imbalance(&cutter.loads(ranges, &leaves));
 
     let fits = old.partitions() == partitions && (max_salts > 1 || old.keeps_order());
     if fits && reached(kept) <= max_imbalance {
@@ -54,9 +56,9 @@ pub(super) fn learn(
         findings.notes.push("The old plan still meets the aim, so nothing moves.".to_owned());
         return with(kept.clone());
     }
-    let mut ranges = shift(cutter, kept, old.partitions(), &atoms);
+    let mut ranges = shift(cutter, kept, old.partitions(), &leaves);
     if reached(&ranges) > max_imbalance {
-        let fresh = cutter.cut(&atoms, 1);
+        let fresh = cutter.cut(&leaves, 1);
         if reached(&fresh) <= max_imbalance.max(reached(&ranges) / max_imbalance) {
             findings.notes.push(
                 "Moving the old ranges' ends could not meet the aim, so the ranges are cut afresh."
@@ -66,14 +68,14 @@ pub(super) fn learn(
         }
     }
     findings.ranges_per_partition = Some((ranges.ranges.len() as u32).div_ceil(partitions));
-    hot::note(&ranges, &atoms, cutter, observations.len(), findings);
+    hot::note(&ranges, &leaves, cutter, observations.len(), findings);
     with(ranges)
 }
 
 /// Moves load only out of partitions that have too much, and only into those that have too little.
-fn shift(cutter: Cutter<'_>, old: &Ranges, old_partitions: u32, atoms: &[Atom]) -> Ranges {
-    let total: usize = atoms.iter().map(|atom| atom.1).sum();
-    let (mut pinned, free) = spots::place(cutter, old, atoms, total);
+fn shift(cutter: Cutter<'_>, old: &Ranges, old_partitions: u32, leaves: &[Leaf]) -> Ranges {
+    let total: usize = leaves.iter().map(|leaf| leaf.1).sum();
+    let (mut pinned, free) = spots::place(cutter, old, leaves, total);
     let spare = cutter.spare(total);
     // A new partition is there to be filled, so then the others come all the way down.
     let slack = if cutter.partitions > old_partitions { 0.0 } else { spare / 2.0 };
@@ -91,9 +93,9 @@ fn shift(cutter: Cutter<'_>, old: &Ranges, old_partitions: u32, atoms: &[Atom]) 
 
 /// Gives each partition the number of the old one that it shares the most records with.
 fn renumber(mut ranges: Ranges, base: &Plan, old: &Plan, observations: &[Observation]) -> Ranges {
-    let pair = |seen: &Observation| {
-        let leaf = base.grid().encode(seen.anchor, ranges.finest);
-        let before = old.route_place(seen.anchor, || seen.content_id).partition();
+    let pair = |observed: &Observation| {
+        let leaf = base.grid().encode(observed.anchor, ranges.finest);
+        let before = observed.route(old).partition();
         (ranges.partitions_at(leaf.path())[0] as usize, before as usize)
     };
     let mut shared = tally(observations.iter().map(pair));
@@ -113,14 +115,4 @@ fn renumber(mut ranges: Ranges, base: &Plan, old: &Plan, observations: &[Observa
         *partition = numbers[*partition as usize];
     }
     ranges
-}
-
-/// The share of records that the two plans put on different partitions.
-pub(super) fn moved(old: &Plan, new: &Plan, observations: &[Observation]) -> f64 {
-    let moves = |seen: &&Observation| {
-        let [before, after] =
-            [old, new].map(|plan| plan.route_place(seen.anchor, || seen.content_id).partition());
-        before != after
-    };
-    observations.iter().filter(moves).count() as f64 / observations.len() as f64
 }

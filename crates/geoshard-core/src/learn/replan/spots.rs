@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::learn::FEWEST_TO_BE_HOT;
-use crate::learn::cut::{Atom, Cutter};
+use crate::learn::cut::{Cutter, Leaf};
 use crate::plan::{Pin, Ranges};
 
 /// A spot is heavy past this part of a partition's fair share, since a cut beside it misses by as much.
@@ -15,38 +15,38 @@ pub(super) struct Placed {
     pub(super) loads: Vec<f64>,
 }
 
-/// Also gives the atoms that are left.
+/// Also gives the leaves that are left.
 pub(super) fn place(
     cutter: Cutter<'_>,
     old: &Ranges,
-    atoms: &[Atom],
+    leaves: &[Leaf],
     total: usize,
-) -> (Placed, Vec<Atom>) {
+) -> (Placed, Vec<Leaf>) {
     let count = cutter.partitions as usize;
     let fair_share = total as f64 / count as f64;
     let aim = fair_share * (1.0 + (cutter.max_imbalance - 1.0) / 2.0);
-    let was_pinned = |atom: &Atom| old.pins.binary_search_by_key(&atom.0, |pin| pin.cell).is_ok();
-    let (mut heavy, free): (Vec<Atom>, Vec<Atom>) = atoms.iter().partition(|atom| {
-        atom.1 >= FEWEST_TO_BE_HOT && (atom.1 as f64 > HEAVY * fair_share || was_pinned(atom))
+    let was_pinned = |leaf: &Leaf| old.pins.binary_search_by_key(&leaf.0, |pin| pin.cell).is_ok();
+    let (mut heavy, free): (Vec<Leaf>, Vec<Leaf>) = leaves.iter().partition(|leaf| {
+        leaf.1 >= FEWEST_TO_BE_HOT && (leaf.1 as f64 > HEAVY * fair_share || was_pinned(leaf))
     });
-    heavy.sort_by_key(|atom| Reverse(atom.1));
+    heavy.sort_by_key(|leaf| Reverse(leaf.1));
 
     let mut placed = Placed { pins: Vec::new(), loads: vec![0.0; count] };
-    let mut homeless = Vec::new();
+    let mut unplaced = Vec::new();
     for (cell, load) in heavy.into_iter().map(|(cell, load)| (cell, load as f64)) {
         let most_salts = if cutter.uniform.contains(&cell) { 1 } else { cutter.max_salts as usize };
-        let homes = old.partitions_at(cell.path());
-        let piece = load / homes.len() as f64;
-        let has_room = |&home: &u32| {
-            let is_alone = |there: f64| there == 0.0 && homes.len() >= most_salts;
+        let owners = old.partitions_at(cell.path());
+        let piece = load / owners.len() as f64;
+        let has_room = |&owner: &u32| {
+            let is_alone = |there: f64| there == 0.0 && owners.len() >= most_salts;
             placed
                 .loads
-                .get(home as usize)
+                .get(owner as usize)
                 .is_some_and(|&there| there + piece <= aim || is_alone(there))
         };
-        match homes.len() <= most_salts && homes.iter().all(has_room) {
-            true => placed.add(Pin { cell, partitions: homes.to_vec() }, load),
-            false => homeless.push((cell, load, most_salts)),
+        match owners.len() <= most_salts && owners.iter().all(has_room) {
+            true => placed.add(Pin { cell, partitions: owners.to_vec() }, load),
+            false => unplaced.push((cell, load, most_salts)),
         }
     }
 
@@ -57,7 +57,7 @@ pub(super) fn place(
             *there += *load as f64;
         }
     }
-    for (cell, load, most_salts) in homeless {
+    for (cell, load, most_salts) in unplaced {
         let salts = match load > aim {
             true => ((load / fair_share).ceil() as usize).min(most_salts).min(count),
             false => 1,

@@ -3,7 +3,8 @@
 use rstar::RTree;
 use rstar::primitives::GeomWithData;
 
-use super::Observation;
+use super::share;
+use crate::LonLat;
 use crate::hash::scramble;
 use crate::sphere::{self, EARTH_RADIUS_KM, Vector};
 
@@ -16,19 +17,19 @@ const USUAL_NEIGHBOURS: usize = 10;
 pub(crate) struct Neighbours {
     pub(crate) radius_km: f64,
     /// Indices into the sample: a random record, and a random one within the radius of it.
-    pub(crate) pairs: Vec<(usize, usize)>,
+    pairs: Vec<(usize, usize)>,
 }
 
 impl Neighbours {
-    pub(crate) fn find(observations: &[Observation], radius_km: Option<f64>, seed: u64) -> Self {
+    pub(crate) fn find(anchors: &[LonLat], radius_km: Option<f64>, seed: u64) -> Self {
         let on_sphere = |index: usize| {
-            let anchor = observations[index].anchor;
+            let anchor = anchors[index];
             sphere::from_degrees(anchor.lon(), anchor.lat())
         };
         let draw = |stream: u64, counter: u64, below: usize| {
             (scramble(scramble(seed, stream), counter) % below as u64) as usize
         };
-        let count = observations.len();
+        let count = anchors.len();
         let indexed = (0..count).filter(|&index| draw(0, index as u64, count) < MOST_INDEXED);
         let tree = RTree::bulk_load(
             indexed.map(|index| GeomWithData::new(on_sphere(index), index)).collect(),
@@ -50,10 +51,18 @@ impl Neighbours {
         Self { radius_km, pairs: pairs.collect() }
     }
 
-    /// The share of pairs whose records are on different partitions.
-    pub(crate) fn split(&self, partitions: &[u32]) -> Option<f64> {
-        let apart = self.pairs.iter().filter(|(a, b)| partitions[*a] != partitions[*b]).count();
-        (!self.pairs.is_empty()).then(|| apart as f64 / self.pairs.len() as f64)
+    /// The share of pairs that are on different partitions. A record that has none is left out.
+    pub(crate) fn split(&self, partition: impl Fn(usize) -> Option<u32>) -> Option<f64> {
+        share(self.are_together(partition).map(|together| !together))
+    }
+
+    /// The share of the same pairs that are on one partition.
+    pub(crate) fn kept(&self, partition: impl Fn(usize) -> Option<u32>) -> Option<f64> {
+        share(self.are_together(partition))
+    }
+
+    fn are_together(&self, partition: impl Fn(usize) -> Option<u32>) -> impl Iterator<Item = bool> {
+        self.pairs.iter().filter_map(move |&(a, b)| Some(partition(a)? == partition(b)?))
     }
 }
 
@@ -62,11 +71,11 @@ fn usual_radius_km(
     tree: &RTree<GeomWithData<Vector, usize>>,
     probes: impl Iterator<Item = Vector>,
 ) -> f64 {
-    let reach = |probe: Vector| {
+    let distance_km = |probe: Vector| {
         let farthest = tree.nearest_neighbor_iter(probe).take(USUAL_NEIGHBOURS + 1).last();
         farthest.map_or(0.0, |point| sphere::chord(probe, *point.geom()) * EARTH_RADIUS_KM)
     };
-    let mut distances: Vec<f64> = probes.map(reach).collect();
+    let mut distances: Vec<f64> = probes.map(distance_km).collect();
     distances.sort_by(f64::total_cmp);
     let median_metres = distances[distances.len() / 2] * 1000.0;
     let mut round_metres =
