@@ -23,6 +23,9 @@ pub enum LakeError {
         /// What the system said.
         cause: io::Error,
     },
+    /// The observer cancelled the work. Nothing was changed.
+    #[error("it was cancelled")]
+    Cancelled,
 }
 
 pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;

@@ -30,14 +30,15 @@ pub(crate) struct FileFacts {
 
 pub(crate) struct GroupFacts {
     pub(crate) rows: u64,
-    pub(crate) place: Place,
+    pub(crate) extent: Extent,
 }
 
+/// Where a row group lies, by its statistics.
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum Extent {
     Unknown,
     /// Every row's box is null.
-    Nowhere,
+    Empty,
     Known {
         bounds: Bounds,
         /// The box round the rows' south-west corners, which large geometries do not stretch.
@@ -65,11 +66,11 @@ pub(crate) fn read_all(lake: &Location, files: &[Listed]) -> Vec<Result<FileFact
     read_footers(lake, files, FileFacts::new)
 }
 
-/// Keeps of each footer only what `digest` makes of it.
+/// Keeps of each footer only what `summarize` makes of it.
 pub(crate) fn read_footers<T: Send>(
     lake: &Location,
     files: &[Listed],
-    digest: impl Fn(&Footer) -> T + Sync,
+    summarize: impl Fn(&Footer) -> T + Sync,
 ) -> Vec<Result<T, ReadError>> {
     let mut facts: Vec<Option<Result<T, ReadError>>> = files.iter().map(|_| None).collect();
     let waiting = Mutex::new(files.iter().zip(&mut facts));
@@ -81,7 +82,7 @@ pub(crate) fn read_footers<T: Send>(
                 {
                     *slot = Some(
                         Footer::read(&lake.join(&file.path), file.size)
-                            .map(|footer| digest(&footer)),
+                            .map(|footer| summarize(&footer)),
                     );
                 }
             });
@@ -113,10 +114,10 @@ impl FileFacts {
         let sides = covering.or_else(|| Some([axis("x")?, axis("y")?, axis("x")?, axis("y")?]));
         let group = |group: &RowGroupMetaData| GroupFacts {
             rows: group.num_rows() as u64,
-            place: sides
+            extent: sides
                 .and_then(|sides| by_covering(group, sides))
                 .or_else(|| by_native(group, main?))
-                .unwrap_or(Place::Unknown),
+                .unwrap_or(Extent::Unknown),
         };
         Self {
             schema: footer.schema().clone(),
@@ -152,27 +153,27 @@ impl FileFacts {
 
     /// The box round its rows by their statistics, as far as they tell.
     pub(crate) fn measured_bounds(&self) -> Option<Bounds> {
-        let known = self.groups.iter().filter_map(|group| match group.place {
-            Place::Known { bounds, .. } => Some(bounds),
+        let known = self.groups.iter().filter_map(|group| match group.extent {
+            Extent::Known { bounds, .. } => Some(bounds),
             _ => None,
         });
         known.reduce(Bounds::union)
     }
 
     pub(crate) fn has_statistics(&self) -> bool {
-        self.groups.iter().all(|group| !matches!(group.place, Place::Unknown))
+        self.groups.iter().all(|group| !matches!(group.extent, Extent::Unknown))
     }
 
     pub(crate) fn has_wrapped_box(&self) -> bool {
-        self.groups.iter().any(|group| matches!(group.place, Place::Known { wraps: true, .. }))
+        self.groups.iter().any(|group| matches!(group.extent, Extent::Known { wraps: true, .. }))
     }
 }
 
-fn by_covering(group: &RowGroupMetaData, sides: [usize; 4]) -> Option<Place> {
+fn by_covering(group: &RowGroupMetaData, sides: [usize; 4]) -> Option<Extent> {
     if group.column(sides[0]).statistics()?.null_count_opt()
         == Some(group.column(sides[0]).num_values() as u64)
     {
-        return Some(Place::Nowhere);
+        return Some(Extent::Empty);
     }
     let [xmin, ymin, xmax, ymax] = sides.map(|side| match group.column(side).statistics()? {
         Statistics::Float(values) => {
@@ -183,14 +184,14 @@ fn by_covering(group: &RowGroupMetaData, sides: [usize; 4]) -> Option<Place> {
     });
     let (xmin, ymin, xmax, ymax) = (xmin?, ymin?, xmax?, ymax?);
     let bounds = [xmin.0, ymin.0, xmax.1, ymax.1];
-    bounds.iter().all(|side| !side.is_nan()).then_some(Place::Known {
+    bounds.iter().all(|side| !side.is_nan()).then_some(Extent::Known {
         bounds: bounds.into(),
         corners: [xmin.0, ymin.0, xmin.1, ymin.1].into(),
         wraps: xmin.1 > xmax.1 || xmin.0 > xmax.0,
     })
 }
 
-fn by_native(group: &RowGroupMetaData, column: usize) -> Option<Place> {
+fn by_native(group: &RowGroupMetaData, column: usize) -> Option<Extent> {
     let stated = group.column(column).geo_statistics()?.bounding_box()?;
     // These statistics may wrap the antimeridian, and are right to.
     let (west, east) = if stated.get_xmin() > stated.get_xmax() {
@@ -199,5 +200,5 @@ fn by_native(group: &RowGroupMetaData, column: usize) -> Option<Place> {
         (stated.get_xmin(), stated.get_xmax())
     };
     let bounds = [west, stated.get_ymin(), east, stated.get_ymax()].into();
-    Some(Place::Known { bounds, corners: bounds, wraps: false })
+    Some(Extent::Known { bounds, corners: bounds, wraps: false })
 }

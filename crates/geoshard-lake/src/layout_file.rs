@@ -50,7 +50,7 @@ impl Layout {
         let heading: serde_json::Value =
             serde_json::from_str(text).map_err(|error| refuse(&error))?;
         if heading["format"] != FORMAT {
-            return Err(refuse(&"`geoshard lake advise -o FILE` writes one"));
+            return Err(refuse(&"`geoshard lake advise` writes one with `output=FILE`"));
         }
         if heading["version"] != VERSION {
             return Err(LakeError::Refused(format!(

@@ -75,7 +75,7 @@ pub struct Candidate {
     pub column: Option<String>,
     /// The bytes that a query of the log reads on average.
     pub mean_bytes: f64,
-    /// The same for queries of the same forms, with values and places drawn from the data.
+    /// The same for queries of the same forms, with values and windows drawn from the data.
     pub mean_bytes_elsewhere: f64,
     /// The files that a query of the log opens on average.
     pub mean_files: f64,
@@ -108,9 +108,9 @@ pub fn advise(
         if !options.data.is_empty() {
             let data = search::Data::open(&options.data, observer)?;
             if options.log.tables.is_empty() {
-                let places =
+                let locations =
                     Vec::from_iter(options.data.iter().map(|input| Location::clone(input)));
-                data.schema.claim(&mut log, &places, &mut notes)?;
+                data.schema.narrow_to_own_table(&mut log, &locations, &mut notes)?;
             }
             notes.extend(data.schema.note_missing(&log));
             candidates =
@@ -147,17 +147,17 @@ fn columns_by_use(log: &Log) -> Vec<(Kind, &[String])> {
 
 fn recommend(shares: Shares, log: &Log) -> Recommendation {
     let of = |share: f64, what: &str| format!("{:.0}% of queries filter on {what}", 100.0 * share);
-    let (area, place) = (of(shares.area, "an area"), of(shares.spatial, "a place"));
+    let (area, spatial) = (of(shares.area, "an area"), of(shares.spatial, "a place"));
     let (partition_by, cluster_by_cell, reason) = if shares.area >= 0.5 && shares.spatial >= 0.2 {
         (
             "area",
             true,
-            format!("Partition by area, and cluster by cell inside it: {area}, and {place}."),
+            format!("Partition by area, and cluster by cell inside it: {area}, and {spatial}."),
         )
     } else if shares.area >= 0.5 {
         ("area", false, format!("Partition by area: {area}."))
     } else if shares.spatial >= 0.5 {
-        ("cell", true, format!("Partition by cell: {place}."))
+        ("cell", true, format!("Partition by cell: {spatial}."))
     } else if shares.class >= 0.5 {
         let class = of(shares.class, "a class");
         (

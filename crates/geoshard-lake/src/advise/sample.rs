@@ -13,7 +13,7 @@ use geoshard_io::{Bounds, Table, Wkb};
 use crate::cost::{Domain, Schema};
 use crate::error::{During, Result};
 use crate::write::{MAX_PARTITIONS, position_of, weight, workers};
-use crate::{Observer, Stage};
+use crate::{LakeError, Observer, Stage};
 
 const SAMPLE_ROWS: f64 = 200_000.0;
 
@@ -114,6 +114,9 @@ impl Sample {
                 ..Part::default()
             };
             for rows in table.read(index..index + 1) {
+                if observer.is_cancelled() {
+                    return Err(LakeError::Cancelled);
+                }
                 let batch = rows?.batch;
                 let chosen = UInt32Array::from_iter_values(
                     (0..batch.num_rows() as u32).filter(|_| random.f64() < chance),

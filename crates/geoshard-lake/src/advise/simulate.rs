@@ -131,20 +131,20 @@ impl Cutter<'_> {
     fn group(&self, points: &[Point], rows: f64, count: usize, cell: [Span; 2]) -> Group {
         let schema = &self.arrangement.schema;
         let boxes = points.iter().filter_map(|point| self.sample.rows[point.row as usize].bounds);
-        let mut place = boxes.reduce(Bounds::union).map_or([EMPTY; 2], Group::spans_of);
+        let mut extent = boxes.reduce(Bounds::union).map_or([EMPTY; 2], Group::spans_of);
         // The rows that were not sampled reach a little further, up to the cuts.
         let unseen = (1.0 - points.len() as f64 / rows).max(0.0) / points.len() as f64;
         for ([low, high], [from, to]) in
-            place.iter_mut().zip(cell).filter(|([low, high], _)| low <= high)
+            extent.iter_mut().zip(cell).filter(|([low, high], _)| low <= high)
         {
             let margin = 2.0 * unseen * (*high - *low);
             (*low, *high) =
                 (low.min((*low - margin).max(from)), high.max((*high + margin).min(to)));
         }
         let mut zone = Vec::from_iter(
-            schema.columns.iter().map(|column| column.axis.map_or(OPEN, |axis| place[axis])),
+            schema.columns.iter().map(|column| column.axis.map_or(OPEN, |axis| extent[axis])),
         );
-        zone.extend(place);
+        zone.extend(extent);
         for (column, values) in &self.sample.values {
             // A null is NaN, which `min` and `max` pass over.
             zone[*column] =

@@ -1,7 +1,7 @@
 //! How many bytes each column takes in a row group, found by encoding some.
 //!
 //! A sample would mislead: neighbours share names and leading digits, and so compress far better.
-//! So a second pass gathers all the rows round a few sampled places.
+//! So a second pass gathers all the rows round a few sampled points.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -15,24 +15,24 @@ use super::sample::{Sample, boxes};
 use crate::error::{During, Result};
 use crate::write::{Measured, Trial, position_of, workers};
 
-const PATCHES: usize = 12;
-const MOST_PATCH_ROWS: f64 = 24_576.0;
-const MOST_PATCH_BYTES: f64 = 8e6;
+const NEIGHBOURHOODS: usize = 12;
+const MOST_NEIGHBOURHOOD_ROWS: f64 = 24_576.0;
+const MOST_NEIGHBOURHOOD_BYTES: f64 = 8e6;
 
 pub(super) struct Sizes<'a> {
     table: &'a Table,
     trial: Trial,
-    /// The rows round a place, the nearest first.
-    patches: Vec<RecordBatch>,
+    /// The rows round a point, the nearest first.
+    neighbourhoods: Vec<RecordBatch>,
     /// The rows that come first in the input.
     opening: RecordBatch,
     known: HashMap<(bool, usize), Measured>,
 }
 
-struct Spot {
+struct Disc {
     center: (f64, f64),
-    reach: f64,
-    /// The share of the rows within reach to keep, which is under 1 where many share a point.
+    radius: f64,
+    /// The share of the rows within the radius to keep, which is under 1 where many share a point.
     kept: f64,
 }
 
@@ -49,22 +49,22 @@ impl<'a> Sizes<'a> {
         sample: &Sample,
         threads: usize,
     ) -> Result<Self> {
-        let wanted = (MOST_PATCH_BYTES / sample.weight).clamp(1.0, MOST_PATCH_ROWS);
+        let wanted = (MOST_NEIGHBOURHOOD_BYTES / sample.weight).clamp(1.0, MOST_NEIGHBOURHOOD_ROWS);
         let scale = table.rows() as f64 / sample.rows.len() as f64;
         // Even steps along the grid's order give each region its share.
         let mut placed = Vec::from_iter(
             sample.rows.iter().filter_map(|row| Some((row.position, row.bounds?.center()))),
         );
         placed.sort_by_key(|(position, _)| *position);
-        let step = placed.len().div_ceil(PATCHES).max(1);
-        let spots =
+        let step = placed.len().div_ceil(NEIGHBOURHOODS).max(1);
+        let discs =
             Vec::from_iter(placed.iter().skip(step / 2).step_by(step).map(|&(_, center)| {
                 let mut distances =
                     Vec::from_iter(sample.rows.iter().map(|row| distance(center, row.bounds)));
                 let nth = ((wanted / scale) as usize).max(4).min(placed.len() - 1);
-                let reach = *distances.select_nth_unstable_by(nth, f64::total_cmp).1;
-                let within = distances.iter().filter(|distance| **distance <= reach).count();
-                Spot { center, reach, kept: 2.0 * wanted / (within as f64 * scale) }
+                let radius = *distances.select_nth_unstable_by(nth, f64::total_cmp).1;
+                let within = distances.iter().filter(|distance| **distance <= radius).count();
+                Disc { center, radius, kept: 2.0 * wanted / (within as f64 * scale) }
             }));
 
         let parts = workers::run(table.parts(), threads, |part| {
@@ -73,9 +73,9 @@ impl<'a> Sizes<'a> {
             for rows in table.read(part..part + 1) {
                 let batch = rows?.batch;
                 let boxes = Vec::from_iter(boxes(table, &batch));
-                for (index, spot) in spots.iter().enumerate() {
+                for (index, disc) in discs.iter().enumerate() {
                     let near = (0..boxes.len()).filter(|&row| {
-                        distance(spot.center, boxes[row]) <= spot.reach && random.f64() < spot.kept
+                        distance(disc.center, boxes[row]) <= disc.radius && random.f64() < disc.kept
                     });
                     let near = UInt32Array::from_iter_values(near.map(|row| row as u32));
                     if !near.is_empty() {
@@ -87,34 +87,42 @@ impl<'a> Sizes<'a> {
                 }
                 if (opening_rows as f64) < wanted {
                     opening_rows += batch.num_rows();
-                    found.push((spots.len(), batch));
+                    found.push((discs.len(), batch));
                 }
             }
             Ok(found)
         })?;
         let joined = |index: usize| {
             let own =
-                parts.iter().flatten().filter(|(spot, _)| *spot == index).map(|(_, batch)| batch);
+                parts.iter().flatten().filter(|(disc, _)| *disc == index).map(|(_, batch)| batch);
             concat_batches(table.schema(), own).during("sample", "the data")
         };
-        let nearest_first = |(index, spot): (usize, &Spot)| {
-            sorted(table, &joined(index)?, |bounds| distance(spot.center, bounds).to_bits())
+        let nearest_first = |(index, disc): (usize, &Disc)| {
+            sorted(table, &joined(index)?, |bounds| distance(disc.center, bounds).to_bits())
         };
-        let mut patches =
-            spots.iter().enumerate().map(nearest_first).collect::<Result<Vec<_>>>()?;
-        patches.retain(|patch| patch.num_rows() > 0);
-        Ok(Self { table, trial, patches, opening: joined(spots.len())?, known: HashMap::new() })
+        let mut neighbourhoods =
+            discs.iter().enumerate().map(nearest_first).collect::<Result<Vec<_>>>()?;
+        neighbourhoods.retain(|neighbourhood| neighbourhood.num_rows() > 0);
+        Ok(Self {
+            table,
+            trial,
+            neighbourhoods,
+            opening: joined(discs.len())?,
+            known: HashMap::new(),
+        })
     }
 
     /// For row groups of so many rows.
     pub(super) fn measure(&mut self, is_clustered: bool, rows: usize) -> Result<&Measured> {
-        let rows = rows.min(MOST_PATCH_ROWS as usize);
+        let rows = rows.min(MOST_NEIGHBOURHOOD_ROWS as usize);
         let first = |batch: &RecordBatch| batch.slice(0, rows.min(batch.num_rows()));
         Ok(match self.known.entry((is_clustered, rows)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) if is_clustered && !self.patches.is_empty() => {
-                let groups =
-                    self.patches.iter().map(|patch| sorted(self.table, &first(patch), position_of));
+            Entry::Vacant(new) if is_clustered && !self.neighbourhoods.is_empty() => {
+                let groups = self
+                    .neighbourhoods
+                    .iter()
+                    .map(|neighbourhood| sorted(self.table, &first(neighbourhood), position_of));
                 new.insert(self.trial.measure(&groups.collect::<Result<Vec<_>>>()?)?)
             }
             Entry::Vacant(new) => new.insert(self.trial.measure(&[first(&self.opening)])?),

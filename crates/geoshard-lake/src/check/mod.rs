@@ -8,7 +8,7 @@ use geoshard_io::{Bounds, Listed, Location};
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::inventory::{self, FileFacts, Place};
+use crate::inventory::{self, Extent, FileFacts};
 use crate::manifest::{Manifest, Settings};
 use crate::skew::{PartitionSize, Skew, partitions};
 use crate::{FileExtent, LakeError, WriteOptions};
@@ -39,7 +39,7 @@ pub struct Audit {
     pub bytes: u64,
     /// The skew of the deepest directories.
     pub skew: Skew,
-    /// How many row groups hold a typical place in their file: 1 if they tile it. It is `None` where
+    /// How many row groups hold a typical point of their file: 1 if they tile it. It is `None` where
     /// no file has several row groups with statistics.
     pub row_group_overlap: Option<f64>,
     /// How many findings are problems.
@@ -148,7 +148,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
         true => None,
         false => Manifest::load(lake).or_else(|error| {
             let LakeError::Refused(reason) = error else { return Err(error) };
-            let fix = "Write the lake afresh to another place with `geoshard lake write`.";
+            let fix = "Write the lake afresh to another path with `geoshard lake write`.";
             findings.add(
                 Severity::Problem,
                 "manifest",
@@ -194,8 +194,8 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
 }
 
 fn extent((file, facts): &File<'_>) -> Option<FileExtent> {
-    let known = facts.groups.iter().filter_map(|group| match group.place {
-        Place::Known { bounds, .. } => Some(bounds),
+    let known = facts.groups.iter().filter_map(|group| match group.extent {
+        Extent::Known { bounds, .. } => Some(bounds),
         _ => None,
     });
     let declared = || Some(Bounds::from(<[f64; 4]>::try_from(facts.declared_bbox.clone()?).ok()?));

@@ -1,4 +1,4 @@
-//! The traps that readers have in file and directory names.
+//! File and directory names that readers fail on, or read wrongly.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use super::{File, Findings};
 use crate::manifest::Manifest;
 use crate::names::looks_typed;
 
-const REWRITE_BY: &str = "Write the lake afresh with `geoshard lake write --by COLUMN`, which keeps such values in the \
+const REWRITE_BY: &str = "Write the lake afresh with `geoshard lake write` and `by=COLUMN`, which keeps such values in the \
     files and names directories safely.";
 
 pub(super) fn check(
@@ -117,11 +117,11 @@ fn check_values(listed: &[Listed], findings: &mut Findings) {
         REWRITE_BY,
     );
 
-    let mut seen = BTreeSet::new();
+    let mut lowered = BTreeSet::new();
     findings.add(
         Problem,
         "case_clash",
-        folders.iter().filter(|folder| !seen.insert(folder.to_lowercase())),
+        folders.iter().filter(|folder| !lowered.insert(folder.to_lowercase())),
         "Directories differ only in letter case, so they merge on macOS and Windows.",
         REWRITE_BY,
     );
@@ -159,6 +159,6 @@ fn check_manifest(listed: &[Listed], manifest: &Manifest, findings: &mut Finding
         "manifest",
         present.symmetric_difference(&recorded).map(|(path, _)| path),
         "Files were added, changed or removed since geoshard wrote the manifest.",
-        "Restore them, or write the lake afresh to another place. Add rows with `geoshard lake write --append`.",
+        "Restore them, or write the lake afresh to another path. Add rows with `geoshard lake write` and `append=`.",
     );
 }

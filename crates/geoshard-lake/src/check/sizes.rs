@@ -5,7 +5,7 @@ use geoshard_io::Bounds;
 
 use super::Severity::{Advice, Problem};
 use super::{File, Findings, those};
-use crate::inventory::{FileFacts, Place};
+use crate::inventory::{Extent, FileFacts};
 use crate::manifest::Settings;
 use crate::skew::{PartitionSize, Skew};
 
@@ -24,10 +24,10 @@ pub(super) fn check(
     findings: &mut Findings,
 ) {
     let si = |bytes: u64| ByteSize(bytes).display().si();
-    let offenders = partitions
+    let skewed = partitions
         .iter()
         .filter(|partition| partition.rows as f64 > settings.skew_limit * skew.median_rows);
-    let (splittable, small): (Vec<_>, Vec<_>) = offenders
+    let (splittable, small): (Vec<_>, Vec<_>) = skewed
         .partition(|partition| partition.bytes / partition.files > 3 * settings.min_file_size);
     let describe = |partition: &PartitionSize| {
         format!(
@@ -41,10 +41,10 @@ pub(super) fn check(
         "Partitions have over {} times the median of {} rows.",
         settings.skew_limit, skew.median_rows
     );
-    let fix = "Split them by cell with `geoshard lake write --max-rows`, or with --skew-limit and a --min-file-size that allows it.";
+    let fix = "Split them by cell with `geoshard lake write` and `max_rows=`, or with `skew_limit=` and a `min_file_size=` that allows it.";
     findings.add(Problem, "skew", splittable.into_iter().map(describe), &message, fix);
     let fix = format!(
-        "Pieces of them would be under {}, so this matters only if one task reads each. --by-cell evens them out.",
+        "Pieces of them would be under {}, so this matters only if one task reads each. `by_cell=` evens them out.",
         si(settings.min_file_size)
     );
     findings.add(
@@ -65,7 +65,7 @@ pub(super) fn check(
         )
     };
     let message = format!("Files are over {}.", si(settings.max_file_size));
-    let fix = "Split them with `geoshard lake write --max-file-size`.";
+    let fix = "Split them with `geoshard lake write` and `max_file_size=`.";
     findings.add(
         Problem,
         "huge_files",
@@ -80,7 +80,7 @@ pub(super) fn check(
             si(TINY_BYTES),
             si(footers)
         );
-        let fix = "Write the lake afresh to merge appended files, or use fewer partitions: `geoshard lake write --by-cell`.";
+        let fix = "Write the lake afresh to merge appended files, or use fewer partitions: `geoshard lake write` with `by_cell=`.";
         findings.add(Advice, "tiny_files", sized(&|size| size < TINY_BYTES), &message, fix);
     }
     let most_rows = LARGE_GROUP_ROWS.max(settings.row_group_rows as u64);
@@ -89,7 +89,7 @@ pub(super) fn check(
         "large_row_groups",
         those(files, move |facts| facts.groups.iter().any(|group| group.rows > most_rows)),
         &format!("Row groups have over {most_rows} rows, so a small window reads many rows that it does not need."),
-        "Write the lake afresh with `geoshard lake write`, or with a smaller --row-group-rows.",
+        "Write the lake afresh with `geoshard lake write`, or with a smaller `row_group_rows=`.",
     );
 }
 
@@ -120,8 +120,8 @@ pub(super) fn check_clustering(
 
 /// The row groups' summed area over that of the box round them all, and how many they are.
 fn overlap(facts: &FileFacts) -> Option<(f64, f64)> {
-    let boxes = facts.groups.iter().filter_map(|group| match group.place {
-        Place::Known { corners, .. } => Some(corners),
+    let boxes = facts.groups.iter().filter_map(|group| match group.extent {
+        Extent::Known { corners, .. } => Some(corners),
         _ => None,
     });
     let area = |bounds: Bounds| (bounds.xmax - bounds.xmin) * (bounds.ymax - bounds.ymin);

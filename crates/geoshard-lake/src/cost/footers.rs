@@ -11,13 +11,13 @@ use parquet::schema::types::ColumnDescriptor;
 use super::engine::Engine;
 use super::model::{Column, Domain, EMPTY, File, Group, Model, NULL_KEY, OPEN, Schema, Span};
 use crate::error::Result;
-use crate::inventory::{self, FileFacts, Place};
+use crate::inventory::{self, Extent, FileFacts};
 use crate::sql::Value;
 
 /// About how many rows a writer puts in a page.
 const PAGE_ROWS: f32 = 20_000.0;
 
-struct Digest {
+struct FooterSummary {
     facts: FileFacts,
     footer: u64,
     has_only_points: bool,
@@ -35,8 +35,9 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
     let (mut listed, _) = inventory::list(lake)?;
     // Only DuckDB's glob takes in hidden files.
     listed.retain(|file| engine == Engine::DuckDb || !file.is_hidden());
-    let digests = inventory::read_footers(lake, &listed, |footer| Digest::new(footer, engine));
-    let digests = digests.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let summaries =
+        inventory::read_footers(lake, &listed, |footer| FooterSummary::new(footer, engine));
+    let summaries = summaries.into_iter().collect::<Result<Vec<_>, _>>()?;
 
     let mut columns = key_columns(&listed);
     let keys = columns.len();
@@ -48,12 +49,12 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
         })
     };
     let indices = Vec::from_iter(
-        digests.iter().map(|digest| Vec::from_iter(digest.leaves.iter().map(&mut index_of))),
+        summaries.iter().map(|summary| Vec::from_iter(summary.leaves.iter().map(&mut index_of))),
     );
     texts.resize(columns.len(), Vec::new());
-    for (digest, indices) in digests.iter().zip(&indices) {
+    for (summary, indices) in summaries.iter().zip(&indices) {
         for ((_, extremes), &index) in
-            digest.chunks.iter().flat_map(|chunks| chunks.iter().zip(indices))
+            summary.chunks.iter().flat_map(|chunks| chunks.iter().zip(indices))
         {
             if let Extremes::Texts(ends) = extremes {
                 texts[index].extend_from_slice(&**ends);
@@ -62,8 +63,8 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
     }
     columns.iter_mut().zip(texts).skip(keys).for_each(|(column, texts)| column.set_texts(texts));
 
-    let mut schema = describe(columns, &digests);
-    let file = |((listed, digest), indices): ((&Listed, &Digest), &Vec<usize>)| {
+    let mut schema = describe(columns, &summaries);
+    let file = |((listed, summary), indices): ((&Listed, &FooterSummary), &Vec<usize>)| {
         let group = |(facts, chunks): (&inventory::GroupFacts, &Vec<(f32, Extremes)>)| {
             let (mut zone, mut bytes) =
                 (vec![OPEN; schema.columns.len()], vec![0.0; schema.columns.len()]);
@@ -78,9 +79,9 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
                     }
                 };
             }
-            zone.extend(match facts.place {
-                Place::Known { bounds, wraps: false, .. } => Group::spans_of(bounds),
-                Place::Nowhere => [EMPTY; 2],
+            zone.extend(match facts.extent {
+                Extent::Known { bounds, wraps: false, .. } => Group::spans_of(bounds),
+                Extent::Empty => [EMPTY; 2],
                 _ => [OPEN; 2],
             });
             Group { rows: facts.rows as f64, count: 1.0, is_tiled: false, zone, bytes }
@@ -99,10 +100,10 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
                         .unwrap_or(NULL_KEY),
                 )
             }));
-        let groups = digest.facts.groups.iter().zip(&digest.chunks).map(group).collect();
-        File::new(listed.size as f64, digest.footer as f64, groups, &values, &schema)
+        let groups = summary.facts.groups.iter().zip(&summary.chunks).map(group).collect();
+        File::new(listed.size as f64, summary.footer as f64, groups, &values, &schema)
     };
-    let files = Vec::from_iter(listed.iter().zip(&digests).zip(&indices).map(file));
+    let files = Vec::from_iter(listed.iter().zip(&summaries).zip(&indices).map(file));
     for (index, column) in schema.columns.iter_mut().enumerate() {
         let mut counts: HashMap<u64, usize> = HashMap::new();
         let groups = files.iter().flat_map(|file| &file.groups);
@@ -151,11 +152,12 @@ fn key_columns(listed: &[Listed]) -> Vec<Column> {
     keys.into_iter().map(column).collect()
 }
 
-fn describe(mut columns: Vec<Column>, digests: &[Digest]) -> Schema {
+fn describe(mut columns: Vec<Column>, summaries: &[FooterSummary]) -> Schema {
     let lower = |path: &[String]| Vec::from_iter(path.iter().map(|part| part.to_lowercase()));
-    let primary = digests.iter().find_map(|digest| digest.facts.geometry.as_ref());
+    let primary = summaries.iter().find_map(|summary| summary.facts.geometry.as_ref());
     let covering = primary.and_then(|column| column.covering.clone());
-    let covering = covering.filter(|_| digests.iter().all(|digest| digest.facts.covering_exists));
+    let covering =
+        covering.filter(|_| summaries.iter().all(|summary| summary.facts.covering_exists));
     for (side, path) in covering.iter().flatten().enumerate() {
         columns
             .iter_mut()
@@ -167,13 +169,13 @@ fn describe(mut columns: Vec<Column>, digests: &[Digest]) -> Schema {
             columns.iter().position(|column| column.path[0] == primary.name.to_lowercase())
         }),
         covering,
-        has_native_statistics: digests.iter().all(|digest| digest.facts.native_type),
-        has_only_points: digests.iter().all(|digest| digest.has_only_points),
+        has_native_statistics: summaries.iter().all(|summary| summary.facts.native_type),
+        has_only_points: summaries.iter().all(|summary| summary.has_only_points),
         columns,
     }
 }
 
-impl Digest {
+impl FooterSummary {
     fn new(footer: &Footer, engine: Engine) -> Self {
         let (facts, leaves) =
             (FileFacts::new(footer), footer.parquet().file_metadata().schema_descr().columns());

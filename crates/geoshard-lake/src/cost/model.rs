@@ -138,7 +138,7 @@ impl Model {
 }
 
 impl Group {
-    pub(crate) fn place(&self) -> [Span; 2] {
+    pub(crate) fn extent(&self) -> [Span; 2] {
         [self.zone[self.zone.len() - 2], self.zone[self.zone.len() - 1]]
     }
 

@@ -41,7 +41,7 @@ pub(crate) struct Probes<'a> {
     pub(crate) rows: &'a [Vec<f64>],
     pub(crate) first: usize,
     /// Half the width of a window that the log does not tell.
-    pub(crate) reach: f64,
+    pub(crate) half_width: f64,
     /// Whether known values and windows move to the first row too.
     pub(crate) moves: bool,
 }
@@ -62,7 +62,7 @@ struct Binder<'a> {
 }
 
 /// In degrees: a window of about 10 km.
-const USUAL_REACH: f64 = 0.05;
+const USUAL_HALF_WIDTH: f64 = 0.05;
 
 const ANY: Check = Check::All(Vec::new());
 
@@ -105,7 +105,7 @@ impl Check {
 impl<'a> Probes<'a> {
     /// An unknown window is as wide as the median of the log's first known ones.
     pub(crate) fn new(rows: &'a [Vec<f64>], log: &Log, schema: &Schema) -> Self {
-        let probes = Self { rows, first: 0, reach: USUAL_REACH, moves: false };
+        let probes = Self { rows, first: 0, half_width: USUAL_HALF_WIDTH, moves: false };
         let known = log
             .queries
             .iter()
@@ -113,12 +113,16 @@ impl<'a> Probes<'a> {
             .filter(|scan| !Self::are_needed(scan));
         let windows =
             known.take(1000).map(|scan| Plan::new(scan, schema, Engine::Generic, probes).window[1]);
-        let mut reaches = Vec::from_iter(
-            windows.map(|[low, high]| (high - low) / 2.0).filter(|reach| reach.is_finite()),
+        let mut half_widths = Vec::from_iter(
+            windows
+                .map(|[low, high]| (high - low) / 2.0)
+                .filter(|half_width| half_width.is_finite()),
         );
-        reaches.sort_by(f64::total_cmp);
+        half_widths.sort_by(f64::total_cmp);
         Self {
-            reach: reaches.get(reaches.len() / 2).map_or(USUAL_REACH, |reach| reach.max(0.0)),
+            half_width: half_widths
+                .get(half_widths.len() / 2)
+                .map_or(USUAL_HALF_WIDTH, |half_width| half_width.max(0.0)),
             ..probes
         }
     }
@@ -318,7 +322,7 @@ impl Binder<'_> {
                     ),
                     None => {
                         let middle = self.probes.value(0, self.schema.axis(axis))?;
-                        Some([middle - self.probes.reach, middle + self.probes.reach])
+                        Some([middle - self.probes.half_width, middle + self.probes.half_width])
                     }
                 };
                 Check::All(vec![
@@ -334,7 +338,7 @@ impl Binder<'_> {
         let Some((value, included)) = end else { return Some(outward * f64::INFINITY) };
         let number = match (value, self.axis_of(column)) {
             (Value::Unknown, Some(axis)) => {
-                self.probes.value(0, self.schema.axis(axis))? + outward * self.probes.reach
+                self.probes.value(0, self.schema.axis(axis))? + outward * self.probes.half_width
             }
             (Value::Unknown, None) => return self.probes.value(0, column),
             (_, axis) => {

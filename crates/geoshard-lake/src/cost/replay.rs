@@ -108,7 +108,7 @@ fn touched(group: &Group, plan: &Plan) -> f64 {
     }
     let across = group.count.sqrt();
     [0, 1]
-        .map(|axis| (1.0 + across * share(group.place()[axis], plan.window[axis])).min(across))
+        .map(|axis| (1.0 + across * share(group.extent()[axis], plan.window[axis])).min(across))
         .iter()
         .product()
 }
@@ -131,20 +131,20 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
     let judged_bytes: f64 = candidates.iter().map(|(_, bytes)| bytes).sum();
     let (mut total, mut likeliest) = (0.0, (-1.0, 0.0));
     let density = |group: &Group| {
-        group.rows / group.place().iter().map(|[low, high]| high - low).product::<f64>()
+        group.rows / group.extent().iter().map(|[low, high]| high - low).product::<f64>()
     };
     let densest =
         candidates.iter().map(|(group, _)| *group).max_by(|a, b| density(a).total_cmp(&density(b)));
     for (group, bytes) in &candidates {
         let area: f64 =
-            [0, 1].map(|axis| share(group.place()[axis], plan.window[axis])).iter().product();
+            [0, 1].map(|axis| share(group.extent()[axis], plan.window[axis])).iter().product();
         let expected_rows = group.rows * area.powf(CROWDING);
         // Where a wide box lies over a far denser one, the rows there are the dense one's.
         let is_covered = densest.is_some_and(|densest| {
             let holds = |axis: usize| {
-                let ([low, high], [from, to]) = (group.place()[axis], plan.window[axis]);
-                densest.place()[axis][0] <= low.max(from)
-                    && high.min(to) <= densest.place()[axis][1]
+                let ([low, high], [from, to]) = (group.extent()[axis], plan.window[axis]);
+                densest.extent()[axis][0] <= low.max(from)
+                    && high.min(to) <= densest.extent()[axis][1]
             };
             density(densest) > 2.0 * density(group) && holds(0) && holds(1)
         });

@@ -22,11 +22,11 @@ impl Schema {
         (!names.is_empty()).then(|| format!("The table lacks columns that queries filter on, so those filters prune nothing: {}.", names.join(", ")))
     }
 
-    /// Keeps, of each query, the reads of the one table that is likeliest to be this one, which is at `places`.
-    pub(crate) fn claim(
+    /// Keeps, of each query, the reads of the one table that is likeliest to be this one, which is at `locations`.
+    pub(crate) fn narrow_to_own_table(
         &self,
         log: &mut Log,
-        places: &[Location],
+        locations: &[Location],
         notes: &mut Vec<String>,
     ) -> Result<()> {
         let table = |scan: &Scan| scan.names[0].clone();
@@ -49,11 +49,11 @@ impl Schema {
         if calls.len() < 2 {
             return Ok(());
         }
-        let paths = Vec::from_iter(places.iter().map(Location::to_string));
+        let paths = Vec::from_iter(locations.iter().map(Location::to_string));
         let own_names = Vec::from_iter(
             paths.iter().filter_map(|path| path.rsplit(['/', '\\']).find(|part| !part.is_empty())),
         );
-        let merit = |scan: &Scan| {
+        let rank = |scan: &Scan| {
             let (known, all) = fits[&scan.names[0]];
             let is_named = scan.names.iter().any(|name| own_names.iter().any(|own| name.is(own)));
             (is_named || 2 * known >= all).then(|| (is_named, calls[&scan.names[0]], known))
@@ -62,12 +62,12 @@ impl Schema {
             let best = scans
                 .iter()
                 .rev()
-                .filter(|scan| merit(scan).is_some())
-                .max_by_key(|scan| merit(scan))
+                .filter(|scan| rank(scan).is_some())
+                .max_by_key(|scan| rank(scan))
                 .map(table);
             scans.retain(|scan| scan.names.first() == best.as_ref());
         })?;
-        notes.push(format!("The log reads several tables. By their columns, these are taken to be this one: {}. --table decides it.", log.tables()));
+        notes.push(format!("The log reads several tables. By their columns, these are taken to be this one: {}. `table=` decides it.", log.tables()));
         Ok(())
     }
 }

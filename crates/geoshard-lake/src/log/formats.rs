@@ -54,7 +54,7 @@ pub(super) fn read(
     } else if matches!(extension, "csv" | "tsv") || field.is_some() {
         let wanted = field.unwrap_or("query, query_text, statement_text or message");
         return Err(format!(
-            "no column is named {wanted}: --query-field names the one with the SQL"
+            "no column is named {wanted}: `query_field=` names the one with the SQL"
         ));
     } else if !is_sql
         && text
@@ -160,7 +160,7 @@ impl Reader<'_> {
                         self.sink.fault(
                             line,
                             "",
-                            "the record has no query: --query-field names the field with the SQL",
+                            "the record has no query: `query_field=` names the field with the SQL",
                         );
                     }
                     at += raw.len();

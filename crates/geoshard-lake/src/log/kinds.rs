@@ -138,9 +138,9 @@ impl Kinds {
                         !atom.is_wrapped() || (atom.wraps == [Wrap::ToText] && *kind != Kind::Date);
                     is_plain && !atom.negated && !is_open_pattern
                 });
-                const PLACE: &Path = &Vec::new();
+                const SPATIAL: &Path = &Vec::new();
                 kind.map(|kind| {
-                    (kind, &if kind == Kind::Spatial { PLACE } else { &atom.column }[..])
+                    (kind, &if kind == Kind::Spatial { SPATIAL } else { &atom.column }[..])
                 })
                 .into_iter()
                 .collect()

@@ -99,7 +99,7 @@ struct Builder {
     file: Arc<str>,
     definitions: Definitions,
     /// Each query's index by its text, since the views last changed.
-    seen: HashMap<Arc<str>, usize>,
+    index_of: HashMap<Arc<str>, usize>,
 }
 
 impl Log {
@@ -124,7 +124,7 @@ impl Log {
             log,
             file: "".into(),
             definitions: Definitions::default(),
-            seen: HashMap::new(),
+            index_of: HashMap::new(),
         };
         for path in logs {
             let is_piped = path == Path::new("-");
@@ -210,7 +210,7 @@ impl Log {
 
 impl Builder {
     fn add(&mut self, text: &str, line: u64, entry: &Entry<'_>) -> Result<(), String> {
-        if let Some(&index) = self.seen.get(text) {
+        if let Some(&index) = self.index_of.get(text) {
             let calls = &mut self.log.queries[index].calls;
             *calls = calls.saturating_add(entry.calls);
             return Ok(());
@@ -221,14 +221,14 @@ impl Builder {
             }
             Statement::Query(scans) => {
                 let (file, text) = (self.file.clone(), Arc::<str>::from(text));
-                self.seen.insert(text.clone(), self.log.queries.len());
+                self.index_of.insert(text.clone(), self.log.queries.len());
                 self.log.queries.push(Query { file, line, text, calls: entry.calls, scans });
                 return Ok(());
             }
             Statement::View(name, query) => {
                 if self.definitions.views.get(&name) != Some(&query) {
                     self.definitions.views.insert(name, *query);
-                    self.seen = HashMap::new();
+                    self.index_of = HashMap::new();
                 }
             }
             Statement::Variables(names) => {

@@ -129,7 +129,7 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
     let manifest = Manifest::load(lake).ok().flatten();
     Log::with(logs, &options.log, |mut log| {
         if options.log.tables.is_empty() {
-            model.schema.claim(&mut log, std::slice::from_ref(lake), &mut notes)?;
+            model.schema.narrow_to_own_table(&mut log, std::slice::from_ref(lake), &mut notes)?;
         }
         notes.extend(model.schema.note_missing(&log));
         if log.queries.iter().flat_map(|query| &query.scans).any(Probes::are_needed) {
@@ -170,7 +170,7 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
         let lake_bytes = model.files.iter().map(|file| file.size as u64).sum();
         let fit = match options.fit {
             None if lake_bytes > MOST_BYTES_SAMPLED => {
-                Err("it takes reading the rows, which --fit allows for a lake of this size"
+                Err("it takes reading the rows, which `fit=` allows for a lake of this size"
                     .to_owned())
             }
             Some(false) => Ok(None),

@@ -250,7 +250,7 @@ fn what_cannot_be_parsed_is_listed_and_spoils_nothing_else() {
         advise("log.csv", "id,text\n1,x\n", |_| {})
             .unwrap_err()
             .to_string()
-            .contains("--query-field")
+            .contains("`query_field=`")
     );
     let other = advise("log.sql", good, |options| options.log.tables = vec!["u".into()]);
     assert!(other.unwrap_err().to_string().contains("tables are t"));
