@@ -1,7 +1,8 @@
 """GeoParquet lakes, in a directory or at an `s3://`, `gs://` or `az://` URL.
 
 Each function is the `geoshard lake` command of its name, and takes that command's options as keywords.
-A report is what `--json` prints.
+A report is what `--json` prints, except that its sentences name keywords and not flags. Notes also go to the
+logger `geoshard`.
 """
 
 import json as _json
@@ -9,10 +10,11 @@ import os as _os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from geoshard import _inputs, _native, _options, _tables
+from geoshard import _inputs, _lake_options, _native, _options, _tables
 from geoshard._errors import OptionError
 from geoshard._errors import warn as _warn
-from geoshard._options import words as _words
+from geoshard._options import keywords as _keywords
+from geoshard._options import located as _located
 from geoshard._values import Record
 
 __all__ = ["advise", "check", "scan", "where", "write"]
@@ -27,33 +29,32 @@ def advise(
     *,
     queries: _Queries = None,
     data: _inputs.Source | None = None,
-    **options: Unpack[_options.AdviseOptions],
+    **options: Unpack[_lake_options.AdviseOptions],
 ) -> dict[str, Any]:
     """The layout that reads the fewest bytes for a query log, or for the SQL in `queries`.
 
     `data` is the rows that the lake will hold, in any form that `write` takes. Pass the report to
     `write` as `layout=`.
     """
+    given = _keywords(_lake_options.AdviseOptions, options)
     with _inputs.files() as files:
-        line = _words(_options.AdviseOptions, options, *_logs(files, log, queries))
-        inputs = [] if data is None else [f"--data={path}" for path in files.of(data)]
-        report, left_out = _native.advise(inputs + line)
+        report, left_out = _native.advise(_logs(files, log, queries), [] if data is None else files.of(data), given)
     _inputs.warn_of_left_out(left_out)
     return _of_log(files.without_folder(report))
 
 
 def write(
-    source: _inputs.Source, to: _options.Path, *, layout: _Layout = None, **options: Unpack[_options.WriteOptions]
+    source: _inputs.Source, to: _options.Path, *, layout: _Layout = None, **options: Unpack[_lake_options.WriteOptions]
 ) -> dict[str, Any]:
     """Writes a lake, whole or not at all. Ctrl-C leaves it as it was.
 
     `source` is a file, a topic, a table, a list of those, or an iterable of records. What Python holds
     goes through a temporary file. `layout` is a layout file, or the report of `advise`.
     """
+    given = _keywords(_lake_options.WriteOptions, options)
     with _inputs.files() as files:
-        _words(_options.WriteOptions, options)  # A misspelling is refused before a table is saved.
-        line = _target(files, to, layout) + _words(_options.WriteOptions, options, *files.of(source))
-        return _of_write(files.without_folder(_native.write(line)))
+        given |= _layout_keyword(files, layout)
+        return _of_write(files.without_folder(_native.write(files.of(source), _located(to), given)))
 
 
 def where(
@@ -63,39 +64,42 @@ def where(
 
     `bbox` is west, south, east and north. `region` is a file, a table or a geometry.
     """
-    if (bbox is None) == (region is None):
-        raise OptionError("give either bbox= or region=")
+    given = _keywords(_lake_options.WhereOptions, {"bbox": bbox})
     with _inputs.files() as files:
-        regions = [] if region is None else [f"--region={path}" for path in files.of(region)]
-        return _native.condition(regions + _words(_options.ConsumerOptions, {"bbox": bbox}, lake))
+        return _native.condition(_located(lake), [] if region is None else files.of(region), given)
 
 
 def scan(
-    lake: _options.Path, log: _Logs = None, *, queries: _Queries = None, **options: Unpack[_options.ScanOptions]
+    lake: _options.Path, log: _Logs = None, *, queries: _Queries = None, **options: Unpack[_lake_options.ScanOptions]
 ) -> dict[str, Any]:
-    """How many bytes each query of a log, or of `queries`, would read from the lake. It runs none of them."""
+    """How many bytes each query of a log, or of `queries`, would read from the lake. It runs none of them.
+
+    With `max_bytes`, the report's `over_max_bytes` counts the queries that read more, and any is a `DataWarning`.
+    """
+    given = _keywords(_lake_options.ScanOptions, options)
     with _inputs.files() as files:
-        _words(_options.ScanOptions, options)  # A misspelling is the likelier mistake.
-        report = _native.scan(_words(_options.ScanOptions, options, lake, *_logs(files, log, queries)))
-    return _of_log(files.without_folder(report))
-
-
-def check(lake: _options.Path, **options: Unpack[_options.CheckOptions]) -> dict[str, Any]:
-    """Checks any GeoParquet lake. What is wrong with it is in the report, and raises nothing."""
-    report: dict[str, Any] = _json.loads(_native.check(_words(_options.CheckOptions, options, lake)))
+        report = _of_log(files.without_folder(_native.scan(_located(lake), _logs(files, log, queries), given)))
+    if over := report.get("over_max_bytes"):
+        _warn(f"{over} of the queries would read more than max_bytes={given['max_bytes']}")
     return report
 
 
-def _target(files: _inputs.Files, to: _options.Path, layout: _Layout) -> list[str]:
+def check(lake: _options.Path, **options: Unpack[_lake_options.CheckOptions]) -> dict[str, Any]:
+    """Checks any GeoParquet lake. What is wrong with it is in the report, and raises nothing."""
+    report: dict[str, Any] = _json.loads(_native.check(_located(lake), _keywords(_lake_options.CheckOptions, options)))
+    return report
+
+
+def _layout_keyword(files: _inputs.Files, layout: _Layout) -> dict[str, str]:
     if isinstance(layout, Mapping):
         layout = files.of_text("layout.json", _json.dumps(layout.get("layout", layout)))
-    return [f"--to={_options.located(to)}", *([] if layout is None else [f"--layout={_options.located(layout)}"])]
+    return {} if layout is None else {"layout": _located(layout)}
 
 
-def _logs(files: _inputs.Files, log: _Logs, queries: _Queries) -> list[_options.Path]:
+def _logs(files: _inputs.Files, log: _Logs, queries: _Queries) -> list[str]:
     if _tables.is_table(log):
         raise TypeError("the log is a path: give SQL as queries=, and rows as data=")
-    paths: list[_options.Path] = [log] if isinstance(log, str | _os.PathLike) else list(log or ())
+    paths = [_located(log)] if isinstance(log, str | _os.PathLike) else [_located(path) for path in log or ()]
     if queries is not None:
         # On a line of its own, so that a comment cannot swallow it.
         paths.append(files.of_text("queries.sql", queries if isinstance(queries, str) else "\n;\n".join(queries)))

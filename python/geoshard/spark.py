@@ -17,7 +17,8 @@ except ImportError as error:
 
 from geoshard import _inputs, _native, _tables, lake
 from geoshard._errors import OptionError
-from geoshard._options import ColumnOptions, Path, SparkOptions, words
+from geoshard._lake_options import SparkOptions
+from geoshard._options import ColumnOptions, Path, keywords, located
 from geoshard._plan import Plan
 
 __all__ = ["route", "write_lake"]
@@ -63,15 +64,15 @@ def write_lake(
     """
     if tuple(int(part) for part in df.sparkSession.version.split(".")[:2]) < _READS_EVERY_ENCODING:
         options.setdefault("plain_encoding", True)
-    line = words(SparkOptions, options, "-")
+    given = keywords(SparkOptions, options)
     if tasks is not None and tasks < 1:
         raise OptionError("tasks= is 1 or more")
     if df.isStreaming:
         raise OptionError("a streaming DataFrame has no end: call write_lake(..., append=True) in foreachBatch")
-    reading = words(ColumnOptions, {name: value for name, value in options.items() if name in _COLUMN_OPTIONS})
+    reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
     df, schema = _with_wkb(df)
     with _inputs.files() as files:
-        driver = _native.Driver(_NAME, schema, lake._target(files, path, layout) + line)
+        driver = _native.Driver(_NAME, schema, located(path), given | lake._layout_keyword(files, layout))
     try:
         surveys = _survey(df, schema, reading, driver.brief())
         most = tasks or int(df.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
@@ -115,7 +116,7 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(batch.columns[: len(schema)], schema=schema)
 
 
-def _survey(df: DataFrame, schema: pa.Schema, reading: list[str], brief: str) -> list[types.Row]:
+def _survey(df: DataFrame, schema: pa.Schema, reading: dict[str, Any], brief: str) -> list[types.Row]:
     fraction = _SAMPLED_POSITIONS / max(df.count(), 1)
 
     def survey(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -130,14 +131,14 @@ def _survey(df: DataFrame, schema: pa.Schema, reading: list[str], brief: str) ->
     return list(surveys.limit(_COLLECTED_PARTITIONS).collect())
 
 
-def _write(df: DataFrame, schema: pa.Schema, reading: list[str], brief: str, count: int) -> list[str]:
+def _write(df: DataFrame, schema: pa.Schema, reading: dict[str, Any], brief: str, count: int) -> list[str]:
     def assign(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         adapter, task = _native.Adapter(_NAME, schema, reading), _native.Task(brief)
         for batch in batches:
             yield batch.append_column(_TASK, task.assign(adapter, _conformed(batch, schema))[0].cast(pa.int32()))
 
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if report := _stage(batches, schema, reading, brief):
+        if report := _write_task(batches, schema, reading, brief):
             yield pa.record_batch({"report": [report]})
 
     assigned = df.mapInArrow(assign, types.StructType([*df.schema, types.StructField(_TASK, types.IntegerType())]))
@@ -150,7 +151,9 @@ def _write(df: DataFrame, schema: pa.Schema, reading: list[str], brief: str, cou
     return [row.report for row in shuffled.mapInArrow(write, "report string").collect()]
 
 
-def _stage(batches: Iterable[pa.RecordBatch], schema: pa.Schema, reading: list[str], brief: str) -> str | None:
+def _write_task(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, reading: dict[str, Any], brief: str
+) -> str | None:
     """Writes one task's rows, and gives its report."""
     # Spark clears its own folders after a worker that was killed.
     scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
@@ -180,7 +183,7 @@ def route(
     if not isinstance(plan, Plan):
         raise TypeError(f"plan= takes a Plan, such as Plan.load(path): not {type(plan).__name__}")
     # A wrong CRS is refused here, and not by each executor.
-    _native.Adapter(_NAME, pa.schema({"geometry": pa.binary()}), words(ColumnOptions, {"crs": crs}))
+    _native.Adapter(_NAME, pa.schema({"geometry": pa.binary()}), keywords(ColumnOptions, {"crs": crs}))
     if (lon is None) != (lat is None) or (lon is not None and geometry is not None):
         raise OptionError("give a geometry, or both lon= and lat=")
     places = {"geometry_column": "geometry" if geometry is None else geometry}

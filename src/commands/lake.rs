@@ -3,14 +3,13 @@
 pub mod advise;
 pub mod check;
 pub mod condition;
-mod follower;
 mod log_flags;
 pub mod scan;
 pub mod write;
 
-pub use advise::label;
 use anyhow::Result;
-use bytesize::ByteSize;
+use geoshard_jobs::lake::SizeOptions;
+use geoshard_jobs::options;
 
 use crate::exit::Outcome;
 use crate::values::size;
@@ -56,6 +55,9 @@ struct SizeFlags {
     min_file_size: Option<u64>,
 }
 
-pub fn in_units(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
+impl SizeFlags {
+    fn job(&self) -> SizeOptions {
+        let Self { max_file_size, skew_limit, min_file_size } = *self;
+        options!(SizeOptions { max_file_size, min_file_size, skew_limit })
+    }
 }

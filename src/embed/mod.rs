@@ -2,7 +2,6 @@
 //!
 //! Options come as the words of a command line, so that both have one parser and one set of rules.
 
-pub mod lakes;
 pub mod topics;
 
 use std::ffi::OsString;

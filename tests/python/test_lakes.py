@@ -1,4 +1,5 @@
 import json
+import re
 
 import geopandas as gpd
 import geoshard
@@ -14,14 +15,19 @@ def printed(*arguments):
     return json.loads(command("lake", *arguments, "--json"))
 
 
+def with_flags(report):
+    """A report's sentences name keywords, where the command's name flags."""
+    return json.loads(re.sub(r"`([a-z_]+)=`", lambda found: "--" + found[1].replace("_", "-"), json.dumps(report)))
+
+
 def test_each_function_gives_what_its_command_prints(tmp_path):
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     advice = lake.advise(QUERIES, data=TOWNS)
     assert advice == printed("advise", QUERIES, "--data", TOWNS, "-o", tmp_path / "layout.json")
     written = printed("write", TOWNS, "--to", theirs, "--layout", tmp_path / "layout.json")
-    assert lake.write(TOWNS, ours, layout=advice) == written
+    assert with_flags(lake.write(TOWNS, ours, layout=advice)) == written
     assert lake.scan(ours, QUERIES) == printed("scan", theirs, QUERIES)
-    assert lake.check(ours) == printed("check", theirs)
+    assert with_flags(lake.check(ours)) == printed("check", theirs)
     condition = printed("where", theirs, "--bbox=-5,45,10,47")["condition"]
     assert lake.where(ours, (-5, 45, 10, 47)) == condition
     assert lake.where(ours, region=shapely.box(-5, 45, 10, 47)) == condition
@@ -63,6 +69,50 @@ def test_queries_may_be_text(towns, tmp_path):
     assert swiss["bytes"] * 10 < every["bytes"]
     with pytest.warns(geoshard.DataWarning, match="1 of the statements"):
         assert lake.advise(queries=[*queries, "SELECT FROM WHERE ("])["queries"] == 2
+
+
+def test_a_scan_counts_the_queries_over_a_limit(tmp_path):
+    lake.write(TOWNS, tmp_path, by="country_code")
+    queries = ["SELECT name FROM t WHERE country_code = 'CH'", "SELECT * FROM t"]
+    assert lake.scan(tmp_path, queries=queries, no_fit=True, max_bytes="1GB")["over_max_bytes"] == 0
+    with pytest.warns(geoshard.DataWarning, match="1 of the queries.*max_bytes=50kB"):
+        assert lake.scan(tmp_path, queries=queries, no_fit=True, max_bytes="50kB")["over_max_bytes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "name", "resolution": 3}, "by=.* cannot be used with .*resolution="),
+        ({"by_cell": True, "areas": TOWNS, "area_field": "name"}, "areas=.* cannot be used with .*by_cell="),
+        ({"overwrite": True, "append": True}, "overwrite=.* cannot be used with .*append="),
+        ({"again": True}, "again=.* needs .*append="),
+        ({"geoparquet": "3"}, "geoparquet=.*1.1, 2.0"),
+    ],
+)
+def test_wrong_options_are_refused_by_their_keywords(options, message, tmp_path):
+    with pytest.raises(geoshard.OptionError, match=message):
+        lake.write(TOWNS, tmp_path / "lake", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_questions_that_contradict_themselves_are_refused(tmp_path):
+    with pytest.raises(geoshard.OptionError, match="fit=.* cannot be used with .*no_fit="):
+        lake.scan(tmp_path, QUERIES, fit=True, no_fit=True)
+    for options in ({}, {"bbox": (0, 0, 1, 1), "region": TOWNS}):
+        with pytest.raises(geoshard.OptionError, match="either .*bbox=.* or .*region="):
+            lake.where(tmp_path, **options)
+
+
+def test_a_topic_is_an_input_and_each_note_is_logged_once(tmp_path, caplog):
+    command("produce", TOWNS, "--to", tmp_path / "topic")
+    assert lake.write(tmp_path / "topic", tmp_path / "lake", append=True)["rows"] == 18_000
+    with pytest.raises(geoshard.OptionError, match="outside the topic"):
+        lake.write(tmp_path / "topic", tmp_path / "other", rejects=tmp_path / "topic" / "rejects.jsonl")
+    caplog.clear()
+    report = lake.write(tmp_path / "topic", tmp_path / "lake", append=True)
+    assert report["rows"] == 0
+    (note,) = (note for note in report["notes"] if "appended before" in note)
+    assert caplog.messages.count(f"note: {note}") == 1
 
 
 def test_ctrl_c_leaves_no_lake(tmp_path):

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
-use geoshard::embed::{Words, lakes};
 use geoshard_io::{Location, memory};
+use geoshard_jobs::lake::begin_distributed_write;
 use geoshard_lake::distributed::{self, Survey};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use pyo3_arrow::{PyRecordBatch, PySchema};
 
 use crate::error::Result;
+use crate::keywords::Keywords;
+use crate::lakes::{location, write_options};
 use crate::tables::Adapter;
 use crate::worker::Worker;
 
@@ -23,12 +25,18 @@ pub struct Driver(Worker<distributed::Driver>);
 #[pymethods]
 impl Driver {
     #[new]
-    fn new(py: Python<'_>, name: String, schema: PySchema, words: Words) -> Result<Self> {
-        let schema = schema.into_inner();
+    fn new(
+        py: Python<'_>,
+        name: String,
+        schema: PySchema,
+        lake: PathBuf,
+        keywords: Keywords<'_>,
+    ) -> Result<Self> {
+        let (schema, lake, options) =
+            (schema.into_inner(), location(lake)?, write_options(&keywords)?);
         let begin = move || {
-            let (lake, options, reading) = lakes::write_options(words)?;
-            let adapter = memory::Adapter::new(&name, &schema, reading)?;
-            Ok(distributed::Driver::begin(adapter.table(), &lake, &options)?)
+            let adapter = memory::Adapter::new(&name, &schema, options.read.clone())?;
+            Ok(begin_distributed_write(adapter.table(), &lake, &options)?)
         };
         Worker::start(py, begin, |_| ()).map(Self)
     }
@@ -50,7 +58,7 @@ impl Driver {
             .finish(py, false, move |driver| Ok(serde_json::to_string(&driver.commit(&reports)?)?))
     }
 
-    /// Clears the stage, and gives up the lake's lock.
+    /// Removes the staged files, and gives up the lake's lock.
     fn abandon(&self, py: Python<'_>) -> Result<()> {
         self.0.finish(py, false, |_| Ok(())).map(drop)
     }
@@ -112,8 +120,14 @@ impl Task {
         Ok(PyRecordBatch::new(RecordBatch::try_from_iter([("task", column)])?).into_pyarrow(py)?)
     }
 
-    fn write(&self, py: Python<'_>, task: u32, rows: PathBuf, words: Words) -> Result<String> {
-        let rows = Location::from(rows).read_as(geoshard::embed::read_options(words)?);
+    fn write(
+        &self,
+        py: Python<'_>,
+        task: u32,
+        rows: PathBuf,
+        keywords: Keywords<'_>,
+    ) -> Result<String> {
+        let rows = Location::from(rows).read_as(keywords.read()?);
         Ok(py.detach(|| self.0.write(task, &rows))?)
     }
 }

@@ -1,18 +1,20 @@
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use geoshard_io::Location;
-use geoshard_lake::{Advice, AdviseOptions, Candidate};
+use geoshard_jobs::lake::{self, Advice, AdviseOptions, AdviseReport, Candidate};
+use geoshard_jobs::map::label;
+use geoshard_jobs::options;
+use geoshard_jobs::units::in_units;
 
-use super::follower::Follower;
-use super::in_units;
-use super::log_flags::{LogFlags, account, tell_notes};
-use crate::exit::{Outcome, tell, usage};
+use super::log_flags::{LogFlags, statement_counts};
+use crate::exit::{Outcome, tell};
 use crate::files;
 use crate::format_flags::FormatFlags;
 use crate::input::RunFlags;
-use crate::report::{Page, ReportFlags};
+use crate::report::ReportFlags;
+use crate::terminal::Terminal;
 use crate::values::location;
 
 const BAR_WIDTH: f64 = 24.0;
@@ -45,7 +47,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    pub run: RunFlags,
+    run: RunFlags,
 
     #[command(flatten)]
     log: LogFlags,
@@ -57,38 +59,17 @@ pub struct Args {
     format: FormatFlags,
 }
 
-/// Writes the files that were asked for, and also gives the count of rejected records.
-pub fn advise(args: &Args) -> Result<(Advice, u64)> {
-    let data = args.data.iter().filter_map(Location::local_path);
-    let used = Vec::from_iter(args.logs.iter().map(PathBuf::as_path).chain(data));
-    if used.iter().filter(|path| **path == Path::new("-")).count() > 1 {
-        return Err(usage("only one input can be standard input"));
-    }
-    if let Some(output) = &args.output {
-        used.iter().try_for_each(|path| files::keep_apart("--output", output, path))?;
-    }
-    let mut options = AdviseOptions::default();
-    (options.log, options.engine) = (args.log.options(), args.log.engine());
-    options.data =
-        args.data.iter().map(|data| data.clone().read_as(args.format.options())).collect();
-    options.threads = Some(args.run.threads());
-    let used = Vec::from_iter(used.into_iter().map(Some).chain([args.output.as_deref()]));
-    let used = args.report.apart_from(&used)?;
-    let follower = Follower::new(&args.run, &used)?;
-    let advice = geoshard_lake::advise(&args.logs, &options, &follower);
-    let rejects = follower.finish();
-    let advice = advice?;
-
-    if let Some(output) = &args.output {
-        files::replace(output, advice.layout.to_json().as_bytes())?;
-    }
-    args.report.write(|| Page::of_advice(&advice))?;
-    Ok((advice, rejects.count()))
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
-    let (advice, rejected) = advise(args)?;
-    tell_notes(&advice.log, &advice.notes);
+    let options = options!(AdviseOptions {
+        log: args.log.job(),
+        data: args.data.clone(),
+        read: args.format.options(),
+        run: args.run.job(),
+        output: args.output.clone(),
+        map: args.report.job(),
+    });
+    let AdviseReport { advice, rejected, .. } =
+        lake::advise(&args.logs, &options, &Terminal::observer())?;
     match args.json {
         true => files::print_json(&advice)?,
         false => files::print_report(&report(&advice)?)?,
@@ -107,7 +88,7 @@ fn bar(share: f64) -> String {
 }
 
 fn report(advice: &Advice) -> Result<String> {
-    let (mut text, shares) = (account(&advice.log) + "\n\n", advice.log.shares);
+    let (mut text, shares) = (statement_counts(&advice.log) + "\n\n", advice.log.shares);
     let kinds = [
         ("area", shares.area),
         ("class", shares.class),
@@ -150,14 +131,6 @@ fn report(advice: &Advice) -> Result<String> {
     }
     writeln!(text, "\nBest for {}: {}.", advice.engine.name(), describe(best))?;
     Ok(text)
-}
-
-pub fn label(candidate: &Candidate) -> String {
-    match (&candidate.column, &candidate.layout) {
-        (Some(column), _) => format!("{} ({column})", candidate.name),
-        (None, None) => format!("{} (simulated)", candidate.name),
-        (None, _) => candidate.name.clone(),
-    }
 }
 
 pub fn describe(candidate: &Candidate) -> String {

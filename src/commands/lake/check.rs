@@ -2,12 +2,15 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use geoshard_io::Location;
-use geoshard_lake::{Audit, CheckOptions, Severity};
+use geoshard_jobs::lake::{self, Audit, CheckOptions, Severity};
+use geoshard_jobs::options;
+use geoshard_jobs::units::in_units;
 
-use super::{SizeFlags, in_units};
+use super::SizeFlags;
 use crate::exit::{Outcome, counted};
 use crate::files;
-use crate::report::{Page, ReportFlags};
+use crate::report::ReportFlags;
+use crate::terminal::Terminal;
 use crate::values::location;
 
 const PATHS_SHOWN: usize = 5;
@@ -36,19 +39,9 @@ pub struct Args {
     report: ReportFlags,
 }
 
-pub fn check(args: &Args) -> Result<Audit> {
-    args.report.apart_from(&[args.lake.local_path()])?;
-    let mut options = CheckOptions::default();
-    options.max_file_size = args.sizes.max_file_size;
-    options.min_file_size = args.sizes.min_file_size;
-    options.skew_limit = args.sizes.skew_limit;
-    let audit = geoshard_lake::check(&args.lake, &options)?;
-    args.report.write(|| Page::of_audit(&audit))?;
-    Ok(audit)
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
-    let audit = check(args)?;
+    let options = options!(CheckOptions { sizes: args.sizes.job(), map: args.report.job() });
+    let audit = lake::check(&args.lake, &options, &Terminal::observer())?;
     match args.json {
         true => files::print_json(&audit)?,
         false => files::print_report(&report(&audit)?)?,

@@ -1,9 +1,12 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use geoshard_core::Window;
 use geoshard_io::Location;
+use geoshard_jobs::lake::{self, ConditionOptions};
+use geoshard_jobs::options;
 
 use crate::exit::Outcome;
 use crate::files;
+use crate::terminal::Terminal;
 use crate::values::{location, window};
 
 /// Print the SQL condition that prunes a lake for a window, and misses no row
@@ -21,11 +24,11 @@ pub struct Args {
     lake: Location,
 
     /// The window, in degrees; a west that is east of the east crosses the antimeridian
-    #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true, value_parser = window, required_unless_present = "region")]
+    #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true, value_parser = window)]
     bbox: Option<Window>,
 
     /// The shapes in this file, instead of a window
-    #[arg(long, value_name = "FILE", value_parser = location(), conflicts_with = "bbox")]
+    #[arg(long, value_name = "FILE", value_parser = location())]
     region: Option<Location>,
 
     /// Print the condition inside a JSON object
@@ -33,22 +36,10 @@ pub struct Args {
     json: bool,
 }
 
-pub fn condition(args: &Args) -> Result<String> {
-    let mut windows = Vec::from_iter(args.bbox);
-    if let Some(region) = &args.region {
-        for part in geoshard_io::read_region(region)? {
-            windows.push(
-                Window::new(part.xmin, part.ymin, part.xmax, part.ymax)
-                    .with_context(|| region.to_string())?,
-            );
-        }
-        ensure!(!windows.is_empty(), "{region} has no geometry");
-    }
-    Ok(geoshard_lake::condition(&args.lake, &windows)?)
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
-    let condition = condition(args)?;
+    let options =
+        options!(ConditionOptions { bbox: args.bbox, region: Vec::from_iter(args.region.clone()) });
+    let condition = lake::condition(&args.lake, &options, &Terminal::observer())?;
     match args.json {
         true => files::print_json(&serde_json::json!({ "condition": condition }))?,
         false => files::print(format!("{condition}\n").as_bytes())?,

@@ -1,10 +1,7 @@
-//! What `advise` and `scan` share: the flags for a log, and the account of its statements.
+//! What `advise` and `scan` share: the flags for a log, and the counts of its statements.
 
-use geoshard_lake::{Engine, Kind, LogOptions, LogSummary};
-
-use crate::exit::tell;
-
-const UNPARSED_SHOWN: usize = 10;
+use geoshard_jobs::lake::{Engine, LogOptions, LogSummary};
+use geoshard_jobs::options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Queries")]
@@ -50,34 +47,26 @@ enum EngineName {
 }
 
 impl LogFlags {
-    pub fn engine(&self) -> Engine {
-        match self.engine {
-            EngineName::Duckdb => Engine::DuckDb,
-            EngineName::Sedona => Engine::Sedona,
-            EngineName::Generic => Engine::Generic,
-        }
-    }
-
-    pub fn options(&self) -> LogOptions {
-        let named = [
-            (Kind::Area, &self.area_column),
-            (Kind::Class, &self.class_column),
-            (Kind::Spatial, &self.spatial_column),
-            (Kind::Name, &self.name_column),
-            (Kind::Date, &self.date_column),
-        ];
-        let mut options = LogOptions::default();
-        options.columns = named
-            .into_iter()
-            .flat_map(|(kind, names)| names.iter().map(move |name| (kind, name.clone())))
-            .collect();
-        (options.tables, options.query_field) = (self.table.clone(), self.query_field.clone());
-        options
+    pub fn job(&self) -> LogOptions {
+        options!(LogOptions {
+            engine: match self.engine {
+                EngineName::Duckdb => Engine::DuckDb,
+                EngineName::Sedona => Engine::Sedona,
+                EngineName::Generic => Engine::Generic,
+            },
+            tables: self.table.clone(),
+            query_field: self.query_field.clone(),
+            area_columns: self.area_column.clone(),
+            class_columns: self.class_column.clone(),
+            spatial_columns: self.spatial_column.clone(),
+            name_columns: self.name_column.clone(),
+            date_columns: self.date_column.clone(),
+        })
     }
 }
 
 /// One line on all the statements.
-pub fn account(log: &LogSummary) -> String {
+pub fn statement_counts(log: &LogSummary) -> String {
     let rest = [
         (log.other_tables, "on other tables"),
         (log.other_statements, "that read no table"),
@@ -88,20 +77,4 @@ pub fn account(log: &LogSummary) -> String {
     let rest = Vec::from_iter(rest).join(", ");
     let queries = format!("{} {}", log.queries, if log.queries == 1 { "query" } else { "queries" });
     if rest.is_empty() { queries } else { format!("{queries}. Statements left out: {rest}") }
-}
-
-pub fn tell_notes(log: &LogSummary, notes: &[String]) {
-    for one in log.unparsed_statements.iter().take(UNPARSED_SHOWN) {
-        tell(format!(
-            "{}: line {}: cannot be parsed: {}\n    {}",
-            one.file, one.line, one.reason, one.text
-        ));
-    }
-    if log.unparsed_statements.len() > UNPARSED_SHOWN {
-        tell(format!(
-            "{} statements cannot be parsed in all. --json lists the first thousand.",
-            log.unparsed
-        ));
-    }
-    notes.iter().for_each(|note| tell(format!("note: {note}")));
 }

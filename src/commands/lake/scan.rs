@@ -3,13 +3,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use geoshard_io::Location;
-use geoshard_lake::{Estimate, ScanOptions, ScanReport};
+use geoshard_jobs::lake::{self, Estimate, ScanOptions, ScanReport};
+use geoshard_jobs::options;
+use geoshard_jobs::units::in_units;
 
 use super::advise::describe;
-use super::in_units;
-use super::log_flags::{LogFlags, account, tell_notes};
+use super::log_flags::{LogFlags, statement_counts};
 use crate::exit::{Outcome, counted, tell};
 use crate::files;
+use crate::terminal::Terminal;
 use crate::values::{location, size};
 
 const QUERIES_SHOWN: usize = 10;
@@ -37,7 +39,7 @@ pub struct Args {
     max_bytes: Option<u64>,
 
     /// Read the rows to look for a better layout, also if the lake has over 2GB
-    #[arg(long, conflicts_with = "no_fit")]
+    #[arg(long)]
     fit: bool,
 
     /// Read only footers, and look for no better layout
@@ -56,23 +58,22 @@ pub struct Args {
     log: LogFlags,
 }
 
-pub fn scan(args: &Args) -> Result<ScanReport> {
-    let mut options = ScanOptions::default();
-    (options.log, options.engine) = (args.log.options(), args.log.engine());
-    options.fit = (args.fit || args.no_fit).then_some(args.fit);
-    Ok(geoshard_lake::scan(&args.lake, &args.logs, &options)?)
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
-    let scan = scan(args)?;
-    tell_notes(&scan.log, &scan.notes);
+    let options = options!(ScanOptions {
+        log: args.log.job(),
+        max_bytes: args.max_bytes,
+        fit: args.fit,
+        no_fit: args.no_fit,
+    });
+    let report = lake::scan(&args.lake, &args.logs, &options, &Terminal::observer())?;
+    let scan = &report.scan;
     let shown = if args.all { usize::MAX } else { QUERIES_SHOWN };
     match args.json {
-        true => files::print_json(&scan)?,
-        false => files::print_report(&report(&scan, shown)?)?,
+        true => files::print_json(&report)?,
+        false => files::print_report(&text(&report, shown)?)?,
     }
     let limit = args.max_bytes.unwrap_or(u64::MAX);
-    let over = Vec::from_iter(scan.estimates.iter().filter(|one| one.bytes > limit));
+    let over = Vec::from_iter(report.over(limit));
     for one in over.iter().take(shown) {
         let (engine, bytes, limit) = (scan.engine.name(), in_units(one.bytes), in_units(limit));
         tell(format!(
@@ -86,7 +87,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     Ok(Outcome::with_problems(scan.log.unparsed.saturating_add(over.len() as u64)))
 }
 
-fn report(scan: &ScanReport, shown: usize) -> Result<String> {
+fn text(ScanReport { scan, .. }: &ScanReport, shown: usize) -> Result<String> {
     let (engine, bytes) = (scan.engine.name(), |bytes: f64| in_units(bytes as u64));
     let (files, groups) = (
         counted(scan.lake_files as u64, "file"),
@@ -94,7 +95,7 @@ fn report(scan: &ScanReport, shown: usize) -> Result<String> {
     );
     let mut text = format!(
         "{}\nThe lake has {} in {files} and {groups}.\n",
-        account(&scan.log),
+        statement_counts(&scan.log),
         in_units(scan.lake_bytes)
     );
     writeln!(

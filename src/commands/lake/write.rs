@@ -1,20 +1,22 @@
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use geoshard_core::Grid;
 use geoshard_io::Location;
-use geoshard_lake::{GeoParquet, Layout, Mode, Observer, Partitioning, WriteOptions, Written};
+use geoshard_jobs::lake::{self, GeoParquet, LayoutOptions, WriteOptions, Written};
+use geoshard_jobs::options;
+use geoshard_jobs::units::in_units;
 
-use super::follower::Follower;
-use super::{SizeFlags, in_units};
+use super::SizeFlags;
 use crate::area_flags::AreaFlags;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::files;
 use crate::format_flags::FormatFlags;
 use crate::input::RunFlags;
 use crate::plan_flags::one_of;
+use crate::terminal::Terminal;
 use crate::topic_input::TopicInputFlags;
 
 /// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
@@ -36,7 +38,7 @@ pub struct Args {
     to: OsString,
 
     /// Replace the lake if it exists
-    #[arg(long, conflicts_with = "append")]
+    #[arg(long)]
     overwrite: bool,
 
     /// Add files under the lake's stored layout; inputs that were appended before are not added twice
@@ -44,7 +46,7 @@ pub struct Args {
     append: bool,
 
     /// With --append, add the inputs even if they were appended before
-    #[arg(long, requires = "append")]
+    #[arg(long)]
     again: bool,
 
     /// Print the partitions and their skew, and write nothing
@@ -56,7 +58,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    pub run: RunFlags,
+    run: RunFlags,
 
     /// A layout from `lake advise -o`; other flags override it
     #[arg(long, value_name = "FILE", help_heading = "Partitions")]
@@ -67,11 +69,11 @@ pub struct Args {
     no_cluster: bool,
 
     /// Partition by this column's values
-    #[arg(long, value_name = "COLUMN", help_heading = "Partitions", conflicts_with_all = ["areas", "by_cell", "resolution"])]
+    #[arg(long, value_name = "COLUMN", help_heading = "Partitions")]
     by: Option<String>,
 
     /// Partition by cell: at --resolution, or else adaptive to the largest file, which is the default
-    #[arg(long, help_heading = "Partitions", conflicts_with = "areas")]
+    #[arg(long, help_heading = "Partitions")]
     by_cell: bool,
 
     /// The grid of the cells [default: h3 with --resolution, else s2]
@@ -79,7 +81,7 @@ pub struct Args {
     grid: Option<Grid>,
 
     /// The resolution of fixed cells
-    #[arg(long, value_name = "RES", help_heading = "Partitions", conflicts_with = "areas")]
+    #[arg(long, value_name = "RES", help_heading = "Partitions")]
     resolution: Option<u8>,
 
     #[command(flatten)]
@@ -109,7 +111,7 @@ pub struct Args {
     no_page_indexes: bool,
 
     #[command(flatten)]
-    pub format: FormatFlags,
+    format: FormatFlags,
 
     #[command(flatten)]
     topics: TopicInputFlags,
@@ -123,116 +125,53 @@ enum Version {
     Native,
 }
 
-/// What a write did, as `--json` prints it.
-#[derive(serde::Serialize)]
-pub struct Summary {
-    #[serde(flatten)]
-    written: Written,
-    rejected: u64,
-    /// What an input topic could not deliver.
-    lost: u64,
-}
-
 impl Args {
-    pub fn lake(&self) -> Result<Location> {
-        if self.to.is_empty() || self.to == "-" {
-            return Err(usage("a lake is a directory or an object store URL"));
-        }
-        Location::parse(&self.to).map_err(usage)
-    }
-
-    pub fn options(&self) -> Result<WriteOptions> {
-        let mut options = WriteOptions::default();
-        options.partitioning = match (&self.by, self.areas.read()?, self.resolution) {
-            (Some(column), ..) => Some(Partitioning::Column(column.clone())),
-            (_, Some(areas), _) => Some(Partitioning::Areas(areas)),
-            (.., Some(resolution)) => Some(Partitioning::FixedCells(resolution)),
-            _ => self.by_cell.then_some(Partitioning::AdaptiveCells),
-        };
-        options.mode = match (self.overwrite, self.append, self.again) {
-            (true, ..) => Mode::Overwrite,
-            (_, true, false) => Mode::Append,
-            (_, true, true) => Mode::AppendAgain,
-            _ => Mode::Create,
-        };
-        options.geoparquet = self.geoparquet.map(|version| match version {
-            Version::Wkb => GeoParquet::V1_1,
-            Version::Native => GeoParquet::V2_0,
+    fn job(&self) -> Result<WriteOptions> {
+        let layout = options!(LayoutOptions {
+            file: self.layout.clone(),
+            by: self.by.clone(),
+            areas: self.areas.job(),
+            by_cell: self.by_cell,
+            resolution: self.resolution,
+            grid: self.grid,
+            no_cluster: self.no_cluster,
+            sizes: self.sizes.job(),
+            max_rows: self.max_rows,
+            row_group_rows: self.row_group_rows,
+            geoparquet: self.geoparquet.map(|version| match version {
+                Version::Wkb => GeoParquet::V1_1,
+                Version::Native => GeoParquet::V2_0,
+            }),
+            plain_encoding: self.plain_encoding,
+            no_page_indexes: self.no_page_indexes,
         });
-        options.grid = self.grid;
-        options.max_rows = self.max_rows;
-        options.max_file_size = self.sizes.max_file_size;
-        options.min_file_size = self.sizes.min_file_size;
-        options.skew_limit = self.sizes.skew_limit;
-        options.row_group_rows = self.row_group_rows;
-        options.plain_encoding = self.plain_encoding.then_some(true);
-        options.dry_run = self.dry_run;
-        options.memory = self.format.memory;
-        options.threads = Some(self.run.threads());
-        options.page_indexes = self.no_page_indexes.then_some(false);
-        options.cluster = self.no_cluster.then_some(false);
-        if let Some(path) = &self.layout {
-            let layout = Layout::from_json(&geoshard_io::read_text(path, 1 << 20)?);
-            layout.with_context(|| path.display().to_string())?.fill(&mut options);
-        }
-        Ok(options)
+        Ok(options!(WriteOptions {
+            overwrite: self.overwrite,
+            append: self.append,
+            again: self.again,
+            dry_run: self.dry_run,
+            layout,
+            memory: self.format.memory,
+            read: self.format.options(),
+            topics: self.topics.job()?,
+            run: self.run.job(),
+        }))
     }
-}
-
-pub fn write(args: &Args) -> Result<Summary> {
-    let lake = args.lake()?;
-    let real = |path: &Path| path.canonicalize().ok();
-    let rejects_folder = args.run.rejects_path().and_then(|path| real(files::folder_of(path)));
-    if rejects_folder
-        .zip(lake.local_path().and_then(real))
-        .is_some_and(|(folder, lake): (PathBuf, PathBuf)| folder.starts_with(lake))
-    {
-        return Err(usage("--rejects must lie outside the lake"));
-    }
-    let options = args.options()?;
-    let inputs = args.inputs.iter().map(|input| Some(Path::new(input)));
-    let used = Vec::from_iter(inputs.chain([
-        args.areas.path(),
-        args.layout.as_deref(),
-        args.topics.broker.path(),
-    ]));
-    let follower = Follower::new(&args.run, &used)?;
-    let mut losses = 0;
-    let locate = |input: &OsString| {
-        let Some(topic) = args.topics.topic(input)? else {
-            return Ok(Location::parse(input).map_err(usage)?.read_as(args.format.options()));
-        };
-        let copy = Location::copy_of(
-            args.topics.reader(&topic)?.converting(&args.format.options()),
-            &mut |records| follower.rejected(records),
-        )?;
-        losses += args.topics.losses();
-        Ok(copy)
-    };
-    let inputs = args.inputs.iter().map(locate).collect::<Result<Vec<_>>>()?;
-    let written = geoshard_lake::write(&inputs, &lake, &options, &follower);
-    let rejects = follower.finish();
-    let written = written?;
-
-    if rejects.count() > 0 {
-        rejects.summarize(written.rows + rejects.count());
-    }
-    Ok(Summary { written, rejected: rejects.count(), lost: losses })
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let (done, lake) = (write(args)?, args.lake()?);
-    let written = &done.written;
-    written.notes.iter().for_each(|note| tell(format!("note: {note}")));
+    let lake = Location::parse(&args.to).map_err(usage)?;
+    let report = lake::write(&args.inputs, &lake, &args.job()?, &Terminal::observer())?;
+    let written = &report.written;
     if args.json {
-        files::print_json(&done)?;
+        files::print_json(&report)?;
     } else if args.dry_run {
         let (table, summary) = (table(written)?, summary(written, &lake, "about "));
         files::print_report(&format!("{table}Would write {summary}\n"))?;
     } else {
         tell(format!("Wrote {}", summary(written, &lake, "")));
     }
-    Ok(Outcome::with_problems(done.rejected + done.lost))
+    Ok(Outcome::with_problems(report.rejected + report.lost))
 }
 
 fn summary(written: &Written, lake: &Location, about: &str) -> String {

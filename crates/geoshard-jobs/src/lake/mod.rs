@@ -1,1 +1,42 @@
 //! Advising on, writing, querying and checking lakes.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use geoshard_io::Location;
+//! use geoshard_jobs::{Observer, lake};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (input, path) = (folder.path().join("towns.csv"), folder.path().join("lake"));
+//! # std::fs::write(&input, "country,lon,lat\nLI,9.5,47.1\n")?;
+//! let (target, observer) = (Location::from(path), Arc::new(()) as Arc<dyn Observer>);
+//! let mut options = lake::WriteOptions::default();
+//! options.layout.by = Some("country".into());
+//! let report = lake::write(&[input], &target, &options, &observer)?;
+//! assert_eq!((report.written.rows, report.rejected), (1, 0));
+//! assert_eq!(lake::check(&target, &Default::default(), &observer)?.problems, 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod advise;
+mod check;
+mod condition;
+mod layout;
+mod logs;
+mod observer;
+mod rules;
+mod scan;
+mod write;
+
+pub use advise::{AdviseOptions, AdviseReport, advise};
+pub use check::{CheckOptions, check};
+pub use condition::{ConditionOptions, condition};
+pub use geoshard_lake::{
+    Advice, Audit, Candidate, Engine, Estimate, GeoParquet, LogSummary, Severity, Written,
+};
+pub use layout::{LayoutOptions, SizeOptions};
+pub use logs::LogOptions;
+pub use scan::{ScanOptions, ScanReport, scan};
+#[doc(hidden)]
+pub use write::begin_distributed_write;
+pub use write::{WriteOptions, WriteReport, write};
