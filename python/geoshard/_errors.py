@@ -1,7 +1,6 @@
-"""The exceptions and the warning. The native module calls `log`, `misused`, `rejected`, `missing` and `failed`."""
+"""The exceptions, the warning and the log. The native module raises the exceptions by name, and calls `log`."""
 
 import logging
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -52,36 +51,9 @@ def warn(text: str) -> None:
     level = 1
     while frame and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
-    warnings.warn(_native.printable(in_keywords(text)), DataWarning, stacklevel=level)
+    warnings.warn(_native.printable(text), DataWarning, stacklevel=level)
 
 
 def log(is_loss: bool, text: str) -> None:
     """A workflow's notice. With no logging set up, Python prints losses and notes on standard error."""
     logging.getLogger("geoshard").log(logging.WARNING if is_loss or text.startswith("note:") else logging.INFO, text)
-
-
-def in_keywords(text: str) -> str:
-    """A message of the command line, with its flags spelled as Python's keywords."""
-    from geoshard._options import KEYWORDS  # It imports this module.
-
-    def respell(found: re.Match[str]) -> str:
-        keyword = KEYWORDS.get(found[1])
-        return f"{keyword}=" if keyword else found[0]
-
-    return re.sub(r"(?<![^\s'`(])--([a-z][a-z-]*)(?: <[^<> ]+>)?", respell, text)
-
-
-def misused(text: str) -> OptionError:
-    return OptionError(in_keywords(text))
-
-
-def rejected(text: str, kind: str) -> RejectedError:
-    return RejectedError(in_keywords(text), kind)
-
-
-def missing(text: str) -> MissingFileError:
-    return MissingFileError(text)
-
-
-def failed(text: str) -> Error:
-    return Error(in_keywords(text))

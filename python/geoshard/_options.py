@@ -208,12 +208,6 @@ class CheckOptions(SizeOptions, MapOptions, total=False):
     pass
 
 
-_CALLS = (PlanOptions, LearnOptions, ChunkOptions, ProducerOptions, ConsumerOptions, WriteOptions, AdviseOptions)
-_NAMES = {name for call in (*_CALLS, ScanOptions) for name in call.__annotations__} | {"layout", "data", "region"}
-
-#: Each flag's keyword.
-KEYWORDS = {name.replace("_", "-"): name for name in _NAMES} | {"from": "from_"}
-
 _JOINED_BY_COMMAS = ("bounds", "bbox", "partition")
 
 

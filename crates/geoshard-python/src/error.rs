@@ -74,10 +74,10 @@ impl From<Failure> for PyErr {
         Python::attach(|py| {
             let (errors, text) = (py.import("geoshard._errors")?, printable(&error.to_string()));
             let exception = match rejection_in(&error) {
-                Some(rejection) => errors.call_method1("rejected", (text, kind_of(rejection))),
-                None if is_option(&error) => errors.call_method1("misused", (text,)),
-                None if is_missing_file(&error) => errors.call_method1("missing", (text,)),
-                None => errors.call_method1("failed", (text,)),
+                Some(rejection) => errors.call_method1("RejectedError", (text, kind_of(rejection))),
+                None if is_option(&error) => errors.call_method1("OptionError", (text,)),
+                None if is_missing_file(&error) => errors.call_method1("MissingFileError", (text,)),
+                None => errors.call_method1("Error", (text,)),
             };
             exception.map(Self::from_value)
         })
