@@ -1,11 +1,10 @@
 //! Standard output, and the files that a command is asked to write.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
@@ -28,21 +27,6 @@ pub fn print_report(text: &str) -> Result<()> {
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print((with_flags(&serde_json::to_string_pretty(value)?) + "\n").as_bytes())
-}
-
-/// Writes a file whole or not at all, so that a failure keeps what was there.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if target.exists() && !target.is_file() {
-            return fs::write(path, bytes);
-        }
-        let mut file = draft_in(folder_of(&target))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(&target).map(drop).map_err(|error| error.error)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A temporary file with a plain file's permissions.
@@ -75,16 +59,6 @@ pub fn keep_apart(flag: &str, output: &Path, used: &Path) -> Result<()> {
             output.display()
         )));
     }
-    Ok(())
-}
-
-/// Refuses, before any work, a file that the run uses or that has no folder to go in.
-pub fn check_output(flag: &str, path: &Path, used: &[Option<&Path>]) -> Result<()> {
-    if path == Path::new("-") {
-        return Err(usage(format!("{flag} needs the name of a file")));
-    }
-    used.iter().flatten().try_for_each(|used| keep_apart(flag, path, used))?;
-    ensure!(folder_of(path).is_dir(), "cannot write {}: its folder does not exist", path.display());
     Ok(())
 }
 

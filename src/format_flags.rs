@@ -48,8 +48,4 @@ impl FormatFlags {
         options.memory = self.memory.map(|bytes| bytes / 2);
         options
     }
-
-    pub fn asks_to_convert(&self) -> bool {
-        self.crs.is_some() || self.lon_column.is_some() || self.geometry_column.is_some()
-    }
 }

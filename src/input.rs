@@ -1,13 +1,11 @@
 //! The input of a command: its flags, and one pass over its records.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use geoshard_core::{Record, Rejection};
 use geoshard_io::{Location, RawRecord, ReadOptions, Reader, Rejected};
 use geoshard_jobs::{InputOptions, RunOptions, options};
@@ -44,10 +42,6 @@ pub struct RunFlags {
     /// Threads to use; the output is the same for any number [default: one a core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-
-    /// Set by a program that runs the command on a thread, and has lost interest.
-    #[arg(skip)]
-    pub cancelled: Arc<AtomicBool>,
 }
 
 impl RunFlags {
@@ -96,10 +90,6 @@ impl InputFlags {
         }))
     }
 
-    pub fn address(&self) -> &OsStr {
-        &self.input
-    }
-
     pub fn path(&self) -> Option<&Path> {
         Some(Path::new(&self.input)).filter(|_| !self.input.to_string_lossy().contains("://"))
     }
@@ -117,12 +107,6 @@ impl InputFlags {
             Some(topic) => Ok(self.topics.reader(&topic)?.converting(&options)),
             None => Ok(Reader::open(&self.location()?.read_as(options))?),
         }
-    }
-
-    /// For a command that passes any JSON through untouched.
-    pub fn open_verbatim(&self) -> Result<Reader> {
-        self.open()
-            .map(|reader| if self.format.asks_to_convert() { reader } else { reader.verbatim() })
     }
 
     /// Gives a way to read the input many times. A pipe is first copied to a temporary file.
@@ -184,7 +168,6 @@ impl InputFlags {
                 (folded, rejected, batch.iter().len())
             },
             |(folded, rejected, count), progress| {
-                ensure!(!self.run.cancelled.load(Ordering::Relaxed), "the run was cancelled");
                 records += count as u64;
                 bar.set_position((progress.unwrap_or(0.0) * 1000.0) as u64);
                 if let Some(rejects) = rejects.as_mut().filter(|_| !rejected.is_empty()) {

@@ -1,6 +1,6 @@
 //! The `geoshard` command: arguments, progress and tables over the geoshard libraries.
 //!
-//! It has no API. Depend on `geoshard-core`, `geoshard-io`, `geoshard-stream` or `geoshard-lake`.
+//! It has no API. Depend on `geoshard-jobs`, which has each command as a function.
 
 mod area_flags;
 mod cli;

@@ -1,6 +1,5 @@
 //! The flags that choose a plan, learn one, or shape envelopes.
 
-use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -20,33 +19,11 @@ use geoshard_stream::Keyer;
 
 use crate::area_flags::AreaFlags;
 use crate::exit::{tell, usage};
-use crate::files;
 use crate::strategy_flags::StrategyFlags;
-use crate::topic_input::TopicInputFlags;
 
 pub fn read_plan(path: &Path) -> Result<Plan> {
     let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
     plan.with_context(|| path.display().to_string())
-}
-
-/// The plan in a file, or a topic's.
-pub fn plan_at(topics: &TopicInputFlags, address: &OsStr) -> Result<Plan> {
-    let Some(topic) = topics.topic(address)? else {
-        let path = Path::new(address);
-        anyhow::ensure!(!path.is_dir(), "{} is a directory that has no plan", path.display());
-        return read_plan(path);
-    };
-    topic.current()?.stored_plan()?.with_context(|| format!("{topic} has no plan"))
-}
-
-pub fn check_plan_output(flag: &str, path: &Path, input: Option<&Path>) -> Result<()> {
-    files::check_output(flag, path, &[input])?;
-    if path.ends_with("plan.json") && path.with_file_name("partition-0000.jsonl").exists() {
-        return Err(usage(format!(
-            "{flag} would replace a topic's plan, so its keys would move and lose their order"
-        )));
-    }
-    Ok(())
 }
 
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
@@ -285,14 +262,6 @@ impl LearnFlags {
         options.seed = keys.seed.unwrap_or(options.seed);
         options.radius_km = self.radius;
         Ok(options)
-    }
-
-    /// Whether any is given that only shapes a plan of learned cells.
-    pub fn shapes_cells(&self) -> bool {
-        self.assign.is_some()
-            || self.salt
-            || self.max_imbalance.or(self.rate).is_some()
-            || self.ranges_per_partition.is_some()
     }
 
     fn assign(&self, keys: &KeyFlags) -> Result<Assign> {

@@ -1,10 +1,8 @@
 //! The flags that draw a report on a map.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
 use geoshard_jobs::map::MapOptions;
-pub use geoshard_jobs::map::Page;
 use geoshard_jobs::options;
 
 #[derive(clap::Args)]
@@ -22,14 +20,5 @@ pub struct ReportFlags {
 impl ReportFlags {
     pub fn job(&self) -> MapOptions {
         options!(MapOptions { report: self.report.clone(), geojson: self.geojson.clone() })
-    }
-
-    pub fn apart_from<'a>(&'a self, used: &[Option<&'a Path>]) -> Result<Vec<Option<&'a Path>>> {
-        self.job().apart_from(used)?;
-        Ok([used, &[self.report.as_deref(), self.geojson.as_deref()]].concat())
-    }
-
-    pub fn write(&self, page: impl FnOnce() -> Page) -> Result<()> {
-        Ok(self.job().write(page)?)
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that choose a strategy, and a key that is not the place.
+//! The flags that choose a strategy, and a key that is not the geometry's cell.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -75,7 +75,7 @@ pub struct StrategyFlags {
     #[arg(long, ignore_case = true, value_parser = one_of::<Strategy>(Strategy::NAMES))]
     strategy: Option<Strategy>,
 
-    /// Key by this property, and not by place; repeat it, or use commas, for a composite key
+    /// Key by this property, and not by cell; repeat it, or use commas, for a composite key
     #[arg(long, value_name = "NAME")]
     key_field: Vec<String>,
 
@@ -97,10 +97,6 @@ impl StrategyFlags {
         })
     }
 
-    pub fn is_given(&self) -> bool {
-        self.strategy.is_some() || !self.key_field.is_empty() || self.fixes_the_rule()
-    }
-
     fn fixes_the_rule(&self) -> bool {
         !self.bounds.is_empty() || self.tuning.batch_bytes.is_some()
     }
@@ -108,10 +104,6 @@ impl StrategyFlags {
     /// Whether its bounds have to come from the input.
     pub fn must_learn(&self) -> bool {
         self.strategy == Some(Strategy::Range) && !self.fixes_the_rule()
-    }
-
-    pub fn batch_bytes(&self) -> NonZeroU32 {
-        self.tuning.batch_bytes()
     }
 
     pub fn has_bounds(&self) -> bool {

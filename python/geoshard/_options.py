@@ -155,59 +155,6 @@ class ConsumerOptions(BrokerOptions, AssemblyOptions, total=False):
     parts: bool
 
 
-class SizeOptions(TypedDict, total=False):
-    max_file_size: Size
-    min_file_size: Size
-    skew_limit: float
-
-
-class LakeOptions(CellOptions, AreaOptions, SizeOptions, ColumnOptions, total=False):
-    overwrite: bool
-    append: bool
-    no_cluster: bool
-    by: str
-    by_cell: bool
-    max_rows: int
-    row_group_rows: int
-    geoparquet: str
-    plain_encoding: bool
-    no_page_indexes: bool
-
-
-class SparkOptions(LakeOptions, total=False):
-    memory: Size
-    threads: int
-
-
-class WriteOptions(LakeOptions, ReadOptions, BrokerOptions, ClaimOptions, total=False):
-    again: bool
-    dry_run: bool
-
-
-class LogOptions(TypedDict, total=False):
-    engine: str
-    table: str
-    query_field: str
-    area_column: Names
-    class_column: Names
-    spatial_column: Names
-    name_column: Names
-    date_column: Names
-
-
-class AdviseOptions(LogOptions, ReadOptions, MapOptions, total=False):
-    output: Path
-
-
-class ScanOptions(LogOptions, total=False):
-    fit: bool
-    no_fit: bool
-
-
-class CheckOptions(SizeOptions, MapOptions, total=False):
-    pass
-
-
 _JOINED_BY_COMMAS = ("bounds", "bbox", "partition")
 
 

@@ -7,7 +7,7 @@ use geoshard_jobs::plans::{self, Range, RangeChange, RangesOptions};
 use geoshard_jobs::routing::plan_at;
 
 use crate::exit::{Outcome, tell};
-use crate::files::{print_json, print_report};
+use crate::files::{print, print_report};
 use crate::terminal::Terminal;
 use crate::topic_input::TopicInputFlags;
 
@@ -78,7 +78,8 @@ fn show(
     lines: impl Iterator<Item = String>,
 ) -> Result<Outcome> {
     match args.json {
-        true => print_json(answer)?,
+        // It holds keys, which must not be respelled as a message is.
+        true => print((serde_json::to_string_pretty(answer)? + "\n").as_bytes())?,
         false => print_report(&(Vec::from_iter(lines).join("\n") + "\n"))?,
     }
     Ok(Outcome::Done)

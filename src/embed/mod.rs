@@ -5,27 +5,15 @@
 pub mod topics;
 
 use std::ffi::OsString;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
-use geoshard_io::ReadOptions;
 
 pub use crate::cli::main;
 pub use crate::exit::is_usage;
 use crate::exit::usage;
-use crate::format_flags::FormatFlags;
 
 /// What follows a command's name.
 pub type Words = Vec<OsString>;
-
-/// Once it is set, the work ends soon, with an error.
-pub type Cancelled = Arc<AtomicBool>;
-
-/// The options that say how to read a table.
-pub fn read_options(words: Words) -> Result<ReadOptions> {
-    Ok(parse::<FormatFlags>(words)?.options())
-}
 
 fn parse<A: clap::Args>(words: Words) -> Result<A> {
     let command = A::augment_args(clap::Command::new("geoshard").no_binary_name(true));

@@ -13,12 +13,6 @@ use crate::keywords::Keywords;
 use crate::plan::Plan;
 use crate::worker::closed;
 
-#[derive(FromPyObject)]
-enum Reading<'py> {
-    Keywords(Keywords<'py>),
-    Words(geoshard::embed::Words),
-}
-
 /// Reads the batches of one table, in order.
 #[pyclass(module = "geoshard._native")]
 pub struct Adapter(Mutex<memory::Adapter>);
@@ -32,12 +26,8 @@ impl Adapter {
 #[pymethods]
 impl Adapter {
     #[new]
-    fn new(name: &str, schema: PySchema, reading: Reading<'_>) -> Result<Self> {
-        let options = match reading {
-            Reading::Keywords(keywords) => keywords.read()?,
-            Reading::Words(words) => geoshard::embed::read_options(words)?,
-        };
-        Ok(Self(memory::Adapter::new(name, &schema.into_inner(), options)?.into()))
+    fn new(name: &str, schema: PySchema, keywords: Keywords<'_>) -> Result<Self> {
+        Ok(Self(memory::Adapter::new(name, &schema.into_inner(), keywords.read()?)?.into()))
     }
 
     fn notes(&mut self) -> Vec<String> {

@@ -1,11 +1,9 @@
 //! Work that may block runs on a thread of its own, so that Python's can answer Ctrl-C.
 
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use geoshard::embed::Cancelled;
 use pyo3::prelude::*;
 
 use crate::error::Result;
@@ -82,21 +80,6 @@ fn receive<T>(receiver: &Receiver<T>, time: Duration) -> std::result::Result<T, 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
     std::thread::Builder::new().name("geoshard".into()).stack_size(STACK_BYTES).spawn(work)?;
     Ok(())
-}
-
-/// Runs one piece of work, and cancels it on Ctrl-C.
-pub fn interruptibly<R: Send + 'static>(
-    py: Python<'_>,
-    work: impl FnOnce(Cancelled) -> anyhow::Result<R> + Send + 'static,
-) -> Result<R> {
-    let (cancelled, (sender, receiver)) = (Cancelled::default(), mpsc::channel());
-    let (flag, mut pending) = (cancelled.clone(), Pending(receiver));
-    spawn(move || drop(sender.send(work(flag))))?;
-    let answer = pending.wait(py).inspect_err(|_| {
-        cancelled.store(true, Ordering::Relaxed);
-        pending.wait_briefly(py);
-    });
-    Ok(answer??)
 }
 
 /// It is given `None` once the worker has stopped.
