@@ -16,7 +16,7 @@ pub struct Chunker {
     pub(crate) store: Option<Arc<dyn ClaimStore>>,
     format: Arc<dyn RecordFormat>,
     /// How a user gets a larger budget.
-    pub(crate) way_out: &'static str,
+    pub(crate) remedy: &'static str,
 }
 
 /// How a record that does not fit one message travels.
@@ -35,7 +35,7 @@ impl Chunker {
         if budget < LEAST_BUDGET {
             return Err(WrongOption::MessageSize { least: LEAST_BUDGET, given: budget }.into());
         }
-        Ok(Self { budget, store, format: Arc::new(GeoJson), way_out: "raise `budget=`" })
+        Ok(Self { budget, store, format: Arc::new(GeoJson), remedy: "raise `budget=`" })
     }
 
     /// Also cuts records of this format, and not only GeoJSON.
@@ -90,16 +90,16 @@ impl Chunker {
             Err(fault) => fault,
         };
         let claim = Claim::new(&record.bytes(), record.geometry().bbox());
-        let (budget, way_out) = (self.budget, self.way_out);
+        let (budget, remedy) = (self.budget, self.remedy);
         match self.store {
             _ if claim.to_string().len() > room && overhead > LEAST_BUDGET => {
                 Err(too_large(format!(
-                    "the key, event id and covering take {overhead} of a message's {budget} bytes: {way_out}, or give a coarser `cover=`"
+                    "the key, event id and covering take {overhead} of a message's {budget} bytes: {remedy}, or give a coarser `cover=`"
                 )))
             }
             Some(_) if claim.to_string().len() <= room => Ok(Large::Claimed(claim)),
             _ => Err(too_large(format!(
-                "{fault}: give `claim_store=`, {way_out}, or simplify the geometry"
+                "{fault}: give `claim_store=`, {remedy}, or simplify the geometry"
             ))),
         }
     }

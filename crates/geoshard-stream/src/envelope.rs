@@ -114,8 +114,8 @@ impl Envelopes {
 /// The last `N` hexadecimal digits.
 pub(crate) fn hex<const N: usize>(number: u128) -> [u8; N] {
     let bytes = number.to_be_bytes();
-    std::array::from_fn(|place| {
-        b"0123456789abcdef"[(bytes[(32 - N + place) / 2] >> (4 - place % 2 * 4) & 15) as usize]
+    std::array::from_fn(|commit| {
+        b"0123456789abcdef"[(bytes[(32 - N + commit) / 2] >> (4 - commit % 2 * 4) & 15) as usize]
     })
 }
 

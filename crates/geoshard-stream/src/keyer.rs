@@ -61,6 +61,11 @@ impl Keyer {
         Ok(Self { cover: Some(Cover::new(self.plan.grid(), resolution)?), ..self })
     }
 
+    /// Whether envelopes get a covering.
+    pub fn has_cover(&self) -> bool {
+        self.cover.is_some()
+    }
+
     /// Only the route, for a record that [`add`](Self::add) would not reject for its id.
     ///
     /// # Errors

@@ -2,7 +2,7 @@
 
 mod leases;
 mod newest;
-mod places;
+mod offsets;
 mod reading;
 
 use std::any::Any;
@@ -13,7 +13,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use geoshard_core::Plan;
 pub(crate) use leases::{LEASE, Lease, Leases, now_ms};
 pub(crate) use newest::Newest;
-pub(crate) use places::{Cursor, Place, Position, Span, Unread, places_from_json, places_to_json};
+pub(crate) use offsets::{
+    CommittedOffset, Cursor, Position, Span, Unread, commits_from_json, commits_to_json,
+};
 pub(crate) use reading::{LogReader, Recent, Stamp, read_between};
 
 use crate::TopicError;
@@ -29,7 +31,7 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     /// Creates the topic if it is missing, and refuses one that has another plan.
     fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>>;
     /// Outside a group, it reads only the partitions that are [started](Source::start). It joins a
-    /// group at its first poll, so until then it can look at the group's places from outside.
+    /// group at its first poll, so until then it can look at the group's committed offsets from outside.
     fn open_source(&self, partitions: u32, group: Option<&str>) -> Result<Box<dyn Source>>;
     fn dead_letters(&self) -> Arc<dyn Log>;
     /// The log of its [`RecordSettings`](crate::RecordSettings).
@@ -37,7 +39,7 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     /// The log of its migrations.
     fn journal(&self) -> Arc<dyn Log>;
     fn leases(&self) -> Box<dyn Leases>;
-    /// At least the groups that have a place in it.
+    /// At least the groups that have a committed offset in it.
     fn groups(&self) -> Result<Groups>;
     /// Names another topic on the same broker, with no address or password, to be stored.
     fn link_to(&self, other: &dyn Backend) -> Result<String>;
@@ -147,9 +149,9 @@ pub(crate) trait Source: Send {
     /// The cursor after each partition's last message.
     fn ends(&mut self) -> Result<Vec<Cursor>>;
     /// What the group has committed for each partition.
-    fn places(&mut self) -> Result<Vec<Option<Place>>>;
+    fn commits(&mut self) -> Result<Vec<Option<CommittedOffset>>>;
     /// Says whether they were stored. They are not if the group has moved on without this member.
-    fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool>;
+    fn commit(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool>;
     /// What each partition holds now.
     fn spans(&mut self) -> Result<Vec<Span>>;
     /// Where about the newest `count` messages of all these spans start.
@@ -181,16 +183,21 @@ pub(crate) trait Source: Send {
 
     /// What the group has not committed of these spans.
     fn unread(&mut self, spans: &[Span]) -> Result<Vec<Unread>> {
-        Ok(self.places()?.into_iter().zip(spans).map(|(place, span)| span.after(place)).collect())
+        Ok(self
+            .commits()?
+            .into_iter()
+            .zip(spans)
+            .map(|(commit, span)| span.after(commit))
+            .collect())
     }
 }
 
 pub(crate) enum Event {
     Message,
-    /// The message has its place, but its value is the bytes that could not be read.
+    /// The message has its position, but its value is the bytes that could not be read.
     Damaged(String),
-    Assigned(Vec<(u32, Option<Place>)>),
-    /// They are given up at the next poll. Until then their places can be committed.
+    Assigned(Vec<(u32, Option<CommittedOffset>)>),
+    /// They are given up at the next poll. Until then their offsets can be committed.
     #[cfg_attr(
         not(any(feature = "kafka", feature = "redis")),
         expect(dead_code, reason = "a broker's")

@@ -8,7 +8,7 @@ use crate::error::Result;
 
 const WAIT: Duration = Duration::from_millis(50);
 
-/// A message's place in time across partitions: milliseconds, or in a directory its delivery id.
+/// A message's order in time across partitions: milliseconds, or in a directory its delivery id.
 pub(crate) type Stamp = u128;
 
 /// The newest messages are those from `starts` on, less any whose stamp is before `since`.

@@ -1,21 +1,70 @@
 //! What becomes of one message that was read.
 
-use geoshard_core::{Chunk, Claim, Rejection, RejectionKind, Unfinished};
+use std::iter;
 
-use super::stage::{Origin, Stage};
+use geoshard_core::{Chunk, Claim, Rejection, RejectionKind};
+
+use super::reader::{Judge, TopicReader};
+use crate::backend::{Position, Received, Recent};
 use crate::error::{Result, WrongOption, later_version};
 use crate::message::whereabouts;
+use crate::migration::Verdict;
 use crate::wire::{CLAIM, Header, VERSION};
 use crate::{Assembled, DeadLetter, Message};
 
-impl Stage {
+impl TopicReader {
+    /// Says whether the received message is to be handed over.
+    #[inline]
+    pub(super) fn take_received(
+        &mut self,
+        damage: Option<String>,
+        judge: Option<impl Judge>,
+    ) -> Result<bool> {
+        let Received { partition, before, after, .. } = self.received;
+        let is_paused = self.assignment.paused.contains_key(&partition);
+        let Some(owned) = self.assignment.active(partition).filter(|_| !is_paused) else {
+            return Ok(false);
+        };
+        // Kafka may have markers before it, which a fence counts.
+        let passed = if before.offset > owned.offset() { before } else { Position::default() };
+        if self.bounds.end_of(partition).is_some_and(|end| before.cursor >= end) {
+            return self.skip_to(partition, passed, true).map(|()| false);
+        }
+        let was_delivered = owned.was_delivered(before);
+        self.received.wire.drop_foreign_headers();
+        let verdict = match judge {
+            None => Verdict::Wait,
+            Some(_) if was_delivered => Verdict::Deliver,
+            Some(judge) => judge(self.received.wire.header(Header::Migration)),
+        };
+        if verdict == Verdict::Wait {
+            self.pause()?;
+            return self.skip_to(partition, passed, false).map(|()| false);
+        }
+        let wanted =
+            verdict == Verdict::Deliver && self.is_recent() && self.admit(damage, was_delivered)?;
+        self.skip_to(partition, after, false).map(|()| wanted)
+    }
+
+    /// An event whose first chunks lie before the start is not one of the newest.
+    fn is_recent(&mut self) -> bool {
+        let Some(Recent { since, starts }) = &self.bounds.recent else { return true };
+        self.received.stamp = self.source.stamp(&self.received);
+        let wire = self.received.wire.borrow();
+        let is_open =
+            wire.text(Header::DeliveryId).is_some_and(|group| self.reassembly.is_open(group));
+        let is_rest = wire.chunk().is_some_and(|(index, _)| index > 0)
+            && (*since > 0 || starts[self.received.partition as usize].offset > 0);
+        is_open || (!is_rest && self.received.stamp.is_none_or(|stamp| stamp >= *since))
+    }
+
     /// Says whether the received message, which this may make whole, is to be handed over.
-    pub(super) fn admit(&mut self, damage: Option<String>, was_delivered: bool) -> Result<bool> {
+    fn admit(&mut self, damage: Option<String>, was_delivered: bool) -> Result<bool> {
         let wire = self.received.wire.borrow();
         let label = wire.header(Header::Chunk);
         if was_delivered {
             let chunk = label.and_then(|_| Chunk::parse(wire.value).ok().flatten());
-            if !chunk.is_some_and(|chunk| self.assembler.groups.is_open(chunk.group())) {
+            if !chunk.is_some_and(|chunk| self.reassembly.is_open(chunk.group())) {
                 return Ok(false);
             }
         }
@@ -32,7 +81,8 @@ impl Stage {
             Some(_) if !self.options.parts => self.assemble()?,
             _ => true,
         };
-        Ok(is_whole && self.is_in_window()?)
+        let message = Message { topic: &self.topic, received: &self.received };
+        Ok(is_whole && self.filter.as_mut().map_or(Ok(true), |filter| filter.admits(message))?)
     }
 
     fn is_claim_wanted(&self) -> Result<bool> {
@@ -41,7 +91,7 @@ impl Stage {
         if self.options.window.is_some_and(|window| !window.meets(claim.bbox())) {
             return Ok(false);
         }
-        // A forgotten flag must not move a group past a record that is sound.
+        // A forgotten option must not move a group past a record that is sound.
         if self.options.group.is_some() && self.options.assembly.claim_store.is_none() {
             return Err(WrongOption::ClaimWithoutStore { message: self.here() }.into());
         }
@@ -49,45 +99,19 @@ impl Stage {
     }
 
     fn assemble(&mut self) -> Result<bool> {
-        let received = &mut self.received;
-        let origin = Origin { partition: received.partition, position: received.before };
-        match self.assembler.add(&received.wire.value, origin, self.opened.elapsed())? {
+        match self.reassembly.add(&self.received)? {
             Assembled::Whole(whole) => {
-                received.wire.value = whole;
-                received.wire.remove_header(Header::Chunk);
+                self.received.wire.value = whole;
+                self.received.wire.remove_header(Header::Chunk);
                 return Ok(true);
             }
             Assembled::Passed => return Ok(true),
-            Assembled::Taken => {
-                let group =
-                    received.wire.borrow().header(Header::DeliveryId).map(String::from_utf8_lossy);
-                self.sent.extend(group.map(String::from).zip(received.sent));
-                if self.sent.len() > 2 * self.assembler.groups.open_groups().len() {
-                    self.sent.retain(|group, _| self.assembler.groups.is_open(group));
-                }
-            }
+            Assembled::Taken => {}
             Assembled::Rejected(rejection) => self.reject(&rejection)?,
-            Assembled::Failed(unfinished) => self.give_up(unfinished)?,
+            Assembled::Failed(unfinished) => self.reports.give_up(&self.topic, [unfinished])?,
         }
-        while let Some(unfinished) = self.assembler.evict() {
-            self.give_up(unfinished)?;
-        }
+        self.reports.give_up(&self.topic, iter::from_fn(|| self.reassembly.evict()))?;
         Ok(false)
-    }
-
-    fn is_in_window(&mut self) -> Result<bool> {
-        let Some((window, stored)) = &mut self.window else { return Ok(true) };
-        let message = Message { topic: &self.topic, received: &self.received };
-        let bbox = match self.received.wire.header(Header::Chunk) {
-            Some(_) => Chunk::parse(message.value()).ok().flatten().and_then(|chunk| chunk.bbox()),
-            None => stored
-                .of(message)?
-                .parse(message.value())
-                .ok()
-                .map(|record| record.geometry().bbox()),
-        };
-        self.placeless += u64::from(bbox.is_none());
-        Ok(bbox.is_some_and(|bbox| window.meets(bbox)))
     }
 
     fn here(&self) -> String {
@@ -95,18 +119,7 @@ impl Stage {
     }
 
     fn reject(&mut self, rejection: &Rejection) -> Result<()> {
-        self.letters.push(DeadLetter::new(
-            self.here(),
-            rejection,
-            self.received.wire.value.clone(),
-        ));
-        self.store_letters()
-    }
-
-    pub(super) fn give_up(&mut self, unfinished: Unfinished<Origin>) -> Result<()> {
-        let Unfinished { origin, rejection, fragments, .. } = unfinished;
-        let source = whereabouts(&self.topic, origin.partition, origin.position.offset);
-        self.letters.push(DeadLetter::of_fragments(source, &rejection, fragments));
-        self.store_letters()
+        let value = self.received.wire.value.clone();
+        self.reports.reject(DeadLetter::new(self.here(), rejection, value))
     }
 }

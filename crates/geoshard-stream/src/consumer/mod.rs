@@ -1,25 +1,30 @@
 //! Reading a topic, and the topics that it has migrated to.
 
 mod admit;
-mod expiry;
+mod assignment;
+mod bounds;
+mod filter;
 mod following;
 mod losses;
 mod options;
+mod pausing;
 mod problem;
 mod progress;
-mod stage;
-mod waiting;
+mod reader;
+mod reassembly;
+mod reports;
+mod timers;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 pub use options::ConsumerOptions;
 pub use problem::Problem;
-use stage::{Stage, Step};
+use reader::{Step, TopicReader};
 
 use crate::backend::joined;
 use crate::error::{Refusal, Result};
-use crate::migration::{Gate, Journal, Verdict};
+use crate::migration::{DeliveryRule, Journal};
 use crate::{Message, Topic};
 
 /// How many steps one topic gets before the next has its turn, and one poll before it returns.
@@ -33,25 +38,25 @@ const SLOW_COMMIT: Duration = Duration::from_millis(100);
 pub struct Consumer {
     topic: Topic,
     options: ConsumerOptions,
-    gate: Gate,
-    legs: Vec<Leg>,
+    rule: DeliveryRule,
+    chain: Vec<ChainedTopic>,
     /// Why the named topic's journal cannot be read.
-    blindness: Option<Refusal>,
+    journal_refusal: Option<Refusal>,
     notes: Vec<Problem>,
-    looked: Instant,
-    look_took: Duration,
+    refreshed: Instant,
+    refresh_took: Duration,
     turn: usize,
     steps: u32,
     /// How many topics in a row had nothing.
     quiet: usize,
-    placeless: u64,
+    without_geometry: u64,
 }
 
 /// One topic of the chain.
-struct Leg {
+struct ChainedTopic {
     journal: Journal,
     /// `None` once it has been deleted.
-    stage: Option<Stage>,
+    reader: Option<TopicReader>,
     checked: Instant,
 }
 
@@ -76,22 +81,22 @@ impl Consumer {
         let mut consumer = Self {
             topic: topic.clone(),
             options: options.clone(),
-            gate: if options.is_partial() {
-                Gate::staying()
+            rule: if options.is_partial() {
+                DeliveryRule::staying()
             } else {
-                Gate::new(options.group.clone())
+                DeliveryRule::new(options.group.clone())
             },
-            legs: Vec::new(),
-            blindness: None,
+            chain: Vec::new(),
+            journal_refusal: None,
             notes: Vec::new(),
-            looked: Instant::now(),
-            look_took: Duration::ZERO,
+            refreshed: Instant::now(),
+            refresh_took: Duration::ZERO,
             turn: 0,
             steps: 0,
             quiet: 0,
-            placeless: 0,
+            without_geometry: 0,
         };
-        consumer.open_legs()?;
+        consumer.open_chain()?;
         Ok(consumer)
     }
 
@@ -101,14 +106,16 @@ impl Consumer {
     /// # Errors
     /// If the topic or the claim store cannot be reached. Nothing is lost: open a new consumer.
     pub fn poll(&mut self) -> Result<Polled<'_>> {
-        self.stages().for_each(Stage::forget_revoked);
+        self.readers().for_each(TopicReader::forget_revoked);
         // Messages that are filtered or held must not keep the caller from its signals and output.
         for _ in 0..BURST {
             match self.step()? {
                 Step::Again => {}
                 Step::Message => {
-                    let stage = self.legs[self.turn].stage.as_ref();
-                    return Ok(stage.map_or(Polled::Idle, |stage| Polled::Message(stage.message())));
+                    let reader = self.chain[self.turn].reader.as_ref();
+                    return Ok(
+                        reader.map_or(Polled::Idle, |reader| Polled::Message(reader.message()))
+                    );
                 }
                 Step::Tell(polled) => return Ok(polled),
             }
@@ -116,7 +123,7 @@ impl Consumer {
         Ok(Polled::Idle)
     }
 
-    /// Stores the group's place: after every message that was handed over, but never past the first
+    /// Stores the group's committed offset: after every message that was handed over, but never past the first
     /// chunk of an unfinished group. With no group it does nothing.
     ///
     /// A commit that comes too late, when a partition has a new owner, is dropped. That owner
@@ -132,13 +139,13 @@ impl Consumer {
     /// Notes what [`commit`](Self::commit) would store now, in place of any earlier checkpoint. It is
     /// for output that becomes durable later, while polling goes on.
     pub fn checkpoint(&mut self) {
-        self.stages().for_each(Stage::checkpoint);
+        self.readers().for_each(TopicReader::checkpoint);
     }
 
     /// Whether partitions go to another member at the next poll, which then delivers again whatever
     /// was not committed.
     pub fn is_revoking(&self) -> bool {
-        self.legs.iter().flat_map(|leg| &leg.stage).any(Stage::is_revoking)
+        self.chain.iter().flat_map(|chained| &chained.reader).any(TopicReader::is_revoking)
     }
 
     /// Commits the last [`checkpoint`](Self::checkpoint), for the partitions that it still owns.
@@ -146,46 +153,52 @@ impl Consumer {
     /// # Errors
     /// If the topic cannot be reached.
     pub fn commit_checkpoint(&mut self) -> Result<()> {
-        let mut stages = Vec::from_iter(self.stages());
+        let mut readers = Vec::from_iter(self.readers());
         // Those can commit at once, and must before they answer their group.
-        stages.sort_by_key(|stage| !stage.is_revoking());
-        for _ in 0..stages.len() {
-            let (stage, others) = stages.split_at_mut(1);
-            commit_beside(stage[0], others)?;
-            stages.rotate_left(1);
+        readers.sort_by_key(|reader| !reader.is_revoking());
+        for _ in 0..readers.len() {
+            let (reader, others) = readers.split_at_mut(1);
+            commit_beside(reader[0], others)?;
+            readers.rotate_left(1);
         }
         Ok(())
     }
 
     /// How many messages the window left out because they hold no valid geometry.
-    pub fn placeless(&self) -> u64 {
-        self.placeless
-            + self.legs.iter().flat_map(|leg| &leg.stage).map(|stage| stage.placeless).sum::<u64>()
+    pub fn without_geometry(&self) -> u64 {
+        self.without_geometry
+            + self
+                .chain
+                .iter()
+                .flat_map(|chained| &chained.reader)
+                .map(|reader| reader.without_geometry())
+                .sum::<u64>()
     }
 
-    fn stages(&mut self) -> impl Iterator<Item = &mut Stage> {
-        self.legs.iter_mut().flat_map(|leg| &mut leg.stage)
+    fn readers(&mut self) -> impl Iterator<Item = &mut TopicReader> {
+        self.chain.iter_mut().flat_map(|chained| &mut chained.reader)
     }
 
     #[inline]
     fn step(&mut self) -> Result<Step> {
         self.steps = self.steps.wrapping_add(1);
-        if self.steps.is_multiple_of(STEPS_A_TICK) && self.is_look_due(self.quiet == 0) {
-            self.look()?;
+        if self.steps.is_multiple_of(STEPS_A_TICK) && self.is_refresh_due(self.quiet == 0) {
+            self.refresh()?;
         }
         if let Some(note) = self.notes.pop() {
             return Ok(Step::Tell(Polled::Problem(note)));
         }
-        if self.steps.is_multiple_of(BURST) || self.turn >= self.legs.len() {
-            self.turn = (self.turn + 1) % self.legs.len();
+        if self.steps.is_multiple_of(BURST) || self.turn >= self.chain.len() {
+            self.turn = (self.turn + 1) % self.chain.len();
         }
-        let (turn, gate) = (self.turn, &mut self.gate);
+        let (turn, rule) = (self.turn, &mut self.rule);
         // With no group and an end to stop at, topics take turns as partitions do.
         let is_early = self.options.until_end
             && self.options.group.is_none()
-            && self.legs[..turn].iter().any(Leg::has_more);
-        let stage = self.legs[turn].stage.as_mut().filter(|_| !is_early);
-        let step = stage.map(|stage| stage.step(|marks| -> Verdict { gate.verdict(turn, marks) }));
+            && self.chain[..turn].iter().any(ChainedTopic::has_more);
+        let reader = self.chain[turn].reader.as_mut().filter(|_| !is_early);
+        let step =
+            reader.map(|reader| reader.step(|marks: Option<&[u8]>| rule.verdict(turn, marks)));
         match step {
             None | Some(Ok(Step::Tell(Polled::Idle))) => self.idle(),
             Some(Err(error)) => self.excuse(turn, error).map(|()| Step::Again),
@@ -203,31 +216,31 @@ impl Consumer {
     }
 
     fn idle(&mut self) -> Result<Step> {
-        (self.quiet, self.turn) = (self.quiet + 1, (self.turn + 1) % self.legs.len());
-        if self.quiet < self.legs.len() {
+        (self.quiet, self.turn) = (self.quiet + 1, (self.turn + 1) % self.chain.len());
+        if self.quiet < self.chain.len() {
             return Ok(Step::Again);
         }
         self.quiet = 0;
-        let has_ended = !self.legs.iter().any(Leg::has_more);
+        let has_ended = !self.chain.iter().any(ChainedTopic::has_more);
         // A group that has reached the end has crossed, even if the new topic is empty.
-        let has_crossed = self.options.group.is_none() || self.gate.is_open(self.legs.len() - 1);
+        let has_crossed = self.options.group.is_none() || self.rule.is_open(self.chain.len() - 1);
         if has_ended && has_crossed {
             return Ok(Step::Tell(Polled::End));
         }
-        if self.stages().any(|stage| stage.is_awaited) {
+        if self.readers().any(|reader| reader.timers.is_commit_awaited) {
             return Ok(Step::Again);
         }
-        if self.is_look_due(false) || (has_ended && self.looked.elapsed() >= SLOW_COMMIT) {
+        if self.is_refresh_due(false) || (has_ended && self.refreshed.elapsed() >= SLOW_COMMIT) {
             // It may have let something through, so the next poll does not wait.
-            return self.look().map(|()| Step::Tell(Polled::Idle));
+            return self.refresh().map(|()| Step::Tell(Polled::Idle));
         }
         let is_ordered = self.options.until_end && self.options.group.is_none();
         let last = self
-            .legs
+            .chain
             .iter()
-            .position(|leg| is_ordered && leg.has_more())
-            .unwrap_or(self.legs.len() - 1);
-        self.legs[last].stage.iter_mut().for_each(|stage| stage.may_wait = true);
+            .position(|chained| is_ordered && chained.has_more())
+            .unwrap_or(self.chain.len() - 1);
+        self.chain[last].reader.iter_mut().for_each(|reader| reader.timers.may_wait = true);
         Ok(Step::Tell(Polled::Idle))
     }
 }
@@ -236,28 +249,28 @@ impl Drop for Consumer {
     /// On Kafka, a member that leaves second would wait for the rebalance that the first set off.
     fn drop(&mut self) {
         std::thread::scope(|scope| {
-            for stage in self.legs.iter_mut().filter_map(|leg| leg.stage.take()) {
-                scope.spawn(move || drop(stage));
+            for reader in self.chain.iter_mut().filter_map(|chained| chained.reader.take()) {
+                scope.spawn(move || drop(reader));
             }
         });
     }
 }
 
-impl Leg {
+impl ChainedTopic {
     fn has_more(&self) -> bool {
-        self.stage.as_ref().is_some_and(|stage| !stage.is_over())
+        self.reader.as_ref().is_some_and(|reader| !reader.is_over())
     }
 }
 
 /// On Kafka, a commit waits for a rebalance, and that waits for every member of the group. This
 /// consumer is a member for each topic, so the others answer meanwhile.
-fn commit_beside(stage: &mut Stage, others: &mut [&mut Stage]) -> Result<()> {
+fn commit_beside(reader: &mut TopicReader, others: &mut [&mut TopicReader]) -> Result<()> {
     if others.is_empty() {
-        return stage.commit_checkpoint();
+        return reader.commit_checkpoint();
     }
     std::thread::scope(|scope| {
         let (done, is_done) = mpsc::channel::<()>();
-        let committing = scope.spawn(move || (stage.commit_checkpoint(), drop(done)).0);
+        let committing = scope.spawn(move || (reader.commit_checkpoint(), drop(done)).0);
         while is_done.recv_timeout(SLOW_COMMIT) == Err(RecvTimeoutError::Timeout) {
             others.iter_mut().try_for_each(|other| other.keep_up())?;
         }

@@ -7,8 +7,8 @@ use crate::{AssemblyOptions, FormatFactory, Topic};
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct ConsumerOptions {
-    /// The group that shares the partitions and keeps its place in each. A new group starts at the
-    /// beginning. With no group, nothing is stored: neither a place nor a dead letter.
+    /// The group that shares the partitions and commits its offset in each. A new group starts at the
+    /// beginning. With no group, nothing is stored: neither a committed offset nor a dead letter.
     pub group: Option<String>,
     /// Stop where each partition ended when the consumer was opened. With no group, partitions are
     /// then read one after another.

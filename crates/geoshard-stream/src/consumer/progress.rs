@@ -1,15 +1,15 @@
 //! How far one partition has been read, and what may be committed. It does no I/O.
 
-use crate::backend::{Cursor, Place, Position};
+use crate::backend::{CommittedOffset, Cursor, Position};
 
 pub(super) struct Progress {
-    /// The place when the partition was assigned.
-    start: Place,
+    /// The committed offset when the partition was assigned.
+    start: CommittedOffset,
     read: Position,
-    pub(super) committed: Option<Place>,
+    pub(super) committed: Option<CommittedOffset>,
     /// What to commit once the user has made it durable.
-    pub(super) checkpoint: Option<Place>,
-    /// Whether it is still at the very beginning, with no place of its own.
+    pub(super) checkpoint: Option<CommittedOffset>,
+    /// Whether it is still at the very beginning, with no committed offset of its own.
     pub(super) is_fresh: bool,
     /// It has been read on since this was last cleared.
     pub(super) has_advanced: bool,
@@ -18,7 +18,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(committed: Option<Place>) -> Self {
+    pub(super) fn new(committed: Option<CommittedOffset>) -> Self {
         let start = committed.clone().unwrap_or_default();
         Self {
             read: start.resume(),
@@ -52,11 +52,11 @@ impl Progress {
     }
 
     /// `open` has the first chunk of each group that is unfinished now.
-    pub(super) fn place(&self, open: impl Iterator<Item = Position>) -> Place {
+    pub(super) fn commit(&self, open: impl Iterator<Item = Position>) -> CommittedOffset {
         let not_yet_read = self.start.held.iter().filter(|held| held.cursor >= self.read.cursor);
         let mut held: Vec<Position> = open.chain(not_yet_read.copied()).collect();
         held.sort_unstable();
-        Place { next: self.read.max(self.start.next), held }
+        CommittedOffset { next: self.read.max(self.start.next), held }
     }
 }
 
@@ -77,8 +77,8 @@ mod tests {
         for _ in 0..2000 {
             let log: Vec<usize> = (0..30).map(|n| n / 3 + rng.usize(0..4)).collect();
             let size = |event: usize| log.iter().filter(|&&other| other == event).count();
-            let (mut stored, mut durable) = (Place::default(), Vec::new());
-            while stored != Place::from(at(log.len())) {
+            let (mut stored, mut durable) = (CommittedOffset::default(), Vec::new());
+            while stored != CommittedOffset::from(at(log.len())) {
                 let mut progress = Progress::new(Some(stored.clone()));
                 let (mut open, mut unflushed) = (BTreeMap::new(), Vec::new());
                 for (offset, &event) in log.iter().enumerate().skip(stored.resume().offset as usize)
@@ -95,7 +95,7 @@ mod tests {
                     match rng.u8(0..8) {
                         0 => break,
                         1..4 => {
-                            stored = progress.place(open.values().map(|(first, _)| *first));
+                            stored = progress.commit(open.values().map(|(first, _)| *first));
                             durable.append(&mut unflushed);
                         }
                         _ => {}

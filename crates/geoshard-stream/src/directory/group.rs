@@ -1,4 +1,4 @@
-//! A consumer group's places, in one file. One member reads at a time, and others stand by.
+//! A consumer group's committed offsets, in one file. One member reads at a time, and others stand by.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{Directory, replace, try_lock};
 use crate::TopicError;
-use crate::backend::{Place, places_from_json, places_to_json};
+use crate::backend::{CommittedOffset, commits_from_json, commits_to_json};
 use crate::error::Result;
 
 pub(super) const GROUPS: &str = "groups";
@@ -61,18 +61,18 @@ impl Group {
         Ok(self.is_owner())
     }
 
-    pub(super) fn places(&self) -> Result<BTreeMap<u32, Place>> {
+    pub(super) fn commits(&self) -> Result<BTreeMap<u32, CommittedOffset>> {
         match fs::read(&self.path) {
-            Ok(text) => places_from_json(&text, &self.path.display().to_string()),
+            Ok(text) => commits_from_json(&text, &self.path.display().to_string()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
             Err(cause) => Err(TopicError::on("read", &self.path)(cause)),
         }
     }
 
-    pub(super) fn commit(&self, changed: &[(u32, Place)]) -> Result<()> {
-        let mut places = self.places()?;
-        places.extend(changed.iter().cloned());
-        replace(&self.path, &self.path.with_extension("new"), &places_to_json(places))
+    pub(super) fn commit(&self, changed: &[(u32, CommittedOffset)]) -> Result<()> {
+        let mut commits = self.commits()?;
+        commits.extend(changed.iter().cloned());
+        replace(&self.path, &self.path.with_extension("new"), &commits_to_json(commits))
             .map_err(TopicError::on("write", &self.path))
     }
 }

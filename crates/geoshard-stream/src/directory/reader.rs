@@ -7,7 +7,7 @@ use super::group::Group;
 use super::{Directory, line, tail, whole_length};
 use crate::TopicError;
 use crate::backend::{
-    Backend, Cursor, Event, Place, Position, Received, Recent, Source, Span, Stamp,
+    Backend, CommittedOffset, Cursor, Event, Position, Received, Recent, Source, Span, Stamp,
 };
 use crate::error::Result;
 
@@ -118,15 +118,18 @@ impl Reader {
         if !group.try_to_own()? {
             return Ok(None);
         }
-        let mut places: Vec<_> = (0..).zip(self.places()?).collect();
-        for ((partition, place), end) in places.iter_mut().zip(self.ends()?) {
-            self.seek(*partition, place.as_ref().map(Place::resume).unwrap_or_default())?;
-            if place.take_if(|place| place.next.cursor > end).is_some() {
+        let mut commits: Vec<_> = (0..).zip(self.commits()?).collect();
+        for ((partition, commit), end) in commits.iter_mut().zip(self.ends()?) {
+            self.seek(
+                *partition,
+                commit.as_ref().map(CommittedOffset::resume).unwrap_or_default(),
+            )?;
+            if commit.take_if(|commit| commit.next.cursor > end).is_some() {
                 let path = self.directory.partition_path(*partition);
                 self.rewind(*partition).map_err(TopicError::on("read", &path))?;
             }
         }
-        Ok(Some(Event::Assigned(places)))
+        Ok(Some(Event::Assigned(commits)))
     }
 }
 
@@ -182,15 +185,15 @@ impl Source for Reader {
         (0..self.partitions).map(end).collect()
     }
 
-    fn places(&mut self) -> Result<Vec<Option<Place>>> {
-        let mut places = self.group.as_ref().map(Group::places).transpose()?.unwrap_or_default();
-        Ok((0..self.partitions).map(|partition| places.remove(&partition)).collect())
+    fn commits(&mut self) -> Result<Vec<Option<CommittedOffset>>> {
+        let mut commits = self.group.as_ref().map(Group::commits).transpose()?.unwrap_or_default();
+        Ok((0..self.partitions).map(|partition| commits.remove(&partition)).collect())
     }
 
-    fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
+    fn commit(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
         let is_same = self.is_same_topic()?;
         let group = self.group.as_ref().filter(|_| is_same);
-        group.map_or(Ok(false), |group| group.commit(places).map(|()| true))
+        group.map_or(Ok(false), |group| group.commit(commits).map(|()| true))
     }
 
     fn check(&mut self) -> Result<()> {

@@ -9,7 +9,7 @@ use rdkafka::metadata::Metadata;
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 
 use super::Kafka;
-use super::context::Trouble;
+use super::context::LastError;
 use super::native::{Activity, Admin, Configs};
 use super::settings::{Role, bad_setting};
 use crate::backend::Groups;
@@ -19,9 +19,9 @@ use crate::error::{Refusal, Result};
 const LONGEST_REBALANCE: Duration = Duration::from_secs(15);
 
 /// Asks for metadata. Unlike an admin client, it can be polled for why a connection failed.
-pub(super) type Probe = BaseProducer<Trouble>;
+pub(super) type Probe = BaseProducer<LastError>;
 
-impl ProducerContext for Trouble {
+impl ProducerContext for LastError {
     type DeliveryOpaque = ();
 
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
@@ -43,7 +43,10 @@ impl Kafka {
     fn probe(&self) -> Result<Arc<Probe>> {
         let mut probe = super::context::lock(&self.probe);
         let create = || {
-            self.settings.config(Role::Admin).create_with_context(Trouble::default()).map(Arc::new)
+            self.settings
+                .config(Role::Admin)
+                .create_with_context(LastError::default())
+                .map(Arc::new)
         };
         let client = probe.clone().map_or_else(create, Ok).map_err(bad_setting)?;
         Ok(probe.insert(client).clone())
@@ -52,7 +55,7 @@ impl Kafka {
     /// `request` is given the topic's metadata, which is fetched again for each attempt.
     fn ask<T>(
         &self,
-        mut request: impl FnMut(&Metadata, Admin<'_, Trouble>) -> KafkaResult<T>,
+        mut request: impl FnMut(&Metadata, Admin<'_, LastError>) -> KafkaResult<T>,
     ) -> Result<T> {
         let probe = self.probe()?;
         self.retry(probe.context(), |wait| {
@@ -163,7 +166,7 @@ impl Kafka {
     ) -> Result<Shape> {
         let config = self.settings.config(Role::Admin);
         let admin: AdminClient<_> =
-            config.create_with_context(Trouble::default()).map_err(bad_setting)?;
+            config.create_with_context(LastError::default()).map_err(bad_setting)?;
         let replicas = TopicReplication::Fixed(replicas.map_or(-1, |count| count as i32));
         let mut topic = NewTopic::new(&self.name, partitions as i32, replicas);
         topic.config = configs.to_vec();

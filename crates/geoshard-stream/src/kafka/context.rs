@@ -13,13 +13,13 @@ use crate::error::{Refusal, Unavailable};
 
 /// The latest reason that a connection failed. A request's own error says only that it timed out.
 #[derive(Default)]
-pub(super) struct Trouble(Mutex<Option<(bool, String)>>);
+pub(super) struct LastError(Mutex<Option<(bool, String)>>);
 
-impl Trouble {
+impl LastError {
     /// A wrong password or certificate, which waiting does not cure.
     pub(super) fn refusal(&self, topic: &Kafka) -> Option<TopicError> {
-        let trouble = lock(&self.0);
-        let (_, reason) = trouble.as_ref().filter(|(is_final, _)| *is_final)?;
+        let last_error = lock(&self.0);
+        let (_, reason) = last_error.as_ref().filter(|(is_final, _)| *is_final)?;
         Some(
             Refusal::Connection {
                 topic: topic.to_string(),
@@ -36,7 +36,7 @@ impl Trouble {
     }
 }
 
-impl ClientContext for Trouble {
+impl ClientContext for LastError {
     fn error(&self, error: KafkaError, reason: &str) {
         let is_final = match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => return,

@@ -15,14 +15,14 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::context::{Trouble, lock};
+use super::context::{LastError, lock};
 
 /// How long leaving may take. With a dead broker it would take a whole session.
 const LEAVING: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Membership {
-    pub(super) trouble: Trouble,
+    pub(super) last_error: LastError,
     pub(super) unanswered: Mutex<VecDeque<Change>>,
     is_leaving: AtomicBool,
 }
@@ -48,11 +48,11 @@ impl Change {
 
 impl ClientContext for Membership {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.error(error, reason);
+        self.last_error.error(error, reason);
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
-        self.trouble.log(level, facility, line);
+        self.last_error.log(level, facility, line);
     }
 }
 

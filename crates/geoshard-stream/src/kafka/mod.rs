@@ -19,7 +19,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use context::{Trouble, is_passing};
+use context::{LastError, is_passing};
 use geoshard_core::Plan;
 use rdkafka::error::KafkaResult;
 use settings::Settings;
@@ -88,7 +88,7 @@ impl Kafka {
     /// Repeats a request until it succeeds, is refused, or the timeout has passed.
     fn retry<T>(
         &self,
-        trouble: &Trouble,
+        last_error: &LastError,
         mut request: impl FnMut(Duration) -> KafkaResult<T>,
     ) -> Result<T> {
         let (deadline, mut wait) = (Instant::now() + self.timeout, Duration::from_secs(1));
@@ -98,12 +98,12 @@ impl Kafka {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            trouble.refusal(self).map_or(Ok(()), Err)?;
+            last_error.refusal(self).map_or(Ok(()), Err)?;
             if !error.rdkafka_error_code().is_some_and(is_passing) {
                 return Err(TopicError::refused(self, error));
             }
             if Instant::now() >= deadline {
-                return Err(trouble.unavailable(self));
+                return Err(last_error.unavailable(self));
             }
             // Short at first, so that a refusal is seen soon. Longer then, for a distant broker.
             wait = (wait * 2).min(self.timeout);

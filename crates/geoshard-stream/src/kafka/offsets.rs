@@ -9,7 +9,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::admin::shape_in;
 use super::source::KafkaSource;
 use crate::TopicError;
-use crate::backend::{Place, Position, Recent, Span, now_ms, places_from_json, places_to_json};
+use crate::backend::{
+    CommittedOffset, Position, Recent, Span, commits_from_json, commits_to_json, now_ms,
+};
 use crate::error::Result;
 
 /// The broker's default for `offset.metadata.max.bytes`.
@@ -75,18 +77,18 @@ impl KafkaSource {
     }
 
     /// Says whether the group took them.
-    pub(super) fn store(&self, places: &[(u32, Place)]) -> Result<bool> {
+    pub(super) fn store(&self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
         use RDKafkaErrorCode::*;
         let stored = self.ask(|_| {
             let mut list = TopicPartitionList::new();
-            for (partition, place) in places {
+            for (partition, commit) in commits {
                 let mut element = list.add_partition(&self.topic.name, *partition as i32);
-                element.set_offset(Offset::Offset(place.resume().offset as i64))?;
+                element.set_offset(Offset::Offset(commit.resume().offset as i64))?;
                 // Without it, the next owner only delivers more again.
                 let metadata =
-                    Some(places_to_json(place)).filter(|text| text.len() <= METADATA_BYTES);
+                    Some(commits_to_json(commit)).filter(|text| text.len() <= METADATA_BYTES);
                 metadata
-                    .filter(|_| !place.held.is_empty())
+                    .filter(|_| !commit.held.is_empty())
                     .inspect(|text| element.set_metadata(text));
             }
             match self.consumer.commit(&list, CommitMode::Sync) {
@@ -111,7 +113,7 @@ impl KafkaSource {
         }
     }
 
-    pub(super) fn committed(&self, partitions: &[u32]) -> Result<Vec<Option<Place>>> {
+    pub(super) fn committed(&self, partitions: &[u32]) -> Result<Vec<Option<CommittedOffset>>> {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
@@ -122,17 +124,20 @@ impl KafkaSource {
             found.elements().iter().try_for_each(|one| one.error())?;
             Ok(found)
         })?;
-        let place = |offset: u64, metadata: &str| {
+        let commit = |offset: u64, metadata: &str| {
             let ours = metadata
                 .starts_with("{\"v\":")
-                .then(|| places_from_json(metadata.as_bytes(), "the group"));
-            let ours = ours.transpose()?.filter(|place: &Place| place.resume() == at(offset));
+                .then(|| commits_from_json(metadata.as_bytes(), "the group"));
+            let ours =
+                ours.transpose()?.filter(|commit: &CommittedOffset| commit.resume() == at(offset));
             Ok(ours.unwrap_or(at(offset).into()))
         };
         let elements = found.elements();
         elements
             .iter()
-            .map(|one| number(one.offset()).map(|offset| place(offset, one.metadata())).transpose())
+            .map(|one| {
+                number(one.offset()).map(|offset| commit(offset, one.metadata())).transpose()
+            })
             .collect()
     }
 

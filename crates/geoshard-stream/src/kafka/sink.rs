@@ -9,7 +9,7 @@ use rdkafka::message::{Header, Message, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 
 use super::Kafka;
-use super::context::{Trouble, lock};
+use super::context::{LastError, lock};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
 use crate::backend::Sink;
@@ -37,7 +37,7 @@ struct Outstanding {
 }
 
 struct Deliveries {
-    trouble: Trouble,
+    last_error: LastError,
     partitions: Vec<Answers>,
     refused: Mutex<Vec<(Vec<u8>, String)>>,
     failure: Mutex<Option<KafkaError>>,
@@ -51,11 +51,11 @@ struct Answers {
 
 impl ClientContext for Deliveries {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.error(error, reason);
+        self.last_error.error(error, reason);
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
-        self.trouble.log(level, facility, line);
+        self.last_error.log(level, facility, line);
     }
 }
 
@@ -102,7 +102,7 @@ impl KafkaSink {
         let queue = config.get("queue.buffering.max.kbytes").and_then(|size| size.parse().ok());
         config.set("queue.buffering.max.kbytes", queue.unwrap_or(0).max(largest / 512).to_string());
         let deliveries = Deliveries {
-            trouble: Trouble::default(),
+            last_error: LastError::default(),
             partitions: (0..partitions).map(|_| Answers::default()).collect(),
             refused: Mutex::default(),
             failure: Mutex::default(),
@@ -144,7 +144,7 @@ impl KafkaSink {
             if answered < outstanding.sent {
                 is_waiting = true;
                 if now - *outstanding.since.get_or_insert(now) > self.topic.timeout {
-                    return Err(deliveries.trouble.unavailable(&self.topic));
+                    return Err(deliveries.last_error.unavailable(&self.topic));
                 }
             }
         }

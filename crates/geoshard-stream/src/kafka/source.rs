@@ -14,7 +14,7 @@ use super::native::fetched_first_offset;
 use super::offsets::{at, number};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
-use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span};
+use crate::backend::{CommittedOffset, Cursor, Event, Position, Received, Recent, Source, Span};
 use crate::error::{NotATopic, Result};
 
 /// librdkafka waits for a dead broker for ever, so a quiet one is asked whether it is there.
@@ -24,8 +24,8 @@ pub(super) struct KafkaSource {
     pub(super) topic: Kafka,
     pub(super) consumer: Member,
     partitions: u32,
-    /// Asks for the group's places. A member's own question would wait behind its request to join.
-    onlooker: Option<Box<Self>>,
+    /// Asks for the group's committed offsets. A member's own question would wait behind its request to join.
+    offsets_client: Option<Box<Self>>,
     group: Option<String>,
     is_member: bool,
     /// Outside a group, the partitions that have been assigned, stopped or not.
@@ -58,7 +58,7 @@ impl KafkaSource {
             topic: topic.clone(),
             consumer: consumer.into(),
             partitions,
-            onlooker: None,
+            offsets_client: None,
             group: group.map(String::from),
             is_member: false,
             assigned: BTreeSet::new(),
@@ -72,7 +72,7 @@ impl KafkaSource {
     }
 
     pub(super) fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
-        self.topic.retry(&self.consumer.context().trouble, request)
+        self.topic.retry(&self.consumer.context().last_error, request)
     }
 
     /// A new group that starts at the end commits that at once, so that it is new only this one time.
@@ -89,13 +89,13 @@ impl KafkaSource {
     }
 
     fn take_on(&mut self, partitions: &[u32]) -> Result<()> {
-        let (places, spans) = (self.committed(partitions)?, self.spans_of(partitions)?);
+        let (commits, spans) = (self.committed(partitions)?, self.spans_of(partitions)?);
         let (mut assigned, mut starts, mut losses) = (Vec::new(), Vec::new(), Vec::new());
-        for ((&partition, place), span) in partitions.iter().zip(places).zip(spans) {
+        for ((&partition, commit), span) in partitions.iter().zip(commits).zip(spans) {
             let asked = self.new_group_starts.get(partition as usize);
-            let mut place = place.or(asked.map(|&start| at(start).into()));
-            let is_past_end = place.take_if(|place| place.next > span.end).is_some();
-            let resume = place.as_ref().map_or(0, |place| place.resume().offset);
+            let mut commit = commit.or(asked.map(|&start| at(start).into()));
+            let is_past_end = commit.take_if(|commit| commit.next > span.end).is_some();
+            let resume = commit.as_ref().map_or(0, |commit| commit.resume().offset);
             let mut expected = Expected::new(resume);
             let trimmed = expected.trim_to(partition, span.first.offset);
             losses.extend(match is_past_end {
@@ -104,7 +104,7 @@ impl KafkaSource {
             });
             starts.push((partition, Offset::Offset(expected.next as i64)));
             self.expected.insert(partition, Expected::new(expected.next));
-            assigned.push((partition, place));
+            assigned.push((partition, commit));
         }
         self.ask(|_| {
             let list = self.list(starts.iter().copied())?;
@@ -241,7 +241,7 @@ impl KafkaSource {
                 Ok(None)
             }
             _ => {
-                let refusal = self.consumer.context().trouble.refusal(&self.topic);
+                let refusal = self.consumer.context().last_error.refusal(&self.topic);
                 Err(refusal.unwrap_or(TopicError::refused(&self.topic, error.clone())))
             }
         }
@@ -313,7 +313,7 @@ impl Source for KafkaSource {
             let topic = (!self.is_member).then_some(&*self.topic.name);
             self.ask(|wait| self.consumer.fetch_metadata(topic, wait))?;
             self.partitions = count;
-            self.onlooker = None;
+            self.offsets_client = None;
             self.events.push_back(Event::Grown { partitions: count });
         }
         self.identity = Some(Identity { topic_id, missing_since: None });
@@ -338,14 +338,14 @@ impl Source for KafkaSource {
         Ok(ends.into_iter().map(Cursor::from).collect())
     }
 
-    fn places(&mut self) -> Result<Vec<Option<Place>>> {
+    fn commits(&mut self) -> Result<Vec<Option<CommittedOffset>>> {
         let all = Vec::from_iter(0..self.partitions);
         if !self.is_member {
             return self.committed(&all);
         }
         let open = || Self::open(&self.topic, self.partitions, self.group.as_deref()).map(Box::new);
-        let onlooker = self.onlooker.take().map_or_else(open, Ok)?;
-        self.onlooker.insert(onlooker).committed(&all)
+        let offsets_client = self.offsets_client.take().map_or_else(open, Ok)?;
+        self.offsets_client.insert(offsets_client).committed(&all)
     }
 
     fn spans(&mut self) -> Result<Vec<Span>> {
@@ -356,7 +356,7 @@ impl Source for KafkaSource {
         Recent::if_all(spans, count).map_or_else(|| self.newest(spans, count), Ok)
     }
 
-    fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
-        Ok(self.is_same_topic()? && self.store(places)?)
+    fn commit(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
+        Ok(self.is_same_topic()? && self.store(commits)?)
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use journal::Journal;
 pub use operator::Migrator;
 pub use protocol::Phase;
 pub(crate) use protocol::{
-    Copy, Entry, Fencing, Gate, History, LostFence, Mark, Migration, Request, Verdict,
+    Copy, DeliveryRule, Entry, Fencing, History, LostFence, Mark, Migration, Request, Verdict,
 };
 pub(crate) use status::has_crossed;
 pub use status::{GroupStatus, MigrationStatus, ProducerStatus};

@@ -17,7 +17,7 @@ const PRODUCERS_FOLLOW: Duration = Duration::from_secs(2);
 
 /// Changes a live topic's plan, by moving its producers and consumers to a new topic.
 ///
-/// No event is lost, and one producer's events at one place are first delivered in order.
+/// No event is lost, and one producer's events of one key are first delivered in order.
 pub struct Migrator(pub(crate) Topic);
 
 impl Migrator {

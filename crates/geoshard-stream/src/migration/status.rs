@@ -24,7 +24,7 @@ pub struct MigrationStatus {
     pub earlier: Vec<String>,
     /// The producers that hold a lease on the old topic.
     pub producers: Vec<ProducerStatus>,
-    /// The groups that have a place in the old topic, or are reading it.
+    /// The groups that have a committed offset in the old topic, or are reading it.
     pub groups: Vec<GroupStatus>,
     /// What has reached the old topic alone since the start.
     pub strays: Strays,
@@ -99,7 +99,7 @@ impl MigrationStatus {
         }
         let mut uncommitted = Vec::new();
         for (name, unread) in backlogs {
-            uncommitted.extend(unread.iter().all(|one| one.place.is_none()).then(|| name.clone()));
+            uncommitted.extend(unread.iter().all(|one| one.commit.is_none()).then(|| name.clone()));
             let crossed = live
                 .zip(new.as_ref())
                 .map_or(Ok(false), |(live, new)| has_crossed(live, new, &name, &unread))?;
@@ -199,7 +199,7 @@ fn backlogs(topic: &Topic, spans: &[Span]) -> Result<(Vec<Backlog>, Vec<String>)
     let (mut found, mut uncommitted) = (Vec::new(), Vec::new());
     for (name, answer) in names.iter().cloned().zip(answers) {
         match answer? {
-            unread if unread.iter().any(|one| one.place.is_some()) => found.push((name, unread)),
+            unread if unread.iter().any(|one| one.commit.is_some()) => found.push((name, unread)),
             _ => uncommitted.push(name),
         }
     }
@@ -210,7 +210,7 @@ fn backlogs(topic: &Topic, spans: &[Span]) -> Result<(Vec<Backlog>, Vec<String>)
     Ok((found, unknown))
 }
 
-/// Another client's group says nothing in the journal, but has places in the new topic once it is moved.
+/// Another client's group says nothing in the journal, but has committed offsets in the new topic once it is moved.
 pub(crate) fn has_crossed(
     live: &Migration,
     new: &Topic,
@@ -222,7 +222,7 @@ pub(crate) fn has_crossed(
         return Ok(live.crossed.contains(group));
     }
     let Some(count) = new.partitions()? else { return Ok(false) };
-    let places = new.0.open_source(count, Some(group))?.places()?;
-    let mut places = places.iter().flatten();
-    Ok(places.any(|place| place.next.cursor > 0 || live.phase == Phase::Finished))
+    let commits = new.0.open_source(count, Some(group))?.commits()?;
+    let mut commits = commits.iter().flatten();
+    Ok(commits.any(|commit| commit.next.cursor > 0 || live.phase == Phase::Finished))
 }

@@ -89,14 +89,14 @@ pub(crate) fn unread_alone(
     if lag == 0 {
         return Ok(0);
     }
-    let places = Vec::from_iter(unread.iter().map(Unread::cursor));
-    let ((mut starts, _), mut counts) = (newest_from(source, spans, &places, most)?, [0, 0]);
+    let commits = Vec::from_iter(unread.iter().map(Unread::cursor));
+    let ((mut starts, _), mut counts) = (newest_from(source, spans, &commits, most)?, [0, 0]);
     read_between(source, &mut starts, spans, |_, received| {
         counts[usize::from(is_copy(received, Copy::Old, |id| id == live.id))] += 1;
     })?;
     // What is too far back to read is a backlog before the start, and copies after it.
     let [alone, copies] = counts;
-    Ok(if live.fences_behind(&places) > 0 { alone } else { lag.saturating_sub(copies) })
+    Ok(if live.fences_behind(&commits) > 0 { alone } else { lag.saturating_sub(copies) })
 }
 
 /// The messages of the new topic that are no copies, since someone wrote to it by name.

@@ -1,15 +1,15 @@
-mod course;
-mod lookout;
-mod outlet;
-mod outlets;
+mod chain;
+mod heartbeat;
+mod writer;
+mod writers;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use course::Course;
+use chain::TopicChain;
 use geoshard_core::{GeoJson, Plan, Record, RecordFormat, Rejection, RejectionKind};
-use lookout::Lookout;
-use outlets::Outlets;
+use heartbeat::Heartbeat;
+use writers::TopicWriters;
 
 use crate::envelope::hex;
 use crate::error::{Conflict, Result, WrongOption};
@@ -65,8 +65,8 @@ pub struct Producer {
     agreed_format: Option<Arc<dyn RecordFormat>>,
     options: ProducerOptions,
     // Dropped first, so that a directory's lease goes before its lock.
-    lookout: Lookout,
-    outlets: Outlets,
+    heartbeat: Heartbeat,
+    writers: TopicWriters,
     /// Of every topic that it has written to or been led through.
     plan_ids: Vec<String>,
     notes: Vec<String>,
@@ -86,24 +86,24 @@ impl Producer {
         };
         // All that can be refused comes first, so that a mistake creates no topic.
         covering(Keyer::new(plan.clone()), options.cover)?;
-        let mut course = Course::from(topic)?;
-        let outlets = Outlets::open(&mut course, plan, options)?;
+        let mut chain = TopicChain::from(topic)?;
+        let writers = TopicWriters::open(&mut chain, plan, options)?;
         let asked = EnvelopeSettings::new(&options.id_fields, options.cover, plan.grid());
-        let agreed = asked.agree(&outlets.main.topic, plan.grid())?;
-        outlets.copy.iter().try_for_each(|copy| asked.agree(&copy.topic, plan.grid()).map(drop))?;
+        let agreed = asked.agree(&writers.main.topic, plan.grid())?;
+        writers.copy.iter().try_for_each(|copy| asked.agree(&copy.topic, plan.grid()).map(drop))?;
         let mut keyer = covering(Keyer::new(plan.clone()), agreed.cover_on(plan.grid()))?
             .with_id_fields(agreed.id_fields);
-        keyer.chunker = Some(outlets.main.chunker.clone());
+        keyer.chunker = Some(writers.main.chunker.clone());
         Ok(Self {
             topic: topic.clone(),
             plan: plan.clone(),
             keyer,
             agreed_format: None,
             options: options.clone(),
-            plan_ids: course.plan_ids.clone(),
-            notes: std::mem::take(&mut course.notes),
-            lookout: Lookout::start(course, outlets.main.id),
-            outlets,
+            plan_ids: chain.plan_ids.clone(),
+            notes: std::mem::take(&mut chain.notes),
+            heartbeat: Heartbeat::start(chain, writers.main.id),
+            writers,
             plan_checked: Instant::now(),
             sequence: 0,
             letters: Vec::new(),
@@ -115,8 +115,8 @@ impl Producer {
 
     /// The topic that it writes to now, with its plan. During a migration the new topic follows.
     pub fn destinations(&self) -> impl Iterator<Item = (&Topic, &Plan)> {
-        let outlets = [&self.outlets.main].into_iter().chain(&self.outlets.copy);
-        outlets.map(|outlet| (&outlet.topic, &outlet.plan))
+        let writers = [&self.writers.main].into_iter().chain(&self.writers.copy);
+        writers.map(|writer| (&writer.topic, &writer.plan))
     }
 
     /// What it repaired on the broker when it was opened, in sentences.
@@ -149,8 +149,8 @@ impl Producer {
     /// # Errors
     /// If they are another topic's, or the topic or the claim store fails.
     pub fn send(&mut self, envelopes: &Envelopes) -> Result<()> {
-        self.lookout.set_sending(true);
-        self.follow(self.lookout.has_lapsed())?;
+        self.heartbeat.set_sending(true);
+        self.follow(self.heartbeat.has_lapsed())?;
         self.check_plan()?;
         envelopes.format.as_ref().map_or(Ok(()), |format| self.agree_format(format))?;
         let format = envelopes.format.as_deref().unwrap_or(&GeoJson);
@@ -158,7 +158,7 @@ impl Producer {
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
         // Under another plan, that would mix up each key's order. With no key, it would mix up the turns.
-        if self.outlets.main.marks.is_empty()
+        if self.writers.main.marks.is_empty()
             && envelopes.iter().next().is_some_and(|first| first.route().key().is_some())
         {
             numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
@@ -189,8 +189,8 @@ impl Producer {
         keyer: &Keyer,
     ) -> Result<Option<DeadLetter>> {
         // One broker has many names, so addresses cannot tell. A random id can.
-        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.outlets.main.id.into()));
-        if self.outlets.main.sink.producer_id().is_none()
+        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.writers.main.id.into()));
+        if self.writers.main.sink.producer_id().is_none()
             && message.delivery_id().is_some_and(is_own)
         {
             return Err(WrongOption::RelayLoop { message: message.to_string() }.into());
@@ -226,7 +226,7 @@ impl Producer {
     /// If the topic fails.
     pub fn push(&mut self) -> Result<()> {
         self.follow(false)?;
-        self.outlets.push()?;
+        self.writers.push()?;
         self.queue_refused()?;
         let is_due = self.letters_written.is_none_or(|at| at.elapsed() >= LETTERS_EVERY);
         if is_due { self.write_letters() } else { Ok(()) }
@@ -237,8 +237,8 @@ impl Producer {
     /// # Errors
     /// If the topic fails.
     pub fn flush(&mut self) -> Result<()> {
-        self.outlets.flush()?;
-        self.lookout.set_sending(false);
+        self.writers.flush()?;
+        self.heartbeat.set_sending(false);
         self.queue_refused()?;
         self.write_letters()
     }
@@ -246,7 +246,7 @@ impl Producer {
     /// How many of this producer's records each partition has taken, also after an error. After a
     /// migration it adds up the partitions of one number in both topics.
     pub fn acknowledged(&self) -> Vec<u64> {
-        self.outlets.acknowledged()
+        self.writers.acknowledged()
     }
 
     /// How many messages the broker refused for good, or that no longer fitted after a migration. Each has become a dead letter.
@@ -261,27 +261,27 @@ impl Producer {
     /// If it cannot be removed.
     pub fn remove_if_empty(mut self) -> Result<()> {
         match self.plan_ids.is_empty() {
-            true => self.outlets.main.sink.remove_if_empty(),
+            true => self.writers.main.sink.remove_if_empty(),
             false => Ok(()),
         }
     }
 
-    fn follow(&mut self, must_look: bool) -> Result<()> {
-        if !must_look && !self.lookout.has_news() {
+    fn follow(&mut self, must_refresh: bool) -> Result<()> {
+        if !must_refresh && !self.heartbeat.is_outdated() {
             return Ok(());
         }
         // What the broker refused is taken from a sink before that is closed.
-        self.outlets.flush()?;
+        self.writers.flush()?;
         self.queue_refused()?;
-        let mut course = self.lookout.course();
-        course.journal.refresh()?;
-        if self.lookout.has_news() || course.is_outdated() {
-            self.lookout.unsettled();
-            self.outlets.follow(&mut course, &self.options)?;
-            self.plan_ids.clone_from(&course.plan_ids);
+        let mut chain = self.heartbeat.chain();
+        chain.journal.refresh()?;
+        if self.heartbeat.is_outdated() || chain.is_outdated() {
+            self.heartbeat.unsettled();
+            self.writers.follow(&mut chain, &self.options)?;
+            self.plan_ids.clone_from(&chain.plan_ids);
             self.agreed_format = None;
         }
-        self.lookout.settled(self.outlets.main.id);
+        self.heartbeat.settled(self.writers.main.id);
         Ok(())
     }
 
@@ -318,13 +318,13 @@ impl Producer {
         if theirs != ours && !self.plan_ids.iter().any(|id| id == theirs.as_str()) {
             return Err(Conflict::OtherRoute { routed_by: *theirs, stored: *ours }.into());
         }
-        let Err(rejection) = self.outlets.send(sequence, envelope, format)? else { return Ok(()) };
+        let Err(rejection) = self.writers.send(sequence, envelope, format)? else { return Ok(()) };
         self.refuse(&rejection, envelope.value().to_vec())
     }
 
     fn queue_refused(&mut self) -> Result<()> {
         let refused =
-            Vec::from_iter(self.outlets.all().flat_map(|outlet| outlet.sink.take_refused()));
+            Vec::from_iter(self.writers.all().flat_map(|writer| writer.sink.take_refused()));
         refused.into_iter().try_for_each(|(value, reason)| {
             self.refuse(&Rejection::new(RejectionKind::Refused, reason), value)
         })

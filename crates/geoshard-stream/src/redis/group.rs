@@ -1,6 +1,6 @@
 //! A consumer group. Living members share out the partitions by rank, and each holds its own by a lease.
 //!
-//! A place is the Redis group's last delivered id, so `XINFO GROUPS` shows it. Everything after it
+//! A committed offset is the Redis group's last delivered id, so `XINFO GROUPS` shows it. Everything after it
 //! is pending, and a new owner starts there.
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use redis::Cmd;
 use super::Redis;
 use super::entry::{after, parse_id, spell_id};
 use super::server::{Script, script};
-use crate::backend::{Place, Position, places_from_json, places_to_json, random_id};
+use crate::backend::{CommittedOffset, Position, commits_from_json, commits_to_json, random_id};
 use crate::error::Result;
 
 static LEASE: Script = script!("lease.lua");
@@ -33,8 +33,8 @@ pub(super) struct Group {
 
 /// What the group has stored for one partition.
 pub(super) struct Committed {
-    pub(super) place: Option<Place>,
-    /// Whether the place has its count of entries. It has not if another client set it.
+    pub(super) commit: Option<CommittedOffset>,
+    /// Whether the committed offset has its count of entries. It has not if another client set it.
     pub(super) is_counted: bool,
     /// How far the stream is known to have reached. This outlives the stream, and the group with it.
     pub(super) reached: Option<Position>,
@@ -42,7 +42,7 @@ pub(super) struct Committed {
 
 impl Committed {
     pub(super) fn none() -> Self {
-        Self { place: None, is_counted: true, reached: None }
+        Self { commit: None, is_counted: true, reached: None }
     }
 }
 
@@ -114,15 +114,15 @@ impl Group {
     }
 
     /// Says whether all were stored.
-    pub(super) fn commit(&self, places: &[(u32, Place)]) -> Result<bool> {
-        let answers = self.run(places.iter().filter_map(|(partition, place)| {
+    pub(super) fn commit(&self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
+        let answers = self.run(commits.iter().filter_map(|(partition, commit)| {
             let mut call = self.lease("commit", *partition, self.leases.get(partition)?);
-            let resume = place.resume();
+            let resume = commit.resume();
             call.arg(spell_id(resume.cursor.saturating_sub(1))).arg(resume.offset);
-            call.arg(places_to_json(place));
+            call.arg(commits_to_json(commit));
             Some(call)
         }))?;
-        Ok(answers.iter().flatten().count() == places.len())
+        Ok(answers.iter().flatten().count() == commits.len())
     }
 
     /// An answer is `None` where another member holds the lease.
@@ -134,7 +134,7 @@ impl Group {
         let parse_ours = |ours: &String| {
             let whose = format!("group {}", self.name);
             (!ours.is_empty())
-                .then(|| places_from_json::<Place>(ours.as_bytes(), &whose))
+                .then(|| commits_from_json::<CommittedOffset>(ours.as_bytes(), &whose))
                 .transpose()
         };
         let [last, count, ours, pending] = stored else {
@@ -143,11 +143,11 @@ impl Group {
         };
         let cursor = after(parse_id(last).unwrap_or(0));
         let uncounted =
-            |at: Position| Committed { place: Some(at.into()), is_counted: false, reached: None };
+            |at: Position| Committed { commit: Some(at.into()), is_counted: false, reached: None };
         Ok(match (parse_id(pending).filter(|&first| first < cursor), parse_ours(ours)?) {
             (Some(cursor), _) => uncounted(Position::uncounted(cursor)),
             (_, Some(ours)) if ours.resume().cursor.max(1) == cursor.max(1) => {
-                Committed { reached: Some(ours.next), place: Some(ours), is_counted: true }
+                Committed { reached: Some(ours.next), commit: Some(ours), is_counted: true }
             }
             // Someone has moved the group with XGROUP SETID.
             _ => uncounted(Position { cursor, offset: count.parse().unwrap_or(0) }),

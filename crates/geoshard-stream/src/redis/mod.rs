@@ -58,8 +58,8 @@ impl Redis {
                 "a Redis topic is redis://[user:password@]host:port/name[?db=N], with the password percent-encoded",
             )
         };
-        let (login, place) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
-        let (host, path) = place.split_once('/').ok_or_else(form)?;
+        let (login, server) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+        let (host, path) = server.split_once('/').ok_or_else(form)?;
         let (name, database) = path.split_once("?db=").unwrap_or((path, "0"));
         let is_legal = |c: char| c.is_alphanumeric() || "._-:".contains(c);
         if name.is_empty() || name.len() > 200 || !name.chars().all(is_legal) {
@@ -90,7 +90,7 @@ impl Redis {
         Ok(Self {
             address,
             name: name.into(),
-            shown: format!("{scheme}://{place}"),
+            shown: format!("{scheme}://{server}"),
             timeout: options.timeout,
             accepts_risk: options.accept_risk,
             pool: Pool::default(),

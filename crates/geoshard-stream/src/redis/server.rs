@@ -100,7 +100,7 @@ impl Redis {
         })
     }
 
-    /// For a parting word, which is not worth a new connection.
+    /// For a last command, which is not worth a new connection.
     pub(super) fn run_if_connected(&self, commands: &[Cmd]) {
         let connection = self.pool.idle().pop();
         if let Some(mut connection) = connection

@@ -7,7 +7,9 @@ use super::Redis;
 use super::entry::{self, Entry, after, parse_id};
 use super::group::{Committed, Group};
 use super::streams::{Block, Streams, has_restarted};
-use crate::backend::{Cursor, Event, Place, Position, Received, Recent, Source, Span, Unread};
+use crate::backend::{
+    CommittedOffset, Cursor, Event, Position, Received, Recent, Source, Span, Unread,
+};
 use crate::error::Result;
 
 /// A script holds the server up while it runs, so one stream's block stays small.
@@ -98,20 +100,20 @@ impl RedisSource {
         }
         let (mut assigned, mut rewinds) = (Vec::new(), Vec::new());
         for gain in gained {
-            let has_lost_place = is_lost(&self.streams, &gain);
-            let (partition, Committed { place, is_counted, reached }) = gain;
-            // With a place that still holds, another member has dealt with it.
+            let has_lost_commit = is_lost(&self.streams, &gain);
+            let (partition, Committed { commit, is_counted, reached }) = gain;
+            // With a committed offset that still holds, another member has dealt with it.
             let before = self.streams.take_restart(partition);
-            let before = before.filter(|_| has_lost_place || place.is_none());
-            if has_lost_place || before.is_some() {
+            let before = before.filter(|_| has_lost_commit || commit.is_none());
+            if has_lost_commit || before.is_some() {
                 let reached = reached.max(self.stopped.remove(&partition));
                 self.begin(partition, reached.unwrap_or_default(), true);
                 rewinds.extend(self.rewind(partition, before.unwrap_or_default()));
                 assigned.push((partition, None));
             } else {
-                let resume = place.as_ref().map(Place::resume).unwrap_or_default();
+                let resume = commit.as_ref().map(CommittedOffset::resume).unwrap_or_default();
                 self.begin(partition, resume, is_counted);
-                assigned.push((partition, place));
+                assigned.push((partition, commit));
             }
         }
         self.events.extend([Event::Assigned(assigned)].into_iter().chain(rewinds));
@@ -266,14 +268,14 @@ impl Source for RedisSource {
         })
     }
 
-    fn places(&mut self) -> Result<Vec<Option<Place>>> {
-        Ok(self.committed()?.into_iter().map(|committed| committed.place).collect())
+    fn commits(&mut self) -> Result<Vec<Option<CommittedOffset>>> {
+        Ok(self.committed()?.into_iter().map(|committed| committed.commit).collect())
     }
 
-    /// Redis has no count for a place that another client set, so its entries are counted here.
+    /// Redis has no count for a committed offset that another client set, so its entries are counted here.
     fn unread(&mut self, spans: &[Span]) -> Result<Vec<Unread>> {
         let unread = |((partition, span), committed): ((u32, &Span), Committed)| {
-            let mut unread = span.after(committed.place);
+            let mut unread = span.after(committed.commit);
             if !committed.is_counted && unread.cursor() > span.first.cursor {
                 let mut before = span.end.cursor;
                 unread.count = 0;
@@ -290,7 +292,7 @@ impl Source for RedisSource {
         (0..).zip(spans).zip(self.committed()?).map(unread).collect()
     }
 
-    fn commit(&mut self, places: &[(u32, Place)]) -> Result<bool> {
-        self.group.as_ref().map_or(Ok(false), |group| group.commit(places))
+    fn commit(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
+        self.group.as_ref().map_or(Ok(false), |group| group.commit(commits))
     }
 }

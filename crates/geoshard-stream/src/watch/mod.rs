@@ -2,7 +2,7 @@
 
 mod chunks;
 mod findings;
-mod left;
+mod old_topic;
 mod pace;
 mod traffic;
 mod view;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use chunks::OpenChunks;
 use geoshard_core::metrics;
-use left::Left;
+use old_topic::OldTopic;
 use pace::Pace;
 use traffic::Traffic;
 pub use view::{BusyCell, PartitionState, PartitionView, View, Warning, WarningKind};
@@ -21,7 +21,7 @@ use crate::error::{Result, WrongOption};
 use crate::migration::{Journal, Migration, has_crossed};
 use crate::{ConsumerOptions, Phase, Topic, TopicError};
 
-/// One look reads about this many messages at most. Past that it takes the newest.
+/// One view reads about this many messages at most. Past that it takes the newest.
 const MOST_READ: u64 = 200_000;
 /// Counting dead letters reads them all.
 const COUNT_LETTERS_EVERY: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ pub struct Watcher {
     options: WatchOptions,
     journal: Journal,
     /// The topics before it, the oldest first.
-    left: Vec<Left>,
+    old_topics: Vec<OldTopic>,
     watched: Option<Watched>,
     dead_letters: Option<(Instant, u64)>,
 }
@@ -62,14 +62,14 @@ pub struct Watcher {
 struct Watched {
     source: Box<dyn Source>,
     group: Option<Box<dyn Source>>,
-    /// How far each partition has been read. It is empty before the first look.
+    /// How far each partition has been read. It is empty before the first view.
     positions: Vec<Position>,
     /// After each partition's last real message. Kafka's markers, which follow it, are no lag.
     last_messages: Vec<Cursor>,
     traffic: Traffic,
     chunks: OpenChunks,
     pace: Pace,
-    /// The group's, at the last look.
+    /// The group's offsets at the last view.
     unread: Vec<Unread>,
 }
 
@@ -85,16 +85,16 @@ impl Watcher {
             named,
             options: options.clone(),
             journal,
-            left: Vec::new(),
+            old_topics: Vec::new(),
             watched: None,
             dead_letters: None,
         })
     }
 
-    /// Reads what has come since the last look. Rates are from one look to another, so the first has none.
+    /// Reads what has come since the last view. Rates are from one view to the next, so the first has none.
     ///
     /// # Errors
-    /// If the topic cannot be reached. A later look may succeed.
+    /// If the topic cannot be reached. A later call may succeed.
     pub fn look(&mut self) -> Result<View> {
         self.follow()?;
         let topic = self.journal.topic.clone();
@@ -120,17 +120,18 @@ impl Watcher {
         }
         watched.pace.add(now, &spans, unread.as_deref().unwrap_or_default());
 
-        let mut view = watched.view(&topic, &self.options, unread.as_deref(), self.left.is_empty());
+        let mut view =
+            watched.view(&topic, &self.options, unread.as_deref(), self.old_topics.is_empty());
         watched.unread = unread.unwrap_or_default();
         view.dead_letters = self.dead_letters()?;
         self.watched = Some(watched);
-        for (left, group) in self.left.iter_mut().zip(self.options.group.iter().cycle()) {
-            let (lag, unfinished) = left.backlog(group)?;
+        for (old, group) in self.old_topics.iter_mut().zip(self.options.group.iter().cycle()) {
+            let (lag, unfinished) = old.backlog(group)?;
             (view.lag, view.old_topic_lag) =
                 (view.lag.map(|own| own + lag), view.old_topic_lag + lag);
             view.unfinished_chunk_groups += unfinished;
         }
-        for journal in self.left.iter().map(|left| &left.journal).chain([&self.journal]) {
+        for journal in self.old_topics.iter().map(|old| &old.journal).chain([&self.journal]) {
             if let Some(live) =
                 journal.history.live().filter(|_| view.migration != Phase::DualWrite)
             {
@@ -143,14 +144,16 @@ impl Watcher {
 
     /// Moves to the new topic once the migration has finished, or the group has crossed.
     fn follow(&mut self) -> Result<()> {
-        for left in self.left.iter_mut().filter(|left| left.journal.history.finished().is_none()) {
-            left.journal.refresh()?;
+        for old in self.old_topics.iter_mut().filter(|old| old.journal.history.finished().is_none())
+        {
+            old.journal.refresh()?;
         }
         // Only another client's crossing can be aborted.
         if let Some(aborted) =
-            self.left.iter().position(|left| left.journal.history.live().is_none())
+            self.old_topics.iter().position(|old| old.journal.history.live().is_none())
         {
-            (self.journal, self.watched) = (self.left.split_off(aborted).remove(0).journal, None);
+            (self.journal, self.watched) =
+                (self.old_topics.split_off(aborted).remove(0).journal, None);
         }
         self.journal.refresh()?;
         while let Some(live) = self.journal.history.live() {
@@ -158,7 +161,7 @@ impl Watcher {
                 break;
             }
             let next = self.journal.next(live)?;
-            self.left.push(Left::new(std::mem::replace(&mut self.journal, next)));
+            self.old_topics.push(OldTopic::new(std::mem::replace(&mut self.journal, next)));
             self.watched = None;
         }
         Ok(())
@@ -272,8 +275,8 @@ impl Watched {
         let held = unread
             .into_iter()
             .flatten()
-            .flat_map(|unread| &unread.place)
-            .map(|place| place.held.len());
+            .flat_map(|unread| &unread.commit)
+            .map(|commit| commit.held.len());
         let mut view = View {
             topic: topic.to_string(),
             group: options.group.clone(),
@@ -293,9 +296,9 @@ impl Watched {
             warnings: Vec::new(),
         };
         view.skewed = view.partitions.iter().any(|partition| partition.hot);
-        // After a migration, a group has no place in the new topic until it has run.
+        // After a migration, a group has no committed offset in the new topic until it has run.
         let is_unknown =
-            is_named && unread.is_some_and(|unread| unread.iter().all(|one| one.place.is_none()));
+            is_named && unread.is_some_and(|unread| unread.iter().all(|one| one.commit.is_none()));
         view.warnings = findings::warnings(&view, is_unknown);
         view
     }

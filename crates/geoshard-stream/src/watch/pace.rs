@@ -15,9 +15,9 @@ const FEW_MESSAGES: u64 = 100;
 #[derive(Default)]
 pub(super) struct Pace {
     total_lag: u64,
-    /// How many messages each partition had taken, at each recent look.
+    /// How many messages each partition had taken, at each recent view.
     looks: VecDeque<(Instant, Vec<u64>)>,
-    /// The group's place where messages wait, and since when both have been so.
+    /// The group's committed offset where messages wait, and since when both have been so.
     waits: Vec<Option<(Cursor, Instant)>>,
 }
 
@@ -30,7 +30,7 @@ impl Pace {
         self.total_lag = unread.iter().map(|one| one.count).sum();
         self.waits.resize(unread.len(), None);
         for (wait, unread) in self.waits.iter_mut().zip(unread) {
-            let same = wait.filter(|(place, _)| *place == unread.cursor());
+            let same = wait.filter(|(commit, _)| *commit == unread.cursor());
             *wait = (unread.count > 0).then(|| same.unwrap_or((unread.cursor(), now)));
         }
     }
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
     use crate::backend::Position;
 
-    /// The last state of one partition that is looked at each second, given its end and the group's place.
+    /// The last state of one partition that is looked at each second, given its end and the group's committed offset.
     fn state_after(seconds: u64, at: impl Fn(u64) -> (u64, u64)) -> PartitionState {
         let (start, mut pace, mut unread) = (Instant::now(), Pace::default(), Unread::default());
         let position = |offset: u64| Position { cursor: offset.into(), offset };

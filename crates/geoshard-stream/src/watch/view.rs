@@ -1,4 +1,4 @@
-//! What one look finds.
+//! What one measurement of a topic finds.
 
 use serde::Serialize;
 
@@ -118,6 +118,6 @@ pub enum WarningKind {
     SlowConsumer,
     /// The group commits nothing where messages wait.
     Stalled,
-    /// The group has no place in the topic.
+    /// The group has no committed offset in the topic.
     UnknownGroup,
 }

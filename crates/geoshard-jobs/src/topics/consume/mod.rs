@@ -156,8 +156,8 @@ pub fn consume(
     if observer.is_cancelled() && subscription.ends_by_itself() {
         observer.notice(Notice::Note("it was stopped before the end of the topic"));
     }
-    if consumer.placeless() > 0 {
-        let messages = counted(consumer.placeless(), "message");
+    if consumer.without_geometry() > 0 {
+        let messages = counted(consumer.without_geometry(), "message");
         observer
             .notice(Notice::Note(&format!("`bbox=` left out {messages} with no valid geometry")));
     }

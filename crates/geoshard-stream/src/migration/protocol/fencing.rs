@@ -54,7 +54,7 @@ impl Fencing {
     }
 
     pub(crate) fn is_outdated(&self, history: &History) -> bool {
-        history.stance() != self.followed
+        history.phase() != self.followed
     }
 
     /// Starts from the beginning, whatever became of the last attempt. `writer` is the producer's id,
@@ -100,7 +100,7 @@ impl Fencing {
     }
 
     fn write(&mut self, history: &History, fenced: Option<(Migration, usize)>) -> Request {
-        (self.state, self.followed) = (State::Writing, history.stance());
+        (self.state, self.followed) = (State::Writing, history.phase());
         let Some((live, fence)) = fenced else {
             return Request::Write { marks: self.behind.clone(), copy: None };
         };

@@ -131,8 +131,8 @@ impl History {
         self.migrations.iter().rfind(|migration| migration.id == id)
     }
 
-    /// What a producer must match: it looks again whenever this changes.
-    pub(crate) fn stance(&self) -> Option<(String, Phase)> {
+    /// What a producer must match: it switches topics whenever this changes.
+    pub(crate) fn phase(&self) -> Option<(String, Phase)> {
         self.live().map(|live| (live.id.clone(), live.phase))
     }
 

@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Mark<'a> {
     pub(crate) migration: &'a str,
-    /// What the producer sent before it changed course lies behind this fence.
+    /// What the producer sent before it switched topics lies behind this fence.
     pub(crate) fence: usize,
     pub(crate) copy: Copy,
 }

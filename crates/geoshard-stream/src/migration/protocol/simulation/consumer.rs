@@ -1,10 +1,10 @@
-//! Consumers that ask a [`Gate`] about each message, and share an output.
+//! Consumers that ask a [`DeliveryRule`] about each message, and share an output.
 
 use fastrand::Rng;
 
 use super::{Event, Fault, Topic, World};
 use crate::backend::Cursor;
-use crate::migration::protocol::{Entry, Gate, Verdict};
+use crate::migration::protocol::{DeliveryRule, Entry, Verdict};
 
 /// By topic and partition.
 type Each<T> = Vec<Vec<T>>;
@@ -19,7 +19,7 @@ pub(super) struct Group {
 }
 
 struct Member {
-    gate: Gate,
+    rule: DeliveryRule,
     /// How many topics it has open.
     topics: usize,
     unflushed: Vec<Event>,
@@ -31,7 +31,13 @@ struct Member {
 impl Member {
     fn new(group: Option<&str>) -> Self {
         let (unflushed, crossing, unsaid) = Default::default();
-        Self { gate: Gate::new(group.map(String::from)), topics: 0, unflushed, crossing, unsaid }
+        Self {
+            rule: DeliveryRule::new(group.map(String::from)),
+            topics: 0,
+            unflushed,
+            crossing,
+            unsaid,
+        }
     }
 }
 
@@ -104,7 +110,7 @@ impl Group {
         let message = world.topics[topic].partitions[partition].get(*at);
         let Some(message) = message.filter(|_| topic < member.topics) else { return false };
         let marks = Some(message.marks.as_bytes()).filter(|marks| !marks.is_empty());
-        let verdict = member.gate.verdict(topic, marks);
+        let verdict = member.rule.verdict(topic, marks);
         member.unflushed.extend((verdict == Verdict::Deliver).then_some(message.event));
         *at += usize::from(verdict != Verdict::Wait);
         verdict != Verdict::Wait
@@ -115,7 +121,7 @@ impl Group {
         self.own(member).into_iter().for_each(|(t, p)| self.committed[t][p] = self.read[t][p]);
     }
 
-    /// A crossing that one look finds due is appended at the next, so an abort can come between.
+    /// A crossing that one refresh finds due is appended at the next, so an abort can come between.
     fn look(&mut self, member: usize, world: &mut World) {
         let member = &mut self.members[member];
         match member.crossing.take() {
@@ -127,20 +133,20 @@ impl Group {
         for (index, topic) in world.topics.iter().enumerate() {
             let mut history = topic.history.clone();
             member.unsaid.iter().for_each(|entry| history.apply(entry.clone()));
-            member.gate.observe(index, &history);
+            member.rule.observe(index, &history);
             member.topics += 1;
             let places = if self.name.is_some() { &self.committed } else { &self.read };
-            let reached = places[index].iter().map(|&place| match world.fault {
+            let reached = places[index].iter().map(|&key| match world.fault {
                 Fault::NoBarrier => Cursor::MAX,
-                _ => place as Cursor,
+                _ => key as Cursor,
             });
-            member.gate.reach(index, &Vec::from_iter(reached));
+            member.rule.reach(index, &Vec::from_iter(reached));
             member.crossing =
-                member.crossing.take().or(member.gate.crossing(index).map(|entry| (index, entry)));
-            if member.gate.way_on(index).is_none() {
+                member.crossing.take().or(member.rule.crossing(index).map(|entry| (index, entry)));
+            if member.rule.followed(index).is_none() {
                 break;
             }
         }
-        member.gate.has_looked();
+        member.rule.has_refreshed();
     }
 }

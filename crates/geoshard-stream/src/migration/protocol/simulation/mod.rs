@@ -15,7 +15,7 @@ use crate::backend::Cursor;
 
 /// Migrations lead from each topic to the next.
 const TOPICS: usize = 3;
-const PLACES: usize = 4;
+const KEYS: usize = 4;
 /// It is no geoshard producer, so its events have no promised order.
 const OTHER_CLIENT: usize = usize::MAX;
 
@@ -36,7 +36,7 @@ enum Fault {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Event {
     producer: usize,
-    place: usize,
+    key: usize,
     number: usize,
 }
 
@@ -89,7 +89,7 @@ fn run(seed: u64, fault: Fault) -> Result<Phase, String> {
     let mut rng = Rng::with_seed(seed);
     let topics = Vec::from_iter((0..TOPICS).map(|_| {
         let count = rng.usize(1..5);
-        let plan = (0..PLACES).map(|_| rng.usize(..count)).collect();
+        let plan = (0..KEYS).map(|_| rng.usize(..count)).collect();
         Topic { plan, partitions: vec![Vec::new(); count], history: History::default() }
     }));
     let has_crashes = rng.bool();
@@ -115,7 +115,7 @@ fn run(seed: u64, fault: Fault) -> Result<Phase, String> {
             3..6 => group.step(actor - 3, world, crashes),
             6 => alone.step(0, world, false),
             _ if is_rare => {
-                let event = Event { producer: OTHER_CLIENT, place: 0, number: step };
+                let event = Event { producer: OTHER_CLIENT, key: 0, number: step };
                 world.topics[0].partitions[0].push(Message { event, marks: String::new() });
                 sent.insert(event);
             }
@@ -146,7 +146,7 @@ fn check(sent: &BTreeSet<Event>, output: &[Event], may_repeat: bool) -> Result<(
         if !seen.insert(event) {
             if may_repeat { continue } else { return Err(format!("repeated {event:?}")) }
         }
-        let before = latest.insert((event.producer, event.place), event.number);
+        let before = latest.insert((event.producer, event.key), event.number);
         if before > Some(event.number) {
             return Err(format!("reordered {event:?}"));
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
-use super::{Event, Fault, Message, PLACES, World};
+use super::{Event, Fault, KEYS, Message, World};
 use crate::migration::protocol::{Fencing, History, Request};
 
 pub(super) struct Producer {
@@ -26,7 +26,7 @@ struct Run {
     request: Option<Request>,
     is_sending: bool,
     /// Each topic that is written to, with its marks. The new one is last.
-    outlets: Vec<(usize, String)>,
+    writers: Vec<(usize, String)>,
     /// By topic and partition.
     in_flight: BTreeMap<(usize, usize), VecDeque<Message>>,
     /// Old copies, which wait for the new ones.
@@ -35,11 +35,8 @@ struct Run {
 
 impl Producer {
     pub(super) fn new(producer: usize, rng: &mut Rng) -> Self {
-        let events = (0..rng.usize(0..60)).map(|number| Event {
-            producer,
-            place: rng.usize(..PLACES),
-            number,
-        });
+        let events =
+            (0..rng.usize(0..60)).map(|number| Event { producer, key: rng.usize(..KEYS), number });
         Self { events: events.collect(), acknowledged: 0, run: Run::default() }
     }
 
@@ -59,12 +56,12 @@ impl Producer {
                 run.is_sending = false;
                 run.fencing.begin(Some(1));
             }
-            _ if !is_sending => run.change_course(world),
+            _ if !is_sending => run.switch_topics(world),
             7.. if is_sending && run.next < self.events.len() => {
                 let event = self.events[run.next];
                 run.next += 1;
                 let mut copies = run
-                    .outlets
+                    .writers
                     .iter()
                     .map(|(topic, marks)| (*topic, Message { event, marks: marks.clone() }));
                 let (topic, first) = copies.next_back().unwrap();
@@ -78,7 +75,7 @@ impl Producer {
 
 impl Run {
     fn send(&mut self, world: &World, topic: usize, message: Message) {
-        let partition = world.topics[topic].plan[message.event.place];
+        let partition = world.topics[topic].plan[message.event.key];
         self.in_flight.entry((topic, partition)).or_default().push_back(message);
     }
 
@@ -96,7 +93,7 @@ impl Run {
     }
 
     /// Carries out the last request, if it can yet, and takes the next. Anything may come in between.
-    fn change_course(&mut self, world: &mut World) {
+    fn switch_topics(&mut self, world: &mut World) {
         let is_flushed = self.in_flight.is_empty() || world.fault == Fault::NoFlush;
         let topic = &mut world.topics[self.topic];
         match self.request.take() {
@@ -115,8 +112,8 @@ impl Run {
             }
             Some(Request::MoveOn(_)) => return self.topic += 1,
             Some(Request::Write { marks, copy }) => {
-                self.outlets = vec![(self.topic, marks)];
-                self.outlets.extend(copy.map(|(_, marks)| (self.topic + 1, marks)));
+                self.writers = vec![(self.topic, marks)];
+                self.writers.extend(copy.map(|(_, marks)| (self.topic + 1, marks)));
                 return self.is_sending = true;
             }
         }

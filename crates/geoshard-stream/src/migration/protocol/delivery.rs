@@ -6,31 +6,31 @@ use super::{Copy, Entry, History, Mark, Migration, Phase};
 use crate::backend::Cursor;
 
 /// Other programs can write any header, so what is remembered of them is bounded.
-const MOST_STRANGERS: usize = 10_000;
+const MOST_FOREIGN: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Verdict {
     Deliver,
     /// Its other copy is delivered.
     Skip,
-    /// Hold its partition here, and ask again after the next look.
+    /// Hold its partition here, and ask again after the next refresh.
     Wait,
 }
 
-pub(crate) struct Gate {
+pub(crate) struct DeliveryRule {
     group: Option<String>,
     /// It reads no further than the ends that it noted, so it waits for no later barrier.
     stops_at_end: bool,
     stays: bool,
     /// One for each topic, the oldest first.
     links: Vec<Link>,
-    /// Migrations that a message has named, and that the journals did not have at the last look.
-    unheard: BTreeSet<String>,
-    /// Those that a later look did not find either. They are from before the first topic.
-    strangers: BTreeSet<String>,
+    /// Migrations that a message has named, and that the journals did not have at the last refresh.
+    unknown: BTreeSet<String>,
+    /// Migrations that a later refresh did not find either. They are from before the first topic.
+    foreign: BTreeSet<String>,
 }
 
-/// A topic, and the way on from it.
+/// A topic, and how far its migration has come.
 struct Link {
     history: History,
     /// A consumer with no group stores nothing, so it cannot rule out an abort. It takes the old
@@ -43,10 +43,10 @@ struct Link {
     passed: usize,
 }
 
-impl Gate {
+impl DeliveryRule {
     pub(crate) fn new(group: Option<String>) -> Self {
-        let (links, unheard, strangers) = Default::default();
-        Self { group, stops_at_end: false, stays: false, links, unheard, strangers }
+        let (links, unknown, foreign) = Default::default();
+        Self { group, stops_at_end: false, stays: false, links, unknown, foreign }
     }
 
     /// For a consumer that stays on the old topic whatever happens.
@@ -89,20 +89,20 @@ impl Gate {
         is_same
     }
 
-    pub(crate) fn has_unheard(&self) -> bool {
-        !self.unheard.is_empty()
+    pub(crate) fn has_unknown(&self) -> bool {
+        !self.unknown.is_empty()
     }
 
     /// Every journal has been read since the last verdict.
-    pub(crate) fn has_looked(&mut self) {
-        if self.strangers.len() > MOST_STRANGERS {
-            self.strangers.clear();
+    pub(crate) fn has_refreshed(&mut self) {
+        if self.foreign.len() > MOST_FOREIGN {
+            self.foreign.clear();
         }
-        self.strangers.append(&mut self.unheard);
+        self.foreign.append(&mut self.unknown);
     }
 
     /// The migration whose new topic is to be read as well.
-    pub(crate) fn way_on(&self, topic: usize) -> Option<&Migration> {
+    pub(crate) fn followed(&self, topic: usize) -> Option<&Migration> {
         let link = &self.links[topic];
         let live = link.history.live().filter(|_| !self.stays);
         live.filter(|live| !link.takes_old_copies || live.phase == Phase::Finished)
@@ -110,7 +110,7 @@ impl Gate {
 
     /// The next fence in a topic that is not known to be passed.
     pub(crate) fn next_fence(&self, topic: usize) -> Option<&[Cursor]> {
-        self.way_on(topic)?.fences.get(self.links[topic].passed).map(Vec::as_slice)
+        self.followed(topic)?.fences.get(self.links[topic].passed).map(Vec::as_slice)
     }
 
     /// Everything before these cursors has been delivered, by whichever member, and is durable.
@@ -157,10 +157,10 @@ impl Gate {
         let found =
             links.find_map(|(at, link)| Some((at, link, link.history.find(mark.migration)?)));
         let Some((from, link, migration)) = found else {
-            if self.strangers.contains(mark.migration) || (topic == 0 && mark.copy != Copy::Old) {
+            if self.foreign.contains(mark.migration) || (topic == 0 && mark.copy != Copy::Old) {
                 return Verdict::Deliver;
             }
-            self.unheard.insert(mark.migration.to_owned());
+            self.unknown.insert(mark.migration.to_owned());
             return Verdict::Wait;
         };
         let takes_old_copy = link.takes_old_copies || migration.phase == Phase::Aborted;

@@ -35,42 +35,42 @@ impl Span {
     }
 
     /// What was trimmed will never be read, so it is no lag.
-    pub(crate) fn after(&self, place: Option<Place>) -> Unread {
-        let next = place.as_ref().map(|place| place.next).unwrap_or_default();
+    pub(crate) fn after(&self, commit: Option<CommittedOffset>) -> Unread {
+        let next = commit.as_ref().map(|commit| commit.next).unwrap_or_default();
         let left = self.end.offset.saturating_sub(next.offset).min(self.count());
-        Unread { place, count: if next.cursor < self.end.cursor { left } else { 0 } }
+        Unread { commit, count: if next.cursor < self.end.cursor { left } else { 0 } }
     }
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Unread {
-    pub(crate) place: Option<Place>,
+    pub(crate) commit: Option<CommittedOffset>,
     pub(crate) count: u64,
 }
 
 impl Unread {
     pub(crate) fn cursor(&self) -> Cursor {
-        self.place.as_ref().map_or(0, |place| place.next.cursor)
+        self.commit.as_ref().map_or(0, |commit| commit.next.cursor)
     }
 }
 
 /// How far a group has come in one partition.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct CommittedOffset {
     /// Everything before it was delivered, except the chunk groups that are `held`.
     pub(crate) next: Position,
     /// The first chunk of each unfinished group, in order.
     pub(crate) held: Vec<Position>,
 }
 
-impl Place {
+impl CommittedOffset {
     /// Where reading starts again.
     pub(crate) fn resume(&self) -> Position {
         self.held.first().copied().unwrap_or(self.next)
     }
 }
 
-impl From<Position> for Place {
+impl From<Position> for CommittedOffset {
     fn from(next: Position) -> Self {
         Self { next, held: Vec::new() }
     }
@@ -79,21 +79,22 @@ impl From<Position> for Place {
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     v: u64,
-    places: T,
+    #[serde(rename = "places")]
+    commits: T,
 }
 
-/// The stored form of one or more places.
-pub(crate) fn places_to_json(places: impl Serialize) -> String {
-    serde_json::to_string(&Versioned { v: 1, places }).expect("places are plain data")
+/// The stored form of one or more committed offsets.
+pub(crate) fn commits_to_json(commits: impl Serialize) -> String {
+    serde_json::to_string(&Versioned { v: 1, commits }).expect("offsets are plain data")
 }
 
-pub(crate) fn places_from_json<T: serde::de::DeserializeOwned>(
+pub(crate) fn commits_from_json<T: serde::de::DeserializeOwned>(
     text: &[u8],
     whose: &str,
 ) -> Result<T> {
     let damaged = |error| TopicError::damaged(format!("the committed offset of {whose}"), error);
     match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(text).map_err(damaged)?.v {
-        1 => Ok(serde_json::from_slice::<Versioned<T>>(text).map_err(damaged)?.places),
+        1 => Ok(serde_json::from_slice::<Versioned<T>>(text).map_err(damaged)?.commits),
         other => Err(later_version(format!("the committed offset of {whose}"), other).into()),
     }
 }

@@ -4,13 +4,13 @@ use crate::backend::Source;
 use crate::error::Result;
 use crate::migration::{Journal, unread_alone};
 
-pub(super) struct Left {
+pub(super) struct OldTopic {
     pub(super) journal: Journal,
-    /// One to read with, and one for the group's places.
+    /// One to read with, and one for the group's committed offsets.
     sources: Option<[Box<dyn Source>; 2]>,
 }
 
-impl Left {
+impl OldTopic {
     pub(super) fn new(journal: Journal) -> Self {
         Self { journal, sources: None }
     }
@@ -23,17 +23,17 @@ impl Left {
             return Ok((0, 0));
         };
         let open = |group| self.journal.topic.0.open_source(count, group);
-        let [mut reader, mut places] = match self.sources.take() {
+        let [mut reader, mut commits] = match self.sources.take() {
             Some(kept) => kept,
             None => [open(None)?, open(Some(group))?],
         };
         let spans = reader.spans()?;
-        let unread = places.unread(&spans)?;
+        let unread = commits.unread(&spans)?;
         let lag = unread_alone(&mut *reader, &spans, &unread, live, super::MOST_READ)?;
-        self.sources = Some([reader, places]);
+        self.sources = Some([reader, commits]);
         Ok((
             lag,
-            unread.iter().flat_map(|one| &one.place).map(|place| place.held.len() as u64).sum(),
+            unread.iter().flat_map(|one| &one.commit).map(|commit| commit.held.len() as u64).sum(),
         ))
     }
 }

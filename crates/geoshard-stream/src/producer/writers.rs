@@ -2,8 +2,8 @@
 
 use geoshard_core::{Plan, RecordFormat, Rejection};
 
-use super::course::{Course, Destination};
-use super::outlet::{Held, Outlet};
+use super::chain::{Destination, TopicChain};
+use super::writer::{Held, TopicWriter};
 use crate::backend::when_free;
 use crate::error::Result;
 use crate::{Envelope, EnvelopeSettings, Envelopes, ProducerOptions};
@@ -11,41 +11,45 @@ use crate::{Envelope, EnvelopeSettings, Envelopes, ProducerOptions};
 /// Old copies wait for their new ones until they take about this much memory.
 const HELD_BYTES: usize = 8 << 20;
 
-pub(super) struct Outlets {
-    pub(super) main: Outlet,
+pub(super) struct TopicWriters {
+    pub(super) main: TopicWriter,
     /// A migration's new topic. It takes each event first, so it has all that `main` has, whatever
     /// the moment of a crash.
-    pub(super) copy: Option<Outlet>,
+    pub(super) copy: Option<TopicWriter>,
     /// Events that `main` had acknowledged on topics that are now behind, by partition.
     earlier: Vec<u64>,
     /// What `main` had acknowledged while it was the copy, which `earlier` counts already.
     copied: Vec<u64>,
 }
 
-impl Outlets {
+impl TopicWriters {
     pub(super) fn open(
-        course: &mut Course,
+        chain: &mut TopicChain,
         plan: &Plan,
         options: &ProducerOptions,
     ) -> Result<Self> {
-        let (main, copy) = course.advance(None, || Ok(()))?;
-        let stored = (!course.plan_ids.is_empty()).then(|| main.stored_plan()).transpose()?;
-        let is_known = course.plan_ids.iter().any(|id| id == plan.id().as_str());
-        let outlet = Outlet::open(
+        let (main, copy) = chain.advance(None, || Ok(()))?;
+        let stored = (!chain.plan_ids.is_empty()).then(|| main.stored_plan()).transpose()?;
+        let is_known = chain.plan_ids.iter().any(|id| id == plan.id().as_str());
+        let writer = TopicWriter::open(
             &main.topic,
             stored.as_ref().filter(|_| is_known).unwrap_or(plan),
             options,
             &EnvelopeSettings::new(&options.id_fields, options.cover, plan.grid()),
             None,
         )?;
-        let mut outlets =
-            Self { main: outlet, copy: None, earlier: Vec::new(), copied: Vec::new() };
-        outlets.turn_to(main, copy, options)?;
-        Ok(outlets)
+        let mut writers =
+            Self { main: writer, copy: None, earlier: Vec::new(), copied: Vec::new() };
+        writers.turn_to(main, copy, options)?;
+        Ok(writers)
     }
 
-    pub(super) fn follow(&mut self, course: &mut Course, options: &ProducerOptions) -> Result<()> {
-        let (main, copy) = course.advance(Some(self.main.id), || self.flush())?;
+    pub(super) fn follow(
+        &mut self,
+        chain: &mut TopicChain,
+        options: &ProducerOptions,
+    ) -> Result<()> {
+        let (main, copy) = chain.advance(Some(self.main.id), || self.flush())?;
         self.turn_to(main, copy, options)
     }
 
@@ -55,15 +59,22 @@ impl Outlets {
         copy: Option<Destination>,
         options: &ProducerOptions,
     ) -> Result<()> {
-        let is_at =
-            |outlet: &Outlet, to: &Destination| outlet.topic.to_string() == to.topic.to_string();
+        let is_at = |writer: &TopicWriter, to: &Destination| {
+            writer.topic.to_string() == to.topic.to_string()
+        };
         let (mut spare, id) = (self.copy.take(), self.main.id);
         let mut open = |to: &Destination| match spare.take_if(|spare| is_at(spare, to)) {
-            Some(outlet) => Ok(outlet),
+            Some(writer) => Ok(writer),
             None => {
                 let plan = to.stored_plan()?;
                 when_free(|| {
-                    Outlet::open(&to.topic, &plan, options, &EnvelopeSettings::default(), Some(id))
+                    TopicWriter::open(
+                        &to.topic,
+                        &plan,
+                        options,
+                        &EnvelopeSettings::default(),
+                        Some(id),
+                    )
                 })
             }
         };
@@ -73,13 +84,13 @@ impl Outlets {
             self.main = next;
         }
         self.copy =
-            copy.map(|copy| open(&copy).map(|outlet| outlet.marked(copy.marks))).transpose()?;
+            copy.map(|copy| open(&copy).map(|writer| writer.marked(copy.marks))).transpose()?;
         (self.main.marks, self.main.held) =
             (main.marks, self.copy.as_ref().map(|_| Held::default()));
         Ok(())
     }
 
-    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Outlet> {
+    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut TopicWriter> {
         self.copy.iter_mut().chain([&mut self.main])
     }
 
@@ -95,8 +106,8 @@ impl Outlets {
             (Ok(copy), Ok(main)) => (copy, main),
             (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
         };
-        let send = |outlet: &mut Outlet, again: Option<Envelopes>| {
-            outlet.send(sequence, again.iter().flat_map(Envelopes::iter).next().unwrap_or(envelope))
+        let send = |writer: &mut TopicWriter, again: Option<Envelopes>| {
+            writer.send(sequence, again.iter().flat_map(Envelopes::iter).next().unwrap_or(envelope))
         };
         self.copy.as_mut().map_or(Ok(()), |copy| send(copy, for_copy))?;
         send(&mut self.main, for_main)?;
@@ -108,12 +119,12 @@ impl Outlets {
 
     pub(super) fn push(&mut self) -> Result<()> {
         self.release()?;
-        self.all().try_for_each(|outlet| outlet.sink.push())
+        self.all().try_for_each(|writer| writer.sink.push())
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {
         self.release()?;
-        self.all().try_for_each(|outlet| outlet.sink.flush())
+        self.all().try_for_each(|writer| writer.sink.flush())
     }
 
     pub(super) fn acknowledged(&self) -> Vec<u64> {

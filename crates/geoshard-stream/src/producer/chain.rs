@@ -6,7 +6,7 @@ use crate::error::{MigrationConflict, Result, Unreadable};
 use crate::migration::{Fencing, Journal, LostFence, Request};
 use crate::{Topic, TopicError};
 
-pub(super) struct Course {
+pub(super) struct TopicChain {
     /// Of the oldest topic that is still written to.
     pub(super) journal: Journal,
     pub(super) fencing: Fencing,
@@ -24,7 +24,7 @@ pub(super) struct Destination {
     plan_id: Option<String>,
 }
 
-impl Course {
+impl TopicChain {
     pub(super) fn from(topic: &Topic) -> Result<Self> {
         let mut journal = Journal::read(topic)?;
         let notes = journal.secure()?;

@@ -14,7 +14,7 @@ use crate::{
 /// What any kind of topic spends on the `migration` header, besides its text.
 const MARK_FRAMING: usize = 40;
 
-pub(super) struct Outlet {
+pub(super) struct TopicWriter {
     pub(super) topic: Topic,
     pub(super) plan: Plan,
     pub(super) chunker: Chunker,
@@ -34,7 +34,7 @@ pub(super) struct Held {
     pub(super) bytes: usize,
 }
 
-impl Outlet {
+impl TopicWriter {
     /// `id` is the producer's, if it has one yet.
     pub(super) fn open(
         topic: &Topic,
@@ -48,7 +48,7 @@ impl Outlet {
             plan,
             &NewTopic { message_bytes: chunker.budget, envelopes: envelopes.clone() },
         )?;
-        chunker.way_out = match sink.message_limit() < chunker.budget {
+        chunker.remedy = match sink.message_limit() < chunker.budget {
             true => "raise the topic's max.message.bytes",
             false => "raise `max_message_bytes=`",
         };
