@@ -169,9 +169,7 @@ impl EnvelopeFlags {
     }
 
     pub fn configure(&self, mut keyer: Keyer) -> Result<Keyer> {
-        for name in &self.id_field {
-            keyer = keyer.with_id_field(name);
-        }
+        keyer = keyer.with_id_fields(self.id_field.clone());
         match self.cover {
             Some(resolution) => {
                 keyer.with_cover(resolution).map_err(|error| usage(format!("--cover: {error}")))

@@ -5,6 +5,7 @@ use geoshard_core::PlanError;
 use geoshard_io::ReadError;
 use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
+use geoshard_stream::error::Conflict;
 
 /// What a workflow gives.
 pub type Result<T, E = JobError> = std::result::Result<T, E>;
@@ -64,6 +65,19 @@ pub enum JobError {
         /// How they differ, and what to do.
         difference: String,
     },
+    /// A plan that was given or learned is not the one that the topic has stored.
+    #[error(
+        "{source}. Leave out `{option}=` to append under the stored plan, or write to a new topic"
+    )]
+    OtherPlan {
+        /// The option that brought it.
+        option: &'static str,
+        /// Which topic, and which plans.
+        source: Conflict,
+    },
+    /// A topic has stored a record format that this release cannot read.
+    #[error("{0}")]
+    Format(String),
     /// A file cannot be written.
     #[error("cannot write {path}: {source}")]
     Write {

@@ -6,6 +6,7 @@
 mod areas;
 mod error;
 pub mod files;
+mod formats;
 pub mod map;
 mod observer;
 mod rejects;
@@ -22,6 +23,7 @@ pub mod topics;
 
 pub use areas::AreaOptions;
 pub use error::{JobError, Result};
+pub use formats::JsonKeyer;
 pub use observer::{Notice, Observer};
 pub use source::{Counts, InputOptions, RunOptions};
 

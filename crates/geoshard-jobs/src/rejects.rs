@@ -60,6 +60,10 @@ impl Rejects {
         })
     }
 
+    pub(crate) fn report_to(&mut self, observer: &Arc<dyn Observer>) {
+        self.observer = observer.clone();
+    }
+
     pub(crate) fn count(&self) -> u64 {
         self.count
     }

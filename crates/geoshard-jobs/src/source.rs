@@ -12,6 +12,7 @@ use geoshard_io::{Input, Location, Place, RawRecord, ReadOptions, Reader, Reject
 use geoshard_stream::{ConsumerOptions, Message, Polled, Topic};
 
 use crate::files::keep_outside_topic;
+use crate::formats::{plain_options, stored_format};
 use crate::rejects::Rejects;
 use crate::topics::TopicOptions;
 use crate::{JobError, Notice, Observer, Result};
@@ -84,11 +85,14 @@ pub(crate) struct Source {
     pub(crate) observer: Arc<dyn Observer>,
     /// How often the last reader of a topic had to go past something.
     losses: Arc<AtomicU64>,
+    /// The record format of the topic that the records go to, for an input that has none of its own.
+    pub(crate) target_format: Option<String>,
 }
 
 impl Source {
     pub(crate) fn new(options: &InputOptions, observer: &Arc<dyn Observer>) -> Self {
-        Self { options: options.clone(), observer: observer.clone(), losses: Arc::default() }
+        let (options, observer) = (options.clone(), observer.clone());
+        Self { options, observer, losses: Arc::default(), target_format: None }
     }
 
     pub(crate) fn topic(&self) -> Result<Option<Topic>> {
@@ -105,8 +109,19 @@ impl Source {
     pub(crate) fn open(&self) -> Result<Reader> {
         match self.topic()? {
             Some(topic) => self.open_topic(&topic, None, |_| ()),
-            None => Ok(Reader::open(self.file()?)?),
+            None => self.open_file(&self.file()?),
         }
+    }
+
+    fn open_file(&self, file: &Input) -> Result<Reader> {
+        self.by_format(Reader::open(file)?, self.target_format.as_deref())
+    }
+
+    fn by_format(&self, reader: Reader, stored: Option<&str>) -> Result<Reader> {
+        Ok(match stored {
+            Some(_) => reader.with_plain_options(&plain_options(stored, &self.options.read)?),
+            None => reader,
+        })
     }
 
     /// For a workflow that passes any JSON through untouched.
@@ -130,6 +145,8 @@ impl Source {
         let (mut consumer, Self { losses, observer, .. }) =
             (topic.consumer(&options)?, self.clone());
         losses.store(0, Relaxed);
+        // A format is stored before its first record, so this covers all up to the end just noted.
+        let format = stored_format(&topic.current()?)?.or(self.target_format.clone());
         let reader = Reader::from_messages(topic.to_string(), move |bytes| {
             loop {
                 match consumer.poll().map_err(io::Error::other)? {
@@ -147,7 +164,7 @@ impl Source {
                 }
             }
         });
-        Ok(reader.converting(&self.options.read))
+        self.by_format(reader.converting(&self.options.read), format.as_deref())
     }
 
     pub(crate) fn losses(&self) -> u64 {
@@ -160,7 +177,7 @@ impl Source {
             Some(_) => None,
             None => Some(self.file()?.rereadable()?),
         };
-        Ok(move || file.as_ref().map_or_else(|| self.open(), |file| Ok(Reader::open(file)?)))
+        Ok(move || file.as_ref().map_or_else(|| self.open(), |file| self.open_file(file)))
     }
 
     /// Opens the file of rejects, unless it is the input or one of the `others` that the run uses.

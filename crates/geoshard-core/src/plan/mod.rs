@@ -77,6 +77,12 @@ named_choices!(Strategy { RoundRobin => "round-robin", Random => "random", Stick
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PlanId([u8; 16]);
 
+impl serde::Serialize for PlanId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
 /// The choices of a plan. `None` takes the default.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]

@@ -167,18 +167,25 @@ impl RouteOptions {
 }
 
 impl EnvelopeOptions {
-    pub(crate) fn configure(&self, mut keyer: Keyer) -> Result<Keyer> {
-        for name in self.id_fields.iter().flat_map(|names| names.split(',')) {
-            keyer = keyer.with_id_field(name.trim());
+    pub(crate) fn id_paths(&self) -> Vec<String> {
+        let paths = self.id_fields.iter().flat_map(|paths| paths.split(','));
+        paths.map(|path| path.trim().to_owned()).collect()
+    }
+
+    /// For records that go to no topic. A producer has a keyer of its own.
+    pub(crate) fn keyer(&self, plan: Plan) -> Result<Keyer> {
+        if self.id_paths().iter().any(String::is_empty) {
+            return Err(JobError::option("`id_field=` has an empty path"));
         }
+        let keyer = Keyer::new(plan).with_id_fields(self.id_paths());
         let wrong = |error| JobError::Option(format!("`cover=`: {error}"));
         self.cover
             .map_or(Ok(keyer.clone()), |resolution| keyer.with_cover(resolution).map_err(wrong))
     }
+}
 
-    /// One covering can take megabytes, so a batch must then hold few.
-    pub(crate) fn fit_batches(&self, reader: Reader) -> Reader {
-        const COVERED_RECORDS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
-        if self.cover.is_some() { reader.with_batch_records(COVERED_RECORDS) } else { reader }
-    }
+/// One covering can take megabytes, so a batch must then hold few.
+pub(crate) fn fit_batches(reader: Reader, keyer: &Keyer) -> Reader {
+    const COVERED_RECORDS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+    if keyer.has_cover() { reader.with_batch_records(COVERED_RECORDS) } else { reader }
 }

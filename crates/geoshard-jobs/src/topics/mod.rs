@@ -1,11 +1,17 @@
 //! Writing, reading, watching and migrating topics.
 
+mod produce;
+
 mod access;
 mod claims;
 mod consume;
 pub mod dead_letters;
 pub mod migrate;
 mod watch;
+
+pub use produce::{
+    ProduceJob, ProduceOptions, Produced, SendOptions, Written, open_producer, produce,
+};
 
 pub use access::TopicOptions;
 pub use consume::{ConsumeOptions, Consumed, Destination, Subscription, consume};
