@@ -10,6 +10,7 @@ mod lake;
 mod messages;
 mod normalize;
 mod plan;
+mod records;
 mod strategies;
 mod support;
 mod topic;

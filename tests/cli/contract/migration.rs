@@ -57,12 +57,12 @@ fn status(bed: &Bed) -> Value {
 
 pub fn a_group_crosses_and_clients_of_the_old_name_follow(bed: &Bed) {
     prepare(bed);
-    bed.feed(WRITE, events(0..100)).ok();
+    bed.feed(&format!("{WRITE} --id-field n --cover 2"), events(0..100)).ok();
     let mut seen = bed.run(READ).ok();
     bed.feed(WRITE, events(100..200)).ok();
     bed.run(START).ok();
     bed.run(START).ok();
-    bed.feed(&format!("{WRITE} --id-field n --cover 2"), events(200..300)).ok();
+    bed.feed(WRITE, events(200..300)).ok();
 
     let copies = |topic: &str| {
         let all = json_lines(&bed.run(&format!("consume {topic} --until-end --envelope")).ok());

@@ -5,6 +5,7 @@ mod faults;
 mod large;
 mod migration;
 mod plain;
+mod records;
 mod watch;
 
 pub use bed::Running;
@@ -14,11 +15,13 @@ macro_rules! suite {
         mod $kind {
             suite!(@cases $(#[$skip])? $kind: plain records_come_back_untouched_and_in_order_for_each_key);
             suite!(@cases $(#[$skip])? $kind: plain the_plan_is_stored_and_never_changes);
-            suite!(@cases $(#[$skip])? $kind: plain a_group_keeps_its_place);
+            suite!(@cases $(#[$skip])? $kind: plain a_group_commits_its_offsets);
             suite!(@cases $(#[$skip])? $kind: plain what_waits_in_a_pipe_is_not_committed);
             suite!(@cases $(#[$skip])? $kind: plain a_slow_pipe_is_prompt_and_signals_stop_cleanly);
             suite!(@cases $(#[$skip])? $kind: plain envelopes_windows_and_other_producers);
             suite!(@cases $(#[$skip])? $kind: plain a_topic_is_an_input);
+            suite!(@cases $(#[$skip])? $kind: records plain_objects_stay_as_they_came_and_later_runs_need_no_flags);
+            suite!(@cases $(#[$skip])? $kind: records a_relay_reads_any_mixture_by_the_stored_format);
             suite!(@cases $(#[$skip])? $kind: watch a_hot_cell_is_told_from_chance_and_from_a_slow_group);
             suite!(@cases $(#[$skip])? $kind: large events_are_chunked_and_come_back_whole);
             suite!(@cases $(#[$skip])? $kind: large with_no_key_an_events_chunks_take_one_turn);
@@ -57,6 +60,7 @@ macro_rules! operations {
             suite!(@cases $(#[$skip])? $kind: migration other_clients_are_delivered_and_hold_up_the_finish);
             suite!(@cases $(#[$skip])? $kind: migration the_first_name_leads_to_the_latest_migration);
             suite!(@cases $(#[$skip])? $kind: migration two_operators_agree_and_empty_topics_cross);
+            suite!(@cases $(#[$skip])? $kind: records a_migration_passes_the_settings_on);
             suite!(@cases $(#[$skip])? $kind: watch a_plan_is_learned_from_the_newest_events_in_their_order);
         }
     )+};

@@ -38,7 +38,7 @@ pub fn the_plan_is_stored_and_never_changes(bed: &Bed) {
     assert!(first["id"] == second["id"] && first["delivery_id"] != second["delivery_id"]);
 }
 
-pub fn a_group_keeps_its_place(bed: &Bed) {
+pub fn a_group_commits_its_offsets(bed: &Bed) {
     let input = towns(bed, 500);
     bed.create(&input);
     assert_eq!(sorted(&bed.run(&format!("{READ} --group a")).ok()), sorted(&input));
