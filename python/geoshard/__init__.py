@@ -11,7 +11,7 @@ from geoshard._consumer import Consumer, Message
 from geoshard._errors import DataWarning, Error, IncompleteError, OptionError, RejectedError
 from geoshard._native import VERSION as _VERSION
 from geoshard._plan import Plan
-from geoshard._producer import Producer
+from geoshard._producer import Producer, produce
 from geoshard._values import Route
 from geoshard._workflows import compare, normalize, watch
 
@@ -35,6 +35,7 @@ __all__ = [
     "lake",
     "migrate",
     "normalize",
+    "produce",
     "watch",
 ]
 

@@ -76,7 +76,7 @@ class MapOptions(TypedDict, total=False):
     geojson: Path
 
 
-class LearnOptions(KeyOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+class LearningOptions(TypedDict, total=False):
     assign: str
     max_imbalance: float
     ranges_per_partition: int
@@ -86,6 +86,9 @@ class LearnOptions(KeyOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOpti
     capacity: float
     sample: int
     radius: float
+
+
+class LearnOptions(LearningOptions, KeyOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
     last: int
 
 
@@ -139,11 +142,14 @@ class AssemblyOptions(ClaimOptions, total=False):
     max_held_bytes: Size
 
 
-class ProducerOptions(BrokerOptions, ClaimOptions, total=False):
-    id_field: Names
-    cover: int
-    max_message_bytes: Size
+class ProducerOptions(ReplayOptions, ColumnOptions, total=False):
     accept_risk: bool
+
+
+class ProduceOptions(ProducerOptions, PlanOptions, LearningOptions, ReadOptions, AssemblyOptions, total=False):
+    balance: bool
+    group: str
+    until_end: bool
 
 
 class ConsumerOptions(BrokerOptions, AssemblyOptions, total=False):

@@ -3,7 +3,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use geoshard_core::json_line;
-use geoshard_jobs::topics::dead_letters::{self, DismissOptions, Listed, ReplayOptions};
+use geoshard_jobs::topics::SendOptions;
+use geoshard_jobs::topics::dead_letters::{self, DismissOptions, Listed};
 use geoshard_jobs::{JobError, options};
 use serde_json::json;
 
@@ -99,7 +100,7 @@ pub fn run(command: &Command) -> Result<Outcome> {
         }
         Command::Replay { json, envelopes, messages, claims, .. } => {
             topics.claim_store.clone_from(&claims.claim_store);
-            let options = options!(ReplayOptions {
+            let options = options!(SendOptions {
                 envelopes: envelopes.job(),
                 max_message_bytes: messages.max_message_bytes,
             });

@@ -48,7 +48,10 @@ fn every_field_takes_a_path_of_any_depth() {
     let feature = here.run(&format!("normalize {CASES}/gtfsrt.jsonl {position}")).json();
     assert_eq!(feature["geometry"]["coordinates"], json!([-71.1, 42.3]));
     let ids = "--id-field vehicle.vehicle.id --id-field vehicle.trip.tripId";
-    assert_eq!(here.run(&format!("key {CASES}/gtfsrt.jsonl {position} {ids}")).json()["id"], "b1|7");
+    assert_eq!(
+        here.run(&format!("key {CASES}/gtfsrt.jsonl {position} {ids}")).json()["id"],
+        "b1|7"
+    );
     let ship = here.run(&format!("key {CASES}/ais.jsonl --key-field MetaData.MMSI")).json();
     assert_eq!(ship["key"], "211000001");
 }
@@ -88,7 +91,8 @@ fn a_dead_letter_is_replayed_by_the_stored_settings() {
 #[test]
 fn version_1_settings_and_version_2_chunks_open() {
     let here = Folder::new();
-    here.shell(&format!("cp -r '{}'/tests/fixtures/settings-v1 t", env!("CARGO_MANIFEST_DIR"))).ok();
+    here.shell(&format!("cp -r '{}'/tests/fixtures/settings-v1 t", env!("CARGO_MANIFEST_DIR")))
+        .ok();
     here.feed("produce - --to t", r#"{"bus":{"id":"b2"},"at":{"e":530268,"n":179640}}"#).ok();
     let envelopes = json_lines(&here.run("consume t --envelope --bbox -1,51,0,52").ok());
     assert_eq!(Vec::from_iter(envelopes.iter().map(|one| &one["id"])), ["b1", "b2"]);

@@ -124,12 +124,9 @@ impl Source {
         })
     }
 
-    /// For a workflow that passes any JSON through untouched.
-    pub(crate) fn open_verbatim(&self) -> Result<Reader> {
-        let ReadOptions { crs, coordinate_columns, geometry_column, .. } = &self.options.read;
-        let converts = crs.is_some() || coordinate_columns.is_some() || geometry_column.is_some();
-        self.open()
-            .map(|reader| if converts { reader.making_features() } else { reader.verbatim() })
+    /// For a workflow that passes any JSON through untouched, unless it is asked to reproject.
+    pub(crate) fn verbatim(&self, reader: Reader) -> Reader {
+        if self.options.read.crs.is_some() { reader } else { reader.verbatim() }
     }
 
     /// Reads whole events, from about `last` messages before the end if that is given. `note` sees each.

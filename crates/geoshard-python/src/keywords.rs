@@ -11,7 +11,7 @@ use geoshard_jobs::map::MapOptions;
 use geoshard_jobs::routing::{
     Assignment, EnvelopeOptions, Learning, Remedy, RouteOptions, StrategyOptions, Tuning,
 };
-use geoshard_jobs::topics::TopicOptions;
+use geoshard_jobs::topics::{SendOptions, TopicOptions};
 use geoshard_jobs::{AreaOptions, InputOptions, JobError, RunOptions, options, units};
 use geoshard_stream::{AssemblyOptions, BrokerOptions};
 use pyo3::prelude::*;
@@ -192,10 +192,13 @@ impl Keywords<'_> {
         }))
     }
 
-    pub fn envelopes(&self) -> Result<EnvelopeOptions> {
-        Ok(options!(EnvelopeOptions {
-            id_fields: self.list("id_field")?,
-            cover: self.get("cover")?
+    pub fn sending(&self) -> Result<SendOptions> {
+        Ok(options!(SendOptions {
+            envelopes: options!(EnvelopeOptions {
+                id_fields: self.list("id_field")?,
+                cover: self.get("cover")?
+            }),
+            max_message_bytes: self.with("max_message_bytes", units::size_in_memory)?,
         }))
     }
 

@@ -47,7 +47,7 @@ mod _native {
         lakes::{advise, check, condition, scan, write},
         plan::Plan,
         printable,
-        producer::Producer,
+        producer::{Producer, produce},
         record::geojson,
         run_command,
         spark::{Driver, Task},

@@ -29,7 +29,7 @@ const POINTS_WORTH_A_THREAD: usize = 8192;
 pub struct Plan {
     pub plan: core::Plan,
     #[pyo3(get)]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
     /// Whether the anchor alone decides a route.
     goes_by_anchor: bool,
     /// For a strategy with no key. Its users never wait for the GIL while they hold it.

@@ -1,16 +1,21 @@
 //! A producer whose own thread sends what Python's threads have keyed.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::anyhow;
-use geoshard::embed::{Words, topics};
-use geoshard_stream::{self as stream, Envelopes, Keyer};
+use geoshard_jobs::routing::GivenPlan;
+use geoshard_jobs::topics::{self, ProduceOptions};
+use geoshard_jobs::{JsonKeyer, options};
+use geoshard_stream::{self as stream, Envelopes};
 use pyo3::prelude::*;
 
 use crate::error::Result;
+use crate::keywords::{Keywords, misuse};
+use crate::observer::observed;
 use crate::plan::Plan;
-use crate::record::{json_of, with_record};
+use crate::record::{check_single, json_of};
 use crate::worker::{Worker, closed};
 
 /// A `send` waits for the thread once this much is waiting.
@@ -37,7 +42,7 @@ impl Outbox {
 
 struct Sending {
     producer: stream::Producer,
-    keyer: Keyer,
+    keyer: Arc<JsonKeyer>,
     outbox: Outbox,
 }
 
@@ -70,27 +75,43 @@ impl Sending {
 #[pyclass(frozen, module = "geoshard._native")]
 pub struct Producer {
     worker: Worker<Sending>,
-    keyer: Keyer,
+    keyer: Arc<JsonKeyer>,
     outbox: Outbox,
+    repairs: Vec<String>,
 }
 
 #[pymethods]
 impl Producer {
     #[new]
-    fn new(py: Python<'_>, topic: OsString, plan: Option<&Plan>, words: Words) -> Result<Self> {
-        let plan = plan.map(|plan| plan.plan.clone());
+    fn new(
+        py: Python<'_>,
+        topic: OsString,
+        plan: Option<&Plan>,
+        keywords: Keywords<'_>,
+    ) -> Result<Self> {
+        let plan = (plan.map(|plan| plan.plan.clone()), plan.and_then(|plan| plan.seed));
+        let (columns, sending, access) =
+            (keywords.read()?, keywords.sending()?, keywords.topics()?);
         let open = move || {
-            let (producer, keyer) = topics::producer(&topic, plan, words)?;
-            Ok(Sending { producer, keyer, outbox: Outbox::default() })
+            let (producer, keyer) =
+                topics::open_producer(topic, plan, &columns, &sending, &access)?;
+            Ok(Sending { producer, keyer: keyer.into(), outbox: Outbox::default() })
         };
         // The outbox keeps a failure, for the next call to raise.
         let worker = Worker::start(py, open, |sending| drop(sending.send(false)))?;
-        let (keyer, outbox) = worker.run(py, |own| Ok((own.keyer.clone(), own.outbox.clone())))?;
-        Ok(Self { worker, keyer, outbox })
+        let (keyer, outbox, repairs) = worker.run(py, |own| {
+            Ok((own.keyer.clone(), own.outbox.clone(), own.producer.notes().to_vec()))
+        })?;
+        Ok(Self { worker, keyer, outbox, repairs })
     }
 
     fn plan(&self, py: Python<'_>) -> Result<Plan> {
         Ok(Plan::new(self.worker.run(py, |own| Ok(own.producer.plan().clone()))?, None))
+    }
+
+    /// What it repaired on the broker, and how it has read records so far.
+    fn notes(&self) -> Vec<String> {
+        [self.repairs.clone(), self.keyer.notes.all()].concat()
     }
 
     fn send(&self, record: &Bound<'_, PyAny>) -> Result<()> {
@@ -99,18 +120,20 @@ impl Producer {
         if self.outbox.lock().bytes >= MAX_WAITING_BYTES {
             self.worker.run(record.py(), |sending| sending.send(false))?;
         }
-        with_record(&json_of(record, true)?, |record| {
-            let mut waiting = self.outbox.lock();
-            if let Some(failure) = &waiting.failure {
-                return Err(anyhow!(failure.clone()).into());
-            }
-            if waiting.is_closed {
-                return Err(closed().into());
-            }
-            self.keyer.add(record, &mut waiting.envelopes)?;
-            waiting.bytes += record.line().len();
-            Ok(())
-        })
+        let (json, JsonKeyer { keyer, converter, .. }) = (json_of(record, true)?, &*self.keyer);
+        let reprojected = converter.convert(&json)?;
+        let bytes = reprojected.as_deref().unwrap_or(&json);
+        let record = keyer.parse(bytes).or_else(|why| check_single(bytes).and(Err(why.into())))?;
+        let mut waiting = self.outbox.lock();
+        if let Some(failure) = &waiting.failure {
+            return Err(anyhow!(failure.clone()).into());
+        }
+        if waiting.is_closed {
+            return Err(closed().into());
+        }
+        keyer.add(&record, &mut waiting.envelopes)?;
+        waiting.bytes += bytes.len();
+        Ok(())
     }
 
     fn flush(&self, py: Python<'_>) -> Result<(u64, u64)> {
@@ -122,4 +145,35 @@ impl Producer {
         self.outbox.lock().is_closed = true;
         self.worker.finish(py, is_hurried, |mut sending| sending.flush())
     }
+}
+
+/// Gives the report as JSON, and the count of records that were left out.
+#[pyfunction]
+pub fn produce(
+    py: Python<'_>,
+    source: PathBuf,
+    to: OsString,
+    plan: Option<&Plan>,
+    keywords: Keywords<'_>,
+) -> Result<(String, u64)> {
+    let (mut input, mut route) = (keywords.input(source)?, keywords.route()?);
+    route.plan = plan.map(|plan| GivenPlan::Loaded(plan.plan.clone().into()));
+    route.seed = route.seed.or(plan.and_then(|plan| plan.seed));
+    let (balance, learning) = (keywords.flag("balance")?, keywords.learning()?);
+    if !balance && learning != Default::default() {
+        return Err(misuse(
+            "the options of learning, such as `max_imbalance=`, need `balance=True`",
+        ));
+    }
+    let options = options!(ProduceOptions {
+        route,
+        balance: balance.then_some(learning),
+        sending: keywords.sending()?,
+        group: keywords.get("group")?,
+        until_end: keywords.flag("until_end")?,
+        assembly: keywords.assembly()?,
+        accept_risk: std::mem::take(&mut input.topics.broker.accept_risk),
+    });
+    let done = observed(py, move |observer| topics::produce(&input, to, &options, observer))?;
+    Ok((serde_json::to_string(&done)?, done.rejected + done.lost))
 }

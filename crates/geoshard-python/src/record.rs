@@ -73,14 +73,19 @@ pub fn with_record<R>(json: &[u8], take: impl FnOnce(&Record<'_>) -> Result<R>) 
     if let Ok(record) = FORMAT.parse(json) {
         return take(&record);
     }
-    if serde_json::from_slice(json).is_ok_and(|own: Value| own["type"] == "FeatureCollection") {
-        let reason = "a FeatureCollection or a frame is many records: give one at a time";
-        return Err(Rejection::new(RejectionKind::Unparseable, reason).into());
-    }
+    check_single(json)?;
     let converter =
         JsonConverter::new("the record", &ReadOptions::default(), &LateNotes::default());
     let reprojected = converter.convert(json)?;
     take(&FORMAT.parse(reprojected.as_deref().unwrap_or(json))?)
+}
+
+pub fn check_single(json: &[u8]) -> Result<()> {
+    if serde_json::from_slice(json).is_ok_and(|own: Value| own["type"] == "FeatureCollection") {
+        let reason = "a FeatureCollection or a frame is many records: give one at a time";
+        return Err(Rejection::new(RejectionKind::Unparseable, reason).into());
+    }
+    Ok(())
 }
 
 /// A record as one line of JSON. It does not go through validation.

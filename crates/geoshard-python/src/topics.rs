@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use geoshard_jobs::topics::dead_letters::{self, DismissOptions, ReplayOptions};
+use geoshard_jobs::topics::dead_letters::{self, DismissOptions};
 use geoshard_jobs::topics::migrate::{self, StepOptions};
 use geoshard_jobs::topics::{self, MonitorOptions, Reading};
 use geoshard_jobs::{Notice, Observer, options, units};
@@ -123,10 +123,7 @@ pub fn replay_dead_letters(
     keywords: Keywords<'_>,
 ) -> Result<String> {
     let topics = keywords.topics()?;
-    let options = options!(ReplayOptions {
-        envelopes: keywords.envelopes()?,
-        max_message_bytes: keywords.with("max_message_bytes", units::size_in_memory)?,
-    });
+    let options = keywords.sending()?;
     let done =
         observed(py, move |observer| dead_letters::replay(topic, &topics, &options, observer))?;
     Ok(to_string(&done)?)

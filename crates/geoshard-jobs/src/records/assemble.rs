@@ -29,7 +29,7 @@ pub fn assemble(
     observer: &Arc<dyn Observer>,
 ) -> Result<Counts> {
     let source = Source::new(input, observer);
-    let reader = source.open_verbatim()?;
+    let reader = source.verbatim(source.open()?);
     let is_file = reader.progress().is_some();
     let mut joiner = Joiner {
         assembler: Assembler::new(input.topics.assembly(options)),

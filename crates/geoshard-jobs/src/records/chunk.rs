@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use geoshard_io::{JsonFormat, ReadOptions};
 use geoshard_stream::{Chunker, ProducerOptions, TopicError};
 
 use crate::files::emit;
@@ -23,7 +24,8 @@ impl ChunkOptions {
     /// If the budget is too small or too large.
     pub fn chunker(&self, topics: &TopicOptions) -> Result<Chunker> {
         let budget = self.budget.unwrap_or(ProducerOptions::default().max_message_bytes);
-        Ok(Chunker::new(budget, topics.claims())?)
+        let format = Arc::new(JsonFormat::new(&ReadOptions::default()));
+        Ok(Chunker::new(budget, topics.claims())?.with_format(format))
     }
 }
 
@@ -38,9 +40,10 @@ pub fn chunk(
     observer: &Arc<dyn Observer>,
 ) -> Result<Counts> {
     let (chunker, source) = (options.chunker(&input.topics)?, Source::new(input, observer));
-    let reader = source.open_verbatim()?;
+    let reader = source.open()?;
+    let chunker = reader.format().into_iter().fold(chunker, |own, format| own.with_format(format));
     source.pass_unparsed(
-        reader,
+        source.verbatim(reader),
         Some(&mut source.rejects(&[])?),
         |raw, position, (lines, failure): &mut (Vec<u8>, Option<TopicError>)| {
             if failure.is_none() {

@@ -2,10 +2,10 @@ use std::io::Write;
 use std::sync::Arc;
 
 use geoshard_core::{Record, Route, Strategy};
-use geoshard_stream::{Envelopes, Keyer};
+use geoshard_stream::Envelopes;
 
 use crate::files::emit;
-use crate::routing::{EnvelopeOptions, RouteOptions, learning};
+use crate::routing::{EnvelopeOptions, RouteOptions, fit_batches, learning};
 use crate::source::Source;
 use crate::{Counts, InputOptions, JobError, Observer, Result};
 
@@ -51,8 +51,8 @@ pub fn key(
         true => learning::ranges(&source, route, None).map(|(plan, again)| (plan, Some(again)))?,
         false => (route.resolve(observer)?, None),
     };
-    let keyer = envelopes.configure(Keyer::new(plan.clone()))?;
-    let reader = envelopes.fit_batches(reader.map_or_else(|| source.open(), Ok)?);
+    let keyer = envelopes.keyer(plan.clone())?;
+    let reader = fit_batches(reader.map_or_else(|| source.open(), Ok)?, &keyer);
     let mut rejects = source.rejects(&route.paths())?;
 
     if !matches!(plan.strategy(), Strategy::Hash | Strategy::Range) {

@@ -22,7 +22,7 @@ pub enum Assignment {
 }
 
 /// How to learn a plan of cells. What is not given has the default of [`LearnOptions`].
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Learning {
     /// The default is ranges.

@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
-use geoshard_stream::{DeadLetter, ProducerOptions, Topic};
+use geoshard_io::ReadOptions;
+use geoshard_stream::{DeadLetter, Topic};
 use serde::Serialize;
 
-use super::TopicOptions;
-use crate::routing::EnvelopeOptions;
-use crate::{JobError, Notice, Observer, Result};
+use super::{SendOptions, TopicOptions, open_producer};
+use crate::{JobError, JsonKeyer, Notice, Observer, Result};
 
 /// A dead letter with its id. It serializes as `docs/formats.md` describes.
 #[derive(Debug, Clone, Serialize)]
@@ -21,16 +21,6 @@ pub struct Listed {
     /// Its source, reason and bytes.
     #[serde(flatten)]
     pub letter: DeadLetter,
-}
-
-/// The options of [`replay`].
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct ReplayOptions {
-    /// The event id and the covering.
-    pub envelopes: EnvelopeOptions,
-    /// The largest message, with its key and headers. The default is 700 KiB.
-    pub max_message_bytes: Option<usize>,
 }
 
 /// What [`replay`] did.
@@ -80,16 +70,14 @@ pub fn list(
 pub fn replay(
     address: impl AsRef<OsStr>,
     topics: &TopicOptions,
-    options: &ReplayOptions,
+    options: &SendOptions,
     observer: &Arc<dyn Observer>,
 ) -> Result<ReplayReport> {
     let topic = open(address.as_ref(), topics)?;
     let plan =
         topic.current()?.stored_plan()?.ok_or(JobError::NoPlan { name: topic.to_string() })?;
-    let mut sending = crate::options!(ProducerOptions { claim_store: topics.claims() });
-    sending.max_message_bytes = options.max_message_bytes.unwrap_or(sending.max_message_bytes);
-    let mut producer = topic.producer(&plan, &sending)?;
-    let keyer = options.envelopes.configure(producer.keyer())?;
+    let (mut producer, JsonKeyer { keyer, .. }) =
+        open_producer(address, (Some(plan), None), &ReadOptions::default(), options, topics)?;
     let stays = |id: &str, rejection: &_| observer.notice(Notice::StillRejected { id, rejection });
     let done = topic.dead_letters().replay(&mut producer, &keyer, stays)?;
     Ok(ReplayReport { replayed: done.replayed, remaining: done.remaining + producer.refused() })

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use geoshard_core::Window;
+use geoshard_io::ReadOptions;
 use geoshard_stream::{AssemblyOptions, Consumer, ConsumerOptions, Polled, Problem, Topic};
 pub use output::Destination;
 use output::Output;
 
 use super::TopicOptions;
 use crate::files::keep_outside_topic;
+use crate::formats::factory;
 use crate::rejects::Rejects;
 use crate::units::counted;
 use crate::{JobError, Notice, Observer, Result};
@@ -92,6 +94,7 @@ impl Subscription {
             partitions: self.partitions.clone(),
             parts: self.parts,
             window: self.bbox,
+            formats: Some(factory(&ReadOptions::default(), None)),
             assembly: self.topics.assembly(&self.assembly),
         });
         Ok(self.topics.topic(&self.address)?.consumer(&options)?)
