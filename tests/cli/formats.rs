@@ -160,7 +160,8 @@ fn plain_json_is_placed_in_a_file_and_in_a_topic() {
     here.feed("produce - --to raw --partitions 1", "").ok();
     here.write("raw/partition-0000.jsonl", lines);
     here.run("produce raw --to keyed --partitions 1").fails(3, "offset 3");
-    assert_eq!(here.run("consume keyed").ok(), run.out);
+    assert_eq!(here.run("consume keyed").ok(), lines.replace("{\"id\":1}\n", ""));
+    assert_eq!(here.run("normalize keyed").ok(), run.out);
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn areas_give_keys_to_lakes_and_topics_alike() {
     );
     here.feed(&format!("produce - --to topic {flags}"), SAN_FRANCISCO).ok();
     here.feed(&format!("produce - --to topic {flags} --snap 1"), SAN_FRANCISCO)
-        .fails(1, "conflicts");
+        .fails(1, "it has other areas");
     std::fs::remove_file(here.path("areas")).unwrap();
     here.feed("produce - --to topic", SAN_FRANCISCO).ok();
     let appended = here.feed("lake write - --to lake --append --json", SAN_FRANCISCO).json();

@@ -96,7 +96,7 @@ fn contradictions_are_refused_and_the_group_still_completes() {
             (lines[1].replace("\"total\":3", "\"total\":4"), "changes its total"),
             (lines[1].replace("\"total\":3", "\"total\":4000000000"), "at most"),
             (lines[1].replace("\"index\":1", "\"index\":0"), "two contents"),
-            (lines[1].replace("\"v\":1", "\"v\":2"), "format version 2"),
+            (lines[1].replace("\"v\":1", "\"v\":3"), "format version 3"),
         ] {
             assert!(add(&mut reassembler, &line, NOW).unwrap_err().contains(message), "{message}");
         }
