@@ -1,8 +1,3 @@
-use std::path::Path;
-use std::sync::Arc;
-
-use anyhow::Result;
-use geoshard_core::Areas;
 use geoshard_io::Location;
 
 use crate::values::{kilometres, location};
@@ -29,14 +24,5 @@ impl AreaFlags {
             geoshard_jobs::AreaOptions::new(self.areas.clone()?, self.area_field.clone()?);
         areas.snap_km = self.snap.unwrap_or(0.0);
         Some(areas)
-    }
-
-    pub fn path(&self) -> Option<&Path> {
-        self.areas.as_ref()?.local_path()
-    }
-
-    pub fn read(&self) -> Result<Option<Arc<Areas>>> {
-        let (Some(file), Some(field)) = (&self.areas, &self.area_field) else { return Ok(None) };
-        Ok(Some(geoshard_io::read_areas(file, field, self.snap.unwrap_or(0.0))?.into()))
     }
 }

@@ -7,7 +7,7 @@ use crate::commands::{
     ranges, watch,
 };
 use crate::exit::{self, Outcome};
-use crate::files;
+use crate::output;
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// Decides where spatial data goes, so that load is even and neighbours stay together.
@@ -27,7 +27,7 @@ Examples:
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 finished, but records were rejected or a check found
 problems."
 )]
-struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -85,7 +85,7 @@ pub fn main(words: Vec<OsString>) -> u8 {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "geoshard", &mut script);
-            files::print(&script).map(|()| Outcome::Done)
+            output::print(&script).map(|()| Outcome::Done)
         }
     })
 }

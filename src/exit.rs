@@ -7,8 +7,6 @@ use std::sync::LazyLock;
 use geoshard_core::{login_in, printable};
 use geoshard_jobs::JobError;
 pub use geoshard_jobs::units::counted;
-use geoshard_lake::LakeError;
-use geoshard_stream::TopicError;
 
 use crate::wording::with_flags;
 
@@ -38,11 +36,8 @@ pub fn usage(reason: impl ToString) -> anyhow::Error {
 }
 
 /// Whether the options are at fault, and not the data or the system.
-pub fn is_usage(error: &anyhow::Error) -> bool {
-    error.is::<Usage>()
-        || error.downcast_ref().is_some_and(JobError::is_option)
-        || error.downcast_ref().is_some_and(TopicError::is_option)
-        || matches!(error.downcast_ref(), Some(LakeError::Option(_)))
+fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<Usage>() || error.downcast_ref().is_some_and(JobError::is_option)
 }
 
 pub fn status(result: anyhow::Result<Outcome>) -> u8 {

@@ -6,22 +6,21 @@ mod area_flags;
 mod cli;
 mod commands;
 mod compare_table;
-#[doc(hidden)]
-pub mod embed;
 mod exit;
-mod files;
 mod format_flags;
-mod input;
-mod learning;
+mod input_flags;
+mod output;
 mod pipe;
 mod plan_flags;
 mod plan_table;
-mod rejects;
 mod report;
 mod signals;
 mod strategy_flags;
 mod terminal;
 mod topic_flags;
-mod topic_input;
 mod values;
 mod wording;
+
+/// For the binary, and for the command that the Python package installs.
+#[doc(hidden)]
+pub use cli::main;

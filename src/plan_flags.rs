@@ -1,30 +1,15 @@
 //! The flags that choose a plan, learn one, or shape envelopes.
 
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use geoshard_core::limits::MAX_PLAN_BYTES;
-use geoshard_core::{
-    Anchor, Areas, Assign, Grid, HashOptions, KeyHash, LearnOptions, Plan, PlanOptions,
-    RangeOptions, UnknownName,
-};
-use geoshard_io::Reader;
+use geoshard_core::{Anchor, Grid, KeyHash, PlanOptions, UnknownName};
 use geoshard_jobs::options;
 use geoshard_jobs::routing::{Assignment, EnvelopeOptions, GivenPlan, Learning, RouteOptions};
-use geoshard_stream::Keyer;
 
 use crate::area_flags::AreaFlags;
-use crate::exit::{tell, usage};
 use crate::strategy_flags::StrategyFlags;
-
-pub fn read_plan(path: &Path) -> Result<Plan> {
-    let plan = Plan::from_json(&geoshard_io::read_text(path, MAX_PLAN_BYTES)?);
-    plan.with_context(|| path.display().to_string())
-}
 
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
@@ -114,74 +99,11 @@ impl RouteFlags {
             areas: self.areas.job(),
         })
     }
-
-    pub fn plan_path(&self) -> Option<&Path> {
-        self.plan.as_deref()
-    }
-
-    /// The files that these flags read.
-    pub fn paths(&self) -> [Option<&Path>; 2] {
-        [self.plan_path(), self.areas.path()]
-    }
-
-    pub fn areas(&self) -> Result<Option<Arc<Areas>>> {
-        let areas = self.areas.read()?;
-        areas
-            .iter()
-            .flat_map(|areas| areas.warnings())
-            .for_each(|warning| tell(format!("note: {warning}")));
-        Ok(areas)
-    }
-
-    /// The plan of `--plan`, which the other flags must agree with, or else the one that they describe.
-    /// That has `partitions`, if they name no number.
-    pub fn plan(&self, partitions: Option<u32>) -> Result<Plan> {
-        let Some(path) = &self.plan else {
-            let mut options = self.keys.options();
-            options.partitions =
-                options.partitions.or(partitions.filter(|_| !self.strategy.has_bounds()));
-            return self.strategy.plan(options, self.areas()?);
-        };
-        let plan = read_plan(path)?;
-        match self.conflict(&plan)? {
-            Some(conflict) => {
-                Err(usage(format!("the options conflict with {}: {conflict}", path.display())))
-            }
-            None => Ok(plan),
-        }
-    }
-
-    /// Says how the flags differ from a plan that exists, if they do.
-    pub fn conflict(&self, plan: &Plan) -> Result<Option<String>> {
-        let of_keys = plan.check_options(self.keys.options()).err().map(|error| error.to_string());
-        Ok(self.strategy.conflict(plan)?.or(of_keys))
-    }
-
-    /// Whether the plan that they describe has to be learned from the input.
-    pub fn must_learn(&self) -> bool {
-        self.strategy.must_learn() && self.paths() == [None, None]
-    }
 }
 
 impl EnvelopeFlags {
     pub fn job(&self) -> EnvelopeOptions {
         options!(EnvelopeOptions { id_fields: self.id_field.clone(), cover: self.cover })
-    }
-
-    pub fn configure(&self, mut keyer: Keyer) -> Result<Keyer> {
-        keyer = keyer.with_id_fields(self.id_field.clone());
-        match self.cover {
-            Some(resolution) => {
-                keyer.with_cover(resolution).map_err(|error| usage(format!("--cover: {error}")))
-            }
-            None => Ok(keyer),
-        }
-    }
-
-    /// One covering can take megabytes, so a batch must then hold few.
-    pub fn fit_batches(&self, reader: Reader) -> Reader {
-        const COVERED_RECORDS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
-        if self.cover.is_some() { reader.with_batch_records(COVERED_RECORDS) } else { reader }
     }
 }
 
@@ -249,36 +171,5 @@ impl LearnFlags {
             sample: self.sample,
             radius_km: self.radius,
         })
-    }
-
-    pub fn options(&self, keys: &KeyFlags) -> Result<LearnOptions> {
-        let mut options = LearnOptions::default();
-        options.plan = keys.options();
-        options.assign = self.assign(keys)?;
-        options.max_salts = if self.salt { self.max_salts.unwrap_or(16) } else { 1 };
-        options.sample_size = self.sample.unwrap_or(options.sample_size);
-        options.seed = keys.seed.unwrap_or(options.seed);
-        options.radius_km = self.radius;
-        Ok(options)
-    }
-
-    fn assign(&self, keys: &KeyFlags) -> Result<Assign> {
-        if self.assign == Some(AssignName::Hash) {
-            if self.max_imbalance.is_some() || self.ranges_per_partition.is_some() {
-                return Err(usage(
-                    "--max-imbalance and --ranges-per-partition do not go with --assign hash",
-                ));
-            }
-            let mut hash = HashOptions::default();
-            (hash.rate, hash.capacity) = (self.rate, self.capacity);
-            return Ok(Assign::Hash(hash));
-        }
-        if self.rate.is_some() || keys.hash.is_some() {
-            return Err(usage("--hash, --rate and --capacity need --assign hash"));
-        }
-        let mut range = RangeOptions::default();
-        range.max_imbalance = self.max_imbalance.unwrap_or(range.max_imbalance);
-        range.ranges_per_partition = self.ranges_per_partition;
-        Ok(Assign::Range(range))
     }
 }

@@ -14,7 +14,6 @@ __all__ += ["dismiss_dead_letters", "list_dead_letters", "replay_dead_letters"]
 
 VERSION: str
 
-_Words = Sequence[str]
 _Keywords = Mapping[str, Any]
 _GivenUp = tuple[str, str, list[str]]
 _Message = tuple[bytes, str | None, int, int, str | None, str | None]

@@ -211,46 +211,6 @@ def _plain(name: str, value: Any, declared: object) -> object:
     return ",".join(items)
 
 
-def words(allowed: Any, options: Mapping[str, Any], *positional: Path) -> list[str]:
-    """The command line for keywords of the class `allowed`. No value can pass for a flag."""
-    made = []
-    for name, value in options.items():
-        if name not in allowed.__annotations__:
-            close = difflib.get_close_matches(name, allowed.__annotations__, n=1)
-            raise TypeError(f"unexpected keyword {name!r}" + (f": did you mean {close[0]!r}?" if close else ""))
-        if value is not None:
-            made += _flags(name, value, allowed.__annotations__[name])
-    return [*made, "--", *map(located, positional)] if positional else made
-
-
-def _flags(name: str, value: Any, declared: object) -> list[str]:
-    flag = "--" + name.replace("_", "-")
-    if declared is bool:
-        if value not in (True, False):
-            raise OptionError(f"{name}= takes True or False, not {value!r}")
-        return [flag] * bool(value)
-    if name == "settings":
-        spelled = {key: str(item).lower() if isinstance(item, bool) else item for key, item in value.items()}
-        return [f"-X={key}={item}" for key, item in spelled.items()]
-    if name == "settings_file":
-        return [f"-F={located(value)}"]
-    if declared == Path:
-        return [f"{flag}={absolute(value) if name == 'claim_store' else located(value)}"]
-    if name == "crs":
-        return [f"{flag}={_crs(value)}"]
-    if declared == Time and not isinstance(value, str):
-        seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
-        return [f"{flag}={seconds * 1000:.0f}ms"]
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
-        return [f"{flag}={_text(value)}"]
-    items = [_text(item) for item in value]
-    if name not in _JOINED_BY_COMMAS:
-        return [f"{flag}={item}" for item in items]
-    if not items or any("," in item for item in items):
-        raise OptionError(f"{name}= takes one or more values, with no comma in any")
-    return [f"{flag}={','.join(items)}"]
-
-
 def _text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
 

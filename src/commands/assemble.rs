@@ -4,7 +4,7 @@ use anyhow::Result;
 use geoshard_jobs::records;
 
 use crate::exit::Outcome;
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
 use crate::terminal::Terminal;
 use crate::topic_flags::AssemblyFlags;
 

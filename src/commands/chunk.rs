@@ -5,7 +5,7 @@ use geoshard_jobs::options;
 use geoshard_jobs::records::{self, ChunkOptions};
 
 use crate::exit::Outcome;
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
 use crate::terminal::Terminal;
 use crate::values::size_in_memory;
 

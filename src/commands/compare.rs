@@ -7,12 +7,12 @@ use geoshard_jobs::plans::{self, ComparisonOptions};
 use geoshard_jobs::routing::plan_at;
 
 use crate::exit::{Outcome, tell};
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
 use crate::plan_flags::KeyFlags;
 use crate::report::ReportFlags;
 use crate::strategy_flags::TuningFlags;
 use crate::terminal::Terminal;
-use crate::{compare_table, files};
+use crate::{compare_table, output};
 
 /// Set strategies and keys side by side on your records, or say whether two plans can be joined
 #[derive(clap::Args)]
@@ -93,10 +93,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let compared = plans::compare(&args.input.job()?, &options, &Terminal::observer())?;
     let all = &compared.comparison;
     match args.json {
-        true => files::print_json(all)?,
+        true => output::print_json(all)?,
         false => {
             let advice = all.recommendation.reason.replace(". ", ".\n");
-            files::print_report(&format!("{}\n{advice}\n", compare_table::table(all)))?;
+            output::print_report(&format!("{}\n{advice}\n", compare_table::table(all)))?;
         }
     }
     if let Some(path) = &args.output {
@@ -111,9 +111,9 @@ fn join(args: &Args, other: &OsStr) -> Result<Outcome> {
     let load = |address| plan_at(address, &input.topics).context(hint);
     let answer = plans::joinability(&load(&*input.address)?, &load(other)?);
     match &answer.reason {
-        _ if args.json => files::print_json(&answer)?,
-        Some(fault) => files::print_report(&format!("They cannot be joined partition by partition: {fault}.\n"))?,
-        None => files::print(b"They can be joined partition by partition: equal keys are on partitions of one number.\n")?,
+        _ if args.json => output::print_json(&answer)?,
+        Some(fault) => output::print_report(&format!("They cannot be joined partition by partition: {fault}.\n"))?,
+        None => output::print(b"They can be joined partition by partition: equal keys are on partitions of one number.\n")?,
     }
     Ok(Outcome::with_problems((!answer.joinable).into()))
 }

@@ -10,7 +10,7 @@ use crate::exit::Outcome;
 use crate::pipe::StandardOutput;
 use crate::terminal::Terminal;
 use crate::topic_flags::AssemblyFlags;
-use crate::topic_input::TopicInputFlags;
+use crate::topic_flags::TopicInputFlags;
 use crate::values::window;
 
 /// Print a topic's original records, each partition in order

@@ -9,7 +9,7 @@ use geoshard_jobs::{JobError, options};
 use serde_json::json;
 
 use crate::exit::{Outcome, counted, tell};
-use crate::files::print_json;
+use crate::output::print_json;
 use crate::plan_flags::EnvelopeFlags;
 use crate::terminal::Terminal;
 use crate::topic_flags::{BrokerFlags, ClaimFlags, MessageFlags};

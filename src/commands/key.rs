@@ -5,7 +5,7 @@ use geoshard_jobs::options;
 use geoshard_jobs::records::{self, KeyFormat, KeyOptions};
 
 use crate::exit::Outcome;
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
 use crate::plan_flags::RouteFlags;
 use crate::terminal::Terminal;
 

@@ -9,7 +9,7 @@ use geoshard_jobs::topics::migrate::{self, StepOptions};
 use geoshard_stream::{MigrationStatus, Phase, Topic};
 
 use crate::exit::{Outcome, counted, tell};
-use crate::files::{print_json, print_report};
+use crate::output::{print_json, print_report};
 use crate::terminal::Terminal;
 use crate::topic_flags::{BrokerFlags, RiskFlags};
 

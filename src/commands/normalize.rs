@@ -5,7 +5,7 @@ use geoshard_jobs::options;
 use geoshard_jobs::records::{self, NormalizeOptions};
 
 use crate::exit::Outcome;
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
 use crate::terminal::Terminal;
 
 /// Print any input as WGS 84 GeoJSON lines, with repair on request

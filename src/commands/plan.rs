@@ -6,13 +6,13 @@ use geoshard_jobs::options;
 use geoshard_jobs::plans::{self, OldPlan, PlanReport, PlanningOptions};
 
 use crate::exit::{Outcome, tell, usage};
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
 use crate::plan_flags::{KeyFlags, LearnFlags};
 use crate::plan_table::PlanTable;
 use crate::report::ReportFlags;
 use crate::strategy_flags::StrategyFlags;
 use crate::terminal::Terminal;
-use crate::{compare_table, files};
+use crate::{compare_table, output};
 
 /// Learn a balanced plan from a sample, and report on it beside the default hash
 #[derive(clap::Args)]
@@ -79,11 +79,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let planned = plans::learn(&args.input.job()?, &options, &Terminal::observer())?;
     if prints_plan {
         tell(table(&planned.report));
-        files::print(planned.plan.to_json().as_bytes())?;
+        output::print(planned.plan.to_json().as_bytes())?;
     } else if args.json {
-        files::print_json(&planned.report)?;
+        output::print_json(&planned.report)?;
     } else {
-        files::print_report(&table(&planned.report))?;
+        output::print_report(&table(&planned.report))?;
     }
     if args.output.is_none() && !args.json {
         tell("The plan is not saved: -o FILE would save it.".to_owned());

@@ -5,8 +5,8 @@ use geoshard_jobs::options;
 use geoshard_jobs::topics::{ProduceJob, ProduceOptions, Produced, SendOptions};
 
 use crate::exit::{Outcome, counted, tell};
-use crate::files;
-use crate::input::InputFlags;
+use crate::input_flags::InputFlags;
+use crate::output;
 use crate::plan_flags::{LearnFlags, RouteFlags};
 use crate::plan_table::PlanTable;
 use crate::terminal::Terminal;
@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     let produced = job.run(&Terminal::until_signal()?)?;
     if args.json {
-        files::print_json(&produced)?;
+        output::print_json(&produced)?;
     } else {
         tell(summary(&produced));
     }

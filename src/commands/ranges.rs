@@ -7,9 +7,9 @@ use geoshard_jobs::plans::{self, Range, RangeChange, RangesOptions};
 use geoshard_jobs::routing::plan_at;
 
 use crate::exit::{Outcome, tell};
-use crate::files::{print, print_report};
+use crate::output::{print, print_report};
 use crate::terminal::Terminal;
-use crate::topic_input::TopicInputFlags;
+use crate::topic_flags::TopicInputFlags;
 
 /// List a plan's ranges, split or merge them, or name the partitions that a scan must read
 #[derive(clap::Args)]

@@ -7,17 +7,18 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use geoshard_core::json_line;
 use geoshard_jobs::options;
 use geoshard_jobs::topics::{self, MonitorOptions, Reading};
 use geoshard_stream::View;
 use metrics::Metrics;
 
 use crate::exit::{Outcome, safe, tell};
-use crate::files::{print, print_json, print_report};
+use crate::output::{print, print_json, print_report};
 use crate::terminal::Terminal;
 use crate::topic_flags::BrokerFlags;
 use crate::values::duration;
-use crate::wording::with_flags;
+use crate::wording::json_with_flags;
 
 /// Show a live topic's load, hot cells and lag, without joining its group
 #[derive(clap::Args)]
@@ -108,7 +109,10 @@ fn show(args: &Args, view: &View) -> Result<()> {
     const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
     match (args.json, args.once) {
         (true, true) => print_json(view),
-        (true, false) => print((with_flags(&serde_json::to_string(view)?) + "\n").as_bytes()),
+        (true, false) => {
+            let report = json_with_flags(&serde_json::to_string_pretty(view)?);
+            print(format!("{}\n", json_line(report.trim_end().as_bytes())?).as_bytes())
+        }
         _ if args.listen.is_some() => Ok(()),
         (_, true) => print_report(&table::of(view)?),
         _ if io::stdout().is_terminal() => {

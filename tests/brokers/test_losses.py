@@ -55,7 +55,9 @@ def lost(stderr):
     return sum(map(int, re.findall(r"^lost: .*?(\d+) of its messages", stderr, re.M)))
 
 
-@pytest.mark.parametrize(("is_paused", "partitions", "has_group"), [(False, 1, True), (True, 1, True), (True, 3, False)])
+@pytest.mark.parametrize(
+    ("is_paused", "partitions", "has_group"), [(False, 1, True), (True, 1, True), (True, 3, False)]
+)
 def test_a_topic_that_is_made_again_is_read_whole(name, start, tmp_path, is_paused, partitions, has_group):
     """A paused reader comes back to an offset that the new topic has too."""
     topic = f"kafka://{KAFKA}/{name}"
@@ -68,7 +70,7 @@ def test_a_topic_that_is_made_again_is_read_whole(name, start, tmp_path, is_paus
     delete(name)
     geoshard("produce", "-", "--to", topic, "--partitions=1", feed=events(1000, 2200))
     reader.process.send_signal(signal.SIGCONT)
-    eventually(lambda: '"n": 1000}' in reader.out.read_text() and reader.out.read_text().endswith('2199}\n'), 90)
+    eventually(lambda: '"n": 1000}' in reader.out.read_text() and reader.out.read_text().endswith("2199}\n"), 90)
     status, seen, said = reader.end()
     assert (status, set(seen)) == (3, set(range(2200)))
     assert "deleted and made again" in said

@@ -48,8 +48,7 @@ fn rejection_in(error: &anyhow::Error) -> Option<&Rejection> {
 }
 
 fn is_option(error: &anyhow::Error) -> bool {
-    geoshard::embed::is_usage(error)
-        || error.downcast_ref().is_some_and(JobError::is_option)
+    error.downcast_ref().is_some_and(JobError::is_option)
         || error.downcast_ref().is_some_and(TopicError::is_option)
         || matches!(error.downcast_ref(), Some(LakeError::Option(_)))
 }

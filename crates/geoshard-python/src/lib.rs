@@ -25,7 +25,7 @@ use pyo3::prelude::*;
 /// Runs the `geoshard` command, and gives its exit status.
 #[pyfunction]
 fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| geoshard::embed::main(arguments))
+    py.detach(|| geoshard::main(arguments))
 }
 
 /// The message without passwords or control characters.

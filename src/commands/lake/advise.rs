@@ -10,9 +10,9 @@ use geoshard_jobs::units::in_units;
 
 use super::log_flags::{LogFlags, statement_counts};
 use crate::exit::{Outcome, tell};
-use crate::files;
 use crate::format_flags::FormatFlags;
-use crate::input::RunFlags;
+use crate::input_flags::RunFlags;
+use crate::output;
 use crate::report::ReportFlags;
 use crate::terminal::Terminal;
 use crate::values::location;
@@ -71,8 +71,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let AdviseReport { advice, rejected, .. } =
         lake::advise(&args.logs, &options, &Terminal::observer())?;
     match args.json {
-        true => files::print_json(&advice)?,
-        false => files::print_report(&report(&advice)?)?,
+        true => output::print_json(&advice)?,
+        false => output::print_report(&report(&advice)?)?,
     }
     if let Some(output) = &args.output {
         tell(format!(

@@ -8,7 +8,7 @@ use geoshard_jobs::units::in_units;
 
 use super::SizeFlags;
 use crate::exit::{Outcome, counted};
-use crate::files;
+use crate::output;
 use crate::report::ReportFlags;
 use crate::terminal::Terminal;
 use crate::values::location;
@@ -43,8 +43,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let options = options!(CheckOptions { sizes: args.sizes.job(), map: args.report.job() });
     let audit = lake::check(&args.lake, &options, &Terminal::observer())?;
     match args.json {
-        true => files::print_json(&audit)?,
-        false => files::print_report(&report(&audit)?)?,
+        true => output::print_json(&audit)?,
+        false => output::print_report(&report(&audit)?)?,
     }
     Ok(if audit.problems > 0 { Outcome::Problems } else { Outcome::Done })
 }

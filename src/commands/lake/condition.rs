@@ -5,7 +5,7 @@ use geoshard_jobs::lake::{self, ConditionOptions};
 use geoshard_jobs::options;
 
 use crate::exit::Outcome;
-use crate::files;
+use crate::output;
 use crate::terminal::Terminal;
 use crate::values::{location, window};
 
@@ -41,8 +41,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
         options!(ConditionOptions { bbox: args.bbox, region: Vec::from_iter(args.region.clone()) });
     let condition = lake::condition(&args.lake, &options, &Terminal::observer())?;
     match args.json {
-        true => files::print_json(&serde_json::json!({ "condition": condition }))?,
-        false => files::print(format!("{condition}\n").as_bytes())?,
+        true => output::print_json(&serde_json::json!({ "condition": condition }))?,
+        false => output::print(format!("{condition}\n").as_bytes())?,
     }
     Ok(Outcome::Done)
 }

@@ -10,7 +10,7 @@ use geoshard_jobs::units::in_units;
 use super::advise::describe;
 use super::log_flags::{LogFlags, statement_counts};
 use crate::exit::{Outcome, counted, tell};
-use crate::files;
+use crate::output;
 use crate::terminal::Terminal;
 use crate::values::{location, size};
 
@@ -69,8 +69,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let scan = &report.scan;
     let shown = if args.all { usize::MAX } else { QUERIES_SHOWN };
     match args.json {
-        true => files::print_json(&report)?,
-        false => files::print_report(&text(&report, shown)?)?,
+        true => output::print_json(&report)?,
+        false => output::print_report(&text(&report, shown)?)?,
     }
     let limit = args.max_bytes.unwrap_or(u64::MAX);
     let over = Vec::from_iter(report.over(limit));

@@ -12,12 +12,12 @@ use geoshard_jobs::units::in_units;
 use super::SizeFlags;
 use crate::area_flags::AreaFlags;
 use crate::exit::{Outcome, counted, tell, usage};
-use crate::files;
 use crate::format_flags::FormatFlags;
-use crate::input::RunFlags;
+use crate::input_flags::RunFlags;
+use crate::output;
 use crate::plan_flags::one_of;
 use crate::terminal::Terminal;
-use crate::topic_input::TopicInputFlags;
+use crate::topic_flags::TopicInputFlags;
 
 /// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
 #[derive(clap::Args)]
@@ -164,10 +164,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let report = lake::write(&args.inputs, &lake, &args.job()?, &Terminal::observer())?;
     let written = &report.written;
     if args.json {
-        files::print_json(&report)?;
+        output::print_json(&report)?;
     } else if args.dry_run {
         let (table, summary) = (table(written)?, summary(written, &lake, "about "));
-        files::print_report(&format!("{table}Would write {summary}\n"))?;
+        output::print_report(&format!("{table}Would write {summary}\n"))?;
     } else {
         tell(format!("Wrote {}", summary(written, &lake, "")));
     }
