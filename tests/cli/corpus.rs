@@ -83,7 +83,7 @@ fn invalid_geometry_invalid() {
 #[ignore = "needs the corpus"]
 fn invalid_geometry_problematic() {
     check("geojson-invalid-geometry/problematic_structure", 4, true, &[]);
-    let gated = [
+    let invalid = [
         "problematic_feature_null_geometry",
         "problematic_inner_and_exterior_ring_intersect",
         "problematic_outside_lat_lon_boundaries",
@@ -91,5 +91,5 @@ fn invalid_geometry_problematic() {
         "problematic_self_intersection_small",
         "problematic_zero_length_linestring",
     ];
-    check("geojson-invalid-geometry/problematic_geometries", 15, true, &gated);
+    check("geojson-invalid-geometry/problematic_geometries", 15, true, &invalid);
 }

@@ -10,7 +10,7 @@ fn read(here: &Folder, name: &str, text: impl AsRef<[u8]>, flags: &str) -> crate
     here.run(&format!("normalize {name} {flags}"))
 }
 
-fn places(text: &str) -> Vec<Value> {
+fn coordinates(text: &str) -> Vec<Value> {
     json_lines(text)
         .iter()
         .map(|record| record.get("geometry").unwrap_or(record)["coordinates"].clone())
@@ -64,7 +64,7 @@ fn a_csv_as_spreadsheets_save_it_reads_as_a_clean_one() {
 }
 
 #[test]
-fn the_columns_of_a_place_are_found_or_named() {
+fn the_columns_of_a_geometry_are_found_or_named() {
     let here = Folder::new();
     for text in [
         "LATITUDE,Longitude\n2,1",
@@ -76,7 +76,7 @@ fn the_columns_of_a_place_are_found_or_named() {
         "the_geom,lat,lon\nSRID=4326;point(1 2),9,9",
     ] {
         assert_eq!(
-            places(&read(&here, "a.csv", format!("{text}\n"), "").ok()),
+            coordinates(&read(&here, "a.csv", format!("{text}\n"), "").ok()),
             [json!([1.0, 2.0])],
             "{text}"
         );
@@ -84,7 +84,7 @@ fn the_columns_of_a_place_are_found_or_named() {
     let trip = "from_lat,from_lon,to_lat,to_lon\n1,2,3,4\n";
     read(&here, "a.csv", trip, "").fails(1, "both \"from_lon\" with \"from_lat\" and \"to_lon\"");
     assert_eq!(
-        places(&here.run("normalize a.csv --lon-column TO_LON --lat-column to_lat").ok()),
+        coordinates(&here.run("normalize a.csv --lon-column TO_LON --lat-column to_lat").ok()),
         [json!([4.0, 3.0])]
     );
     read(&here, "a.csv", "a;b\n1;2\n", "").fails(1, "among \"a\", \"b\": name them");
@@ -146,11 +146,11 @@ fn a_bad_row_keeps_its_line_and_bytes_and_stops_nothing() {
 }
 
 #[test]
-fn plain_json_is_placed_in_a_file_and_in_a_topic() {
+fn plain_json_is_read_in_a_file_and_in_a_topic() {
     let here = Folder::new();
     let lines = "{\"id\":\"007\",\"Lat\":47.1,\"lng\":\"9.5\"}\n{\"gps\":{\"lat\":2,\"lon\":1}}\n{\"wkt\":\"POINT(3 4)\"}\n{\"id\":1}\n";
     let run = read(&here, "a.jsonl", lines, "").fails(3, "line 4: the record lacks the members");
-    assert_eq!(places(&run.out), [json!([9.5, 47.1]), json!([1.0, 2.0]), json!([3.0, 4.0])]);
+    assert_eq!(coordinates(&run.out), [json!([9.5, 47.1]), json!([1.0, 2.0]), json!([3.0, 4.0])]);
     assert!(
         run.out
             .starts_with(r#"{"type":"Feature","properties":{"id":"007","Lat":47.1,"lng":"9.5"}"#)
@@ -169,9 +169,9 @@ fn a_crs_is_reprojected_or_refused_by_name() {
     let here = Folder::new();
     // From PROJ 9.5.
     let is_big_ben = |text: &str| {
-        let place = &places(text)[0];
-        (place[0].as_f64().unwrap() + 0.124_627_6).abs() < 1e-5
-            && (place[1].as_f64().unwrap() - 51.500_694).abs() < 1e-5
+        let point = &coordinates(text)[0];
+        (point[0].as_f64().unwrap() + 0.124_627_6).abs() < 1e-5
+            && (point[1].as_f64().unwrap() - 51.500_694).abs() < 1e-5
     };
     let point = r#"{"type":"Point","coordinates":[530268,179640]}"#;
     let collection = |name: &str| {
@@ -200,7 +200,7 @@ fn a_crs_is_reprojected_or_refused_by_name() {
 }
 
 #[test]
-fn what_could_put_a_row_in_the_wrong_place_is_not_guessed() {
+fn what_could_give_a_row_the_wrong_geometry_is_not_guessed() {
     let here = Folder::new();
     for (text, flags, status, cause) in [
         ("Longitude (°W),Latitude (°N)\n122.4,37.8\n", "", 1, "a direction or unit"),
@@ -222,10 +222,54 @@ fn what_could_put_a_row_in_the_wrong_place_is_not_guessed() {
     );
     let sensor = "{\"x\":0.1,\"y\":9.8,\"gps\":{\"lat\":47,\"lon\":8}}\n{\"x\":0.1,\"y\":9.8}\n";
     assert_eq!(
-        places(&read(&here, "a.json", sensor, "").fails(3, "line 2").out),
+        coordinates(&read(&here, "a.json", sensor, "").fails(3, "line 2").out),
         [json!([8.0, 47.0])]
     );
     let untyped =
         read(&here, "a.json", r#"{"geometry":{"type":"Point","coordinates":[8,47]}}"#, "").json();
     assert_eq!(untyped["type"], "Feature");
+}
+
+#[test]
+fn a_path_reaches_the_same_values_in_json_and_in_parquet() {
+    let here = Folder::new();
+    here.write(
+        "bus.jsonl",
+        r#"{"lon":0,"lat":0,"bus":{"position":{"longitude":-71.1,"latitude":42.3}}}"#,
+    );
+    here.run("lake write bus.jsonl --to lake").ok();
+    let flags = "--lon-column bus.position.longitude --lat-column bus.position.latitude";
+    for input in ["bus.jsonl", "lake"] {
+        let run = here.run(&format!("normalize {input} {flags}"));
+        assert!(!run.err.contains("comes from"), "{}", run.err);
+        assert_eq!(coordinates(&run.ok()), [json!([-71.1, 42.3])]);
+    }
+}
+
+#[test]
+fn a_path_names_an_area() {
+    let here = Folder::new();
+    let square =
+        json!({ "type": "Polygon", "coordinates": [[[0, 0], [2, 0], [2, 2], [0, 2], [0, 0]]] });
+    let properties = json!({ "names": { "common": { "en": "Square" } } });
+    here.write("areas.json", json!({ "properties": properties, "geometry": square }).to_string());
+    let key = |field: &str| {
+        here.feed(
+            &format!("key - --format tsv --areas areas.json --area-field {field}"),
+            r#"{"lon":1,"lat":1}"#,
+        )
+    };
+    assert!(key("names.common.en").ok().starts_with("Square\t"));
+    assert!(key("names.common.fr").err.contains("there is no column \"names.common.fr\""));
+}
+
+#[test]
+fn the_chosen_columns_are_said_once() {
+    let here = Folder::new();
+    here.write("a.csv", CLEAN);
+    let note = "In a.csv, the geometry comes from \"lon\" with \"lat\".";
+    for command in ["key a.csv", "lake write a.csv --to lake"] {
+        assert_eq!(here.run(command).err.matches(note).count(), 1, "{command}");
+    }
+    assert!(!here.run("key a.csv --lon-column lon --lat-column lat").err.contains("comes from"));
 }

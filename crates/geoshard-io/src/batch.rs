@@ -166,6 +166,11 @@ impl<'a> RawRecord<'a> {
         self.entry.place
     }
 
+    /// The `crs` of its collection, if that is not WGS 84 and the record has not been reprojected.
+    pub(crate) fn collection_crs(self) -> Option<&'a str> {
+        self.entry.fault.as_ref()?.crs.as_deref()
+    }
+
     fn head(self) -> Option<&'a [u8]> {
         self.entry.fault.as_ref()?.head.as_deref()
     }

@@ -1,9 +1,12 @@
 //! How to read an input, where its name and its own header do not say.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use crate::Crs;
+
+const USUAL_MEMORY: u64 = 1 << 30;
 
 /// Give these to [`Location::read_as`](crate::Location::read_as).
 #[derive(Debug, Clone, Default)]
@@ -17,10 +20,14 @@ pub struct ReadOptions {
     pub encoding: Option<Encoding>,
     /// The columns of x and y, or longitude and latitude. Each is a name, or a path such as `position.lat`.
     pub coordinate_columns: Option<(String, String)>,
-    /// The column of WKT or WKB.
+    /// The column of WKT or WKB, as a name or a path.
     pub geometry_column: Option<String>,
-    /// About the most bytes to hold of OpenStreetMap's locations. The rest go to temporary files.
+    /// About the most bytes to hold of OpenStreetMap's locations. A [`Table`](crate::Table) holds a quarter as
+    /// much of the rows that it has parsed. The rest go to temporary files. The default is 1 GiB.
     pub memory: Option<u64>,
+    /// The threads that parse JSON and CSV as they are opened. The result is the same for any number. The
+    /// default is one a core.
+    pub threads: Option<NonZeroUsize>,
     /// Let a shape through that crosses the antimeridian once it is reprojected, to be cut later.
     pub keep_crossing: bool,
 }
@@ -30,17 +37,27 @@ impl ReadOptions {
     pub fn names_columns(&self) -> bool {
         self.coordinate_columns.is_some() || self.geometry_column.is_some()
     }
+
+    pub(crate) fn memory(&self) -> u64 {
+        self.memory.unwrap_or(USUAL_MEMORY)
+    }
+
+    pub(crate) fn threads(&self) -> NonZeroUsize {
+        self.threads
+            .or_else(|| std::thread::available_parallelism().ok())
+            .unwrap_or(NonZeroUsize::MIN)
+    }
 }
 
 /// A kind of input. Text may be compressed with gzip or zstd.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputFormat {
-    /// GeoJSON in any framing, or JSON lines with columns that place them.
+    /// GeoJSON in any framing, or JSON lines with members that hold a geometry.
     Json,
     /// Cells between commas, semicolons, tabs or bars.
     Csv,
-    /// GeoParquet, or Parquet with columns that place its rows.
+    /// GeoParquet, or Parquet with columns that hold a geometry.
     Parquet,
     /// OpenStreetMap's PBF.
     Osm,

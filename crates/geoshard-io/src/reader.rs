@@ -3,9 +3,11 @@ use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::sync_channel;
 
 use crate::batch::Entry;
-use crate::formats::{RowReader, looks_like_header};
+use crate::formats::csv::{Blocks, CsvReader, looks_like_header};
+use crate::formats::{RowReader, failure};
 use crate::geojson::{self, Framer};
 use crate::rows::RowRecords;
 use crate::table::format_of;
@@ -36,6 +38,8 @@ enum Source {
     Text(Box<Framer>, Option<Counted>),
     Rows(Box<RowRecords>),
     Messages(NextMessage),
+    /// Each batch has one entry, which is a block of CSV rows.
+    Blocks(Box<Blocks>),
 }
 
 type NextMessage = Box<dyn FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send>;
@@ -56,6 +60,7 @@ impl Reader {
         }
         let (input, late_notes) = (&input.rereadable()?, LateNotes::default());
         let format = match &input.list()?[..] {
+            _ if input.parsed().is_some() => InputFormat::Parquet,
             [file] => format_of(input, file)?,
             _ => InputFormat::Parquet,
         };
@@ -67,10 +72,16 @@ impl Reader {
                 let table = Table::with_faults(input, &late_notes)?;
                 (RowRecords::of_table(&table), table.notes().to_vec())
             }
-            _ => (
-                RowRecords::of_format(RowReader::open(input, format, &late_notes)?, input.clone()),
-                Vec::new(),
-            ),
+            InputFormat::Csv => {
+                let read = Counted::default();
+                let reader = CsvReader::open(input, &read, &late_notes)?;
+                (RowRecords::of_file(reader, 0, read, input.clone()), Vec::new())
+            }
+            _ => {
+                let reader = RowReader::open(input, format, &late_notes)?;
+                let (main, read) = (reader.schema.fields().len() - 1, reader.read.clone());
+                (RowRecords::of_file(reader, main, read, input.clone()), Vec::new())
+            }
         };
         Ok(Self { notes, late_notes, ..Self::new(input.to_string(), Source::Rows(rows.into())) })
     }
@@ -148,6 +159,33 @@ impl Reader {
         Self::new(name.into(), Source::Messages(Box::new(next)))
     }
 
+    pub(crate) fn of_blocks(name: &str, blocks: Blocks) -> Self {
+        Self::new(name.to_owned(), Source::Blocks(blocks.into()))
+    }
+
+    /// The options that it converts by, or else the default ones.
+    pub(crate) fn options(&self) -> ReadOptions {
+        self.converter.as_ref().map(|converter| converter.options().clone()).unwrap_or_default()
+    }
+
+    /// As [`process`](Self::process), for a `sink` that must run on the calling thread.
+    pub(crate) fn process_here<T: Send>(
+        self,
+        threads: NonZeroUsize,
+        work: impl Fn(&Batch) -> T + Sync,
+        sink: impl FnMut(T) -> Result<(), ReadError>,
+    ) -> Result<(), ReadError> {
+        let ((sender, results), work) = (sync_channel(threads.get()), &work);
+        // Sending fails only after `sink` has, and then the error of `sink` is the one to give.
+        let send = move |result, _| sender.send(result).map_err(|_| None);
+        std::thread::scope(|scope| {
+            let reading = scope.spawn(move || self.process(threads, work, send));
+            let sunk = results.into_iter().try_for_each(sink);
+            let read = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            sunk.and(read.err().flatten().map_or(Ok(()), Err))
+        })
+    }
+
     fn new(name: String, source: Source) -> Self {
         Self {
             name: name.into(),
@@ -220,6 +258,13 @@ impl Reader {
                 batch.file = self.name.clone();
             }
             Source::Rows(rows) => rows.read_batch(batch, self.batch_records)?,
+            Source::Blocks(blocks) => {
+                let line =
+                    blocks.read(&mut batch.bytes).map_err(|cause| failure(&self.name, cause))?;
+                let (span, place) = (0..batch.bytes.len(), Place { line, ..Place::default() });
+                batch.entries = vec![Entry { span, place, fault: None }];
+                return Ok(line.is_some());
+            }
             Source::Messages(next) => {
                 batch.bytes.clear();
                 batch.entries.clear();
@@ -255,7 +300,7 @@ impl Reader {
         match &self.source {
             Source::Text(_, read) => read.as_ref().map(Counted::share),
             Source::Rows(rows) => Some(rows.progress()),
-            Source::Messages(_) => None,
+            Source::Messages(_) | Source::Blocks(_) => None,
         }
     }
 }

@@ -5,6 +5,7 @@ use geo_types::{Geometry as Shape, Polygon};
 use geoshard_core::Areas;
 
 use crate::rows::as_text;
+use crate::table::ColumnPath;
 use crate::{Bounds, Input, ReadError, Table, Wkb};
 
 /// The name of an area whose field is null or empty.
@@ -21,12 +22,14 @@ fn open(file: &Input) -> Result<Table, ReadError> {
 /// Calls `visit` with each geometry that is not null, and with the text of one column beside it.
 fn for_each_shape(
     table: &Table,
-    column: Option<usize>,
+    column: Option<&ColumnPath>,
     mut visit: impl FnMut(Wkb<'_>, Option<&str>),
 ) -> Result<(), ReadError> {
     for rows in table.read(0..table.parts()) {
         let rows = rows?;
-        let texts = column.map(|column| as_text(rows.batch.column(column))).transpose();
+        let texts = column
+            .map(|path| as_text(&path.values(table.schema().fields(), rows.batch.columns())?))
+            .transpose();
         let texts = texts.map_err(|error| ReadError::damaged(&rows.file, error))?;
         let mut texts = texts.iter().flat_map(|texts| texts.as_string::<i32>());
         for (row, bytes) in (rows.offset + 1..)
@@ -43,16 +46,23 @@ fn for_each_shape(
     Ok(())
 }
 
-/// Reads the polygons of a file as areas, named by one of its columns. See [`Areas::new`].
+/// Reads the polygons of a file as areas, named by one of its columns, or by a path such as `names.en`.
+/// See [`Areas::new`].
 ///
 /// # Errors
 /// If any of it cannot be read, it lacks the column, or it has no polygon.
 pub fn read_areas(file: impl Into<Input>, field: &str, snap_km: f64) -> Result<Areas, ReadError> {
     let file = &file.into();
     let table = open(file)?;
-    let column = table.column(field).map_err(|reason| ReadError::damaged(file, reason))?;
+    let fields = table.schema().fields();
+    let column = match table.column(field) {
+        Ok(index) => ColumnPath::whole(&fields[index]),
+        Err(reason) => ColumnPath::find(fields, field)
+            .filter(|path| !path.is_whole())
+            .ok_or_else(|| ReadError::damaged(file, reason))?,
+    };
     let mut shapes = Vec::new();
-    for_each_shape(&table, Some(column), |wkb, name| {
+    for_each_shape(&table, Some(&column), |wkb, name| {
         let polygons: Vec<Polygon> =
             pieces(wkb.to_shape()).into_iter().filter_map(|piece| piece.try_into().ok()).collect();
         if !polygons.is_empty() {
@@ -62,8 +72,7 @@ pub fn read_areas(file: impl Into<Input>, field: &str, snap_km: f64) -> Result<A
             ));
         }
     })?;
-    Areas::new(table.schema().field(column).name(), shapes, snap_km)
-        .map_err(|error| ReadError::damaged(file, error))
+    Areas::new(&column.name(), shapes, snap_km).map_err(|error| ReadError::damaged(file, error))
 }
 
 /// The box round each point, line and polygon of a file.

@@ -72,7 +72,7 @@ impl Declared {
     pub(crate) fn resolve(&self) -> Result<Crs, String> {
         let system = tables::systems(|code, _| Some(code) == self.code.as_deref()).next();
         system.and_then(|system| Crs::prepare(self.name.clone(), &system)).ok_or_else(|| {
-            let remedy = if self.code.is_some() { "" } else { "give its code with --crs, or " };
+            let remedy = if self.code.is_some() { "" } else { "give its code with `crs=`, or " };
             format!(
                 "the CRS {} is not one that geoshard can reproject to within 5 m: {remedy}reproject the data to EPSG:4326 with PROJ",
                 self.name
@@ -89,7 +89,7 @@ impl Declared {
         let crs = match (declared.map(Self::resolve), given) {
             (Some(Ok(own)), Some(given)) if own != *given && !own.is_wgs84() => {
                 return Err(format!(
-                    "it declares the CRS {own}, which conflicts with --crs {given}"
+                    "it declares the CRS {own}, which conflicts with `crs={given}`"
                 ));
             }
             (_, Some(given)) => Some(given.clone()),

@@ -11,7 +11,7 @@ use super::values::{Column, Value};
 use super::{Format, Gathered, Opened, damage, distinct, read_bytes};
 use crate::Location;
 use crate::crs::Declared;
-use crate::geometry::{GeometrySource, unparseable};
+use crate::geometry::unparseable;
 use crate::text::Counted;
 use crate::wkb::GeometryType;
 use crate::wkb::writing::{write_count, write_numbers};
@@ -62,10 +62,10 @@ pub(super) fn open(input: &Location, read: &Counted) -> io::Result<Opened> {
     let columns = columns
         .chain([(String::new(), Value::Bytes(&[]))])
         .map(|(name, value)| (name, Column::like(&value)));
-    let (columns, place) = (columns.collect(), Some(GeometrySource::Geometry(types.len())));
+    let columns = columns.collect();
     let (code, count) = (header.geometry_type().0, header.features_count());
     let format = Box::new(FlatGeobuf { source, types, code, count, read: 0, buffer: Vec::new() });
-    Ok(Opened { format, columns, place, declared: declared(header) })
+    Ok(Opened { format, columns, is_final: false, declared: declared(header) })
 }
 
 fn declared(header: Header<'_>) -> Option<Declared> {

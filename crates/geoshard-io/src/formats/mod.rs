@@ -1,6 +1,6 @@
 //! The formats that are read row by row into Arrow: CSV, Shapefile, FlatGeobuf and OpenStreetMap.
 
-mod csv;
+pub(crate) mod csv;
 mod flatgeobuf;
 mod osm;
 mod shapefile;
@@ -9,15 +9,14 @@ mod values;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
-pub(crate) use csv::looks_like_header;
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use geoshard_core::Rejection;
 use geoshard_core::limits::MAX_RECORD_BYTES;
 use values::{Column, Value};
 
 use crate::crs::Declared;
-use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name};
+use crate::geometry::{GeometryBuilder, geometry_name};
 use crate::text::Counted;
 use crate::{Input, InputFormat, LateNotes, ReadError, Rows};
 
@@ -32,9 +31,10 @@ trait Format: Send {
 /// A format that has read its header.
 struct Opened {
     format: Box<dyn Format>,
+    /// The last is the geometry, as WKB.
     columns: Vec<(String, Column)>,
-    /// `None` if its own geometries are the last column, and are in WGS 84.
-    place: Option<GeometrySource>,
+    /// Whether the geometries are in WGS 84 and in their final form, whatever the options say.
+    is_final: bool,
     declared: Option<Declared>,
 }
 
@@ -45,8 +45,6 @@ struct Gathered {
     count: usize,
     bytes: usize,
     faults: Vec<(usize, Rejection)>,
-    /// In a text file, each row's line number and bytes.
-    lines: Vec<(u64, Vec<u8>)>,
 }
 
 impl Gathered {
@@ -64,14 +62,13 @@ impl Gathered {
     }
 }
 
-/// The batches of one such input, with the geometry last and in WGS 84.
+/// The batches of one input that declares its columns, with the geometry last and in WGS 84.
 pub(crate) struct RowReader {
     name: Arc<str>,
     /// `None` from the end on.
     format: Option<Box<dyn Format>>,
     gathered: Gathered,
-    fields: Fields,
-    place: Option<GeometrySource>,
+    is_final: bool,
     builder: GeometryBuilder,
     pub(crate) schema: SchemaRef,
     pub(crate) read: Counted,
@@ -85,34 +82,26 @@ impl RowReader {
         notes: &LateNotes,
     ) -> Result<Self, ReadError> {
         let (name, read) = (input.to_string(), Counted::default());
-        let options = input.options();
         let opened = match format {
-            _ if format != InputFormat::Csv
-                && (options.coordinate_columns.is_some() || options.geometry_column.is_some()) =>
-            {
+            _ if input.options().names_columns() => {
                 Err(damage("it has geometries of its own, so no column can be named for them"))
             }
             InputFormat::Osm => osm::open(input, &read, notes),
             InputFormat::Shapefile => shapefile::open(input, &read, notes),
-            InputFormat::FlatGeobuf => flatgeobuf::open(input, &read),
-            _ => csv::open(input, &read, notes),
+            _ => flatgeobuf::open(input, &read),
         };
-        let Opened { format, mut columns, place, declared } =
+        let Opened { format, mut columns, is_final, declared } =
             opened.map_err(|error| failure(&name, error))?;
         let builder = GeometryBuilder::new(&name, declared.as_ref(), input.options(), notes);
         let builder = builder.map_err(|reason| ReadError::damaged(&name, reason))?;
         let field = |(name, column): &mut (String, Column)| {
             Field::new(&*name, column.finish().data_type().clone(), true)
         };
-        let fields = Fields::from_iter(columns.iter_mut().map(field));
-        let kept =
-            (0..fields.len()).filter(|&at| is_kept(place, fields.len(), at)).map(|at| &fields[at]);
-        let geometry = Field::new(
-            geometry_name(kept.clone().map(|field| field.name())),
-            DataType::Binary,
-            true,
-        );
-        let schema = Schema::new(Fields::from_iter(kept.cloned().chain([geometry.into()]))).into();
+        let mut fields = Vec::from_iter(columns.iter_mut().map(field));
+        fields.pop();
+        let geometry = geometry_name(fields.iter().map(Field::name));
+        fields.push(Field::new(geometry, DataType::Binary, true));
+        let schema = Schema::new(fields).into();
         let gathered = Gathered {
             columns: columns.into_iter().map(|(_, column)| column).collect(),
             ..Gathered::default()
@@ -121,8 +110,7 @@ impl RowReader {
             name: name.into(),
             format: Some(format),
             gathered,
-            fields,
-            place,
+            is_final,
             builder,
             schema,
             read,
@@ -139,24 +127,18 @@ impl RowReader {
         }
         let (count, offset) = (std::mem::take(&mut rows.count), self.offset);
         (rows.bytes, self.offset) = (0, offset + count as u64);
-        let (mut faults, lines) =
-            (std::mem::take(&mut rows.faults), std::mem::take(&mut rows.lines));
-        let arrays = Vec::from_iter(rows.columns.iter_mut().map(Column::finish));
+        let mut faults = std::mem::take(&mut rows.faults);
+        let mut arrays = Vec::from_iter(rows.columns.iter_mut().map(Column::finish));
         let damaged = |error| ReadError::damaged(&self.name, error);
-        let geometry = self.place.map(|place| self.builder.column(place, &self.fields, &arrays));
-        let (geometry, more) = geometry
-            .transpose()
-            .map_err(damaged)?
-            .unwrap_or_else(|| (arrays[arrays.len() - 1].clone(), Vec::new()));
-        faults.extend(more);
+        if let Some(own) = arrays.last_mut().filter(|_| !self.is_final) {
+            let (geometries, more) = self.builder.geometries(own).map_err(damaged)?;
+            *own = geometries;
+            faults.extend(more);
+        }
         faults.sort_by_key(|(row, _)| *row);
         faults.dedup_by_key(|(row, _)| *row);
-        let kept = (0..arrays.len())
-            .filter(|&at| is_kept(self.place, arrays.len(), at))
-            .map(|at| arrays[at].clone());
-        let arrays: Vec<ArrayRef> = kept.chain([geometry]).collect();
         let batch = RecordBatch::try_new(self.schema.clone(), arrays).map_err(damaged)?;
-        Ok((count > 0).then(|| Rows { batch, file: self.name.clone(), offset, faults, lines }))
+        Ok((count > 0).then(|| Rows::new(batch, self.name.clone(), offset, faults)))
     }
 }
 
@@ -168,16 +150,11 @@ impl Iterator for RowReader {
     }
 }
 
-/// Coordinates stay as columns. A geometry's text or bytes become the geometry.
-fn is_kept(place: Option<GeometrySource>, columns: usize, at: usize) -> bool {
-    place.unwrap_or(GeometrySource::Geometry(columns - 1)) != GeometrySource::Geometry(at)
-}
-
 fn damage(reason: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
 }
 
-fn failure(name: &str, error: io::Error) -> ReadError {
+pub(crate) fn failure(name: &str, error: io::Error) -> ReadError {
     match error.kind() {
         io::ErrorKind::InvalidData => ReadError::damaged(name, error),
         io::ErrorKind::UnexpectedEof => ReadError::damaged(name, "it is cut short"),

@@ -162,7 +162,7 @@ impl Framer {
             b'{' => self.take_object()?,
             b'[' if self.at_start && self.open_array()? => {}
             _ if self.at_start && self.is_binary() => {
-                let reason = "this is not JSON text: give --input-format if it is Parquet, OSM PBF, a Shapefile or FlatGeobuf, and unpack it if it is a zip archive";
+                let reason = "this is not JSON text: give `input_format=` if it is Parquet, OSM PBF, a Shapefile or FlatGeobuf, and unpack it if it is a zip archive";
                 return Err(Stop::Damaged(reason.to_owned()));
             }
             _ => self.take_line()?,

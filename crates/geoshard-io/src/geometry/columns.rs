@@ -113,7 +113,7 @@ impl GeometrySource {
             None | Some([]) => Ok(None),
             Some([only]) => Ok(Some(*only)),
             Some([first, second, ..]) => Err(format!(
-                "both {} and {} could say where a record is: choose with --lon-column and --lat-column, or --geometry-column",
+                "both {} and {} could say where a record is: choose with `lon_column=` and `lat_column=`, or `geometry_column=`",
                 first.spell(names),
                 second.spell(names)
             )),
@@ -138,7 +138,7 @@ impl GeometrySource {
                 format!("it lacks the column {x:?} or {y:?}; the columns are {listed}")
             }
             _ => format!(
-                "it has no geometry column, nor longitude and latitude, among {listed}: name them with --lon-column and --lat-column, or --geometry-column"
+                "it has no geometry column, nor longitude and latitude, among {listed}: name them with `lon_column=` and `lat_column=`, or `geometry_column=`"
             ),
         }
     }

@@ -12,7 +12,7 @@ use super::{GeometryBuilder, unparseable};
 use crate::batch::Fault;
 use crate::json_format::{Located, Member, scan};
 use crate::wkb::from_geojson;
-use crate::{Batch, JsonFormat, LateNotes, ReadOptions, Wkb};
+use crate::{Batch, JsonFormat, LateNotes, RawRecord, ReadOptions, Wkb};
 
 type Members<'a> = IndexMap<String, &'a RawValue>;
 
@@ -95,6 +95,25 @@ impl JsonConverter {
         Self { format, ..self }
     }
 
+    /// The same, but what it notices goes to other notes.
+    pub(crate) fn with_notes(&self, notes: &LateNotes) -> Self {
+        Self {
+            builder: self.builder.with_notes(notes),
+            format: self.format.with_notes(notes).into(),
+            makes_features: self.makes_features,
+            crs_key: self.crs_key.clone(),
+        }
+    }
+
+    pub(crate) fn options(&self) -> &ReadOptions {
+        &self.builder.options
+    }
+
+    /// Whether GeoJSON that declares no CRS is in another than WGS 84.
+    pub(crate) fn reprojects(&self) -> bool {
+        self.builder.crs.is_some()
+    }
+
     /// A plain object becomes a Feature, with its members as properties.
     #[must_use]
     pub fn making_features(self) -> Self {
@@ -107,6 +126,14 @@ impl JsonConverter {
     /// If its CRS cannot be reprojected, or its members hold no geometry.
     pub fn convert(&self, record: &[u8]) -> Result<Option<Vec<u8>>, Rejection> {
         if self.has_work(record) { self.convert_within(record, None) } else { Ok(None) }
+    }
+
+    /// As [`convert`](Self::convert), for a record of a batch that has not been converted.
+    pub(crate) fn convert_record(&self, raw: RawRecord<'_>) -> Result<Option<Vec<u8>>, Rejection> {
+        match raw.collection_crs() {
+            Some(crs) => self.convert_within(raw.bytes(), Some(crs)),
+            None => self.convert(raw.unparsed()?),
+        }
     }
 
     fn has_work(&self, bytes: &[u8]) -> bool {
@@ -200,18 +227,27 @@ impl JsonConverter {
         if let Located::Geometry(_, Some(own)) = located {
             members.remove(own);
         }
-        // Of two members with one name, the last stands where the first did.
-        let properties = IndexMap::<_, _>::from_iter(members);
-        let properties =
-            properties.iter().map(|(name, value)| format!("{}:{value}", Value::from(&**name)));
-        let properties = Vec::from_iter(properties).join(",");
-        let mut out =
-            format!(r#"{{"type":"Feature","properties":{{{properties}}},"geometry":"#).into_bytes();
-        match Wkb::parse(&wkb) {
-            Some(wkb) => wkb.write_geojson(&mut out),
-            None => out.extend(b"null"),
-        }
-        out.push(b'}');
-        Ok(Some(out))
+        Ok(Some(feature_text(&members, &wkb)))
     }
+}
+
+/// With no WKB, the geometry is null.
+pub(crate) fn feature_text(properties: &[Member<'_>], wkb: &[u8]) -> Vec<u8> {
+    let mut out = br#"{"type":"Feature","properties":{"#.to_vec();
+    // Of two members with one name, the last stands where the first did.
+    let properties = properties.iter().map(|(name, value)| (&**name, *value));
+    for (name, value) in IndexMap::<_, _>::from_iter(properties) {
+        serde_json::to_writer(&mut out, name).expect("a vector takes any string");
+        out.push(b':');
+        out.extend_from_slice(value.as_bytes());
+        out.push(b',');
+    }
+    out.pop_if(|last| *last == b',');
+    out.extend_from_slice(br#"},"geometry":"#);
+    match Wkb::parse(wkb) {
+        Some(wkb) => wkb.write_geojson(&mut out),
+        None => out.extend(b"null"),
+    }
+    out.push(b'}');
+    out
 }

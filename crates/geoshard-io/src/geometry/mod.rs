@@ -9,9 +9,10 @@ use std::sync::{Arc, LazyLock, Mutex, Once, PoisonError};
 
 pub(crate) use columns::GeometrySource;
 use geo_types::Coord;
-use geoshard_core::{Geometry, Record, Rejection, RejectionKind};
+use geoshard_core::{Geometry, Record, Rejection, RejectionKind, Scanner};
 pub use json::JsonConverter;
-pub(crate) use json::{Parts, with_geometry};
+pub(crate) use json::{Parts, feature_text, with_geometry};
+pub(crate) use table::{POINT_BYTES, value_type};
 
 use crate::crs::Declared;
 use crate::notes::excerpt;
@@ -21,6 +22,8 @@ use crate::{Crs, LateNotes, ReadOptions, Wkb};
 /// Records can name any number of systems.
 const MOST_REMEMBERED: usize = 256;
 
+type Settled = Result<Option<Crs>, String>;
+
 /// The geometries of one input. Threads can share one.
 pub(crate) struct GeometryBuilder {
     name: Arc<str>,
@@ -28,7 +31,7 @@ pub(crate) struct GeometryBuilder {
     pub(crate) crs: Option<Crs>,
     pub(crate) options: ReadOptions,
     /// What each record's own declaration came to.
-    settled: Mutex<HashMap<String, Result<Option<Crs>, String>>>,
+    settled: Arc<Mutex<HashMap<String, Settled>>>,
     pub(crate) notes: LateNotes,
     doubted: Once,
 }
@@ -44,10 +47,22 @@ impl GeometryBuilder {
             name: name.into(),
             crs: Declared::settle(declared, options.crs.as_ref())?,
             options: options.clone(),
-            settled: Mutex::default(),
+            settled: Arc::default(),
             notes: notes.clone(),
             doubted: Once::new(),
         })
+    }
+
+    /// The same, but what it notices goes to other notes.
+    pub(crate) fn with_notes(&self, notes: &LateNotes) -> Self {
+        Self {
+            name: self.name.clone(),
+            crs: self.crs.clone(),
+            options: self.options.clone(),
+            settled: self.settled.clone(),
+            notes: notes.clone(),
+            doubted: Once::new(),
+        }
     }
 
     /// For geometries that are in WGS 84 unless they say otherwise themselves.
@@ -59,14 +74,13 @@ impl GeometryBuilder {
         &BUILDER
     }
 
-    /// Says which columns were chosen, unless the user named them.
+    /// Says which columns were chosen, unless the user named them. Of many files that share their notes
+    /// and their columns, only the first is named.
     pub(crate) fn note_source(&self, source: GeometrySource, names: &[impl AsRef<str>]) {
         if !self.options.names_columns() {
-            self.notes.add(format!(
-                "In {}, the geometry comes from {}.",
-                self.name,
-                source.spell(names)
-            ));
+            let (name, columns) = (&self.name, source.spell(names));
+            let note = format!("In {name}, the geometry comes from {columns}.");
+            self.notes.add_first_on(columns, note);
         }
     }
 
@@ -175,9 +189,9 @@ impl GeometryBuilder {
             {
                 self.doubted.call_once(|| {
                     let (name, Coord { x, y }) = (&self.name, from);
-                    self.notes.add(format!(
-                        "In {name}, ({x}, {y}) looks like degrees, but was read as {crs}."
-                    ));
+                    let note =
+                        format!("In {name}, ({x}, {y}) looks like degrees, but was read as {crs}.");
+                    self.notes.add_first_on(format!("degrees in {name}"), note);
                 });
             }
             // An edge across a whole world map has its middle between its ends. One that crosses has not.
@@ -205,7 +219,15 @@ pub(crate) fn unparseable(reason: impl Into<String>) -> Rejection {
 
 /// A number as people write it: with a decimal point or comma, a hyphen or a minus sign, and any
 /// marks between thousands that cannot be decimal.
+#[inline]
 pub(crate) fn number(text: &str) -> Option<f64> {
+    // The scanner rounds as the standard library does, and is quicker.
+    let mut scanner = Scanner::new(text);
+    let quick = scanner.number().filter(|_| !scanner.spaced() && scanner.rest().is_empty());
+    quick.or_else(|| any_number(text))
+}
+
+fn any_number(text: &str) -> Option<f64> {
     let plain = |text: &str| text.replacen(',', ".", 1).replacen('−', "-", 1).parse().ok();
     text.parse().ok().or_else(|| plain(text)).or_else(|| plain(&ungrouped(text)?))
 }
@@ -224,7 +246,13 @@ pub(crate) fn ungrouped(text: &str) -> Option<String> {
     (groups.all(is_group) && !digits[whole.len()..].contains(mark)).then(|| text.replace(mark, ""))
 }
 
+#[inline]
 pub(crate) fn coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection> {
+    number(text).map_or_else(|| padded_coordinate(column, text), |number| Ok(Some(number)))
+}
+
+#[cold]
+fn padded_coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection> {
     let text = text.trim();
     match number(text) {
         _ if text.is_empty() => Ok(None),

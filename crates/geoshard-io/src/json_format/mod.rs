@@ -118,6 +118,12 @@ impl JsonFormat {
         }
     }
 
+    /// The same, but what it notices goes to other notes.
+    pub(crate) fn with_notes(&self, notes: &LateNotes) -> Self {
+        let (builder, named_fault) = (self.builder.with_notes(notes), self.named_fault.clone());
+        Self { builder, shapes: Shapes::default(), named_fault }
+    }
+
     /// Whether an object with these members is to be read as GeoJSON.
     pub(crate) fn is_geojson(&self, members: &[Member<'_>]) -> bool {
         let get =

@@ -3,6 +3,7 @@
 mod local;
 #[cfg(feature = "cloud")]
 mod remote;
+mod snapshot;
 mod spool;
 
 use std::ffi::OsStr;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::ReadError;
+use crate::table::Parsed;
 
 /// A path, or an `s3://`, `gs://` or `az://` URL. Credentials come from the environment.
 ///
@@ -45,11 +47,15 @@ trait Backend: fmt::Display + Send + Sync {
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File>;
     fn write(&self, bytes: &[u8]) -> io::Result<()>;
     fn move_in(&self, file: &Path) -> io::Result<()>;
-    /// From another place in the same store.
+    /// From another location in the same store.
     fn rename_from(&self, _other: &Location) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
     fn remove(&self) -> io::Result<()>;
+    /// Its records, if it holds them as Arrow batches and not as bytes.
+    fn parsed(&self) -> Option<Arc<Parsed>> {
+        None
+    }
 }
 
 impl Location {
@@ -157,6 +163,10 @@ impl Location {
         self.0.remove().or_else(|error| {
             if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
         })
+    }
+
+    pub(crate) fn parsed(&self) -> Option<Arc<Parsed>> {
+        self.0.parsed()
     }
 
     pub(crate) fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>, ReadError> {

@@ -1,18 +1,16 @@
 //! A temporary copy of an input that can be read only once.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use geoshard_core::json_line;
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::local::Local;
 use super::{Backend, Listed, Location};
-use crate::table::check_feature;
-use crate::{Batch, Input, InputFormat, ReadError, ReadOptions, Reader, Rejected};
+use crate::ReadError;
 
 struct Spool {
     name: String,
@@ -22,39 +20,6 @@ struct Spool {
 }
 
 impl Location {
-    /// Copies a reader's records to a temporary file, which keeps the reader's name, so that a
-    /// [`Table`](crate::Table) can read them twice. `rejected` is given those that are no row.
-    ///
-    /// # Errors
-    /// If they cannot be read or copied.
-    pub fn copy_of(
-        reader: Reader,
-        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
-    ) -> Result<Input, ReadError> {
-        let (name, mut reader) = (reader.name().to_owned(), reader.making_features());
-        let failed = |cause| ReadError::io(format!("{name} into a temporary file"), cause);
-        let (file, path) = NamedTempFile::new().map_err(failed)?.into_parts();
-        let (mut file, mut digest, mut batch) =
-            (BufWriter::new(file), Sha256::new(), Batch::default());
-        while reader.read_batch(&mut batch)? {
-            for raw in batch.iter() {
-                match check_feature(raw).and_then(|()| json_line(raw.bytes())) {
-                    Ok(line) => {
-                        digest.update(line.as_bytes());
-                        writeln!(file, "{line}")
-                    }
-                    Err(rejection) => rejected(&[raw.rejected(rejection)]),
-                }
-                .map_err(failed)?;
-            }
-        }
-        file.flush().map_err(failed)?;
-        let options = ReadOptions { format: Some(InputFormat::Json), ..ReadOptions::default() };
-        Spool::location(name.clone(), path, digest)
-            .map(|copy| copy.read_as(options))
-            .map_err(failed)
-    }
-
     /// Itself, or for a pipe a temporary copy that keeps its name. A path of `-` is standard input.
     ///
     /// # Errors
@@ -95,11 +60,17 @@ impl Location {
     }
 }
 
-impl Spool {
-    /// Its stamp is the digest of its bytes.
-    fn location(name: String, path: TempPath, digest: Sha256) -> io::Result<Location> {
+impl Listed {
+    /// For a copy, whose stamp is the digest of its bytes.
+    pub(super) fn of_contents(size: u64, digest: Sha256) -> Self {
         let stamp = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-        let listed = Listed { path: String::new(), size: path.metadata()?.len(), stamp };
+        Self { path: String::new(), size, stamp }
+    }
+}
+
+impl Spool {
+    fn location(name: String, path: TempPath, digest: Sha256) -> io::Result<Location> {
+        let listed = Listed::of_contents(path.metadata()?.len(), digest);
         Ok(Location::on(Self { name, copy: Local(path.to_path_buf()), listed, _remover: path }))
     }
 }

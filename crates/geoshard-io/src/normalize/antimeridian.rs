@@ -106,7 +106,7 @@ fn without_jumps(shape: &Shape) -> Shape {
     }
 }
 
-/// The gate's verdict on a shape that runs past 180. Quartering is exact, and brings it in range.
+/// Validation's verdict on a shape that runs past 180. Quartering is exact, and brings it in range.
 pub(super) fn check(unwrapped: &Shape) -> Result<(), Rejection> {
     let verdict = Geometry::try_from(unwrapped.map_coords(|at| Coord { x: at.x / 4.0, ..at }));
     verdict.map(drop).map_err(|fault| {

@@ -72,12 +72,13 @@ impl Normalizer {
             // A repair would take its long edges as they are, round the far side of the Earth.
             if antimeridian::check(unwrapped).is_ok() || !self.repair {
                 let reason = format!(
-                    "{fault}; it seems to cross the antimeridian, so give --split-antimeridian"
+                    "{fault}; it seems to cross the antimeridian, so give `split_antimeridian=`"
                 );
                 return Some(Err(Rejection::new(fault.kind(), reason)));
             }
             changes.push(
-                "its edges of over 180° were kept, which --split-antimeridian would cut".to_owned(),
+                "its edges of over 180° were kept, which `split_antimeridian=` would cut"
+                    .to_owned(),
             );
         } else if let Some(unwrapped) = unwrapped {
             // The cut would repair it too, so it is judged first.

@@ -1,6 +1,6 @@
 //! An Arrow batch whose rows are records. Text is made for the whole batch, the first time that it is needed.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, FixedSizeBinaryArray, RecordBatch, StringArray};
@@ -13,9 +13,29 @@ use crate::Wkb;
 use crate::geometry::unparseable;
 
 pub(crate) struct RowBatch {
-    properties: Vec<Property>,
+    properties: OnceLock<Vec<Property>>,
+    deferred: Option<DeferredColumns>,
     geometries: BinaryArray,
     features: OnceLock<Texts>,
+}
+
+/// All the columns of some rows, with the geometry last. They are made when they are first needed.
+#[derive(Debug, Clone)]
+pub(crate) struct DeferredColumns {
+    batch: Arc<LazyLock<RecordBatch, MakeBatch>>,
+    first_row: usize,
+}
+
+type MakeBatch = Box<dyn FnOnce() -> RecordBatch + Send>;
+
+impl DeferredColumns {
+    pub(crate) fn new(make: impl FnOnce() -> RecordBatch + Send + 'static) -> Self {
+        Self { batch: Arc::new(LazyLock::new(Box::new(make))), first_row: 0 }
+    }
+
+    pub(super) fn skipping(&self, rows: usize) -> Self {
+        Self { batch: self.batch.clone(), first_row: self.first_row + rows }
+    }
 }
 
 struct Property {
@@ -35,8 +55,32 @@ struct Texts {
 struct Row<'a>(&'a RowBatch, usize);
 
 impl RowBatch {
-    /// `main` is the column of geometries, as WKB.
-    pub(crate) fn new(batch: &RecordBatch, main: usize) -> Result<Self, ArrowError> {
+    /// `main` is the column of geometries, as WKB. Any `deferred` columns take the place of the others.
+    pub(crate) fn new(
+        batch: &RecordBatch,
+        main: usize,
+        deferred: Option<DeferredColumns>,
+    ) -> Result<Self, ArrowError> {
+        let properties = match deferred {
+            Some(_) => OnceLock::new(),
+            None => Self::properties_of(batch, main)?.into(),
+        };
+        let geometries = batch.column(main).as_binary().clone();
+        Ok(Self { properties, deferred, geometries, features: OnceLock::new() })
+    }
+
+    fn properties(&self) -> &[Property] {
+        self.properties.get_or_init(|| {
+            let Some(DeferredColumns { batch, first_row }) = &self.deferred else {
+                return Vec::new();
+            };
+            let batch = batch.slice(*first_row, self.geometries.len());
+            Self::properties_of(&batch, batch.num_columns() - 1)
+                .expect("columns that are read from text have a spelling in JSON")
+        })
+    }
+
+    fn properties_of(batch: &RecordBatch, main: usize) -> Result<Vec<Property>, ArrowError> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns()).enumerate();
         let properties = columns.filter(|(at, _)| *at != main).map(|(_, (field, array))| {
             let array = match array.as_fixed_size_binary_opt() {
@@ -48,11 +92,7 @@ impl RowBatch {
             };
             Ok(Property { field: field.clone(), array, json: OnceLock::new() })
         });
-        let (properties, geometries) = (
-            properties.collect::<Result<_, ArrowError>>()?,
-            batch.column(main).as_binary().clone(),
-        );
-        Ok(Self { properties, geometries, features: OnceLock::new() })
+        properties.collect()
     }
 
     #[inline]
@@ -71,7 +111,7 @@ impl RowBatch {
                 format!("{}:", serde_json::Value::from(&**property.field.name()))
             };
             let properties =
-                Vec::from_iter(self.properties.iter().map(|one| (name(one), one.json())));
+                Vec::from_iter(self.properties().iter().map(|one| (name(one), one.json())));
             Texts::new(self.geometries.len(), |row, out| {
                 out.extend_from_slice(b"{\"type\":\"Feature\",\"properties\":{");
                 for (name, values) in &properties {
@@ -103,7 +143,7 @@ impl RowBatch {
 
     /// The JSON at a path that starts with a column's name, of which the longest wins.
     fn value(&self, row: usize, path: &str) -> Option<&str> {
-        let found = self.properties.iter().filter_map(|property| {
+        let found = self.properties().iter().filter_map(|property| {
             let rest = path.strip_prefix(&**property.field.name())?;
             let inner = if rest.is_empty() { None } else { Some(rest.strip_prefix('.')?) };
             let json = str::from_utf8(property.json().get(row)).ok()?;

@@ -10,11 +10,25 @@ use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::ArrowError;
 use arrow_select::filter::filter_record_batch;
-pub(crate) use batch::RowBatch;
+pub(crate) use batch::{DeferredColumns, RowBatch};
 
 use crate::batch::{Entry, Fault};
-use crate::formats::RowReader;
+use crate::text::Counted;
 use crate::{Batch, Input, Place, ReadError, Rejected, Rows, Table};
+
+/// Where rows are in a text file.
+#[derive(Debug, Clone)]
+pub(crate) struct Lines {
+    text: Arc<Vec<u8>>,
+    /// Each row's line number, and its span of the text.
+    rows: Vec<(u64, Range<usize>)>,
+}
+
+impl Lines {
+    pub(crate) fn new(text: Arc<Vec<u8>>, rows: Vec<(u64, Range<usize>)>) -> Self {
+        Self { text, rows }
+    }
+}
 
 pub(crate) struct RowRecords {
     reader: Box<dyn Iterator<Item = Result<Rows, ReadError>> + Send>,
@@ -35,8 +49,13 @@ impl RowRecords {
     }
 
     /// It keeps `input`, which may be a temporary copy.
-    pub(crate) fn of_format(reader: RowReader, input: Input) -> Self {
-        let (main, read) = (reader.schema.fields().len() - 1, (reader.read.clone(), input));
+    pub(crate) fn of_file(
+        reader: impl Iterator<Item = Result<Rows, ReadError>> + Send + 'static,
+        main: usize,
+        read: Counted,
+        input: Input,
+    ) -> Self {
+        let read = (read, input);
         let progress = Box::new(move |_| {
             let (read, _input) = &read;
             read.share()
@@ -83,11 +102,15 @@ impl Rows {
             file: self.file.clone(),
             offset: self.offset + range.start as u64,
             faults: faults.map(|(row, fault)| (row - range.start, fault.clone())).collect(),
-            lines: self.lines.get(range).unwrap_or_default().to_vec(),
+            deferred: self.deferred.as_ref().map(|columns| columns.skipping(range.start)),
+            lines: self
+                .lines
+                .as_ref()
+                .map(|lines| Lines::new(lines.text.clone(), lines.rows[range].to_vec())),
         })
     }
 
-    /// Removes the rows that could not be read or placed, and gives them.
+    /// Removes the rows that could not be read or reprojected, and gives them.
     pub(crate) fn take_rejected(&mut self, main: usize) -> Result<Vec<Rejected>, ReadError> {
         if self.faults.is_empty() {
             return Ok(Vec::new());
@@ -111,12 +134,12 @@ impl Rows {
         wanted: impl Iterator<Item = usize>,
         batch: &mut Batch,
     ) -> Result<(), ReadError> {
-        let rows = RowBatch::new(&self.batch, main)
+        let rows = RowBatch::new(&self.batch, main, self.deferred.clone())
             .map_err(|error| ReadError::damaged(&self.file, error))?;
         for row in wanted {
-            let line = self.lines.get(row);
+            let line = self.lines.as_ref().map(|lines| (&lines.text, &lines.rows[row]));
             let place = match line {
-                Some((line, _)) => Place { line: Some(*line), ..Place::default() },
+                Some((_, (line, _))) => Place { line: Some(*line), ..Place::default() },
                 None => Place { row: Some(self.offset + row as u64 + 1), ..Place::default() },
             };
             let Ok(at) = self.faults.binary_search_by_key(&row, |(row, _)| *row) else {
@@ -124,7 +147,9 @@ impl Rows {
                 continue;
             };
             let start = batch.bytes.len();
-            batch.bytes.extend_from_slice(line.map_or_else(|| rows.feature(row), |(_, line)| line));
+            batch.bytes.extend_from_slice(
+                line.map_or_else(|| rows.feature(row), |(text, (_, span))| &text[span.clone()]),
+            );
             let fault = Some(Fault::new(self.faults[at].1.clone()));
             batch.entries.push(Entry { span: start..batch.bytes.len(), place, fault });
         }

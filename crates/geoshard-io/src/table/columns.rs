@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field, Schema};
 use indexmap::IndexMap;
 
-use super::sources::{Format, Source};
+use super::sources::Source;
 use super::types::wider;
 use crate::{GeometryColumn, ReadError};
 
@@ -57,7 +57,7 @@ pub(super) fn unify(
         let nullable = field.is_nullable()
             || sources.iter().any(|source| source.fields.find(field.name()).is_none());
         // A property that is null throughout is likelier to become text than to stay null.
-        let untyped = field.data_type().is_null() && matches!(origin.format, Format::GeoJson(_));
+        let untyped = field.data_type().is_null() && origin.json_columns().is_some();
         if untyped { field.with_data_type(DataType::Utf8) } else { field.with_nullable(nullable) }
     });
     let plain = |column| GeometryColumn { encoding: "WKB".to_owned(), covering: None, ..column };
@@ -66,7 +66,7 @@ pub(super) fn unify(
 
 fn note_mixed_types(sources: &[Source], notes: &mut Vec<String>) {
     for source in sources {
-        let Format::GeoJson(columns) = &source.format else { continue };
+        let Some(columns) = source.json_columns() else { continue };
         let names = Vec::from_iter(columns.mixed().map(|name| format!("{name:?}")));
         if !names.is_empty() {
             let (file, names) = (&source.name, names.join(", "));

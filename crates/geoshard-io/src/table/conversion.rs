@@ -1,85 +1,57 @@
-//! Inputs that are not WGS 84 GeoParquet yet.
+//! Parquet files and Arrow batches whose geometries are not WGS 84 WKB yet.
 
-use std::fs::File;
-use std::io;
-use std::sync::Arc;
+use arrow_schema::{DataType, Field, Fields};
 
-use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Fields, SchemaRef};
-use parquet::arrow::ArrowWriter;
-use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use tempfile::{NamedTempFile, TempPath};
-
-use super::sources::{OnRejected, Source};
+use super::paths::ColumnPath;
+use super::sources::Source;
 use crate::crs::Declared;
-use crate::formats::RowReader;
-use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name};
-use crate::{GeometryColumn, Input, InputFormat, LateNotes, ReadError, Rejected};
-
-/// A row group is held until it is written.
-const GROUP_BYTES: usize = 8 << 20;
+use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name, value_type};
+use crate::{GeometryColumn, LateNotes, ReadOptions};
 
 /// How a Parquet file's rows get their geometries, as they are read.
 pub(super) struct Conversion {
     pub(super) builder: GeometryBuilder,
     /// The one or two columns that they are made from. With none, its own are reprojected.
-    pub(super) from: Vec<String>,
+    pub(super) from: Vec<ColumnPath>,
 }
 
-/// Writes Parquet that is read back at once, and so is worth no compression.
-pub(super) struct PlainWriter(ArrowWriter<File>);
-
-impl PlainWriter {
-    pub(super) fn new(file: File, schema: SchemaRef, metadata: Vec<KeyValue>) -> io::Result<Self> {
-        let plain = WriterProperties::builder()
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::None)
-            .set_key_value_metadata(Some(metadata));
-        Ok(Self(ArrowWriter::try_new(file, schema, Some(plain.build()))?))
-    }
-
-    pub(super) fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        self.0.write(batch)?;
-        if self.0.in_progress_size() >= GROUP_BYTES {
-            self.0.flush()?;
+impl Conversion {
+    pub(super) fn note_source(&self) {
+        let names = Vec::from_iter(self.from.iter().map(ColumnPath::name));
+        match names.len() {
+            1 => self.builder.note_source(GeometrySource::Geometry(0), &names),
+            2 => self.builder.note_source(GeometrySource::Coordinates(0, 1), &names),
+            _ => {}
         }
-        Ok(())
-    }
-
-    pub(super) fn close(self) -> io::Result<()> {
-        Ok(self.0.close().map(drop)?)
     }
 }
 
-/// Reads another format once, into a temporary Parquet file, which a table can read in parts.
-pub(super) fn to_parquet(
-    input: &Input,
-    format: InputFormat,
-    rejected: OnRejected<'_>,
-    notes: &LateNotes,
-) -> Result<(TempPath, String), ReadError> {
-    let reader = RowReader::open(input, format, notes)?;
-    let failed = |cause| ReadError::io(format!("{input} into a temporary file"), cause);
-    let (file, path) = NamedTempFile::new().map_err(failed)?.into_parts();
-    let schema = reader.schema.clone();
-    let mut writer = PlainWriter::new(file, schema.clone(), Vec::new()).map_err(failed)?;
-    let main = schema.fields().len() - 1;
-    for rows in reader {
-        let mut rows = rows?;
-        report(&rows.take_rejected(main)?, input, rejected)?;
-        writer.write(&rows.batch).map_err(failed)?;
+/// The one or two columns that hold the geometry. One inside another counts only where the options name it.
+fn find_columns(fields: &Fields, options: &ReadOptions) -> Result<Vec<ColumnPath>, String> {
+    let named = options.coordinate_columns.iter().flat_map(|(x, y)| [x, y]);
+    let named = named.chain(&options.geometry_column);
+    let nested = named.filter_map(|path| ColumnPath::find(fields, path));
+    let whole = fields.iter().map(|field| ColumnPath::whole(field));
+    let mut columns = Vec::from_iter(whole.chain(nested.filter(|path| !path.is_whole())));
+    columns.retain(|path| {
+        let kind = value_type(&path.data_type);
+        kind.is_numeric() || kind.is_string() || kind.is_binary() || kind.is_null()
+    });
+    let names = Vec::from_iter(columns.iter().map(ColumnPath::name));
+    match GeometrySource::find(&names, options)? {
+        Some(GeometrySource::Coordinates(x, y)) => Ok(vec![columns[x].clone(), columns[y].clone()]),
+        Some(GeometrySource::Geometry(at)) => Ok(vec![columns[at].clone()]),
+        None => {
+            let advice = match fields.iter().find(|field| field.data_type().is_nested()) {
+                Some(field) => format!(
+                    ". Name a value inside a column such as {:?} by its path, with dots",
+                    field.name()
+                ),
+                None => String::new(),
+            };
+            Err(GeometrySource::missing(&names, options) + &advice)
+        }
     }
-    writer.close().map_err(failed)?;
-    Ok((path, schema.field(main).name().clone()))
-}
-
-pub(super) fn report(
-    records: &[Rejected],
-    input: impl ToString,
-    rejected: OnRejected<'_>,
-) -> Result<(), ReadError> {
-    rejected(records).map_err(|cause| ReadError::damaged(input, cause))
 }
 
 impl Source {
@@ -90,31 +62,17 @@ impl Source {
         notes: &LateNotes,
     ) -> Result<(), String> {
         let options = self.location.options().clone();
-        let is_named = options.coordinate_columns.is_some() || options.geometry_column.is_some();
         if let Some(at) = self
             .geometries
             .iter()
             .position(|column| Some(&column.name) == options.geometry_column.as_ref())
         {
             self.geometries[..=at].rotate_right(1);
-        } else if is_named || self.geometries.is_empty() {
-            let is_usable = |field: &&Arc<Field>| {
-                let kind = field.data_type();
-                let kind = if let DataType::Dictionary(_, values) = kind { values } else { kind };
-                kind.is_numeric() || kind.is_string() || kind.is_binary() || kind.is_null()
-            };
-            let names =
-                Vec::from_iter(fields.iter().filter(is_usable).map(|field| field.name().clone()));
-            let from = match GeometrySource::find(&names, &options)? {
-                Some(GeometrySource::Coordinates(x, y)) => vec![names[x].clone(), names[y].clone()],
-                Some(GeometrySource::Geometry(at)) => vec![names[at].clone()],
-                None => {
-                    let nested = fields.iter().any(|field| field.data_type().is_nested());
-                    return Err(GeometrySource::missing(&names, &options)
-                        + if nested { ". Nested columns are not searched" } else { "" });
-                }
-            };
-            let kept = fields.iter().filter(|field| from != [field.name().as_str()]);
+        } else if options.names_columns() || self.geometries.is_empty() {
+            let from = find_columns(fields, &options)?;
+            // A column of geometries is replaced. Coordinates stay, and so does a column with one inside it.
+            let is_replaced = |name: &String| matches!(&from[..], [only] if only.is_whole() && only.column == *name);
+            let kept = fields.iter().filter(|field| !is_replaced(field.name()));
             let name = geometry_name(kept.clone().map(|field| field.name()));
             self.fields =
                 kept.cloned().chain([Field::new(name, DataType::Binary, true).into()]).collect();

@@ -8,17 +8,21 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, IntervalUnit, Schema, SchemaRef};
 use geoshard_core::{KeylessPartitioner, Plan, Rejection, Route};
+use parquet::arrow::ArrowWriter;
 use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde_json::{Value, json};
 
-use super::conversion::PlainWriter;
-use super::part::place;
+use super::part::as_rows;
 use super::sources::Source;
 use crate::footer::{described_columns, extension_members};
 use crate::geometry::GeometryBuilder;
 use crate::{Batch, LateNotes, Location, RawRecord, ReadError, ReadOptions, Rows, Table, Wkb};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
+
+/// A row group is held until it is written.
+const GROUP_BYTES: usize = 8 << 20;
 
 /// Gives batches of one schema their geometries, as WGS 84 WKB.
 pub struct Adapter {
@@ -55,14 +59,14 @@ impl Adapter {
         let (contents, offset) = (&self.table.0, self.rows);
         self.rows += batch.num_rows() as u64;
         let source = &contents.sources[0];
-        place(contents, source, batch.schema_ref().fields(), batch.columns(), offset)
+        as_rows(contents, source, batch.schema_ref().fields(), batch.columns(), offset)
             .map_err(|error| ReadError::damaged(&source.name, error))
     }
 
     /// The next batch, with the columns of [`table`](Self::table).
     ///
     /// # Errors
-    /// If it has other columns, or a row whose place cannot be read or reprojected.
+    /// If it has other columns, or a row whose geometry cannot be read or reprojected.
     pub fn adapt(&mut self, batch: &RecordBatch) -> Result<RecordBatch, ReadError> {
         let rows = self.rows(batch)?;
         match rows.faults.first() {
@@ -97,7 +101,7 @@ impl Adapter {
 }
 
 /// Saves batches as a Parquet file that is quick to write, and that reads as an [`Adapter`] would.
-pub struct Saver(PlainWriter, SchemaRef);
+pub struct Saver(ArrowWriter<File>, SchemaRef);
 
 impl Saver {
     /// # Errors
@@ -111,20 +115,31 @@ impl Saver {
         }
         let geo = KeyValue::new("geo".to_owned(), geo_metadata(schema).to_string());
         let schema = Arc::new(without_extensions(schema));
-        Ok(Self(PlainWriter::new(File::create(path)?, schema.clone(), vec![geo])?, schema))
+        // The file is read back at once, and so is worth no compression.
+        let plain = WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_key_value_metadata(Some(vec![geo]));
+        let writer =
+            ArrowWriter::try_new(File::create(path)?, schema.clone(), Some(plain.build()))?;
+        Ok(Self(writer, schema))
     }
 
     /// # Errors
     /// If it has other columns, or cannot be written.
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
         let batch = RecordBatch::try_new(self.1.clone(), batch.columns().to_vec());
-        self.0.write(&batch.map_err(io::Error::other)?)
+        self.0.write(&batch.map_err(io::Error::other)?)?;
+        if self.0.in_progress_size() >= GROUP_BYTES {
+            self.0.flush()?;
+        }
+        Ok(())
     }
 
     /// # Errors
     /// If it cannot be written.
     pub fn close(self) -> io::Result<()> {
-        self.0.close()
+        Ok(self.0.close().map(drop)?)
     }
 }
 

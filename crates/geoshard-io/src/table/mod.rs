@@ -2,11 +2,13 @@
 
 mod columns;
 mod conversion;
-mod features;
-mod json_columns;
+mod json;
 pub mod memory;
+mod parsed;
 mod part;
+mod paths;
 mod sources;
+mod store;
 mod types;
 
 use std::io;
@@ -15,10 +17,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{Schema, SchemaRef};
-pub(crate) use features::check_feature;
+pub(crate) use parsed::Parsed;
 pub use part::{PartReader, Rows};
+pub(crate) use paths::ColumnPath;
 pub(crate) use sources::format_of;
 use sources::{OnRejected, Source};
+use store::Store;
 
 use crate::{GeometryColumn, Input, LateNotes, Location, ReadError, Rejected};
 
@@ -43,11 +47,11 @@ struct Contents {
     plain: SchemaRef,
     geometries: Vec<GeometryColumn>,
     notes: Vec<String>,
-    /// Whether rows that cannot be placed are still read, each with its fault.
+    /// Whether rows whose geometry cannot be made are still read, each with its fault.
     keeps_faults: bool,
 }
 
-/// Some row groups of a Parquet file, or all of a text file.
+/// Some row groups of a Parquet file, or some batches of any other.
 #[derive(Clone)]
 struct Piece {
     source: usize,
@@ -55,8 +59,9 @@ struct Piece {
 }
 
 impl Table {
-    /// Reads the footers of Parquet inputs, and all of any other to learn its columns. A path of
-    /// `-` is standard input. `rejected` is given the records that cannot be parsed, in order.
+    /// Reads the footers of Parquet inputs, and parses any other into batches, within the
+    /// [memory](crate::ReadOptions::memory) and on the [threads](crate::ReadOptions::threads) of its options. A path
+    /// of `-` is standard input. `rejected` is given the records that cannot be parsed, in order.
     ///
     /// # Errors
     /// If an input is missing, damaged or cannot be reprojected, or a column has clashing types.
@@ -77,7 +82,7 @@ impl Table {
             for rows in PartReader::new(table.0.clone(), vec![whole]) {
                 let found = rows?.take_rejected(table.main_column())?;
                 source.rejected.fetch_add(found.len() as u64, Relaxed);
-                conversion::report(&found, &source.name, rejected)?;
+                sources::report(&found, &source.name, rejected)?;
             }
         }
         let contents = Arc::make_mut(&mut table.0);
@@ -100,9 +105,9 @@ impl Table {
         rejected: OnRejected<'_>,
         late_notes: &LateNotes,
     ) -> Result<Self, ReadError> {
-        let (mut sources, mut notes) = (Vec::new(), Vec::new());
+        let (mut sources, mut notes, mut store) = (Vec::new(), Vec::new(), Store::default());
         for input in inputs {
-            sources::find(input, rejected, &mut sources, &mut notes, late_notes)?;
+            sources::find(input, &mut store, rejected, &mut sources, &mut notes, late_notes)?;
         }
         Self::of_sources(sources, notes)
     }
@@ -243,3 +248,6 @@ fn parts(sources: &[Source], kept: &[usize]) -> Vec<Vec<Piece>> {
     }
     parts
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,6 @@
 //! Reading a table's files, and giving every batch the table's columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -14,13 +15,15 @@ use parquet::arrow::arrow_reader::{
 };
 
 use super::conversion::Conversion;
-use super::features::FeatureColumns;
+use super::parsed::Parsed;
+use super::paths::ColumnPath;
 use super::sources::{Format, Source};
 use super::types::{check_integers_kept, plain_schema};
 use super::{Contents, Piece};
-use crate::geometry::{GeometryBuilder, GeometrySource};
+use crate::geometry::GeometryBuilder;
+use crate::rows::{DeferredColumns, Lines};
 use crate::wkb::from_geoarrow;
-use crate::{Batch, Footer, Location, ReadError, Reader};
+use crate::{Footer, ReadError};
 
 const BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: u64 = 1 << 20;
@@ -35,10 +38,22 @@ pub struct Rows {
     pub file: Arc<str>,
     /// How many rows of the file come before them.
     pub offset: u64,
-    /// The rows that could not be read or placed, in order, with the reasons.
+    /// The rows that could not be read or reprojected, in order, with the reasons.
     pub(crate) faults: Vec<(usize, Rejection)>,
-    /// Each row's line number and bytes, if it is a line of text.
-    pub(crate) lines: Vec<(u64, Vec<u8>)>,
+    pub(crate) lines: Option<Lines>,
+    /// Its columns, if `batch` has only the geometry. The rows of a table never have these.
+    pub(crate) deferred: Option<DeferredColumns>,
+}
+
+impl Rows {
+    pub(crate) fn new(
+        batch: RecordBatch,
+        file: Arc<str>,
+        offset: u64,
+        faults: Vec<(usize, Rejection)>,
+    ) -> Self {
+        Self { batch, file, offset, faults, lines: None, deferred: None }
+    }
 }
 
 /// The batches of some parts of a [`Table`](super::Table).
@@ -51,7 +66,8 @@ pub struct PartReader {
 
 enum Open {
     Parquet(ParquetRecordBatchReader),
-    GeoJson(Box<Reader>, Arc<FeatureColumns>),
+    /// With the batches that are left.
+    Parsed(Arc<Parsed>, Range<usize>),
 }
 
 impl PartReader {
@@ -72,15 +88,16 @@ impl PartReader {
                             (batch.schema().fields().clone(), batch.columns().to_vec())
                         })
                     }
-                    Open::GeoJson(reader, columns) => {
-                        let mut batch = Batch::default();
-                        reader
-                            .read_batch(&mut batch)?
-                            .then(|| (source.fields.clone(), columns.build(&batch)))
+                    Open::Parsed(parsed, batches) => {
+                        let arrays = batches.next().map(|index| parsed.arrays(index));
+                        arrays
+                            .transpose()
+                            .map_err(damaged)?
+                            .map(|arrays| (parsed.fields.clone(), arrays))
                     }
                 };
                 if let Some((fields, arrays)) = read {
-                    let mut rows = place(&self.table, source, &fields, &arrays, self.offset)
+                    let mut rows = as_rows(&self.table, source, &fields, &arrays, self.offset)
                         .map_err(damaged)?;
                     self.offset += rows.batch.num_rows() as u64;
                     if !self.table.keeps_faults {
@@ -95,18 +112,8 @@ impl PartReader {
             self.offset =
                 source.row_groups[..piece.row_groups.start].iter().map(|(rows, _)| rows).sum();
             let open = match &source.format {
-                Format::Parquet { size, copy } => {
-                    let copy = copy.as_ref().map(|copy| Location::from(copy.to_path_buf()));
-                    Open::Parquet(open_parquet(
-                        source,
-                        copy.as_ref().unwrap_or(&source.location),
-                        *size,
-                        &piece,
-                    )?)
-                }
-                Format::GeoJson(columns) => {
-                    Open::GeoJson(source.text_reader()?.into(), columns.clone())
-                }
+                Format::Parquet { size } => Open::Parquet(open_parquet(source, *size, &piece)?),
+                Format::Parsed(parsed) => Open::Parsed(parsed.clone(), piece.row_groups),
             };
             self.open = Some((piece.source, open));
         }
@@ -123,10 +130,10 @@ impl Iterator for PartReader {
 
 fn open_parquet(
     source: &Source,
-    location: &Location,
     size: u64,
     piece: &Piece,
 ) -> Result<ParquetRecordBatchReader, ReadError> {
+    let location = &source.location;
     let footer = Footer::read(location, size)?;
     let groups = footer.parquet().row_groups().get(piece.row_groups.clone());
     let groups = groups
@@ -157,7 +164,11 @@ fn open_parquet(
         .with_schema(plain_schema(&Schema::new(footer.schema().fields().clone())));
     let wanted = footer.schema().fields().iter().enumerate().filter(|(_, field)| {
         source.fields.find(field.name()).is_some()
-            || source.conversion.iter().any(|conversion| conversion.from.contains(field.name()))
+            || source
+                .conversion
+                .iter()
+                .flat_map(|conversion| &conversion.from)
+                .any(|path| path.column == *field.name())
     });
     let mask = ProjectionMask::roots(
         footer.parquet().file_metadata().schema_descr(),
@@ -175,7 +186,7 @@ fn open_parquet(
 }
 
 /// Some of a source's own columns as rows of the table, after `offset` others.
-pub(super) fn place(
+pub(super) fn as_rows(
     table: &Contents,
     source: &Source,
     fields: &Fields,
@@ -184,7 +195,7 @@ pub(super) fn place(
 ) -> Result<Rows, ArrowError> {
     let batch = conform(table, source, fields, arrays)?;
     let (batch, faults) = convert(source, batch, table.main_column(), fields, arrays)?;
-    Ok(Rows { batch, file: source.name.clone(), offset, faults, lines: Vec::new() })
+    Ok(Rows::new(batch, source.name.clone(), offset, faults))
 }
 
 /// Puts in the geometries that a conversion makes from the file's own columns.
@@ -196,17 +207,17 @@ fn convert(
     arrays: &[ArrayRef],
 ) -> Result<(RecordBatch, Vec<(usize, Rejection)>), ArrowError> {
     let mut rows = batch.column(main).as_binary_opt::<i32>().into_iter().flatten().flatten();
-    let (builder, from): (&GeometryBuilder, &[String]) = match &source.conversion {
+    let (builder, from): (&GeometryBuilder, &[ColumnPath]) = match &source.conversion {
         Some(Conversion { builder, from }) => (builder, from),
         None if rows.any(GeometryBuilder::is_foreign) => (GeometryBuilder::plain(), &[]),
         None => return Ok((batch, Vec::new())),
     };
     let (schema, mut columns, _) = batch.into_parts();
-    let at = |name: &String| Schema::new(fields.clone()).index_of(name);
+    let values = |path: &ColumnPath| path.values(fields, arrays);
     let (geometries, faults) = match from {
-        [x, y] => builder.column(GeometrySource::Coordinates(at(x)?, at(y)?), fields, arrays)?,
-        [geometry] => builder.column(GeometrySource::Geometry(at(geometry)?), fields, arrays)?,
-        _ => builder.column(GeometrySource::Geometry(main), schema.fields(), &columns)?,
+        [x, y] => builder.points([(&x.name(), &values(x)?), (&y.name(), &values(y)?)])?,
+        [geometry] => builder.geometries(&values(geometry)?)?,
+        _ => builder.geometries(&columns[main])?,
     };
     columns[main] = geometries;
     Ok((RecordBatch::try_new(schema, columns)?, faults))

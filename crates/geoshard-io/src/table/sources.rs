@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_schema::{DataType, Field, Fields, Schema};
-use tempfile::TempPath;
 
-use super::conversion::{Conversion, to_parquet};
-use super::features::FeatureColumns;
-use crate::{
-    Footer, GeometryColumn, Input, InputFormat, LateNotes, Listed, ReadError, Reader, Rejected,
-};
+use super::conversion::Conversion;
+use super::json::FeatureColumns;
+use super::parsed::{Parsed, Types};
+use super::store::Store;
+use crate::{Footer, GeometryColumn, Input, InputFormat, LateNotes, Listed, ReadError, Rejected};
 
 pub(super) struct Source {
     pub(super) name: Arc<str>,
@@ -25,7 +24,7 @@ pub(super) struct Source {
     pub(super) keys: Vec<(String, Option<String>)>,
     pub(super) geometries: Vec<GeometryColumn>,
     pub(super) area_column: Option<String>,
-    /// The rows and the bytes before compression of each. A text file is one.
+    /// The rows and the bytes before compression of each row group, or of each parsed batch.
     pub(super) row_groups: Vec<(u64, u64)>,
     pub(super) conversion: Option<Conversion>,
     /// How many of its rows the conversion leaves out.
@@ -33,18 +32,23 @@ pub(super) struct Source {
 }
 
 pub(super) enum Format {
-    /// With a temporary copy, if the input itself is of another format.
-    Parquet {
-        size: u64,
-        copy: Option<TempPath>,
-    },
-    GeoJson(Arc<FeatureColumns>),
+    Parquet { size: u64 },
+    Parsed(Arc<Parsed>),
 }
 
 pub(super) type OnRejected<'a> = &'a mut dyn FnMut(&[Rejected]) -> io::Result<()>;
 
+pub(super) fn report(
+    records: &[Rejected],
+    input: impl ToString,
+    rejected: OnRejected<'_>,
+) -> Result<(), ReadError> {
+    rejected(records).map_err(|cause| ReadError::damaged(input, cause))
+}
+
 pub(super) fn find(
     input: &Input,
+    store: &mut Store,
     rejected: OnRejected<'_>,
     sources: &mut Vec<Source>,
     notes: &mut Vec<String>,
@@ -55,7 +59,7 @@ pub(super) fn find(
         let listed = copy.list()?.remove(0);
         sources.push(Source {
             identity: listed.stamp.clone(),
-            ..Source::open(copy, &listed, rejected, late_notes)?
+            ..Source::open(copy, &listed, store, rejected, late_notes)?
         });
         return Ok(());
     }
@@ -77,7 +81,7 @@ pub(super) fn find(
     }
     for file in files {
         let mut source =
-            Source::open(input.at(input.join(&file.path)), &file, rejected, late_notes)?;
+            Source::open(input.at(input.join(&file.path)), &file, store, rejected, late_notes)?;
         // Thousands of files usually share one list of columns.
         if let Some(last) = sources.last().filter(|last| last.fields == source.fields) {
             source.fields = last.fields.clone();
@@ -107,7 +111,7 @@ impl Source {
             name: location.to_string().into(),
             identity: String::new(),
             location,
-            format: Format::Parquet { size: 0, copy: None },
+            format: Format::Parquet { size: 0 },
             fields: Fields::empty(),
             keys: Vec::new(),
             geometries: Vec::new(),
@@ -121,6 +125,7 @@ impl Source {
     fn open(
         location: Input,
         file: &Listed,
+        store: &mut Store,
         rejected: OnRejected<'_>,
         notes: &LateNotes,
     ) -> Result<Self, ReadError> {
@@ -129,36 +134,28 @@ impl Source {
             absolute.map_or_else(|| location.to_string(), |path| path.display().to_string());
         let mut source = Self {
             identity: format!("{whereabouts} {} {}", file.size, file.stamp),
-            format: Format::Parquet { size: file.size, copy: None },
+            format: Format::Parquet { size: file.size },
             keys: file.hive_keys(),
             ..Self::unread(location)
         };
-        match format_of(&source.location, file)? {
-            InputFormat::Parquet => {
-                source.describe_parquet(&Footer::read(&source.location, file.size)?, notes)?
-            }
-            InputFormat::Json => {
-                let reader = source.text_reader()?;
-                let late_notes = reader.late_notes();
-                let (columns, rows) = FeatureColumns::learn(reader, rejected)?;
-                late_notes.all().into_iter().for_each(|note| notes.add(note));
-                source.fields = columns.fields();
-                source.geometries =
-                    vec![GeometryColumn::new(columns.geometry_name(), &serde_json::Value::Null)];
-                source.row_groups = vec![(rows, file.size)];
-                source.format = Format::GeoJson(columns.into());
-            }
-            other => {
-                let (copy, main) = to_parquet(&source.location, other, rejected, notes)?;
-                let size =
-                    copy.metadata().map_err(|cause| ReadError::io(&source.name, cause))?.len();
-                let footer = Footer::read(&copy.to_path_buf().into(), size)?;
-                source.fields = footer.schema().fields().clone();
-                source.geometries = vec![GeometryColumn::new(&main, &serde_json::Value::Null)];
-                source.row_groups = row_groups(&footer);
-                source.format = Format::Parquet { size, copy: Some(copy) };
-            }
-        }
+        let parsed = match source.location.parsed() {
+            Some(parsed) => parsed,
+            None => match format_of(&source.location, file)? {
+                InputFormat::Parquet => {
+                    source.describe_parquet(&Footer::read(&source.location, file.size)?, notes)?;
+                    return Ok(source);
+                }
+                other => Parsed::read(&source.location, other, store, rejected)?.into(),
+            },
+        };
+        parsed.notes.all().into_iter().for_each(|note| notes.add(note));
+        source.fields = parsed.fields.clone();
+        let geometry = parsed.fields.last().map(|field| field.name());
+        source
+            .geometries
+            .extend(geometry.map(|name| GeometryColumn::new(name, &serde_json::Value::Null)));
+        source.row_groups = parsed.batches.iter().map(|batch| (batch.rows, batch.bytes)).collect();
+        source.format = Format::Parsed(parsed);
         Ok(source)
     }
 
@@ -197,6 +194,11 @@ impl Source {
 
     fn describe_parquet(&mut self, footer: &Footer, notes: &LateNotes) -> Result<(), ReadError> {
         self.describe(footer.schema(), footer.geometry_columns(), notes)?;
+        // Batches that were saved from memory have `geo` metadata, and a file name that would tell a user nothing.
+        if let Some(conversion) = self.conversion.as_ref().filter(|_| footer.json("geo").is_null())
+        {
+            conversion.note_source();
+        }
         let ours = footer.json("geoshard");
         let is_ours = |key: &str| {
             ours["keys"].as_array().is_some_and(|keys| keys.iter().any(|ours| ours == key))
@@ -207,8 +209,9 @@ impl Source {
         Ok(())
     }
 
-    pub(super) fn text_reader(&self) -> Result<Reader, ReadError> {
-        Reader::open(&self.location).map(Reader::making_features)
+    pub(super) fn json_columns(&self) -> Option<&FeatureColumns> {
+        let Format::Parsed(parsed) = &self.format else { return None };
+        if let Types::Json(columns) = &parsed.types { Some(columns) } else { None }
     }
 
     pub(super) fn rows(&self) -> u64 {

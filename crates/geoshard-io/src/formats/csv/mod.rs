@@ -1,219 +1,191 @@
-//! CSV and TSV as spreadsheets save them. A first pass finds each column's type.
+//! CSV and TSV as spreadsheets save them. A column's type comes from all of its cells.
+//!
+//! A table [parses](parse) the file once, and holds its cells until their types are known. A
+//! [reader of records](CsvReader) holds nothing, so it surveys the file first.
 
-mod records;
+mod arrays;
+mod blocks;
+mod columns;
+mod header;
+mod rows;
+mod splitter;
 mod types;
 
 use std::io;
+use std::sync::Arc;
 
-use geoshard_core::Rejection;
-use records::{Header, Records};
-use types::{Seen, Type};
+use arrays::{Cells, Geometries, GeometryCells};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::Schema;
+pub(crate) use blocks::Blocks;
+pub(crate) use columns::Columns;
+use columns::Survey;
+use header::Header;
+use rows::Row;
 
-use super::values::{Column, Value};
-use super::{Format, Gathered, Opened, damage, distinct};
-use crate::geometry::{GeometrySource, coordinate, unparseable};
+use super::failure;
+use crate::geometry::GeometryBuilder;
+use crate::rows::{DeferredColumns, Lines};
 use crate::text::{Counted, unpacked_text};
-use crate::{Crs, Input, LateNotes, ReadOptions};
+use crate::{Batch, Input, LateNotes, ReadError, ReadOptions, Reader, Rejected, Rows};
 
-const NOT_UTF8: &str = "the text is not UTF-8: give --encoding, such as windows-1252";
-
-struct Csv {
-    records: Records,
-    header: Header,
-    /// The cells that become columns, by index.
-    kept: Vec<(usize, Type)>,
-}
+const NOT_UTF8: &str = "the text is not UTF-8: give `encoding=`, such as windows-1252";
 
 pub(crate) fn looks_like_header(line: &[u8]) -> bool {
-    records::find_header(line, &ReadOptions::default()).is_ok()
+    header::find_header(line, &ReadOptions::default()).is_ok()
 }
 
-pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
-    let pass = |read: &Counted| {
-        let text = unpacked_text(
-            read.of(input.open(None).map_err(io::Error::other)?)?,
-            input.options().encoding,
-        );
-        let (records, header) = Records::open(Box::new(text), input.options())?;
-        io::Result::Ok(Csv { records, header, kept: Vec::new() })
-    };
-    let mut first = pass(&Counted::default())?;
-    let (mut seen, mut short) = (vec![Seen::default(); first.header.names.len()], None);
-    while first.next_row()? {
-        let Ok(cells) = first.cells() else {
-            first.check_is_no_header(input.options())?;
-            continue;
-        };
-        seen.iter_mut().zip(&cells).for_each(|(seen, cell)| seen.add(cell));
-        short = short.or((cells.len() < first.width()).then_some(first.records.line));
-    }
-    if let Some(line) = short {
-        notes.add(format!(
-            "In {input}, line {line} has fewer cells than the header. The last ones count as empty."
-        ));
-    }
-
-    let Header { names, place, delimiter } = &first.header;
-    // Degrees have no thousands, but metres do.
-    if let GeometrySource::Coordinates(x, y) = *place
-        && input.options().crs.as_ref().is_some_and(Crs::is_projected)
-        && (seen[x].is_doubtful() || seen[y].is_doubtful())
-    {
-        return Err(damage(format!(
-            "the commas or points in {} may be decimal, or mark thousands: save those columns with no such marks",
-            place.spell(names)
-        )));
-    }
-    let habit = match *place {
-        GeometrySource::Coordinates(x, y) => {
-            seen[x].has_decimal_comma().or(seen[y].has_decimal_comma())
-        }
-        GeometrySource::Geometry(_) => None,
-    };
-    let by_others =
-        || *delimiter != b',' && seen.iter().any(|seen| seen.has_decimal_comma() == Some(true));
-    let decimal_comma = habit.unwrap_or_else(by_others);
-    let kept =
-        (0..names.len()).filter(|&at| !(names[at].is_empty() && seen[at].is_empty())).map(|at| {
-            match *place {
-                GeometrySource::Coordinates(x, y) if at == x || at == y => (at, Type::Double),
-                GeometrySource::Geometry(own) if at == own => (at, Type::Text),
-                _ => (at, seen[at].settle(decimal_comma)),
-            }
-        });
-    let kept = Vec::from_iter(kept);
-    for (at, _) in kept.iter().filter(|(_, kind)| *kind == Type::Ambiguous) {
-        let name = &names[*at];
-        notes.add(format!("In {input}, column {name:?} stays text: its commas or points may be decimal, or mark thousands."));
-    }
-    let among_kept = |wanted| kept.iter().position(|(at, _)| *at == wanted).unwrap_or_default();
-    let place = match *place {
-        GeometrySource::Coordinates(x, y) => {
-            GeometrySource::Coordinates(among_kept(x), among_kept(y))
-        }
-        GeometrySource::Geometry(at) => GeometrySource::Geometry(among_kept(at)),
-    };
-    let names = distinct(kept.iter().map(|(at, _)| names[*at].clone()));
-    let columns =
-        names.into_iter().zip(kept.iter().map(|(_, kind)| Column::like(&kind.example()))).collect();
-    Ok(Opened {
-        format: Box::new(Csv { kept, ..pass(read)? }),
-        columns,
-        place: Some(place),
-        declared: None,
-    })
+/// A file whose header has been read.
+struct Csv {
+    name: Arc<str>,
+    input: Input,
+    header: Header,
+    builder: GeometryBuilder,
 }
 
 impl Csv {
-    /// Goes past empty rows, and the headers of files that were joined.
-    fn next_row(&mut self) -> io::Result<bool> {
-        while self.records.advance()? {
-            let cells = || self.records.cells.iter().map(<[u8]>::trim_ascii);
-            let names = self.header.names.iter().map(String::as_bytes);
-            let unmarked =
-                |cell: &'_ [u8]| cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell).len();
-            let is_header = cells().map(|cell| &cell[cell.len() - unmarked(cell)..]).eq(names);
-            if !(is_header || cells().all(<[u8]>::is_empty)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    fn open(input: &Input, read: &Counted, notes: &LateNotes) -> Result<(Self, Blocks), ReadError> {
+        let (name, options) = (input.to_string(), input.options());
+        let failed = |error| failure(&name, error);
+        let text = unpacked_text(read.of(input.open(None)?).map_err(failed)?, options.encoding);
+        let (blocks, header) = Blocks::open(Box::new(text), options).map_err(failed)?;
+        let builder = GeometryBuilder::new(&name, None, options, notes);
+        let builder = builder.map_err(|reason| ReadError::damaged(&name, reason))?;
+        builder.note_source(header.source, &header.names);
+        Ok((Self { name: name.into(), input: input.clone(), header, builder }, blocks))
     }
 
-    /// The rows under a header in another order would be put in the wrong places.
-    fn check_is_no_header(&self, options: &ReadOptions) -> io::Result<()> {
-        let cells = Vec::from_iter(self.records.cells.iter().map(String::from_utf8_lossy));
-        match GeometrySource::find(&cells, options) {
-            Ok(Some(place)) if place != self.header.place => Err(damage(format!(
-                "line {} is a second header, with its columns in another order",
-                self.records.line
-            ))),
-            _ => Ok(()),
-        }
+    #[inline]
+    fn for_each_row(
+        &self,
+        block: &[u8],
+        line: u64,
+        visit: impl FnMut(Row<'_>),
+    ) -> Result<(), ReadError> {
+        let visited = self.header.for_each_row(block, line, self.input.options(), visit);
+        visited.map_err(|error| failure(&self.name, error))
     }
 
-    /// The count of columns up to the last that has a name.
-    fn width(&self) -> usize {
-        self.header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
-    }
-
-    fn cells<'a>(&'a self) -> Result<Vec<&'a str>, Rejection> {
-        let Records { cells, bytes, is_unended, .. } = &self.records;
-        let cells = cells.iter().map(|cell| str::from_utf8(cell).map(str::trim));
-        let mut cells: Vec<&str> =
-            cells.collect::<Result<_, _>>().map_err(|_| unparseable(NOT_UTF8))?;
-        let spans_lines = memchr::memchr2(b'\n', b'\r', bytes).is_some();
-        let (count, columns) = (cells.len(), self.header.names.len());
-        let pieces = |line: &'a [u8]| line.split(|&byte| byte == self.header.delimiter);
-        // A cell that only starts with a quote, as "Joe" bar does, is not a quoted one.
-        if bytes.contains(&b'"') && pieces(bytes).count() == count {
-            let raw = pieces(bytes).map(|piece| str::from_utf8(piece).unwrap_or_default().trim());
-            cells
-                .iter_mut()
-                .zip(raw)
-                .filter(|(_, raw)| !raw.ends_with('"'))
-                .for_each(|(cell, raw)| *cell = raw);
-        }
-        let lines =
-            || bytes.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
-        let holds_rows =
-            spans_lines && columns > 2 && lines().all(|line| pieces(line).count() == columns);
-        let fault = if holds_rows {
-            "a quoted cell holds what look like whole rows: a quote is stray, or is not doubled"
-                .to_owned()
-        } else if (spans_lines || *is_unended) && self.has_open_quote(spans_lines) {
-            "a quote is not closed, so the row runs on, or the file is cut short".to_owned()
-        } else if cells.iter().skip(columns).any(|cell| !cell.is_empty()) {
-            let delimiter = char::from(self.header.delimiter);
-            format!(
-                "the row has {count} cells, and the header {columns}: put quotes round a cell that holds {delimiter:?}"
-            )
-        } else if count < self.width() && (*is_unended || spans_lines) {
-            format!(
-                "the row has {count} cells, and the header {columns}: the file may be cut short"
-            )
-        } else {
-            if let GeometrySource::Coordinates(x, y) = self.header.place {
-                for at in [x, y] {
-                    coordinate(&self.header.names[at], cells.get(at).unwrap_or(&""))?;
-                }
-            }
-            return Ok(cells);
+    /// Runs `work` on each block and its first line, on all threads, and gives `take` the results in order.
+    fn survey<T: Send>(
+        &self,
+        blocks: Blocks,
+        work: impl Fn(&[u8], u64, &mut Survey) -> Result<T, ReadError> + Sync,
+        mut take: impl FnMut(T) -> Result<(), ReadError>,
+    ) -> Result<Columns, ReadError> {
+        let work = |batch: &Batch| {
+            let (mut survey, line) = (Survey::new(&self.header), batch.entries[0].place.line);
+            work(&batch.bytes, line.unwrap_or(1), &mut survey).map(|result| (result, survey))
         };
-        Err(unparseable(fault))
+        let (mut survey, threads) = (Survey::new(&self.header), self.input.options().threads());
+        Reader::of_blocks(&self.name, blocks).process_here(threads, work, |outcome| {
+            let (result, later) = outcome?;
+            survey.append(later);
+            take(result)
+        })?;
+        let columns = survey.settle(&self.header, &self.input, &self.builder.notes);
+        columns.map_err(|error| failure(&self.name, error))
     }
 
-    /// A quote inside a cell, as in 5" pipe, opens nothing.
-    fn has_open_quote(&self, spans_lines: bool) -> bool {
-        let bytes = &self.records.bytes;
-        let opens = bytes.starts_with(b"\"")
-            || bytes.windows(2).any(|pair| pair == [self.header.delimiter, b'"']);
-        (opens || spans_lines) && memchr::memchr_iter(b'"', bytes).count() % 2 == 1
+    /// The names of the arrays do not matter.
+    fn rows(&self, arrays: Vec<ArrayRef>) -> Result<Rows, ReadError> {
+        let batch = RecordBatch::try_from_iter(arrays.into_iter().map(|array| ("", array)));
+        Ok(Rows::new(batch.map_err(|error| self.damaged(error))?, self.name.clone(), 0, Vec::new()))
+    }
+
+    fn damaged(&self, reason: impl ToString) -> ReadError {
+        ReadError::damaged(&self.name, reason)
     }
 }
 
-impl Format for Csv {
-    fn read(&mut self, rows: &mut Gathered) -> io::Result<bool> {
-        if !self.next_row()? {
-            return Ok(false);
+/// Gives `take` each batch for [`Columns::typed`], with the rows that were left out of it.
+pub(crate) fn parse(
+    input: &Input,
+    notes: &LateNotes,
+    mut take: impl FnMut(RecordBatch, &[Rejected]) -> Result<(), ReadError>,
+) -> Result<Columns, ReadError> {
+    let (csv, blocks) = Csv::open(input, &Counted::default(), notes)?;
+    let work = |block: &[u8], line, survey: &mut Survey| {
+        let (mut cells, mut geometries) =
+            (Cells::new(&csv.header), GeometryCells::new(&csv.header));
+        csv.for_each_row(block, line, |row| {
+            survey.add(&row);
+            cells.add(&row);
+            geometries.add(row);
+        })?;
+        // Notes would otherwise come in the order in which threads happen to meet their causes.
+        let notes = LateNotes::default();
+        let geometries = geometries.finish(&csv.builder.with_notes(&notes));
+        let Geometries { wkb, coordinates, lines, faults } =
+            geometries.map_err(|error| csv.damaged(error))?;
+        let lines = (!faults.is_empty()).then(|| Lines::new(block.to_vec().into(), lines));
+        let mut rows =
+            Rows { faults, lines, ..csv.rows(cells.finish(&csv.header, coordinates, wkb))? };
+        let rejected = rows.take_rejected(csv.header.names.len())?;
+        Ok((rows.batch, rejected, notes))
+    };
+    let of_geometries = LateNotes::default();
+    let columns = csv.survey(blocks, work, |(batch, rejected, notes)| {
+        of_geometries.append(&notes);
+        take(batch, &rejected)
+    })?;
+    notes.append(&of_geometries);
+    Ok(columns)
+}
+
+/// Batches that hold only the geometry. Their other columns are read if a record's field or text is asked for.
+pub(crate) struct CsvReader {
+    csv: Arc<Csv>,
+    blocks: Blocks,
+    columns: Arc<Columns>,
+}
+
+impl CsvReader {
+    pub(crate) fn open(
+        input: &Input,
+        read: &Counted,
+        notes: &LateNotes,
+    ) -> Result<Self, ReadError> {
+        let (csv, blocks) = Csv::open(input, &Counted::default(), notes)?;
+        let work = |block: &[u8], line, survey: &mut Survey| {
+            csv.for_each_row(block, line, |row| survey.add(&row))
+        };
+        let columns = csv.survey(blocks, work, Ok)?.into();
+        let (again, blocks) = Csv::open(input, read, notes)?;
+        if again.header.names != csv.header.names {
+            return Err(csv.damaged("it changed while it was being read"));
         }
-        match self.cells() {
-            Ok(cells) => {
-                let value = |&(at, kind): &(usize, Type)| {
-                    let cell = cells.get(at).copied().unwrap_or_default();
-                    match self.header.place {
-                        GeometrySource::Coordinates(x, y) if at == x || at == y => {
-                            coordinate("", cell).ok().flatten().map_or(Value::Null, Value::Double)
-                        }
-                        _ => kind.value(cell),
-                    }
-                };
-                rows.add(self.kept.iter().map(value), None);
-            }
-            Err(fault) => rows.add([], Some(fault)),
-        }
-        rows.bytes += self.records.bytes.len();
-        rows.lines.push((self.records.line, self.records.bytes.clone()));
-        Ok(true)
+        Ok(Self { csv: csv.into(), blocks, columns })
+    }
+
+    fn read(&mut self) -> Result<Option<Rows>, ReadError> {
+        let (csv, columns, mut block) = (self.csv.clone(), self.columns.clone(), Vec::new());
+        let line =
+            self.blocks.read(&mut block).map_err(|error: io::Error| failure(&csv.name, error));
+        let Some(line) = line? else { return Ok(None) };
+        let (block, mut geometries) = (Arc::new(block), GeometryCells::new(&csv.header));
+        csv.for_each_row(&block, line, |row| geometries.add(row))?;
+        let Geometries { wkb, coordinates, lines, faults } =
+            geometries.finish(&csv.builder).map_err(|error| csv.damaged(error))?;
+        let (rows, lines) = (csv.rows(vec![wkb.clone()])?, Some(Lines::new(block.clone(), lines)));
+        let deferred = DeferredColumns::new(move || {
+            let mut cells = Cells::new(&csv.header);
+            csv.for_each_row(&block, line, |row| cells.add(&row)).expect("it has been read before");
+            let arrays = columns.typed(&cells.finish(&csv.header, coordinates, wkb));
+            RecordBatch::try_new(Schema::new(columns.fields().clone()).into(), arrays)
+                .expect("each array has the type of its field")
+        });
+        Ok(Some(Rows { faults, lines, deferred: Some(deferred), ..rows }))
     }
 }
+
+impl Iterator for CsvReader {
+    type Item = Result<Rows, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,10 +1,14 @@
 //! The type of a column, from all of its cells. What a number would not give back stays text.
 
-use crate::formats::values::Value;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
+use arrow_schema::DataType;
+
 use crate::geometry::{number, ungrouped};
 
 /// Which spellings a column has had.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Seen {
     integer: bool,
     /// An integer that a float cannot hold.
@@ -36,7 +40,47 @@ pub(super) enum Type {
 }
 
 impl Seen {
+    #[inline]
     pub(super) fn add(&mut self, cell: &str) {
+        if !self.text && self.add_plain_number(cell.as_bytes()).is_none() {
+            self.add_any(cell);
+        }
+    }
+
+    /// The fast path, for digits with at most one point among them that are too few to be out of range.
+    #[inline]
+    fn add_plain_number(&mut self, cell: &[u8]) -> Option<()> {
+        let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+        let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (whole, rest) = unsigned.split_at(whole);
+        match (whole, rest) {
+            ([] | [b'0', _, ..], _) => return None,
+            _ if whole.len() > 15 => return None,
+            (_, []) => self.integer = true,
+            (_, [b'.', fraction @ ..]) if is_digits(fraction) => {
+                self.point = self.point.max(Fractions::of(whole, rest));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// Gives what adding the cells of `later` would. Nothing counts after the first text.
+    pub(super) fn append(&mut self, later: Self) {
+        if !self.text {
+            *self = Self {
+                integer: self.integer || later.integer,
+                wide: self.wide || later.wide,
+                exponent: self.exponent || later.exponent,
+                point: self.point.max(later.point),
+                comma: self.comma.max(later.comma),
+                boolean: self.boolean || later.boolean,
+                text: later.text,
+            };
+        }
+    }
+
+    pub(super) fn add_any(&mut self, cell: &str) {
         // With no fraction, marks between groups of digits are as likely a telephone number's.
         let plain = (!self.text)
             .then(|| ungrouped(cell))
@@ -49,10 +93,7 @@ impl Seen {
         let is_code = whole.is_empty() || (whole.len() > 1 && whole.starts_with('0'));
         let is_double =
             || !is_code && rest.matches([',', '.']).count() <= 1 && double(cell).is_some();
-        let fraction = match rest.len() == 4 && whole.len() <= 3 && whole != "0" {
-            true => Fractions::Doubtful,
-            false => Fractions::Certain,
-        };
+        let fraction = Fractions::of(whole.as_bytes(), rest.as_bytes());
         match rest.as_bytes() {
             _ if cell.is_empty() || self.text => {}
             [] if !is_code => match cell.parse::<i64>() {
@@ -104,20 +145,41 @@ impl Seen {
     }
 }
 
+impl Fractions {
+    /// `rest` starts with the comma or point.
+    #[inline]
+    fn of(whole: &[u8], rest: &[u8]) -> Self {
+        let could_be_thousands = rest.len() == 4 && whole.len() <= 3 && whole != b"0";
+        if could_be_thousands { Self::Doubtful } else { Self::Certain }
+    }
+}
+
 impl Type {
-    pub(super) fn value(self, cell: &str) -> Value<'_> {
-        let value = match self {
-            Self::Boolean => boolean(cell).map(Value::Boolean),
-            Self::Integer => cell.parse().ok().map(Value::Integer),
-            Self::Double => double(cell).map(Value::Double),
-            Self::Text | Self::Ambiguous => (!cell.is_empty()).then(|| Value::Text(cell.into())),
-        };
-        value.unwrap_or(Value::Null)
+    pub(super) fn data_type(self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::Integer => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Text | Self::Ambiguous => DataType::Utf8,
+        }
     }
 
-    pub(super) fn example(self) -> Value<'static> {
-        self.value(if self == Self::Boolean { "true" } else { "1" })
+    pub(super) fn array(self, texts: &StringArray) -> ArrayRef {
+        let cells = texts.iter();
+        match self {
+            Self::Boolean => Arc::new(BooleanArray::from_iter(cells.map(|cell| boolean(cell?)))),
+            Self::Integer => {
+                Arc::new(Int64Array::from_iter(cells.map(|cell| cell?.parse::<i64>().ok())))
+            }
+            Self::Double => Arc::new(Float64Array::from_iter(cells.map(|cell| double(cell?)))),
+            Self::Text | Self::Ambiguous => Arc::new(texts.clone()),
+        }
     }
+}
+
+#[inline]
+fn is_digits(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && bytes.iter().all(u8::is_ascii_digit)
 }
 
 fn boolean(cell: &str) -> Option<bool> {

@@ -21,7 +21,6 @@ use crate::text::Counted;
 use crate::wkb::writing::write_shape;
 use crate::{Input, LateNotes};
 
-const USUAL_MEMORY: u64 = 1 << 30;
 /// As WKB, an area of more would be over the limit of a record.
 const MOST_NODES: usize = MAX_RECORD_BYTES / 64;
 const IDS_SHOWN: usize = 3;
@@ -49,7 +48,7 @@ enum LeftOut {
 
 pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Result<Opened> {
     if input.options().crs.as_ref().is_some_and(|crs| !crs.is_wgs84()) {
-        return Err(damage("OpenStreetMap is always in WGS 84, which conflicts with --crs"));
+        return Err(damage("OpenStreetMap is always in WGS 84, which conflicts with `crs=`"));
     }
     let file: Box<dyn Read + Send> =
         Box::new(read.of(input.open(None).map_err(io::Error::other)?)?);
@@ -67,7 +66,7 @@ pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Resu
         ("tags", Value::Map(&[])),
         ("", Value::Bytes(&[])),
     ];
-    let store = Store::new(input.options().memory.unwrap_or(USUAL_MEMORY));
+    let store = Store::new(input.options().memory());
     let (name, notes) = (input.to_string(), notes.clone());
     Ok(Opened {
         format: Box::new(Osm {
@@ -80,7 +79,7 @@ pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Resu
             notes,
         }),
         columns: columns.map(|(name, value)| (name.to_owned(), Column::like(&value))).into(),
-        place: None,
+        is_final: true,
         declared: None,
     })
 }

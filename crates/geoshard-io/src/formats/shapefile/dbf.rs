@@ -145,7 +145,7 @@ impl Dbf {
             .ok_or_else(|| {
                 unparseable(match &self.unknown {
                 Some(label) => format!("column {name:?} is in the code page {label}, which geoshard lacks: convert the file to UTF-8"),
-                None => format!("the text in column {name:?} is not {}: give --encoding, such as windows-1252", self.encoding.name()),
+                None => format!("the text in column {name:?} is not {}: give `encoding=`, such as windows-1252", self.encoding.name()),
             })
             })?;
         let value = match field.example {

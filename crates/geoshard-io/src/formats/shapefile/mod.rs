@@ -10,7 +10,7 @@ use dbf::Dbf;
 use super::values::{Column, Value};
 use super::{Format, Gathered, Opened, damage, read_bytes};
 use crate::crs::Declared;
-use crate::geometry::{GeometrySource, unparseable};
+use crate::geometry::unparseable;
 use crate::text::{Counted, as_utf8};
 use crate::{Input, LateNotes};
 
@@ -46,7 +46,7 @@ pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Resu
     let declared = text("prj")?.map(|prj| Declared::named(&prj));
     if declared.is_none() && input.options().crs.is_none() {
         notes.add(format!(
-            "{input} has no CRS in a .prj file, so it is taken as WGS 84. If it is not, give --crs."
+            "{input} has no CRS in a .prj file, so it is taken as WGS 84. If it is not, give `crs=`."
         ));
     }
     let dbf = beside("dbf")?
@@ -56,13 +56,12 @@ pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Resu
         notes.add(format!("{input} has no .dbf file, so its shapes have no attributes."));
     }
     let mut columns = dbf.as_ref().map(Dbf::columns).unwrap_or_default();
-    let place = Some(GeometrySource::Geometry(columns.len()));
     columns.push((String::new(), Column::like(&Value::Bytes(&[]))));
     let left = (2 * word(&header[24..])).saturating_sub(HEADER_BYTES);
     Ok(Opened {
         format: Box::new(Shapefile { shapes, left, dbf, read: 0, buffer: Vec::new() }),
         columns,
-        place,
+        is_final: false,
         declared,
     })
 }

@@ -1,0 +1,160 @@
+//! The columns of JSON records: their text in each batch, and their types over all batches.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::builder::{ArrayBuilder, StringBuilder};
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
+use arrow_schema::{DataType, Field, Fields};
+use indexmap::IndexMap;
+
+use super::types::{JsonColumn, unquoted};
+use crate::geometry::geometry_name;
+use crate::json_format::Member;
+
+pub(super) const MOST_COLUMNS: usize = 4096;
+
+/// In a stored batch these start the names, since a Feature and its properties may each have an `id`.
+const PREFIXES: [&str; 2] = ["feature.", "properties."];
+
+/// Each column is where its name first appeared.
+#[derive(Default)]
+pub(in crate::table) struct FeatureColumns {
+    /// Members of the Feature itself, such as `id`.
+    own: IndexMap<String, JsonColumn>,
+    properties: IndexMap<String, JsonColumn>,
+}
+
+/// The members of a batch of objects. A string is held as its value, and anything else as its JSON.
+pub(super) struct TextColumns {
+    columns: IndexMap<String, (JsonColumn, StringBuilder)>,
+    /// The column of each member of the last object, and whether no later member had its name.
+    last_shape: Vec<(usize, bool)>,
+    rows: usize,
+    expected_rows: usize,
+}
+
+impl TextColumns {
+    pub(super) fn new(expected_rows: usize) -> Self {
+        Self { columns: IndexMap::new(), last_shape: Vec::new(), rows: 0, expected_rows }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, members: &[Member<'_>]) {
+        let is_same = |(&(at, _), (name, _)): (&(usize, bool), &Member<'_>)| {
+            self.columns.get_index(at).is_some_and(|(known, _)| known == name)
+        };
+        if self.last_shape.len() != members.len()
+            || !self.last_shape.iter().zip(members).all(is_same)
+        {
+            self.find_columns(members);
+        }
+        for (&(at, is_last), &(_, value)) in self.last_shape.iter().zip(members) {
+            if is_last && value != "null" {
+                let (kind, texts) = &mut self.columns[at];
+                kind.admit(value, 0);
+                if texts.len() < self.rows {
+                    texts.append_nulls(self.rows - texts.len());
+                }
+                texts.append_value(unquoted(value));
+            }
+        }
+        self.rows += 1;
+    }
+
+    fn find_columns(&mut self, members: &[Member<'_>]) {
+        self.last_shape.clear();
+        // One column past the limit fails the input, so more would only take memory.
+        for (name, _) in members {
+            let at = match self.columns.get_index_of(&**name) {
+                Some(at) => at,
+                None if self.columns.len() > MOST_COLUMNS => return self.last_shape.clear(),
+                None => {
+                    // A column that the first object lacks may well be sparse.
+                    let rows = if self.rows == 0 { self.expected_rows } else { 0 };
+                    let texts = StringBuilder::with_capacity(rows, 12 * rows);
+                    self.columns.insert_full(name.to_string(), (JsonColumn::Null, texts)).0
+                }
+            };
+            self.last_shape.push((at, true));
+        }
+        let mut is_taken = vec![false; self.columns.len()];
+        for (at, is_last) in self.last_shape.iter_mut().rev() {
+            *is_last = !std::mem::replace(&mut is_taken[*at], true);
+        }
+    }
+}
+
+impl FeatureColumns {
+    /// A batch to store, and the types that hold its values.
+    pub(super) fn of_batch(
+        own: TextColumns,
+        properties: TextColumns,
+        geometries: ArrayRef,
+    ) -> (RecordBatch, Self) {
+        let mut arrays = vec![("geometry".to_owned(), geometries)];
+        let mut finish = |prefix: &str, TextColumns { columns, rows, .. }| {
+            let kinds = columns.into_iter().map(|(name, (kind, mut texts))| {
+                if !texts.is_empty() {
+                    texts.append_nulls(rows - texts.len());
+                    arrays.push(([prefix, &name].concat(), Arc::new(texts.finish())));
+                }
+                (name, kind)
+            });
+            kinds.collect()
+        };
+        let columns =
+            Self { own: finish(PREFIXES[0], own), properties: finish(PREFIXES[1], properties) };
+        (RecordBatch::try_from_iter(arrays).expect("each column has every row"), columns)
+    }
+
+    /// Makes room for the values of a later batch.
+    pub(super) fn widen(&mut self, later: Self) {
+        for (known, found) in [(&mut self.own, later.own), (&mut self.properties, later.properties)]
+        {
+            found.into_iter().for_each(|(name, kind)| known.entry(name).or_default().widen(kind));
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.own.len() + self.properties.len()
+    }
+
+    /// The columns whose values became text because they have several types.
+    pub(in crate::table) fn mixed(&self) -> impl Iterator<Item = &str> {
+        let columns = self.own.iter().chain(&self.properties);
+        columns.filter(|(_, column)| column.is_mixed()).map(|(name, _)| name.as_str())
+    }
+
+    pub(in crate::table) fn fields(&self) -> Fields {
+        let own = self.own.iter().map(|(name, column)| {
+            let mut name = name.clone();
+            while self.properties.keys().any(|taken| taken.eq_ignore_ascii_case(&name)) {
+                name.insert_str(0, "feature_");
+            }
+            Field::new(name, column.data_type(), true)
+        });
+        let properties =
+            self.properties.iter().map(|(name, column)| Field::new(name, column.data_type(), true));
+        let geometry = Field::new(geometry_name(self.properties.keys()), DataType::Binary, true);
+        own.chain(properties).chain([geometry]).collect()
+    }
+
+    /// An array for each of its [`fields`](Self::fields), from a stored batch.
+    pub(in crate::table) fn typed(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
+        let mut arrays = Vec::with_capacity(self.count() + 1);
+        for (prefix, columns) in PREFIXES.into_iter().zip([&self.own, &self.properties]) {
+            let stored = batch.schema_ref().fields().iter().zip(batch.columns());
+            let stored: HashMap<&str, &ArrayRef> = stored
+                .filter_map(|(field, texts)| Some((field.name().strip_prefix(prefix)?, texts)))
+                .collect();
+            arrays.extend(columns.iter().map(|(name, column)| match stored.get(&**name) {
+                Some(texts) => column.typed(texts.as_string()),
+                None => new_null_array(&column.data_type(), batch.num_rows()),
+            }));
+        }
+        arrays.push(batch.column(0).clone());
+        arrays
+    }
+}
