@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 
-use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::SchemaRef;
 use geoshard_io::Wkb;
 
 use super::encoder::{Encoded, Encoder};
 use super::kd::{PROBES, part_at_antimeridian, sparsest_cut};
-use super::sort::{Key, NOWHERE, Runs, gather};
+use super::sort::{Key, NOWHERE, Runs, gather, order_by};
 use crate::error::Result;
 
 /// Rows in memory, of one or more files.
 pub(super) struct Block {
+    schema: SchemaRef,
     batches: Vec<RecordBatch>,
     rows: Vec<Row>,
     is_split: bool,
@@ -28,22 +30,30 @@ struct Row {
     row: u32,
 }
 
+const NO_CENTER: [i32; 2] = [i32::MAX; 2];
+
+#[inline]
+fn center(wkb: &[u8]) -> [i32; 2] {
+    let Some(wkb) = Wkb::parse(wkb) else { return NO_CENTER };
+    let Some(bounds) = wkb.bounds(false) else { return NO_CENTER };
+    let (x, y) = bounds.center();
+    [(x * 1e7) as i32, (y * 1e7) as i32]
+}
+
 impl Block {
     pub(super) fn load(runs: &Runs, range: &Range<Key>, encoder: &Encoder) -> Result<Self> {
         let (mut batches, mut rows) = (Vec::new(), Vec::new());
         runs.load(range, |keys, batch| {
             let geometries = batch.column(encoder.geometry_index()).as_binary::<i32>();
-            rows.extend(keys.iter().zip(geometries).zip(0..).map(|((&key, bytes), row)| {
-                let bytes = bytes.filter(|_| encoder.clusters());
-                let bounds = bytes.and_then(Wkb::parse).and_then(|wkb| wkb.bounds(false));
-                let center = bounds.map_or([i32::MAX; 2], |bounds| {
-                    <[f64; 2]>::from(bounds.center()).map(|degrees| (degrees * 1e7) as i32)
-                });
-                Row { key, center, batch: batches.len() as u32, row }
+            let (index, clusters) = (batches.len() as u32, encoder.clusters());
+            rows.extend(keys.iter().enumerate().map(|(row, &key)| {
+                let has_center = clusters && geometries.is_valid(row);
+                let center = if has_center { center(geometries.value(row)) } else { NO_CENTER };
+                Row { key, center, batch: index, row: row as u32 }
             }));
             batches.push(batch);
         })?;
-        Ok(Self { batches, rows, is_split: false })
+        Ok(Self { schema: runs.schema().clone(), batches, rows, is_split: false })
     }
 
     /// Prepares for `encode` to be called on each of several ranges, which start at these keys.
@@ -73,7 +83,7 @@ impl Block {
         let find = |key: Key| self.rows.partition_point(|row| row.key < key);
         let span =
             if self.is_split { find(range.start)..find(range.end) } else { 0..self.rows.len() };
-        let (rows, batches) = (&mut self.rows[span], Vec::from_iter(&self.batches));
+        let rows = &mut self.rows[span];
         let counted = |rows: &[Row]| {
             encoder.group_count(rows.len(), rows.iter().map(|row| u64::from(row.key.weight)).sum())
         };
@@ -91,11 +101,11 @@ impl Block {
                 waiting.extend(split(rows, groups));
                 continue;
             }
-            rows.sort_unstable_by_key(|row| {
-                u128::from(row.key.position) << 64 | u128::from(row.key.ordinal)
-            });
-            let encoded = encoder
-                .encode(&gather(&batches, rows.iter().map(|row| (row.batch, row.row)))?, value)?;
+            let order = order_by(rows, |row| (row.key.position.into(), row.key.ordinal));
+            let addresses =
+                Vec::from_iter(order.map(|at| (rows[at].batch as usize, rows[at].row as usize)));
+            let encoded =
+                encoder.encode(&gather(&self.schema, &self.batches, &addresses)?, value)?;
             if rows.len() > 1 && !encoder.fits_a_file(&encoded) {
                 waiting.push((2, rows));
             } else {
@@ -106,7 +116,7 @@ impl Block {
     }
 }
 
-/// A range of cells has bays, and a row group that spans one overlaps those of another range. So the
+/// A range of cells is not convex, so the box of a row group in it can overlap those of another range. So the
 /// rows from position `first` to `end` are parted into whole cells, the last first.
 fn into_cells<'r>(
     rows: &'r mut [Row],

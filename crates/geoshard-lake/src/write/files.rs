@@ -1,4 +1,4 @@
-//! Writing the planned files into the stage, on several threads.
+//! Writing the planned files into the staging directory, on several threads.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -14,14 +14,14 @@ use super::encoder::{Encoded, Encoder, Extent, MOST_GROUPS};
 use super::ingest::Ingested;
 use super::options::Budget;
 use super::workers::{self, lock};
-use super::{Observer, Stage, check_wanted};
+use super::{Observer, Stage, check_cancelled};
 use crate::error::{During, Result};
 use crate::manifest::{DataFile, Layout};
 
 /// A planned file as it is written. It rolls over into more files if its estimate was too low.
-struct Series<'a> {
+struct RollingFile<'a> {
     plan: &'a FilePlan,
-    stage: &'a Path,
+    folder: &'a Path,
     encoder: &'a Encoder,
     layout: &'a Layout,
     open: Option<Open>,
@@ -37,17 +37,17 @@ struct Open {
 }
 
 /// A file, after the numbers of the file and the block that it waits for.
-type Handed<'a> = ((usize, usize), Series<'a>);
+type Handoff<'a> = ((usize, usize), RollingFile<'a>);
 
 /// Files whose next block belongs to another task, and whether any task has failed.
 #[derive(Default)]
-struct Relay<'a> {
-    state: Mutex<(Vec<Handed<'a>>, bool)>,
+struct Handoffs<'a> {
+    state: Mutex<(Vec<Handoff<'a>>, bool)>,
     changed: Condvar,
 }
 
-/// Tells the relay if a task ends early, by error or by panic, so that none waits for ever.
-struct Unfinished<'r, 'a>(&'r Relay<'a>);
+/// Tells the other tasks if a task ends early, by error or by panic, so that none waits for ever.
+struct Unfinished<'r, 'a>(&'r Handoffs<'a>);
 
 impl Drop for Unfinished<'_, '_> {
     fn drop(&mut self) {
@@ -62,14 +62,15 @@ pub(super) fn write_all<'p>(
     ingested: &Ingested,
     encoder: &Encoder,
     layout: &Layout,
-    stage: &Path,
+    folder: &Path,
     budget: Budget,
     observer: &dyn Observer,
 ) -> Result<Vec<(&'p FilePlan, DataFile)>> {
-    let (tasks, relay, rows_done) = (tasks(plans, budget), Relay::default(), AtomicU64::new(0));
+    let (tasks, handoffs, rows_done) =
+        (tasks(plans, budget), Handoffs::default(), AtomicU64::new(0));
     let total_rows: u64 = ingested.sizes.iter().map(|size| size.rows).sum();
     let written = workers::run(tasks.len(), budget.workers, |task| {
-        let (unfinished, task, mut written) = (Unfinished(&relay), &tasks[task], Vec::new());
+        let (unfinished, task, mut written) = (Unfinished(&handoffs), &tasks[task], Vec::new());
         let range_of = |&(file, block): &(usize, usize)| &plans[file].blocks[block].0;
         let mut rows = Block::load(
             &ingested.runs,
@@ -81,9 +82,9 @@ pub(super) fn write_all<'p>(
         }
         for &(file, block) in task {
             let plan = &plans[file];
-            let mut series = (block == 0).then(|| Series {
+            let mut output = (block == 0).then(|| RollingFile {
                 plan,
-                stage,
+                folder,
                 encoder,
                 layout,
                 open: None,
@@ -96,28 +97,28 @@ pub(super) fn write_all<'p>(
                 encoder,
                 ingested.values[plan.partition as usize].as_deref(),
                 |group| {
-                    check_wanted(observer)?;
+                    check_cancelled(observer)?;
                     observer.progress(
                         Stage::Writing,
                         rows_done.fetch_add(group.rows, Ordering::Relaxed) as f64
                             / total_rows as f64,
                     );
-                    match &mut series {
-                        Some(series) => series.append(group)?,
+                    match &mut output {
+                        Some(output) => output.append(group)?,
                         None => early.push(group),
                     }
                     Ok(())
                 },
             )?;
-            let Some(mut series) = series.or_else(|| relay.take((file, block))) else {
+            let Some(mut output) = output.or_else(|| handoffs.take((file, block))) else {
                 return Ok(written);
             };
-            early.into_iter().try_for_each(|group| series.append(group))?;
+            early.into_iter().try_for_each(|group| output.append(group))?;
             if block + 1 < plan.blocks.len() {
-                relay.hand_on((file, block + 1), series);
+                handoffs.hand_on((file, block + 1), output);
             } else {
-                series.close()?;
-                written.extend(series.closed.into_iter().map(|file| (plan, file)));
+                output.close()?;
+                written.extend(output.closed.into_iter().map(|file| (plan, file)));
             }
         }
         std::mem::forget(unfinished);
@@ -147,14 +148,14 @@ fn tasks(plans: &[FilePlan], budget: Budget) -> Vec<Vec<(usize, usize)>> {
     tasks
 }
 
-impl<'a> Relay<'a> {
-    fn hand_on(&self, next: (usize, usize), series: Series<'a>) {
-        lock(&self.state).0.push((next, series));
+impl<'a> Handoffs<'a> {
+    fn hand_on(&self, next: (usize, usize), output: RollingFile<'a>) {
+        lock(&self.state).0.push((next, output));
         self.changed.notify_all();
     }
 
     /// Waits for a file to reach a block. `None` if a task has failed, whose error is then the result.
-    fn take(&self, wanted: (usize, usize)) -> Option<Series<'a>> {
+    fn take(&self, wanted: (usize, usize)) -> Option<RollingFile<'a>> {
         let mut state = lock(&self.state);
         while !state.1 {
             if let Some(index) = state.0.iter().position(|(next, _)| *next == wanted) {
@@ -166,7 +167,7 @@ impl<'a> Relay<'a> {
     }
 }
 
-impl Series<'_> {
+impl RollingFile<'_> {
     fn append(&mut self, group: Encoded) -> Result<()> {
         let is_full = |open: &Open| {
             open.most_bytes + group.bytes > self.encoder.max_file_size()
@@ -175,7 +176,7 @@ impl Series<'_> {
         if self.open.as_ref().is_some_and(is_full) {
             self.close()?;
         }
-        self.try_append(group).during("write in", self.stage.display())
+        self.try_append(group).during("write in", self.folder.display())
     }
 
     fn try_append(&mut self, group: Encoded) -> Result<(), ParquetError> {
@@ -188,8 +189,8 @@ impl Series<'_> {
                     format!("-{}", self.closed.len())
                 };
                 let path = format!("{}{rollover}.parquet", self.plan.stem);
-                let draft = draft_path(self.stage, &path);
-                draft.parent().map_or(Ok(()), fs::create_dir_all)?;
+                let temporary = temporary_path(self.folder, &path);
+                temporary.parent().map_or(Ok(()), fs::create_dir_all)?;
                 let (writer, extents) = (
                     self.encoder.start_file(
                         File::options()
@@ -197,7 +198,7 @@ impl Series<'_> {
                             .write(true)
                             .create(true)
                             .truncate(true)
-                            .open(draft)?,
+                            .open(temporary)?,
                     )?,
                     vec![Extent::default(); group.extents.len()],
                 );
@@ -225,18 +226,20 @@ impl Series<'_> {
             .file_metadata(&extents, self.layout)
             .into_iter()
             .for_each(|pair| writer.append_key_value_metadata(pair));
-        let file = self.encoder.finish(writer).during("write in", self.stage.display())?;
+        let file = self.encoder.finish(writer).during("write in", self.folder.display())?;
         let finished = file
             .sync_data()
-            .and_then(|()| fs::rename(draft_path(self.stage, &path), self.stage.join(&path)));
-        let bytes =
-            finished.and_then(|()| file.metadata()).during("write in", self.stage.display())?.len();
+            .and_then(|()| fs::rename(temporary_path(self.folder, &path), self.folder.join(&path)));
+        let bytes = finished
+            .and_then(|()| file.metadata())
+            .during("write in", self.folder.display())?
+            .len();
         self.closed.push(DataFile { path, rows, bytes, bbox: extents[0].bounds });
         Ok(())
     }
 }
 
-/// Even a glob that reaches the stage must not meet half a Parquet file.
-fn draft_path(stage: &Path, path: &str) -> std::path::PathBuf {
-    stage.join(path).with_added_extension("new")
+/// Even a glob that reaches the staging directory must not meet half a Parquet file.
+fn temporary_path(folder: &Path, path: &str) -> std::path::PathBuf {
+    folder.join(path).with_added_extension("new")
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::options::Budget;
 use super::partitioner::{Local, Partitioner};
 use super::sort::{Key, Runs, Size, Unsorted};
-use super::{Observer, Partitioning, Stage, check_wanted, weight, workers};
+use super::{Observer, Partitioning, Stage, check_cancelled, weight, workers};
 use crate::error::Result;
 use crate::names::NO_PLACE;
 
@@ -24,18 +24,18 @@ pub(super) struct Ingested {
     /// Each partition's value and size, by its number.
     pub(super) values: Vec<Option<String>>,
     pub(super) sizes: Vec<Size>,
-    pub(super) oddities: Oddities,
+    pub(super) anomalies: Anomalies,
 }
 
 /// How many rows are kept, but not where a user may expect.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Oddities {
+pub(super) struct Anomalies {
     pub(super) not_wkb: u64,
     pub(super) no_place: u64,
     pub(super) no_area: u64,
 }
 
-impl Add for Oddities {
+impl Add for Anomalies {
     type Output = Self;
     fn add(self, other: Self) -> Self {
         Self {
@@ -61,12 +61,12 @@ pub(super) fn run(
         // Numbering rows by their part makes every tie break the same way on any thread.
         let mut ordinal = (part as u64) << 40;
         for rows in table.read(part..part + 1) {
-            check_wanted(observer)?;
+            check_cancelled(observer)?;
             let batch = rows?.batch;
             let kept = partitioner.without_key(&batch)?;
             let mut weights = weight::of_rows(&kept).into_iter();
             let mut keys = Vec::with_capacity(batch.num_rows());
-            partitioner.place(&batch, &mut local, |partition, position| {
+            partitioner.assign(&batch, &mut local, |partition, position| {
                 keys.push(Key {
                     partition,
                     position,
@@ -83,14 +83,14 @@ pub(super) fn run(
             }
         }
         runs.add(unsorted)?;
-        Ok(local.oddities)
+        Ok(local.anomalies)
     })?;
     runs.finish()?;
-    let oddities = counts.into_iter().fold(Oddities::default(), Add::add);
-    Ok(Ingested { sizes: runs.sizes(), runs, values: partitioner.values(), oddities })
+    let anomalies = counts.into_iter().fold(Anomalies::default(), Add::add);
+    Ok(Ingested { sizes: runs.sizes(), runs, values: partitioner.values(), anomalies })
 }
 
-impl Oddities {
+impl Anomalies {
     pub(super) fn notes(&self, partitioning: &Partitioning) -> Vec<String> {
         let mut notes = match partitioning {
             Partitioning::Areas(areas) => areas.warnings(),
@@ -112,7 +112,7 @@ impl Oddities {
         note(
             self.no_area,
             &format!(
-                "that lie in no area are under {NO_AREA}, and --snap KM would give those near one to it"
+                "that lie in no area are under {NO_AREA}, and `snap=KM` would give those near one to it"
             ),
         );
         notes

@@ -25,22 +25,22 @@ pub(super) fn without_strays(table: &Table, inputs: &[Location]) -> Table {
 /// Leaves out each file that was appended before, and has not changed.
 pub(super) fn without_appended(table: &Table, stored: &Manifest, notes: &mut Vec<String>) -> Table {
     let appended: HashSet<&String> = stored.appended.iter().collect();
-    let rest = table.without(|_, identity| appended.contains(&receipt(identity)));
+    let rest = table.without(|_, identity| appended.contains(&fingerprint(identity)));
     let (all, left) = (table.files().count(), rest.files().count());
     if left < all {
         notes.push(format!(
-            "Input files that were appended before and have not changed are left out: {} of {all}. --again adds them once more.",
+            "Input files that were appended before and have not changed are left out: {} of {all}. `again=` adds them once more.",
             all - left
         ));
     }
     rest
 }
 
-pub(super) fn receipts(table: &Table) -> Vec<String> {
-    table.files().map(|(_, identity)| receipt(identity)).collect()
+pub(super) fn fingerprints(table: &Table) -> Vec<String> {
+    table.files().map(|(_, identity)| fingerprint(identity)).collect()
 }
 
-fn receipt(identity: &str) -> String {
+fn fingerprint(identity: &str) -> String {
     Sha256::digest(identity)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -58,7 +58,7 @@ pub(super) fn reads_lake(table: &Table, lake: &Location, stored: &Manifest) -> b
 pub(super) fn refuse_own_files(table: &Table, lake: &Location, stored: &Manifest) -> Result<()> {
     match reads_lake(table, lake, stored) {
         true => Err(LakeError::Refused(format!(
-            "the input is in {lake}, so --append would double its rows"
+            "the input is in {lake}, so `append=` would double its rows"
         ))),
         false => Ok(()),
     }
@@ -71,8 +71,8 @@ pub(super) fn note_keys_in_paths(
     lake: &Location,
     notes: &mut Vec<String>,
 ) {
-    let keys = |place: &Location| {
-        let path = place.to_string();
+    let keys = |location: &Location| {
+        let path = location.to_string();
         Vec::from_iter(
             path.split(['/', '\\']).filter_map(|part| Some(part.split_once('=')?.0.to_owned())),
         )

@@ -12,12 +12,12 @@ const BAND: f64 = 0.05;
 /// The axis to cut `groups` row groups across, and how many of them lie below the cut.
 ///
 /// A window on a cut reads both sides. So it goes where rows are sparse, between towns and not
-/// through them. `probes` are the places of some of the rows.
+/// through them. `probes` are the coordinates of some of the rows.
 pub(crate) fn sparsest_cut(probes: &[[f64; 2]], groups: usize) -> (usize, usize) {
     let least = if groups > 3 { (groups as f64 * LEAST_SHARE).ceil() as usize } else { 1 };
     let (reach, mut best) = ((probes.len() as f64 * BAND).ceil() as usize, (0.0, (0, groups / 2)));
     for axis in (0..2).filter(|_| !probes.is_empty()) {
-        let mut sorted = Vec::from_iter(probes.iter().map(|place| place[axis]));
+        let mut sorted = Vec::from_iter(probes.iter().map(|probe| probe[axis]));
         sorted.sort_unstable_by(f64::total_cmp);
         for below in (least..=groups - least).step_by(groups.div_ceil(32)) {
             let (at, share) = (sorted.len() * below / groups, below as f64 / groups as f64);

@@ -6,6 +6,7 @@ use arrow_schema::{DataType, Field, Schema};
 use geoshard_core::{Grid, NO_AREA, Plan, PlanOptions};
 use geoshard_io::{Location, Table};
 
+use super::key_column::KeyColumn;
 use super::{Partitioning, WriteOptions};
 use crate::LakeError;
 use crate::error::Result;
@@ -45,17 +46,15 @@ pub(super) fn choose(
     };
     let (partitioning, partition) = match partitioning {
         Partitioning::Column(name) => {
-            let field = table.schema().field(table.column(name).map_err(LakeError::Option)?);
-            let fault = match field.data_type() {
+            let column = KeyColumn::find(table, name).map_err(LakeError::Option)?;
+            let fault = match &column.data_type {
                 DataType::Utf8 | DataType::LargeUtf8 => {
                     first_fault(values.iter().map(Option::as_deref))
                 }
                 other => Some(format!("the type {other}")),
             };
-            (
-                By::Column { column: field.name().clone() },
-                Some(key_of(field.name(), fault, &mut taken)),
-            )
+            let key = key_of(&column.name, fault, &mut taken);
+            (By::Column { column: column.name }, Some(key))
         }
         Partitioning::Areas(all) => {
             let field = all.field();
@@ -122,7 +121,7 @@ pub(super) fn name_partitions(
                 value.as_ref().map_or("a null".to_owned(), |value| format!("the value {value:?}"));
             return Err(LakeError::Refused(format!(
                 "the lake's directories are named after its values, and cannot carry {value} to every reader: \
-                 write the lake and this input afresh, as in `lake write LAKE INPUT --to LAKE --overwrite --by COLUMN`"
+                 write the lake afresh, with both it and this input as the inputs, `overwrite=` and the same `by=`"
             )));
         }
         indices.insert(value.clone(), manifest.partitions.len());
@@ -137,7 +136,8 @@ pub(super) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Ta
     let same_partitioning = match (&options.partitioning, &layout.partitioning) {
         (None, _) | (Some(Partitioning::AdaptiveCells), By::AdaptiveCell) => true,
         (Some(Partitioning::Column(name)), By::Column { column }) => {
-            name.eq_ignore_ascii_case(column)
+            let found = KeyColumn::find(table, name);
+            found.as_ref().map_or(name, |found| &found.name).eq_ignore_ascii_case(column)
         }
         (Some(Partitioning::FixedCells(wanted)), By::FixedCell { resolution }) => {
             wanted == resolution
@@ -157,7 +157,7 @@ pub(super) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Ta
     } else if options.cluster.is_some_and(|cluster| cluster != layout.settings.cluster) {
         "clustering"
     } else if let By::Column { column } = &layout.partitioning {
-        return table.column(column).map(drop).map_err(|reason| {
+        return KeyColumn::find(table, column).map(drop).map_err(|reason| {
             LakeError::Refused(format!("the lake is partitioned by a column, but {reason}"))
         });
     } else {

@@ -15,6 +15,7 @@ mod files;
 mod ingest;
 mod inputs;
 pub(crate) mod kd;
+mod key_column;
 mod layout;
 mod options;
 mod partitioner;
@@ -83,7 +84,7 @@ pub fn write(
     let mut target = Target::open(lake, options)?;
     let mut table = Table::open(inputs, &mut |records| observer.rejected(records))?;
     let mut notes = table.notes().to_vec();
-    target.admit(&table, &mut notes)?;
+    target.check_overwrite(&table, &mut notes)?;
     let inputs = &Vec::from_iter(inputs.iter().map(|input| Location::clone(&Input::from(input))));
     table = inputs::without_strays(&table, inputs);
     inputs::note_keys_in_paths(&table, inputs, lake, &mut notes);
@@ -104,8 +105,8 @@ pub fn write(
     let (partitioning, grid) = choose_partitioning(options, lake, stored.as_ref(), settings)?;
     let partitioner = Partitioner::new(&partitioning, grid, settings.cluster, &table)?;
     let ingested = ingest::run(&table, &partitioner, budget, target.scratch(), observer)?;
-    notes.extend(ingested.oddities.notes(&partitioning));
-    let placeless = ingested.oddities.no_place;
+    notes.extend(ingested.anomalies.notes(&partitioning));
+    let placeless = ingested.anomalies.no_place;
 
     let is_new = stored.is_none();
     let areas = is_new.then(|| areas_plan(&partitioning)).flatten();
@@ -142,14 +143,14 @@ pub fn write(
             &ingested,
             &encoder,
             &manifest.layout,
-            target.stage()?,
+            target.staged_files()?,
             budget,
             observer,
         )?;
         let added = Vec::from_iter(written.into_iter().map(|(_, file)| file));
         drop(ingested);
-        check_wanted(observer)?;
-        manifest.appended.extend(target.receipts(&table));
+        check_cancelled(observer)?;
+        manifest.appended.extend(target.fingerprints(&table));
         notes.extend(target.publish(
             &mut manifest,
             &added,
@@ -166,7 +167,7 @@ fn no_rows() -> LakeError {
     LakeError::Refused("the input has no rows, and a lake needs at least one".into())
 }
 
-fn check_wanted(observer: &dyn Observer) -> Result<()> {
+fn check_cancelled(observer: &dyn Observer) -> Result<()> {
     match observer.is_cancelled() {
         true => Err(LakeError::Refused("the write was cancelled".into())),
         false => Ok(()),
@@ -288,7 +289,7 @@ impl Written {
             && self.skew.ratio > settings.skew_limit
         {
             self.notes.push(format!(
-                "The skew stays over {}, since no partition is split for it into pieces under {}. A lower --min-file-size or --max-rows splits more.",
+                "The skew stays over {}, since no partition is split for it into pieces under {}. A lower `min_file_size=` or `max_rows=` splits more.",
                 settings.skew_limit,
                 ByteSize(settings.min_file_size).display().si()
             ));

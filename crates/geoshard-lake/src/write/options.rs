@@ -50,7 +50,7 @@ pub struct WriteOptions {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Partitioning {
-    /// The values of a column.
+    /// The values of a column, or of a member of struct columns, as in `address.country`.
     Column(String),
     /// The area that holds each row's anchor.
     Areas(Arc<Areas>),

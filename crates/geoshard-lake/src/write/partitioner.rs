@@ -10,7 +10,8 @@ use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
 use geoshard_io::{Table, Wkb};
 
 use super::Partitioning;
-use super::ingest::Oddities;
+use super::ingest::Anomalies;
+use super::key_column::KeyColumn;
 use super::sort::NOWHERE;
 use super::workers::lock;
 use crate::LakeError;
@@ -20,7 +21,7 @@ use crate::names::NO_PLACE;
 pub(crate) const MAX_PARTITIONS: usize = 100_000;
 
 enum Rule<'a> {
-    Column(usize),
+    Column(KeyColumn),
     Areas(&'a Areas),
     Cells(u8),
     Whole,
@@ -42,11 +43,12 @@ pub(super) struct Partitioner<'a> {
 #[derive(Default)]
 pub(super) struct Local {
     by_text: HashMap<String, u32>,
+    by_short_text: HashMap<u128, u32>,
     by_area: HashMap<Option<usize>, u32>,
     by_cell: HashMap<Cell, u32>,
     /// For a null, or for a row with no place.
     otherwise: Option<u32>,
-    pub(super) oddities: Oddities,
+    pub(super) anomalies: Anomalies,
 }
 
 /// A cell as a directory's value. The grid's name keeps `1e5` and `0123` from being read as numbers.
@@ -76,14 +78,14 @@ impl<'a> Partitioner<'a> {
     ) -> Result<Self> {
         let rule = match partitioning {
             Partitioning::Column(name) => {
-                let index = table.column(name).map_err(LakeError::Option)?;
-                let kind = table.schema().field(index).data_type();
+                let column = KeyColumn::find(table, name).map_err(LakeError::Option)?;
+                let kind = &column.data_type;
                 if kind.is_nested() || matches!(kind, DataType::Binary | DataType::LargeBinary) {
                     return Err(LakeError::Option(format!(
                         "column {name:?} is {kind}, and a partition needs text, a number or a date"
                     )));
                 }
-                Rule::Column(index)
+                Rule::Column(column)
             }
             Partitioning::Areas(areas) => Rule::Areas(areas),
             Partitioning::FixedCells(resolution) => {
@@ -97,7 +99,8 @@ impl<'a> Partitioner<'a> {
         let primary = &table.geometry_columns()[0];
         let geometry = table.column(&primary.name).map_err(LakeError::Option)?;
         let mut fields = table.schema().fields().to_vec();
-        if let Rule::Column(index) = rule
+        if let Rule::Column(column) = &rule
+            && let Some(index) = column.top_level_index()
             && is_text(fields[index].data_type())
         {
             fields[index] = Field::new(fields[index].name(), DataType::Null, true).into();
@@ -148,38 +151,69 @@ impl<'a> Partitioner<'a> {
     }
 
     /// Calls `emit` with each row's partition and position.
-    pub(super) fn place(
+    pub(super) fn assign(
         &self,
         batch: &RecordBatch,
         local: &mut Local,
         mut emit: impl FnMut(u32, u64),
     ) -> Result<()> {
-        let texts = match self.rule {
-            Rule::Column(index) => Some(
-                arrow_cast::cast(batch.column(index), &DataType::LargeUtf8)
-                    .during("partition by", "that column")?,
-            ),
-            _ => None,
+        // Each step is a short loop of its own, in which the processor works on several rows at once.
+        let points = self.points(batch, &mut local.anomalies);
+        let partitions = match &self.rule {
+            Rule::Column(column) => self.partitions_by_column(column, batch, local)?,
+            _ => points.iter().map(|&point| self.partition(point, local)).collect::<Result<_>>()?,
         };
-        let mut texts = texts.iter().flat_map(|texts| texts.as_string::<i64>());
         let finest = *self.grid.resolutions().end();
-        for bytes in batch.column(self.geometry).as_binary::<i32>() {
-            let wkb = bytes.and_then(Wkb::parse);
-            local.oddities.not_wkb += u64::from(bytes.is_some() && wkb.is_none());
-            let point = wkb.and_then(|wkb| self.point(&wkb));
-            local.oddities.no_place += u64::from(point.is_none());
-            let partition = self.partition(texts.next().flatten(), point, local)?;
-            let cell = |point| self.grid.cell(point, finest).ok();
-            emit(
-                partition,
-                if self.clusters {
-                    point.and_then(cell).map_or(NOWHERE, Cell::position)
-                } else {
-                    0
-                },
-            );
+        for (partition, point) in partitions.into_iter().zip(points) {
+            let position = match point {
+                _ if !self.clusters => 0,
+                Some(point) => self.grid.cell(point, finest).map_or(NOWHERE, Cell::position),
+                None => NOWHERE,
+            };
+            emit(partition, position);
         }
         Ok(())
+    }
+
+    fn points(&self, batch: &RecordBatch, anomalies: &mut Anomalies) -> Vec<Option<LonLat>> {
+        let mut points = vec![None; batch.num_rows()];
+        for (bytes, point) in batch.column(self.geometry).as_binary::<i32>().iter().zip(&mut points)
+        {
+            let Some(bytes) = bytes else { continue };
+            match Wkb::parse(bytes) {
+                Some(wkb) => *point = self.point(&wkb),
+                None => anomalies.not_wkb += 1,
+            }
+        }
+        anomalies.no_place += points.iter().filter(|point| point.is_none()).count() as u64;
+        points
+    }
+
+    fn partitions_by_column(
+        &self,
+        column: &KeyColumn,
+        batch: &RecordBatch,
+        local: &mut Local,
+    ) -> Result<Vec<u32>> {
+        let (texts, nulls) = column.texts(batch).during("partition by", &column.name)?;
+        let texts = texts.as_string::<i64>();
+        let mut partitions = vec![0; batch.num_rows()];
+        let spans = texts.value_offsets().array_windows();
+        for (row, (partition, &[start, end])) in partitions.iter_mut().zip(spans).enumerate() {
+            let number = || self.number(Some(texts.value(row)));
+            *partition = if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                self.partition(None, local)?
+            } else if let Some(short) =
+                packed(&texts.value_data()[start as usize..], (end - start) as usize)
+            {
+                cached(&mut local.by_short_text, short, number)?
+            } else if let Some(&known) = local.by_text.get(texts.value(row)) {
+                known
+            } else {
+                cached(&mut local.by_text, texts.value(row).to_owned(), number)?
+            };
+        }
+        Ok(partitions)
     }
 
     /// Where a key depends on it, the anchor. Where it only orders the rows, the box's centre will do.
@@ -195,30 +229,22 @@ impl<'a> Partitioner<'a> {
         LonLat::new(lon, lat).ok()
     }
 
+    /// The partition of a row by its place, or of a row whose key column is null.
     #[inline]
-    fn partition(
-        &self,
-        text: Option<&str>,
-        point: Option<LonLat>,
-        local: &mut Local,
-    ) -> Result<u32> {
-        match (&self.rule, text, point) {
-            (Rule::Column(_), Some(text), _) => match local.by_text.get(text) {
-                Some(&number) => Ok(number),
-                None => cached(&mut local.by_text, text.to_owned(), || self.number(Some(text))),
-            },
-            (Rule::Areas(areas), _, Some(point)) => {
+    fn partition(&self, point: Option<LonLat>, local: &mut Local) -> Result<u32> {
+        match (&self.rule, point) {
+            (Rule::Areas(areas), Some(point)) => {
                 let area = areas.locate(point);
-                local.oddities.no_area += u64::from(area.is_none());
+                local.anomalies.no_area += u64::from(area.is_none());
                 cached(&mut local.by_area, area, || {
                     self.number(Some(area.map_or(NO_AREA, |area| &areas.names()[area])))
                 })
             }
-            (Rule::Cells(resolution), _, Some(point)) => {
+            (Rule::Cells(resolution), Some(point)) => {
                 let cell = self.grid.cell(point, *resolution).during("use", "the grid")?;
                 cached(&mut local.by_cell, cell, || self.number(Some(&cell_name(cell))))
             }
-            (rule, ..) => match local.otherwise {
+            (rule, _) => match local.otherwise {
                 Some(number) => Ok(number),
                 None => {
                     let value = matches!(rule, Rule::Areas(_) | Rule::Cells(_)).then_some(NO_PLACE);
@@ -229,14 +255,21 @@ impl<'a> Partitioner<'a> {
     }
 }
 
+/// The first `length` bytes and that length as one number, if they fit. It is quicker to look up than text.
+#[inline]
+fn packed(bytes: &[u8], length: usize) -> Option<u128> {
+    let block = u128::from_le_bytes(*bytes.first_chunk().filter(|_| length < 16)?);
+    Some(block & !(u128::MAX << (8 * length)) | (length as u128) << 120)
+}
+
 #[inline]
 fn cached<K: std::hash::Hash + Eq>(
     cache: &mut HashMap<K, u32>,
     key: K,
     look_up: impl FnOnce() -> Result<u32>,
 ) -> Result<u32> {
-    Ok(match cache.entry(key) {
-        std::collections::hash_map::Entry::Occupied(known) => *known.get(),
-        std::collections::hash_map::Entry::Vacant(new) => *new.insert(look_up()?),
-    })
+    if let Some(&known) = cache.get(&key) {
+        return Ok(known);
+    }
+    look_up().inspect(|&number| _ = cache.insert(key, number))
 }

@@ -5,6 +5,7 @@ mod conditions;
 mod costs;
 mod layouts;
 mod logs;
+mod paths;
 
 use std::path::PathBuf;
 

@@ -1,14 +1,14 @@
 //! Which partitions are split, and into which directories, files and blocks.
 
 mod naming;
-mod stops;
+mod points;
 
 use std::ops::Range;
 
 use geoshard_core::{Cell, Grid};
 pub(super) use naming::name_files;
+use points::{Cap, CutPoint};
 use serde::{Deserialize, Serialize};
-use stops::{Cap, Stop};
 
 use super::cluster::Block;
 use super::encoder::Encoder;
@@ -212,25 +212,25 @@ impl Planner<'_> {
             || smallest.load(size) > 1.0
             || matches!(cells, Cells::Stored(starts) if !starts.is_empty());
         boundaries.push(NOWHERE);
-        let stops = match must_walk {
-            true => stops::find(&self.ingested.runs, partition, size, smallest, &boundaries)?,
-            false => Stop::ends(partition, size).to_vec(),
+        let points = match must_walk {
+            true => points::find(&self.ingested.runs, partition, size, smallest, &boundaries)?,
+            false => CutPoint::ends(partition, size).to_vec(),
         };
 
         if most_bytes > room || skewed || self.always_measure {
-            bytes_per_weight = self.measure(partition, &stops)?;
+            bytes_per_weight = self.measure(partition, &points)?;
         }
         let bytes = bytes_per_weight * size.weight as f64;
         if bytes > room {
             cap.weight = SIZE_MARGIN * room / bytes_per_weight;
         }
-        let mut spans = Vec::from_iter(std::iter::once(0..stops.len() - 1));
+        let mut spans = Vec::from_iter(std::iter::once(0..points.len() - 1));
         let is_split =
             stretch.is_some() || cap.load(size) > 1.0 || (skewed && bytes >= 2.0 * floor);
         if is_split || self.adaptive || matches!(cells, Cells::Stored(starts) if !starts.is_empty())
         {
             let forced: Vec<usize> =
-                (0..stops.len()).filter(|&index| stops[index].forced).collect();
+                (0..points.len()).filter(|&index| points[index].forced).collect();
             spans = forced.array_windows().map(|[start, end]| *start..*end).collect();
         }
         if skewed {
@@ -246,19 +246,19 @@ impl Planner<'_> {
         }
 
         let mut files: Vec<FilePlan> = Vec::new();
-        for piece in spans.into_iter().flat_map(|span| stops::cut(&stops, span, cap)) {
+        for piece in spans.into_iter().flat_map(|span| points::cut(&points, span, cap)) {
             let range = |span: Range<usize>| {
                 (
-                    stops[span.start].edge()..stops[span.end].edge(),
-                    stops[span.end].before - stops[span.start].before,
+                    points[span.start].edge()..points[span.end].edge(),
+                    points[span.end].before - points[span.start].before,
                 )
             };
             let weight = range(piece.clone()).1.weight;
             files.push(FilePlan {
                 stem: String::new(),
                 partition,
-                cell: self.cell_of(&stops[piece.start], cells, is_split, files.last(), stretch)?,
-                blocks: stops::cut(&stops, piece, block_cap).into_iter().map(range).collect(),
+                cell: self.cell_of(&points[piece.start], cells, is_split, files.last(), stretch)?,
+                blocks: points::cut(&points, piece, block_cap).into_iter().map(range).collect(),
                 estimated_bytes: self.encoder.footer_bytes()
                     + (bytes_per_weight * weight as f64) as u64,
             });
@@ -266,10 +266,10 @@ impl Planner<'_> {
         Ok(files)
     }
 
-    /// The directory of the file that starts at a stop.
+    /// The directory of the file that starts at a cut point.
     fn cell_of(
         &self,
-        start: &Stop,
+        start: &CutPoint,
         cells: &Cells<'_>,
         is_split: bool,
         last: Option<&FilePlan>,
@@ -314,7 +314,7 @@ impl Planner<'_> {
     }
 
     /// Encodes some stretches of a partition as they would be written, for its bytes per weight.
-    fn measure(&self, partition: u32, stops: &[Stop]) -> Result<f64> {
+    fn measure(&self, partition: u32, points: &[CutPoint]) -> Result<f64> {
         let trial = Cap {
             rows: self
                 .settings
@@ -324,10 +324,10 @@ impl Planner<'_> {
             weight: 4.0 * self.settings.max_file_size as f64,
             in_memory: self.budget.block_bytes as f64,
         };
-        let stretches = stops::cut(stops, 0..stops.len() - 1, trial);
+        let stretches = points::cut(points, 0..points.len() - 1, trial);
         let (mut bytes, mut weight) = (0, 0);
         for stretch in stretches.iter().step_by(stretches.len().div_ceil(TRIALS)) {
-            let range = stops[stretch.start].key..stops[stretch.end].key;
+            let range = points[stretch.start].key..points[stretch.end].key;
             let mut block = Block::load(&self.ingested.runs, &range, self.encoder)?;
             block.encode(
                 &range,
@@ -338,7 +338,7 @@ impl Planner<'_> {
                     Ok(())
                 },
             )?;
-            weight += (stops[stretch.end].before - stops[stretch.start].before).weight;
+            weight += (points[stretch.end].before - points[stretch.start].before).weight;
         }
         Ok(bytes as f64 / weight as f64)
     }

@@ -5,10 +5,10 @@ use std::num::NonZeroUsize;
 use geoshard_core::{Grid, Plan};
 use geoshard_io::{Location, Table};
 
-use super::{Brief, CHANGED, Report, Staging, Survey, division};
+use super::{CHANGED, JobSpec, Report, Staging, Survey, division};
 use crate::error::{During, Result};
 use crate::manifest::Manifest;
-use crate::write::ingest::Oddities;
+use crate::write::ingest::Anomalies;
 use crate::write::partitioner::{Partitioner, check_count};
 use crate::write::publish::Target;
 use crate::write::{
@@ -17,7 +17,7 @@ use crate::write::{
 };
 use crate::{LakeError, Skew};
 
-/// A write from its start to its commit. Dropping it clears the stage, and leaves the lake as it was.
+/// A write from its start to its commit. Dropping it clears the staging directory, and leaves the lake as it was.
 pub struct Driver {
     target: Target,
     table: Table,
@@ -25,7 +25,7 @@ pub struct Driver {
     grid: Grid,
     /// The boundaries of a new lake.
     areas: Option<Plan>,
-    brief: Brief,
+    brief: JobSpec,
     notes: Vec<String>,
     /// The surveyed rows of each of the manifest's partitions.
     rows: Vec<u64>,
@@ -39,7 +39,7 @@ impl Driver {
     pub fn begin(table: &Table, lake: &Location, options: &WriteOptions) -> Result<Self> {
         options.budget().and(options.settings(None))?;
         let (target, mut notes) = (Target::open(lake, options)?, Vec::new());
-        target.admit(table, &mut notes)?;
+        target.check_overwrite(table, &mut notes)?;
         let stored = target.appending_to();
         let settings = options.settings(stored.map(|manifest| manifest.layout.settings))?;
         let table = match stored {
@@ -65,7 +65,7 @@ impl Driver {
         // Tasks start in other directories.
         let absolute =
             lake.local_path().map(std::path::absolute).transpose().during("find", lake)?;
-        let brief = Brief {
+        let brief = JobSpec {
             lake: absolute.map_or_else(|| lake.to_string(), |path| path.display().to_string()),
             staging: Staging::open(lake, &target.folder_for_tasks())?,
             manifest,
@@ -91,7 +91,7 @@ impl Driver {
     /// # Errors
     /// If there are too many partitions or files, or a new lake would have no rows.
     pub fn divide(&mut self, mut surveys: Vec<Survey>, tasks: u32, is_exact: bool) -> Result<u32> {
-        let Brief { manifest, settings, shares, median_rows, .. } = &mut self.brief;
+        let JobSpec { manifest, settings, shares, median_rows, .. } = &mut self.brief;
         surveys.sort_by(|a, b| a.value.cmp(&b.value));
         let rows = || surveys.iter().map(|survey| survey.rows);
         check_count(surveys.len()).and(cuts::check_count(rows().sum(), settings))?;
@@ -131,13 +131,13 @@ impl Driver {
     /// # Errors
     /// If they do not hold the surveyed rows, or cannot be moved.
     pub fn commit(mut self, reports: &[String]) -> Result<Written> {
-        let Brief { manifest, settings, shares, staging, .. } = &mut self.brief;
-        let (mut staged, mut oddities, mut rows) =
-            (Vec::new(), Oddities::default(), vec![0; self.rows.len()]);
+        let JobSpec { manifest, settings, shares, staging, .. } = &mut self.brief;
+        let (mut staged, mut anomalies, mut rows) =
+            (Vec::new(), Anomalies::default(), vec![0; self.rows.len()]);
         for report in reports {
-            let Report { task, files, oddities: own } =
+            let Report { task, files, anomalies: own } =
                 serde_json::from_str(report).during("read", "a task's report")?;
-            oddities = oddities + own;
+            anomalies = anomalies + own;
             for file in files {
                 rows[file.entry] += file.file.rows;
                 staged.push((shares[file.entry].iter().position(|share| share.task == task), file));
@@ -149,22 +149,22 @@ impl Driver {
         staging.check()?;
         staged.sort_by_key(|(share, file)| (file.entry, *share));
 
-        let (is_new, place) = (manifest.files.is_empty(), staging.place()?);
+        let (is_new, location) = (manifest.files.is_empty(), staging.location()?);
         let cells = Vec::from_iter(staged.iter().map(|(_, file)| (file.entry, file.cell.as_str())));
         let stems = cuts::name_files(manifest, &cells);
         let (sources, added): (Vec<_>, Vec<_>) = (staged.into_iter().zip(stems))
             .map(|((_, mut staged), stem)| {
                 let name = std::mem::replace(&mut staged.file.path, format!("{stem}.parquet"));
-                (place.join(&name), staged.file)
+                (location.join(&name), staged.file)
             })
             .unzip();
         let mut notes = std::mem::take(&mut self.notes);
-        notes.extend(oddities.notes(&self.partitioning));
+        notes.extend(anomalies.notes(&self.partitioning));
         if !added.is_empty() {
             let areas = self.areas.as_ref().map(Plan::to_json);
             notes.extend(self.target.publish(manifest, &added, Some(&sources), areas)?);
         }
-        Ok(Written::new(manifest, &added, oddities.no_place, notes)
+        Ok(Written::new(manifest, &added, anomalies.no_place, notes)
             .with_size_notes(manifest, &added, settings, is_new))
     }
 }

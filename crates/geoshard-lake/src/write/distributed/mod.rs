@@ -20,7 +20,7 @@ use staging::Staging;
 pub use task::Task;
 
 use super::cuts::Stretch;
-use super::ingest::Oddities;
+use super::ingest::Anomalies;
 use crate::manifest::{DataFile, Manifest, Settings};
 
 /// What some rows of one partition come to. Those of many tasks add up, member by member.
@@ -40,7 +40,7 @@ pub struct Survey {
 
 /// All that a task is told.
 #[derive(Serialize, Deserialize)]
-struct Brief {
+struct JobSpec {
     lake: String,
     staging: Staging,
     manifest: Manifest,
@@ -68,7 +68,7 @@ struct Report {
     task: u32,
     /// In the grid's order within each partition.
     files: Vec<Staged>,
-    oddities: Oddities,
+    anomalies: Anomalies,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,7 +76,7 @@ struct Staged {
     /// Its partition's index in the manifest.
     entry: usize,
     cell: String,
-    /// Its path is its name in the stage.
+    /// Its path is its name in the staging directory.
     file: DataFile,
 }
 

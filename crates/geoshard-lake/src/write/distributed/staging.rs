@@ -24,32 +24,35 @@ pub(super) fn new_id() -> String {
 }
 
 impl Staging {
-    /// `folder` is the place for a lake on disk, which the lake's lock guards and clears.
+    /// `folder` is the directory for a lake on disk, which the lake's lock guards and clears.
     pub(super) fn open(lake: &Location, folder: &Path) -> Result<Self> {
         let url = lake.to_string();
         let address = match url.rsplit_once('/') {
             _ if lake.local_path().is_some() => folder.display().to_string(),
             Some((parent, name)) if !name.is_empty() => format!("{parent}/.{name}.geoshard-stage"),
             _ => {
-                let reason = "is a whole bucket, so tasks have no place beside it: add a prefix";
+                let reason = "is a whole bucket, so tasks have no room beside it: add a prefix";
                 return Err(LakeError::Refused(format!("{lake} {reason}")));
             }
         };
         let staging = Self { address, id: new_id() };
         staging.clear()?;
-        let place = staging.place()?;
-        place.local_path().map_or(Ok(()), std::fs::create_dir_all).during("create", &place)?;
-        place.join(MARKER).write(staging.id.as_bytes()).during("write in", &place)?;
+        let location = staging.location()?;
+        location
+            .local_path()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .during("create", &location)?;
+        location.join(MARKER).write(staging.id.as_bytes()).during("write in", &location)?;
         Ok(staging)
     }
 
-    pub(super) fn place(&self) -> Result<Location> {
+    pub(super) fn location(&self) -> Result<Location> {
         Ok(Location::parse(&self.address)?)
     }
 
-    /// Fails unless this machine sees the stage of this very write.
+    /// Fails unless this machine sees the staging directory of this very write.
     pub(super) fn check(&self) -> Result<()> {
-        match self.place()?.join(MARKER).read()? {
+        match self.location()?.join(MARKER).read()? {
             Some(id) if id == self.id.as_bytes() => Ok(()),
             _ => Err(LakeError::Refused(format!(
                 "this task finds no write under way in {}: either it has ended, or that path is not shared by every machine",
@@ -60,25 +63,28 @@ impl Staging {
 
     /// Stages each local file under its name. An attempt that outlives the write takes its files back.
     pub(super) fn put<'a>(&self, files: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<()> {
-        let (place, mut staged) = (self.place()?, Vec::new());
+        let (location, mut staged) = (self.location()?, Vec::new());
         let put = files.into_iter().try_for_each(|(file, name)| {
-            let target = staged.push_mut(place.join(name));
+            let target = staged.push_mut(location.join(name));
             let Some(path) = target.local_path() else { return target.move_in(file) };
-            // This makes no folder, so it cannot bring back a stage that was cleared.
+            // This makes no folder, so it cannot bring back a staging directory that was cleared.
             let mut copy = File::create_new(path)?;
             io::copy(&mut File::open(file)?, &mut copy).and_then(|_| copy.sync_all())
         });
-        self.check().and(put.during("write in", &place)).inspect_err(|_| {
-            // What cannot be removed here goes when the stage is next cleared.
+        self.check().and(put.during("write in", &location)).inspect_err(|_| {
+            // What cannot be removed here goes when the staging directory is next cleared.
             staged.iter().for_each(|file| drop(file.remove()));
         })
     }
 
     /// The marker goes first. So a late file is either listed here, or taken back by its attempt.
     pub(super) fn clear(&self) -> Result<()> {
-        let place = self.place()?;
-        place.join(MARKER).remove().during("clear", &place)?;
-        let files = place.list()?;
-        files.iter().try_for_each(|file| place.join(&file.path).remove()).during("clear", &place)
+        let location = self.location()?;
+        location.join(MARKER).remove().during("clear", &location)?;
+        let files = location.list()?;
+        files
+            .iter()
+            .try_for_each(|file| location.join(&file.path).remove())
+            .during("clear", &location)
     }
 }

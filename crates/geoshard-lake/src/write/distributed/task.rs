@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use geoshard_core::Grid;
 use geoshard_io::{Input, Location, Table};
 
-use super::{Brief, CHANGED, Report, Share, Staged, Survey, staging};
+use super::{CHANGED, JobSpec, Report, Share, Staged, Survey, staging};
 use crate::LakeError;
 use crate::error::{During, Result};
 use crate::write::encoder::Encoder;
@@ -22,7 +22,7 @@ const BATCHES_A_TRIAL: usize = 32;
 
 /// The steps that read rows. Any of them may be run again.
 pub struct Task {
-    brief: Brief,
+    brief: JobSpec,
     partitioning: Partitioning,
     grid: Grid,
     /// Each value's index among the manifest's partitions.
@@ -35,9 +35,9 @@ fn changed() -> LakeError {
 
 impl Task {
     /// # Errors
-    /// If it is not a [brief](super::Driver::brief) of this release, or the stage is out of reach.
+    /// If it is not a [brief](super::Driver::brief) of this release, or the staging directory is out of reach.
     pub fn new(brief: &str) -> Result<Self> {
-        let mut brief: Brief = serde_json::from_str(brief)
+        let mut brief: JobSpec = serde_json::from_str(brief)
             .during("read", "the driver's brief, perhaps of another release")?;
         brief.staging.check()?;
         let (partitioning, grid) =
@@ -62,10 +62,10 @@ impl Task {
     ) -> Result<Vec<Survey>, E> {
         let (partitioner, mut local) = (self.partitioner(table)?, Local::default());
         let encoder = Encoder::new(table, &self.brief.manifest.layout, self.brief.settings)?;
-        let (mut surveys, mut tried, mut lots): (Vec<Survey>, _, _) = (Vec::new(), (0, 0), None);
+        let (mut surveys, mut tried, mut rng): (Vec<Survey>, _, _) = (Vec::new(), (0, 0), None);
         for (number, batch) in batches.enumerate() {
             let (batch, mut keys) = (batch?, Vec::new());
-            partitioner.place(&batch, &mut local, |partition, position| {
+            partitioner.assign(&batch, &mut local, |partition, position| {
                 keys.push((partition, position))
             })?;
             let weights = weight::of_rows(&partitioner.without_key(&batch)?);
@@ -74,13 +74,13 @@ impl Task {
                 let survey = &mut surveys[partition as usize];
                 (survey.rows, survey.weight) = (survey.rows + 1, survey.weight + u64::from(weight));
                 // Seeded by the rows, so that tasks draw apart and a second attempt draws the same.
-                let lots = lots.get_or_insert_with(|| fastrand::Rng::with_seed(position));
-                survey.positions.extend((lots.f64() < fraction).then_some(position.cast_signed()));
+                let rng = rng.get_or_insert_with(|| fastrand::Rng::with_seed(position));
+                survey.positions.extend((rng.f64() < fraction).then_some(position.cast_signed()));
             }
             if !keys.is_empty() && (tried.1 == 0 || number % BATCHES_A_TRIAL == 0) {
-                let mut order = Vec::from_iter(0..keys.len() as u32);
-                order.sort_by_key(|&row| keys[row as usize]);
-                let sorted = gather(&[&batch], order.into_iter().map(|row| (0, row)))?;
+                let mut order = Vec::from_iter((0..keys.len()).map(|row| (0, row)));
+                order.sort_by_key(|&(_, row)| keys[row]);
+                let sorted = gather(&batch.schema(), &[batch], &order)?;
                 tried.0 += encoder.encode(&sorted, None)?.bytes;
                 tried.1 += weights.iter().copied().map(u64::from).sum::<u64>();
             }
@@ -104,7 +104,7 @@ impl Task {
     /// If a row is of a partition that the survey did not meet.
     pub fn assign(&self, table: &Table, batch: &RecordBatch) -> Result<Vec<u32>> {
         let (partitioner, mut keys) = (self.partitioner(table)?, Vec::new());
-        partitioner.place(batch, &mut Local::default(), |partition, position| {
+        partitioner.assign(batch, &mut Local::default(), |partition, position| {
             keys.push((partition, position))
         })?;
         let entries = partitioner
@@ -126,7 +126,7 @@ impl Task {
     /// # Errors
     /// If they cannot be read, are another task's, or cannot be written.
     pub fn write(&self, task: u32, rows: &Input) -> Result<String> {
-        let Brief { manifest, settings, staging, .. } = &self.brief;
+        let JobSpec { manifest, settings, staging, .. } = &self.brief;
         let mut table = Table::open(std::slice::from_ref(rows), &mut |_| Ok(()))?;
         if !manifest.files.is_empty() {
             table = layout::conform(&table, &Location::parse(&self.brief.lake)?, manifest)?;
@@ -167,7 +167,7 @@ impl Task {
         }
         staging
             .put(paths.iter().zip(&files).map(|(path, staged)| (&**path, &*staged.file.path)))?;
-        serde_json::to_string(&Report { task, files, oddities: ingested.oddities })
+        serde_json::to_string(&Report { task, files, anomalies: ingested.anomalies })
             .during("write", "a task's report")
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BinaryArray, Float32Array, StructArray};
+use arrow_array::{Array, ArrayRef, BinaryArray, Float32Array, StructArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Fields};
 use geoshard_io::{Bounds, GeometryColumn, GeometryType, Wkb};
@@ -27,14 +27,19 @@ impl Extent {
         column: &GeometryColumn,
     ) -> (Self, Vec<Option<Bounds>>) {
         let (mut types, mut last_type, spherical) = (BTreeSet::new(), None, column.is_spherical());
-        let boxes = Vec::from_iter(geometries.iter().map(|bytes| {
-            let wkb = Wkb::parse(bytes?)?;
-            if last_type.replace(wkb.geometry_type()) != last_type {
+        let (mut boxes, mut all) = (vec![None; geometries.len()], None);
+        for (bytes, own) in geometries.iter().zip(&mut boxes) {
+            let Some(bytes) = bytes else { continue };
+            let Some(wkb) = Wkb::parse(bytes) else { continue };
+            if last_type != Some(wkb.geometry_type()) {
+                last_type = Some(wkb.geometry_type());
                 types.extend(last_type);
             }
-            wkb.bounds(spherical)
-        }));
-        (Self { bounds: boxes.iter().flatten().copied().reduce(Bounds::union), types }, boxes)
+            let Some(bounds) = wkb.bounds(spherical) else { continue };
+            (*own, all) =
+                (Some(bounds), Some(all.map_or(bounds, |all| Bounds::union(all, bounds))));
+        }
+        (Self { bounds: all, types }, boxes)
     }
 
     pub(in crate::write) fn add(&mut self, other: &Self) {
@@ -49,23 +54,27 @@ pub(super) fn covering_fields() -> Fields {
 
 /// Rounded outward, so that each box still holds its geometry.
 pub(super) fn covering(boxes: &[Option<Bounds>]) -> ArrayRef {
-    let down = |value: f64| {
-        if f64::from(value as f32) > value { (value as f32).next_down() } else { value as f32 }
-    };
-    let side = |round: &dyn Fn(&Bounds) -> f32| -> ArrayRef {
-        Arc::new(Float32Array::from_iter_values(
-            boxes.iter().map(|bounds| bounds.as_ref().map_or(0.0, round)),
-        ))
-    };
-    let sides = vec![
-        side(&|b| down(b.xmin)),
-        side(&|b| down(b.ymin)),
-        side(&|b| 0.0 - down(-b.xmax)),
-        side(&|b| 0.0 - down(-b.ymax)),
-    ];
+    let [mut xmin, mut ymin, mut xmax, mut ymax] = SIDES.map(|_| vec![0.0; boxes.len()]);
+    for (row, bounds) in boxes.iter().enumerate() {
+        let Some(bounds) = bounds else { continue };
+        (xmin[row], ymin[row]) = (round_down(bounds.xmin), round_down(bounds.ymin));
+        (xmax[row], ymax[row]) = (0.0 - round_down(-bounds.xmax), 0.0 - round_down(-bounds.ymax));
+    }
+    let sides =
+        [xmin, ymin, xmax, ymax].map(|side| Arc::new(Float32Array::from(side)) as ArrayRef).into();
     let nulls =
         boxes.contains(&None).then(|| NullBuffer::from_iter(boxes.iter().map(Option::is_some)));
     Arc::new(StructArray::new(covering_fields(), sides, nulls))
+}
+
+/// Half of all values need the step down, so a branch would be mispredicted half the time.
+fn round_down(value: f64) -> f32 {
+    let nearest = value as f32;
+    // The bits of a float count up with its magnitude, so the step is -1 if it is positive and 1 if not.
+    let step = !(nearest.to_bits().cast_signed() >> 31) | 1;
+    f32::from_bits(
+        nearest.to_bits().wrapping_add_signed(step * i32::from(f64::from(nearest) > value)),
+    )
 }
 
 /// The first column is the primary one, and has the covering.
@@ -113,4 +122,19 @@ pub(super) fn as_native(field: Field, column: &GeometryColumn) -> Field {
     field.with_metadata(std::collections::HashMap::from(
         extension.map(|(key, value)| (key.to_owned(), value)),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn rounding_down_equals_a_step_to_the_next_float() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let edges = [0.0, 1e-300, 1e-45, 1.0, 180.0, f32::MAX.into(), 1e300];
+        let random = (0..10_000).map(|_| rng.f64() * 10f64.powi(rng.i32(-50..50)));
+        for value in edges.into_iter().chain(random).flat_map(|value| [value, -value]) {
+            let nearest = value as f32;
+            let plain = if f64::from(nearest) > value { nearest.next_down() } else { nearest };
+            assert_eq!(super::round_down(value).to_bits(), plain.to_bits(), "{value}");
+        }
+    }
 }

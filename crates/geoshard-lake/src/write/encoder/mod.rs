@@ -1,8 +1,8 @@
 //! From a table's rows to the bytes of a row group, on any thread.
 
 mod float_order;
+mod footer;
 mod geo;
-mod lean;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,9 +12,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::{HashMap, HashSet};
+pub(super) use footer::trim;
 pub(super) use geo::Extent;
 use geoshard_io::{GeometryColumn, Table, parquet_schema};
-pub(super) use lean::trim;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::basic::{Compression, Encoding, ZstdLevel};

@@ -3,13 +3,13 @@
 //! On disk a new lake is swapped in whole. An append, and any write to an object store, is
 //! journalled instead: the manifest names the files that are not yet, or no longer, part of the lake.
 
-mod stage;
+mod staging_dir;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use geoshard_io::{Listed, Location, Table};
-use stage::Stage;
+use staging_dir::StagingDir;
 
 use super::{Mode, WriteOptions, inputs, workers};
 use crate::error::{During, Result};
@@ -23,7 +23,7 @@ pub(super) struct Target {
     /// The files there that geoshard did not write.
     foreign: Vec<Listed>,
     /// `None` in a dry run.
-    stage: Option<Stage>,
+    staging: Option<StagingDir>,
     scratch: PathBuf,
 }
 
@@ -32,7 +32,7 @@ impl Target {
     pub(super) fn open(lake: &Location, options: &WriteOptions) -> Result<Self> {
         let refuse = |reason: &str| Err(LakeError::Refused(format!("{lake} {reason}")));
         let appends = matches!(options.mode, Mode::Append | Mode::AppendAgain);
-        let stage = (!options.dry_run).then(|| Stage::open(lake)).transpose()?;
+        let staging = (!options.dry_run).then(|| StagingDir::open(lake)).transpose()?;
         let mut foreign = lake.list()?;
         if foreign.first().is_some_and(|file| file.path.is_empty()) {
             return refuse("is a file, and a lake is a directory");
@@ -64,14 +64,14 @@ impl Target {
                     && !strays.contains(&file.path)
                     && ![MANIFEST, AREAS].contains(&file.path.trim_end_matches(".new"))
             });
-            if stage.is_some() && !manifest.strays.is_empty() {
+            if staging.is_some() && !manifest.strays.is_empty() {
                 remove_strays(lake, manifest)?;
             }
         }
         // A manifest with no files is that of a first write that was interrupted.
         let exists = stored.as_ref().is_some_and(|manifest| !manifest.files.is_empty());
         if options.mode == Mode::Create && !options.dry_run && exists {
-            return refuse("is already a lake: --overwrite replaces it, and --append adds to it");
+            return refuse("is already a lake: `overwrite=` replaces it, and `append=` adds to it");
         }
         if !exists
             && !foreign.is_empty()
@@ -83,12 +83,12 @@ impl Target {
             ));
         }
         let scratch =
-            stage.as_ref().map_or_else(std::env::temp_dir, |stage| stage.folder().to_owned());
-        Ok(Self { lake: lake.clone(), mode: options.mode, stored, foreign, stage, scratch })
+            staging.as_ref().map_or_else(std::env::temp_dir, |staging| staging.folder().to_owned());
+        Ok(Self { lake: lake.clone(), mode: options.mode, stored, foreign, staging, scratch })
     }
 
     /// Refuses an overwrite that would put another tool's data out of reach, unless that data is the input.
-    pub(super) fn admit(&self, table: &Table, notes: &mut Vec<String>) -> Result<()> {
+    pub(super) fn check_overwrite(&self, table: &Table, notes: &mut Vec<String>) -> Result<()> {
         if self.mode != Mode::Overwrite {
             return Ok(());
         }
@@ -134,9 +134,11 @@ impl Target {
     }
 
     /// What a later append must not add again. A lake that is rewritten from itself keeps its own.
-    pub(super) fn receipts(&self, table: &Table) -> Vec<String> {
+    pub(super) fn fingerprints(&self, table: &Table) -> Vec<String> {
         match &self.stored {
-            _ if matches!(self.mode, Mode::Append | Mode::AppendAgain) => inputs::receipts(table),
+            _ if matches!(self.mode, Mode::Append | Mode::AppendAgain) => {
+                inputs::fingerprints(table)
+            }
             Some(stored) if inputs::reads_lake(table, &self.lake, stored) => {
                 stored.appended.clone()
             }
@@ -158,16 +160,20 @@ impl Target {
     }
 
     /// Where the new files are written.
-    pub(super) fn stage(&mut self) -> Result<&Path> {
-        self.stage.as_ref().map(Stage::files).ok_or("this is a dry run").during("write", &self.lake)
+    pub(super) fn staged_files(&mut self) -> Result<&Path> {
+        self.staging
+            .as_ref()
+            .map(StagingDir::files)
+            .ok_or("this is a dry run")
+            .during("write", &self.lake)
     }
 
     /// Where tasks on other machines stage their files, for a lake on disk.
     pub(super) fn folder_for_tasks(&self) -> PathBuf {
-        self.scratch.join(stage::TASKS)
+        self.scratch.join(staging_dir::TASKS)
     }
 
-    /// Makes the added files the lake, or part of it. They are in the stage, unless `elsewhere` says
+    /// Makes the added files the lake, or part of it. They are in the staging directory, unless `elsewhere` says
     /// where each is. `areas` is the text of the boundaries' file.
     pub(super) fn publish(
         &mut self,
@@ -178,7 +184,7 @@ impl Target {
     ) -> Result<Option<String>> {
         manifest.files.extend_from_slice(added);
         manifest.files.sort_by(|a, b| a.path.cmp(&b.path));
-        let (swaps, staged) = (self.swaps(), Location::from(self.stage()?.to_owned()));
+        let (swaps, staged) = (self.swaps(), Location::from(self.staged_files()?.to_owned()));
         let move_to = |folder: &Location| {
             // A store copies each object by itself, so many can be under way.
             let at_once = if elsewhere.is_some() { 16 } else { 1 };
@@ -188,13 +194,13 @@ impl Target {
                 folder.join(path).move_from(&source).during("write to", folder)
             })
         };
-        if let Some(stage) = self.stage.as_mut().filter(|_| swaps) {
+        if let Some(staging) = self.staging.as_mut().filter(|_| swaps) {
             elsewhere.map(|_| move_to(&staged)).transpose()?;
             areas
                 .map_or(Ok(()), |text| staged.join(AREAS).write(text.as_bytes()))
                 .during("write in", &staged)?;
             manifest.save(&staged)?;
-            return stage.swap(&self.foreign);
+            return staging.swap(&self.foreign);
         }
 
         let lake = &self.lake;

@@ -35,7 +35,8 @@ enum Content {
     },
 }
 
-pub(super) struct Shelf {
+/// Holds chunks in memory up to a budget, and spills the rest.
+pub(super) struct ChunkStore {
     schema: SchemaRef,
     room: AtomicU64,
     folder: PathBuf,
@@ -43,12 +44,16 @@ pub(super) struct Shelf {
     file: Mutex<Option<File>>,
 }
 
-impl Shelf {
+impl ChunkStore {
     pub(super) fn new(schema: SchemaRef, room: u64, folder: &Path) -> Self {
         Self { schema, room: room.into(), folder: folder.to_owned(), file: Mutex::default() }
     }
 
-    /// An empty one, all on disk.
+    pub(super) fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// An empty store for the same columns, which keeps all its chunks on disk.
     pub(super) fn another(&self) -> Self {
         Self::new(self.schema.clone(), 0, &self.folder)
     }

@@ -4,102 +4,154 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryType, ByteArrayType, LargeUtf8Type, Utf8Type};
-use arrow_array::{Array, ArrayRef, GenericByteArray, RecordBatch};
+use arrow_array::{Array, ArrayRef, GenericByteArray, NullArray, RecordBatch};
 use arrow_buffer::{ArrowNativeType, NullBuffer, OffsetBuffer};
-use arrow_schema::{ArrowError, DataType};
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 use arrow_select::interleave::interleave;
 
 use crate::error::{During, Result};
 
-/// Where a row is among some batches.
-pub(in crate::write) type Address = (u32, u32);
+/// The index of a batch, and of a row in it.
+pub(in crate::write) type Address = (usize, usize);
 
 /// Values up to this long, as names and points are, are copied as one block of this size.
 const BLOCK: usize = 32;
 
-/// There is at least one batch.
-pub(in crate::write) fn gather(
-    batches: &[&RecordBatch],
-    rows: impl Iterator<Item = Address>,
-) -> Result<RecordBatch> {
-    let rows = Vec::from_iter(rows.map(|(batch, row)| (batch as usize, row as usize)));
-    let columns = (0..batches[0].num_columns()).map(|index| {
-        let arrays = Vec::from_iter(batches.iter().map(|batch| &**batch.column(index)));
-        match arrays[0].data_type() {
-            DataType::Utf8 => gather_bytes::<Utf8Type>(&arrays, &rows),
-            DataType::LargeUtf8 => gather_bytes::<LargeUtf8Type>(&arrays, &rows),
-            DataType::Binary => gather_bytes::<BinaryType>(&arrays, &rows),
-            _ => interleave(&arrays, &rows),
+/// The schema with bytes in place of text, which takes less room and need not be checked as UTF-8 at each move.
+pub(super) fn text_as_bytes(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => {
+            Arc::new((**field).clone().with_data_type(DataType::Binary))
         }
+        _ => field.clone(),
     });
-    let columns = columns.collect::<Result<_, _>>();
-    columns
-        .and_then(|columns| RecordBatch::try_new(batches[0].schema(), columns))
-        .during("sort", "the rows")
+    Arc::new(Schema::new(Vec::from_iter(fields)))
 }
 
-/// Equals `interleave`, without a call to `memcpy` for each value. What a block copies past the end
-/// of its value is overwritten by the next, or cut off.
-fn gather_bytes<T: ByteArrayType>(
+/// One batch of `rows`. The batches, of which there is at least one, differ from `schema` at most as
+/// [`text_as_bytes`] does, either way round.
+pub(in crate::write) fn gather(
+    schema: &SchemaRef,
+    batches: &[RecordBatch],
+    rows: &[Address],
+) -> Result<RecordBatch> {
+    Ok(gather_each(schema, batches, &[rows])?.remove(0))
+}
+
+/// As [`gather`], for each list of rows. It takes a column at a time, which then stays in the processor's cache.
+pub(super) fn gather_each(
+    schema: &SchemaRef,
+    batches: &[RecordBatch],
+    lists: &[&[Address]],
+) -> Result<Vec<RecordBatch>> {
+    let mut gathered = vec![Vec::new(); lists.len()];
+    for (index, field) in schema.fields().iter().enumerate() {
+        let arrays = Vec::from_iter(batches.iter().map(|batch| &**batch.column(index)));
+        for (columns, rows) in gathered.iter_mut().zip(lists) {
+            columns
+                .push(gather_column(field.data_type(), &arrays, rows).during("sort", "the rows")?);
+        }
+    }
+    let batch = |columns| RecordBatch::try_new(schema.clone(), columns).during("sort", "the rows");
+    gathered.into_iter().map(batch).collect()
+}
+
+fn gather_column(
+    to: &DataType,
     arrays: &[&dyn Array],
-    rows: &[(usize, usize)],
+    rows: &[Address],
+) -> Result<ArrayRef, ArrowError> {
+    use DataType::{Binary, LargeUtf8, Null, Utf8};
+    match (arrays[0].data_type(), to) {
+        (Utf8, Binary) => gather_bytes::<Utf8Type, BinaryType>(arrays, rows),
+        (LargeUtf8, Binary) => gather_bytes::<LargeUtf8Type, BinaryType>(arrays, rows),
+        (Binary, Binary) => gather_bytes::<BinaryType, BinaryType>(arrays, rows),
+        (Binary, Utf8) => gather_bytes::<BinaryType, Utf8Type>(arrays, rows),
+        (Binary, LargeUtf8) => gather_bytes::<BinaryType, LargeUtf8Type>(arrays, rows),
+        (Null, _) => Ok(Arc::new(NullArray::new(rows.len()))),
+        _ => interleave(arrays, rows),
+    }
+}
+
+/// Equals `interleave` and a cast, without a call to `memcpy` for each value. What a block copies past
+/// the end of its value is overwritten by the next, or cut off.
+fn gather_bytes<From: ByteArrayType, To: ByteArrayType>(
+    arrays: &[&dyn Array],
+    rows: &[Address],
 ) -> Result<ArrayRef, ArrowError> {
     let sources = Vec::from_iter(
         arrays
             .iter()
-            .map(|array| array.as_bytes::<T>())
+            .map(|array| array.as_bytes::<From>())
             .map(|array| (array.value_offsets(), array.value_data())),
     );
-    let values = Vec::from_iter(rows.iter().map(|&(batch, row)| {
-        let (offsets, data) = sources[batch];
-        (&data[offsets[row].as_usize()..], (offsets[row + 1] - offsets[row]).as_usize())
-    }));
-    let total: usize = values.iter().map(|(_, length)| length).sum();
-    T::Offset::from_usize(total).ok_or(ArrowError::OffsetOverflowError(total))?;
-    let (mut data, mut end) = (vec![0; total + BLOCK], 0);
-    let mut offsets = vec![T::Offset::default(); rows.len() + 1];
-    for (&(from, length), offset) in values.iter().zip(&mut offsets[1..]) {
-        match from.first_chunk::<BLOCK>().zip(data[end..].first_chunk_mut()) {
+    let (mut offsets, mut total) = (vec![To::Offset::default(); rows.len() + 1], 0);
+    let mut starts = vec![&[][..]; rows.len()];
+    for ((&(batch, row), start), offset) in rows.iter().zip(&mut starts).zip(&mut offsets[1..]) {
+        let (own_offsets, data) = sources[batch];
+        let (end, first) = (own_offsets[row + 1].as_usize(), own_offsets[row].as_usize());
+        total += end - first;
+        (*start, *offset) = (&data[first..], To::Offset::usize_as(total));
+    }
+    To::Offset::from_usize(total).ok_or(ArrowError::OffsetOverflowError(total))?;
+    let mut data = vec![0; total + BLOCK];
+    for (from, [start, end]) in starts.into_iter().zip(offsets.array_windows()) {
+        let (to, length) = (&mut data[start.as_usize()..], end.as_usize() - start.as_usize());
+        match from.first_chunk::<BLOCK>().zip(to.first_chunk_mut()) {
             Some((block, to)) if length <= BLOCK => *to = *block,
-            _ => data[end..end + length].copy_from_slice(&from[..length]),
+            _ => copy_exactly(&from[..length], to),
         }
-        end += length;
-        *offset = T::Offset::usize_as(end);
     }
     data.truncate(total);
     let has_nulls = arrays.iter().any(|array| array.null_count() > 0);
     let nulls = has_nulls.then(|| {
         NullBuffer::from_iter(rows.iter().map(|&(batch, row)| arrays[batch].is_valid(row)))
     });
-    Ok(Arc::new(GenericByteArray::<T>::try_new(
+    Ok(Arc::new(GenericByteArray::<To>::try_new(
         OffsetBuffer::new(offsets.into()),
         data.into(),
         nulls,
     )?))
 }
 
+/// If it were inlined, the compiler could merge it with the copy of a block into one call to `memcpy`.
+#[inline(never)]
+fn copy_exactly(from: &[u8], to: &mut [u8]) {
+    to[..from.len()].copy_from_slice(from);
+}
+
 #[cfg(test)]
 mod tests {
-    use arrow_array::StringArray;
+    use arrow_array::{LargeStringArray, StringArray};
 
     use super::*;
 
     #[test]
-    fn it_equals_interleave() {
+    fn there_and_back_it_equals_interleave() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
-            let mut texts = || {
-                StringArray::from_iter((0..30).map(|_| {
+            let mut batch = |start| {
+                let texts = StringArray::from_iter((0..30).map(|_| {
                     (rng.u8(..9) > 0)
                         .then(|| (0..rng.usize(..14)).map(|_| rng.char(..'東')).collect::<String>())
-                }))
+                }));
+                let columns: [(_, ArrayRef, _); 3] = [
+                    ("large", Arc::new(LargeStringArray::from_iter(&texts)), true),
+                    ("text", Arc::new(texts), true),
+                    ("null", Arc::new(NullArray::new(30)), true),
+                ];
+                RecordBatch::try_from_iter_with_nullable(columns).unwrap().slice(start, 20)
             };
-            let arrays: [&dyn Array; 2] = [&texts().slice(5, 20), &texts().slice(10, 20)];
+            let batches = [batch(5), batch(10)];
             let rows =
                 Vec::from_iter((0..rng.usize(1..50)).map(|_| (rng.usize(..2), rng.usize(..20))));
+            let schema = batches[0].schema();
+            let as_bytes = gather(&text_as_bytes(&schema), &batches, &rows).unwrap();
+            let all = Vec::from_iter((0..rows.len()).map(|row| (0, row)));
             assert_eq!(
-                &gather_bytes::<Utf8Type>(&arrays, &rows).unwrap(),
-                &interleave(&arrays, &rows).unwrap()
+                gather(&schema, &[as_bytes], &all).unwrap(),
+                arrow_select::interleave::interleave_record_batch(&batches.each_ref(), &rows)
+                    .unwrap()
             );
         }
     }

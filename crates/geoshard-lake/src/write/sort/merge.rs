@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use arrow_array::RecordBatch;
 
-use super::chunk::{Chunk, Shelf};
+use super::chunk::{Chunk, ChunkStore};
 use super::{Address, CHUNK_BYTES, CHUNK_ROWS, Key, gather};
 use crate::error::Result;
 
@@ -23,12 +23,12 @@ struct Cursor<'a> {
 fn walk<'a>(
     runs: Vec<&'a [Chunk]>,
     start: Key,
-    shelf: &Shelf,
+    store: &ChunkStore,
     mut visit: impl FnMut(Key, usize, &'a Chunk, usize) -> Result<bool>,
 ) -> Result<()> {
     let (mut cursors, mut heads) = (Vec::new(), BinaryHeap::new());
     for chunks in runs.into_iter().filter(|chunks| !chunks.is_empty()) {
-        let keys = shelf.keys(&chunks[0])?;
+        let keys = store.keys(&chunks[0])?;
         let row = keys.partition_point(|key| *key < start);
         heads.push(Reverse((keys[row], cursors.len())));
         cursors.push(Cursor { chunks, keys, row });
@@ -46,7 +46,7 @@ fn walk<'a>(
                 PeekMut::pop(head);
                 continue;
             };
-            (cursor.keys, cursor.row) = (shelf.keys(next)?, 0);
+            (cursor.keys, cursor.row) = (store.keys(next)?, 0);
         }
         head.0.0 = cursor.keys[cursor.row];
     }
@@ -57,16 +57,20 @@ fn walk<'a>(
 pub(super) fn for_each_key(
     runs: Vec<&[Chunk]>,
     range: &Range<Key>,
-    shelf: &Shelf,
+    store: &ChunkStore,
     mut visit: impl FnMut(Key),
 ) -> Result<()> {
-    walk(runs, range.start, shelf, |key, _, _, _| {
+    walk(runs, range.start, store, |key, _, _, _| {
         Ok((key < range.end).then(|| visit(key)).is_some())
     })
 }
 
-/// Merges runs into one on another shelf, holding about one chunk of each.
-pub(super) fn into_one(runs: &[Vec<Chunk>], from: &Shelf, to: &Shelf) -> Result<Vec<Chunk>> {
+/// Merges runs into one in another store, holding about one chunk of each.
+pub(super) fn into_one(
+    runs: &[Vec<Chunk>],
+    from: &ChunkStore,
+    to: &ChunkStore,
+) -> Result<Vec<Chunk>> {
     // The chunks in use, and each run's current one among them.
     let (mut open, mut current): (Vec<RecordBatch>, Vec<Option<usize>>) =
         (Vec::new(), vec![None; runs.len()]);
@@ -75,7 +79,7 @@ pub(super) fn into_one(runs: &[Vec<Chunk>], from: &Shelf, to: &Shelf) -> Result<
     let close = |open: &[RecordBatch], rows: &[(Key, Address)]| {
         to.put(
             rows.iter().map(|(key, _)| *key).collect(),
-            gather(&Vec::from_iter(open), rows.iter().map(|(_, at)| *at))?,
+            gather(to.schema(), open, &Vec::from_iter(rows.iter().map(|(_, at)| *at)))?,
         )
     };
     walk(
@@ -87,7 +91,7 @@ pub(super) fn into_one(runs: &[Vec<Chunk>], from: &Shelf, to: &Shelf) -> Result<
                 current[run] = Some(open.len());
                 open.push(from.rows(chunk)?);
             }
-            rows.push((key, (current[run].unwrap_or(0) as u32, row as u32)));
+            rows.push((key, (current[run].unwrap_or(0), row)));
             bytes += u64::from(key.weight);
             if rows.len() == CHUNK_ROWS || bytes >= CHUNK_BYTES {
                 merged.push(close(&open, &rows)?);

@@ -3,6 +3,7 @@
 mod chunk;
 mod gather;
 mod merge;
+mod order;
 
 use std::ops::{Add, Range, Sub};
 use std::path::Path;
@@ -10,9 +11,10 @@ use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use chunk::{Chunk, Shelf};
-use gather::Address;
+use chunk::{Chunk, ChunkStore};
 pub(super) use gather::gather;
+use gather::{Address, gather_each, text_as_bytes};
+pub(super) use order::order_by;
 
 use super::options::Budget;
 use super::workers::{self, lock};
@@ -24,6 +26,9 @@ pub(super) const NOWHERE: u64 = u64::MAX;
 /// A chunk is the least that can be loaded. Smaller ones waste less of a load, and cost more each.
 const CHUNK_ROWS: usize = 1024;
 const CHUNK_BYTES: u64 = 128 << 10;
+
+/// How many chunks are gathered together, and so are in memory before any can be spilled.
+const CHUNKS_AT_ONCE: u64 = 64;
 
 /// No two rows have the same key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,14 +81,15 @@ impl Sub for Size {
 #[derive(Default)]
 pub(super) struct Unsorted {
     batches: Vec<RecordBatch>,
-    rows: Vec<(Key, Address)>,
+    /// Each row's key, batch and index there.
+    rows: Vec<(Key, u32, u32)>,
     batch_bytes: usize,
 }
 
 impl Unsorted {
     pub(super) fn push(&mut self, batch: RecordBatch, keys: Vec<Key>) {
         let index = self.batches.len() as u32;
-        self.rows.extend(keys.into_iter().zip(0..).map(|(key, row)| (key, (index, row))));
+        self.rows.extend(keys.into_iter().zip(0..).map(|(key, row)| (key, index, row)));
         self.batch_bytes += batch.get_array_memory_size();
         self.batches.push(batch);
     }
@@ -98,7 +104,9 @@ impl Unsorted {
 }
 
 pub(super) struct Runs {
-    shelf: Shelf,
+    /// The columns of the rows that are added. Their chunks hold text as bytes.
+    schema: SchemaRef,
+    store: ChunkStore,
     budget: Budget,
     /// Runs and partition sizes, while threads are adding to them.
     growing: Mutex<(Vec<Vec<Chunk>>, Vec<Size>)>,
@@ -108,39 +116,43 @@ pub(super) struct Runs {
 impl Runs {
     pub(super) fn new(schema: SchemaRef, budget: Budget, scratch: &Path) -> Self {
         Self {
-            shelf: Shelf::new(schema, budget.resident_bytes, scratch),
+            store: ChunkStore::new(text_as_bytes(&schema), budget.resident_bytes, scratch),
+            schema,
             budget,
             growing: Mutex::default(),
             runs: Vec::new(),
         }
     }
 
-    pub(super) fn add(&self, mut unsorted: Unsorted) -> Result<()> {
-        unsorted.rows.sort_unstable_by_key(|(key, _)| {
+    pub(super) fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub(super) fn add(&self, unsorted: Unsorted) -> Result<()> {
+        let Unsorted { batches, rows, .. } = unsorted;
+        let order = order_by(&rows, |(key, ..)| {
             (u128::from(key.partition) << 64 | u128::from(key.position), key.ordinal)
         });
-        let (batches, mut run) = (Vec::from_iter(&unsorted.batches), Vec::new());
-        let mut rest = &unsorted.rows[..];
-        while !rest.is_empty() {
-            let mut bytes = 0;
-            let fits = |(key, _): &&(Key, Address)| {
-                bytes += u64::from(key.weight);
-                bytes <= CHUNK_BYTES
-            };
-            let rows;
-            (rows, rest) =
-                rest.split_at(rest.iter().take(CHUNK_ROWS).take_while(fits).count().max(1));
-            run.push(self.shelf.put(
-                rows.iter().map(|(key, _)| *key).collect(),
-                gather(&batches, rows.iter().map(|(_, at)| *at))?,
-            )?);
+        let (keys, addresses): (Vec<Key>, Vec<Address>) = order
+            .map(|index| rows[index])
+            .map(|(key, batch, row)| (key, (batch as usize, row as usize)))
+            .unzip();
+        drop(rows);
+        let at_once = (self.budget.block_bytes / 4 / CHUNK_BYTES).clamp(1, CHUNKS_AT_ONCE);
+        let mut run = Vec::new();
+        for spans in chunk_spans(&keys).chunks(at_once as usize) {
+            let lists = Vec::from_iter(spans.iter().map(|span| &addresses[span.clone()]));
+            for (span, rows) in
+                spans.iter().zip(gather_each(self.store.schema(), &batches, &lists)?)
+            {
+                run.push(self.store.put(keys[span.clone()].to_vec(), rows)?);
+            }
         }
         let (runs, sizes) = &mut *lock(&self.growing);
-        for rows in unsorted.rows.chunk_by(|a, b| a.0.partition == b.0.partition) {
-            let partition = rows[0].0.partition as usize;
+        for keys in keys.chunk_by(|a, b| a.partition == b.partition) {
+            let partition = keys[0].partition as usize;
             sizes.resize(sizes.len().max(partition + 1), Size::default());
-            sizes[partition] =
-                rows.iter().fold(sizes[partition], |size, (key, _)| size + Size::of(key));
+            sizes[partition] = keys.iter().map(Size::of).fold(sizes[partition], Add::add);
         }
         runs.extend((!run.is_empty()).then_some(run));
         Ok(())
@@ -152,11 +164,11 @@ impl Runs {
         let most = (2 * self.budget.block_bytes / CHUNK_BYTES) as usize;
         while self.runs.len() > most {
             let groups: Vec<&[Vec<Chunk>]> = self.runs.chunks(most / 2).collect();
-            let shelf = self.shelf.another();
+            let store = self.store.another();
             let merged = workers::run(groups.len(), self.budget.workers, |group| {
-                merge::into_one(groups[group], &self.shelf, &shelf)
+                merge::into_one(groups[group], &self.store, &store)
             })?;
-            (self.runs, self.shelf) = (merged, shelf);
+            (self.runs, self.store) = (merged, store);
         }
         Ok(())
     }
@@ -171,32 +183,49 @@ impl Runs {
         merge::for_each_key(
             self.runs.iter().map(|run| overlapping(run, range)).collect(),
             range,
-            &self.shelf,
+            &self.store,
             visit,
         )
     }
 
     /// Calls `visit` with all the rows of a range, a batch at a time and in no particular order.
+    /// Their text is bytes until they are gathered into the [`schema`](Self::schema).
     pub(super) fn load(
         &self,
         range: &Range<Key>,
         mut visit: impl FnMut(&[Key], RecordBatch),
     ) -> Result<()> {
         for chunk in self.runs.iter().flat_map(|run| overlapping(run, range)) {
-            let keys = self.shelf.keys(chunk)?;
+            let keys = self.store.keys(chunk)?;
             let wanted = keys.partition_point(|key| *key < range.start)
                 ..keys.partition_point(|key| *key < range.end);
             if wanted.len() == keys.len() {
-                visit(&keys, self.shelf.rows(chunk)?);
+                visit(&keys, self.store.rows(chunk)?);
             } else if !wanted.is_empty() {
                 // A copy, since a slice would hold on to the whole chunk.
-                let rows =
-                    gather(&[&self.shelf.rows(chunk)?], wanted.clone().map(|row| (0, row as u32)))?;
+                let addresses = Vec::from_iter(wanted.clone().map(|row| (0, row)));
+                let rows = gather(self.store.schema(), &[self.store.rows(chunk)?], &addresses)?;
                 visit(&keys[wanted], rows);
             }
         }
         Ok(())
     }
+}
+
+/// Cuts sorted rows into chunks.
+fn chunk_spans(keys: &[Key]) -> Vec<Range<usize>> {
+    let (mut spans, mut start) = (Vec::new(), 0);
+    while start < keys.len() {
+        let mut bytes = 0;
+        let fits = |key: &&Key| {
+            bytes += u64::from(key.weight);
+            bytes <= CHUNK_BYTES
+        };
+        let end = start + keys[start..].iter().take(CHUNK_ROWS).take_while(fits).count().max(1);
+        spans.push(start..end);
+        start = end;
+    }
+    spans
 }
 
 fn overlapping<'a>(run: &'a [Chunk], range: &Range<Key>) -> &'a [Chunk] {

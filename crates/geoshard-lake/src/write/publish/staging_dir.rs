@@ -20,7 +20,7 @@ pub(super) const TASKS: &str = "tasks";
 /// The same while it is removed, so that a late task can add nothing to it.
 const ENDED: &str = "ended";
 
-pub(super) struct Stage {
+pub(super) struct StagingDir {
     folder: PathBuf,
     files: PathBuf,
     /// With links followed, so that a link to the lake stays one. `None` for an object store.
@@ -28,7 +28,7 @@ pub(super) struct Stage {
     _lock: File,
 }
 
-impl Stage {
+impl StagingDir {
     pub(super) fn open(lake: &Location) -> Result<Self> {
         let path = lake.local_path().map(resolve).transpose().during("create", lake)?;
         let folder = match path.as_ref().map(|path| (path, path.file_name())) {
@@ -65,12 +65,12 @@ impl Stage {
                 )));
             }
         }
-        let stage = Self { files: folder.join(NEW), folder, lake: path, _lock: lock };
-        stage
+        let staging = Self { files: folder.join(NEW), folder, lake: path, _lock: lock };
+        staging
             .recover()
-            .and_then(|_| fs::create_dir(&stage.files))
-            .during("stage the lake in", stage.folder.display())?;
-        Ok(stage)
+            .and_then(|_| fs::create_dir(&staging.files))
+            .during("stage the lake in", staging.folder.display())?;
+        Ok(staging)
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -143,7 +143,7 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
+impl Drop for StagingDir {
     fn drop(&mut self) {
         // What cannot be cleared now is cleared by the next write.
         let _ = self

@@ -12,14 +12,14 @@ pub(in crate::write) fn trim(
         (chunk.close_mut().column_index, chunk.close_mut().offset_index) = (None, None);
     }
     let metadata = &mut chunk.close_mut().metadata;
-    let mut lean = metadata.clone().into_builder();
+    let mut trimmed = metadata.clone().into_builder();
     // These counts tell a reader whether a dictionary holds every value.
     if metadata.dictionary_page_offset().is_none() {
-        lean = lean.clear_page_encoding_stats();
+        trimmed = trimmed.clear_page_encoding_stats();
     }
     // Outside lists, the count of nulls says as much.
     if metadata.column_descr().max_rep_level() == 0 {
-        lean = lean.set_definition_level_histogram(None);
+        trimmed = trimmed.set_definition_level_histogram(None);
     }
     let statistics = match metadata.statistics() {
         Some(Statistics::Int32(own)) => Some(Statistics::Int32(once(own))),
@@ -29,9 +29,9 @@ pub(in crate::write) fn trim(
         _ => None,
     };
     if let Some(statistics) = statistics {
-        lean = lean.set_statistics(statistics);
+        trimmed = trimmed.set_statistics(statistics);
     }
-    *metadata = lean.build()?;
+    *metadata = trimmed.build()?;
     Ok(())
 }
 

@@ -5,15 +5,15 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::write::sort::{Key, NOWHERE, Runs, Size};
 
-/// A piece of the largest size has about this many stops to choose from.
-const STOPS_IN_A_PIECE: f64 = 32.0;
+/// A piece of the largest size has about this many cut points to choose from.
+const POINTS_IN_A_PIECE: f64 = 32.0;
 
 /// How far a piece may be from an even share, to end on the edge of a coarser cell.
 const LEEWAY: f64 = 0.12;
 
 /// A gap between two rows.
 #[derive(Clone, Copy)]
-pub(super) struct Stop {
+pub(super) struct CutPoint {
     /// The row after it.
     pub(super) key: Key,
     /// The position of the row before it.
@@ -24,7 +24,7 @@ pub(super) struct Stop {
     pub(super) forced: bool,
 }
 
-impl Stop {
+impl CutPoint {
     /// How coarse a cell starts here. It is 0 between rows at one point.
     pub(super) fn coarseness(&self) -> u32 {
         u64::BITS - (self.previous ^ self.key.position).leading_zeros()
@@ -40,7 +40,7 @@ impl Stop {
         }
     }
 
-    /// The first and last stops of a partition.
+    /// The first and last cut points of a partition.
     pub(super) fn ends(partition: u32, size: Size) -> [Self; 2] {
         [(partition, Size::default()), (partition + 1, size)].map(|(partition, before)| Self {
             key: Key::start_of(partition),
@@ -72,7 +72,7 @@ impl Cap {
     }
 }
 
-/// Walks a partition's keys, and keeps the coarsest gap of each short stretch. A stop is forced
+/// Walks a partition's keys, and keeps the coarsest gap of each short stretch. A cut point is forced
 /// before the first row at or after each of `boundaries`, which are positions in order.
 pub(super) fn find(
     runs: &Runs,
@@ -80,26 +80,26 @@ pub(super) fn find(
     size: Size,
     smallest: Cap,
     mut boundaries: &[u64],
-) -> Result<Vec<Stop>> {
-    let [first, last] = Stop::ends(partition, size);
+) -> Result<Vec<CutPoint>> {
+    let [first, last] = CutPoint::ends(partition, size);
     // The cap's rows, weight and memory, for one stretch.
     let stretch = [smallest.rows, smallest.weight, smallest.in_memory]
-        .map(|most| (most / STOPS_IN_A_PIECE) as u64);
-    let (mut stops, mut best): (Vec<Stop>, Option<Stop>) = (vec![first], None);
+        .map(|most| (most / POINTS_IN_A_PIECE) as u64);
+    let (mut points, mut best): (Vec<CutPoint>, Option<CutPoint>) = (vec![first], None);
     let (mut before, mut stretch_start, mut previous) = (Size::default(), Size::default(), 0);
     runs.for_each_key(&(first.key..last.key), |key| {
-        let mut stop = Stop { key, previous, before, forced: false };
+        let mut point = CutPoint { key, previous, before, forced: false };
         while let Some((_, rest)) =
             boundaries.split_first().filter(|(boundary, _)| **boundary <= key.position)
         {
-            (boundaries, stop.forced) = (rest, true);
+            (boundaries, point.forced) = (rest, true);
         }
         if before.rows == 0 {
-            stops[0].key = key;
-        } else if stop.forced {
-            stops.extend(best.take().into_iter().chain([stop]));
-        } else if best.is_none_or(|best| stop.coarseness() >= best.coarseness()) {
-            best = Some(stop);
+            points[0].key = key;
+        } else if point.forced {
+            points.extend(best.take().into_iter().chain([point]));
+        } else if best.is_none_or(|best| point.coarseness() >= best.coarseness()) {
+            best = Some(point);
         }
         (before, previous) = (before + Size::of(&key), key.position);
         let walked = before - stretch_start;
@@ -107,20 +107,20 @@ pub(super) fn find(
             || walked.weight >= stretch[1]
             || walked.in_memory() >= stretch[2]
         {
-            stops.extend(best.take());
+            points.extend(best.take());
             stretch_start = before;
         }
     })?;
-    stops.extend(best.into_iter().chain([last]));
-    Ok(stops)
+    points.extend(best.into_iter().chain([last]));
+    Ok(points)
 }
 
-/// Cuts the rows from one stop to another into nearly the fewest even pieces within the cap.
-pub(super) fn cut(stops: &[Stop], span: Range<usize>, cap: Cap) -> Vec<Range<usize>> {
+/// Cuts the rows from one cut point to another into nearly the fewest even pieces within the cap.
+pub(super) fn cut(points: &[CutPoint], span: Range<usize>, cap: Cap) -> Vec<Range<usize>> {
     let (mut pieces, mut start) = (Vec::new(), span.start);
     while start < span.end {
-        let load_to = |stop: &Stop| cap.load(stop.before - stops[start].before);
-        let rest = load_to(&stops[span.end]);
+        let load_to = |point: &CutPoint| cap.load(point.before - points[start].before);
+        let rest = load_to(&points[span.end]);
         let end = if rest <= 1.0 {
             span.end
         } else {
@@ -130,9 +130,9 @@ pub(super) fn cut(stops: &[Stop], span: Range<usize>, cap: Cap) -> Vec<Range<usi
                 (even * (1.0 - LEEWAY)).max(rest - (rest.ceil() - 1.0)),
                 (even * (1.0 + LEEWAY)).min(1.0),
             );
-            let ahead = &stops[start + 1..span.end];
-            let window = ahead.partition_point(|stop| load_to(stop) < least)
-                ..ahead.partition_point(|stop| load_to(stop) <= most);
+            let ahead = &points[start + 1..span.end];
+            let window = ahead.partition_point(|point| load_to(point) < least)
+                ..ahead.partition_point(|point| load_to(point) <= most);
             let fullest = window.end.saturating_sub(1);
             start + 1 + window.max_by_key(|&index| ahead[index].coarseness()).unwrap_or(fullest)
         };
