@@ -1,7 +1,6 @@
 """The benchmark's tables for `lake advise` and `lake scan`. Bytes are those that the process really reads."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +9,8 @@ import duckdb
 import numpy as np
 import sedonadb
 import workloads
-from lakes import BY_COUNTRY, PEER
-from timing import GEOSHARD, Command, best_of, output_of
+from lakes import PEER
+from timing import GEOSHARD, best_of, output_of
 
 
 def bytes_so_far() -> int:
@@ -77,12 +76,5 @@ def one_query(folder: Path) -> Iterator[list[str]]:
 
 def advice_time(folder: Path) -> Iterator[list[str]]:
     yield ["Program", "CPU s", "Wall s", "Peak MB"]
-    source = folder / "points.parquet"
-    with tempfile.TemporaryDirectory() as scratch:
-        lake = Path(scratch, "lake")
-        commands: dict[str, Command] = {
-            "`lake write`": [GEOSHARD, "lake", "write", source, *BY_COUNTRY, "--to", lake],
-            "`lake advise`": [GEOSHARD, "lake", "advise", folder / "many.sql", "--data", source],
-        }
-        costs = best_of(list(commands.values()), 3, before=lambda _: shutil.rmtree(lake, ignore_errors=True))
-        yield from ([name, *cost.cells()] for name, cost in zip(commands, costs, strict=True))
+    [cost] = best_of([[GEOSHARD, "lake", "advise", folder / "many.sql", "--data", folder / "points.parquet"]], 3)
+    yield ["`lake advise`", *cost.cells()]

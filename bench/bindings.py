@@ -127,6 +127,9 @@ def spark(folder: Path) -> Iterator[list[str]]:
                 job()
                 runs.append((busy_seconds() - cpu, time.perf_counter() - wall))
             row = [name, *(f"{seconds:.1f}" for seconds in min(runs)), "", ""]
+            if number == 0:
+                # The table of formats has the cost of this write.
+                row[1:3] = ["", ""]
             if number < 2:
                 scan = geoshard.lake.scan(lake, folder / "countries-score.sql", no_fit=True)
                 row[3:] = [f"{scan['lake_bytes'] / 1e6:.0f}", f"{scan['mean_bytes'] / 1e3:.0f}"]

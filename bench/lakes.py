@@ -35,7 +35,9 @@ def lakes(folder: Path) -> Iterator[list[str]]:
             "geoshard, `--memory 256MB`": [*ours, "--memory=256MB", "--to"],
         }
         for program, cost, size in write_each(commands):
-            yield [name, program, *cost.cells(), f"{size:.0f}"]
+            # The table of formats has the cost of the points' two plain writes.
+            is_stated = name == "points" and "--memory" not in program
+            yield [name, program, *([""] * 3 if is_stated else cost.cells()), f"{size:.0f}"]
     tenfold: Command = [GEOSHARD, "lake", "write", *[folder / "points.parquet"] * 10, *BY_COUNTRY]
     for program, cost, size in write_each({"geoshard, `--memory 256MB`": [*tenfold, "--memory=256MB", "--to"]}, 1):
         yield ["points, ten times", program, *cost.cells(), f"{size:.0f}"]
@@ -46,7 +48,6 @@ def areas(folder: Path) -> Iterator[list[str]]:
     source, countries = folder / "points.parquet", folder / "countries.parquet"
     ours: Command = [GEOSHARD, "lake", "write", source]
     commands: dict[str, Command] = {
-        "geoshard, `--by`": [*ours, *BY_COUNTRY, "--to"],
         "geoshard, `--areas`": [*ours, "--areas", countries, "--area-field=ADM0_A3", "--max-rows=250000", "--to"],
         "GeoPandas, the join alone": [*PEER, "geopandas", source, countries],
     }

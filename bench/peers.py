@@ -28,9 +28,21 @@ def with_polars(path: str) -> None:
     """For points only, with no validation."""
     import polars as pl
 
-    schema: Any = {"geometry": pl.Struct({"coordinates": pl.List(pl.Float64)})}
-    position = pl.col("geometry").struct.field("coordinates").list
-    print_routes(pl.read_ndjson(path, schema=schema).select(lon=position.first(), lat=position.last()))
+    if path.endswith(".csv"):
+        places = pl.scan_csv(path).select("lon", "lat").collect()
+    elif path.endswith(".jsonl"):
+        places = pl.read_ndjson(path, schema={"lon": pl.Float64, "lat": pl.Float64})
+    elif path.endswith(".parquet"):
+        # Little-endian WKB points are five bytes of header and two doubles, so Shapely is not needed.
+        geometry = pl.read_parquet(path, columns=["geometry"])["geometry"]
+        wkb = geometry.ext.storage() if isinstance(geometry.dtype, pl.BaseExtension) else geometry
+        lon, lat = (wkb.bin.slice(start, 8).bin.reinterpret(dtype=pl.Float64) for start in (5, 13))
+        places = pl.DataFrame({"lon": lon, "lat": lat})
+    else:
+        schema: Any = {"geometry": pl.Struct({"coordinates": pl.List(pl.Float64)})}
+        position = pl.col("geometry").struct.field("coordinates").list
+        places = pl.read_ndjson(path, schema=schema).select(lon=position.first(), lat=position.last())
+    print_routes(places)
 
 
 def with_shapely(path: str) -> None:
@@ -87,7 +99,17 @@ def with_duckdb(source: str, lake: str) -> None:
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.load_extension("spatial")
-    database.read_parquet(source).create_view("source")
+    # The query reads its source twice, so text is parsed once, into a table.
+    if source.endswith(".parquet"):
+        database.read_parquet(source).create_view("source")
+    elif source.endswith(".geojsonl"):
+        point = "ST_Point(feature.geometry.coordinates[1], feature.geometry.coordinates[2])"
+        features = f"SELECT properties.*, {point} AS geometry FROM read_json($path) feature"
+        database.execute(f"CREATE TABLE source AS {features}", {"path": source})
+    else:
+        reader = "read_csv" if source.endswith(".csv") else "read_json"
+        rows = f"SELECT *, ST_Point(lon, lat) AS geometry FROM {reader}($path)"
+        database.execute(f"CREATE TABLE source AS {rows}", {"path": source})
     database.sql("CREATE TABLE heavy AS SELECT country_code FROM source GROUP BY ALL HAVING count() > 250000")
     tile = "ST_QuadKey(ST_XMin(geometry), ST_YMin(geometry), 5)"
     query = f"""

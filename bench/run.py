@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 import tempfile
 import timeit
 from collections.abc import Iterator
@@ -16,7 +15,8 @@ import workloads
 from advice import advice, advice_time, one_query
 from bindings import python, spark
 from distant import distant
-from lakes import areas, lakes, row_groups
+from formats import formats
+from lakes import PEER, areas, lakes, row_groups
 from migration import migration
 from numpy.typing import NDArray
 from osm import osm
@@ -28,26 +28,24 @@ PLANS = [("world", 12, 5.0), ("world", 64, 5.0), ("valley", 12, 0.2), ("quakes",
 
 
 def keys(folder: Path) -> Iterator[list[str]]:
-    yield ["Input", "Program", "CPU s", "Wall s", "Peak MB", "Peer's CPU over this", "Answer"]
-    for name, peer in [("events", "polars"), ("buildings", "shapely")]:
-        source = folder / f"{name}.geojsonl"
-        commands: dict[str, Command] = {
-            peer: [sys.executable, ROOT / "bench" / "peers.py", peer, source],
-            "geoshard, 1 thread": [GEOSHARD, "key", source, "--format", "tsv", "--threads", "1"],
-            "geoshard, 2 threads": [GEOSHARD, "key", source, "--format", "tsv", "--threads", "2"],
-        }
-        costs = best_of(list(commands.values()))
-        for program, cost in zip(commands, costs, strict=True):
-            yield [name, program, *cost.cells(), f"{costs[0].cpu / cost.cpu:.1f}", cost.answer]
+    yield ["Program", "CPU s", "Wall s", "Peak MB", "Peer's CPU over this", "Answer"]
+    source = folder / "buildings.geojsonl"
+    commands: dict[str, Command] = {
+        "Shapely": [*PEER, "shapely", source],
+        "geoshard, 1 thread": [GEOSHARD, "key", source, "--format", "tsv", "--threads", "1"],
+        "geoshard, 2 threads": [GEOSHARD, "key", source, "--format", "tsv", "--threads", "2"],
+    }
+    costs = best_of(list(commands.values()))
+    for program, cost in zip(commands, costs, strict=True):
+        yield [program, *cost.cells(), f"{costs[0].cpu / cost.cpu:.1f}", cost.answer]
 
 
 def compare(folder: Path) -> Iterator[list[str]]:
-    yield ["Input", "compare: CPU s", "Peak MB", "key: CPU s", "key --format tsv: CPU s"]
+    yield ["Input", "compare: CPU s", "Peak MB", "key: CPU s"]
     for name in ("events", "buildings", "world-learn"):
         source = folder / f"{name}.geojsonl"
-        key: Command = [GEOSHARD, "key", source]
-        ours, *keyed = best_of([[GEOSHARD, "compare", source], key, [*key, "--format=tsv"]])
-        yield [name, ours.cells()[0], ours.cells()[2], *(cost.cells()[0] for cost in keyed)]
+        ours, keyed = best_of([[GEOSHARD, "compare", source], [GEOSHARD, "key", source]])
+        yield [name, ours.cells()[0], ours.cells()[2], keyed.cells()[0]]
 
 
 def encoder(_: Path) -> Iterator[list[str]]:
@@ -125,7 +123,7 @@ def replans(folder: Path) -> Iterator[list[str]]:
 def main() -> None:
     of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
     of_streams = (keys, encoder, validity, plans, replans, compare, topics, migration, distant, chunks)
-    tables = {table.__name__: table for table in (*of_streams, *of_lakes, osm, python, spark)}
+    tables = {table.__name__: table for table in (formats, *of_streams, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(

@@ -7,6 +7,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import polars as pl
 import shapely
 from numpy.typing import NDArray
 
@@ -47,6 +48,18 @@ def write_features(path: Path, shapes: Any, properties: list[dict[str, Any]]) ->
             file.write(f'{{"type":"Feature","properties":{text},"geometry":{shape}}}\n')
 
 
+def write_plain_events(folder: Path) -> None:
+    """The rows of `events.geojsonl` as plain JSON and as CSV, with `lon` and `lat` in place of a geometry."""
+    as_json, as_csv = folder / "events.jsonl", folder / "events.csv"
+    if as_json.exists() and as_csv.exists():
+        return
+    features = pl.read_ndjson(folder / "events.geojsonl")
+    position = pl.col("geometry").struct.field("coordinates").list
+    rows = features.select(pl.col("properties").struct.unnest(), lon=position.first(), lat=position.last())
+    rows.write_ndjson(as_json)
+    rows.write_csv(as_csv)
+
+
 def write_all(folder: Path) -> None:
     """Writes the inputs that the folder lacks."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -56,6 +69,7 @@ def write_all(folder: Path) -> None:
             points, properties = places(count, seed)
             shapes = footprints(points, seed) if name == "buildings" else shapely.points(points)
             write_features(path, shapes, properties)
+    write_plain_events(folder)
     for seed, (name, count) in enumerate({"points": 6_000_000, "buildings": 2_000_000}.items()):
         if not (path := folder / f"{name}.parquet").exists():
             points, properties = places(count, seed)
