@@ -9,15 +9,15 @@ use geoshard_io::Wkb;
 
 use super::encoder::{Encoded, Encoder};
 use super::kd::{PROBES, part_at_antimeridian, sparsest_cut};
-use super::sort::{Key, NOWHERE, Runs, gather, order_by};
+use super::sort::{Key, NOWHERE, Runs, Size, gather, order_by};
+use super::wkb_point::point_bounds;
 use crate::error::Result;
 
 /// Rows in memory, of one or more files.
 pub(super) struct Block {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
-    rows: Vec<Row>,
-    is_split: bool,
+    ranges: Vec<(Range<Key>, Vec<Row>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,56 +34,57 @@ const NO_CENTER: [i32; 2] = [i32::MAX; 2];
 
 #[inline]
 fn center(wkb: &[u8]) -> [i32; 2] {
-    let Some(wkb) = Wkb::parse(wkb) else { return NO_CENTER };
-    let Some(bounds) = wkb.bounds(false) else { return NO_CENTER };
-    let (x, y) = bounds.center();
+    let (x, y) = match point_bounds(wkb) {
+        Some(point) => (point.xmin, point.ymin),
+        None => match Wkb::parse(wkb).and_then(|wkb| wkb.bounds(false)) {
+            Some(bounds) => bounds.center(),
+            None => return NO_CENTER,
+        },
+    };
     [(x * 1e7) as i32, (y * 1e7) as i32]
 }
 
 impl Block {
-    pub(super) fn load(runs: &Runs, range: &Range<Key>, encoder: &Encoder) -> Result<Self> {
-        let (mut batches, mut rows) = (Vec::new(), Vec::new());
-        runs.load(range, |keys, batch| {
+    /// Loads one or more ranges, which are in order and have no rows between them.
+    pub(super) fn load(
+        runs: &Runs,
+        ranges: &[(Range<Key>, Size)],
+        encoder: &Encoder,
+    ) -> Result<Self> {
+        let whole = ranges[0].0.start..ranges[ranges.len() - 1].0.end;
+        let with_room = |(range, size): &(Range<Key>, Size)| {
+            (range.clone(), Vec::with_capacity(size.rows as usize))
+        };
+        let (mut batches, mut ranges) = (Vec::new(), Vec::from_iter(ranges.iter().map(with_room)));
+        runs.load(&whole, |keys, batch| {
             let geometries = batch.column(encoder.geometry_index()).as_binary::<i32>();
-            let (index, clusters) = (batches.len() as u32, encoder.clusters());
-            rows.extend(keys.iter().enumerate().map(|(row, &key)| {
-                let has_center = clusters && geometries.is_valid(row);
-                let center = if has_center { center(geometries.value(row)) } else { NO_CENTER };
-                Row { key, center, batch: index, row: row as u32 }
-            }));
+            let (index, clusters, mut start) = (batches.len() as u32, encoder.clusters(), 0);
+            while start < keys.len() {
+                let next = ranges.partition_point(|(range, _)| range.start <= keys[start]);
+                let end = ranges
+                    .get(next)
+                    .map_or(keys.len(), |(next, _)| keys.partition_point(|key| *key < next.start));
+                ranges[next - 1].1.extend((start..end).map(|row| {
+                    let has_center = clusters && geometries.is_valid(row);
+                    let center = if has_center { center(geometries.value(row)) } else { NO_CENTER };
+                    Row { key: keys[row], center, batch: index, row: row as u32 }
+                }));
+                start = end;
+            }
             batches.push(batch);
         })?;
-        Ok(Self { schema: runs.schema().clone(), batches, rows, is_split: false })
+        Ok(Self { schema: runs.schema().clone(), batches, ranges })
     }
 
-    /// Prepares for `encode` to be called on each of several ranges, which start at these keys.
-    pub(super) fn split_at(&mut self, starts: &[Key]) {
-        let mut ranges = vec![Vec::new(); starts.len()];
-        // Rows come in sorted stretches, so the last row's range is the first guess.
-        let mut range = 0;
-        for row in std::mem::take(&mut self.rows) {
-            if row.key < starts[range] || starts.get(range + 1).is_some_and(|next| row.key >= *next)
-            {
-                range = starts.partition_point(|start| *start <= row.key) - 1;
-            }
-            ranges[range].push(row);
-        }
-        self.rows = ranges.concat();
-        self.is_split = true;
-    }
-
-    /// Clusters and encodes the rows of a range: all that were loaded, unless it was split.
+    /// Clusters and encodes the rows of the range with this index.
     pub(super) fn encode(
         &mut self,
-        range: &Range<Key>,
+        index: usize,
         encoder: &Encoder,
         value: Option<&str>,
         mut emit: impl FnMut(Encoded) -> Result<()>,
     ) -> Result<()> {
-        let find = |key: Key| self.rows.partition_point(|row| row.key < key);
-        let span =
-            if self.is_split { find(range.start)..find(range.end) } else { 0..self.rows.len() };
-        let rows = &mut self.rows[span];
+        let (range, rows) = &mut self.ranges[index];
         let counted = |rows: &[Row]| {
             encoder.group_count(rows.len(), rows.iter().map(|row| u64::from(row.key.weight)).sum())
         };

@@ -71,16 +71,10 @@ pub(super) fn write_all<'p>(
     let total_rows: u64 = ingested.sizes.iter().map(|size| size.rows).sum();
     let written = workers::run(tasks.len(), budget.workers, |task| {
         let (unfinished, task, mut written) = (Unfinished(&handoffs), &tasks[task], Vec::new());
-        let range_of = |&(file, block): &(usize, usize)| &plans[file].blocks[block].0;
-        let mut rows = Block::load(
-            &ingested.runs,
-            &(range_of(&task[0]).start..range_of(&task[task.len() - 1]).end),
-            encoder,
-        )?;
-        if task.len() > 1 {
-            rows.split_at(&Vec::from_iter(task.iter().map(|block| range_of(block).start)));
-        }
-        for &(file, block) in task {
+        let ranges =
+            Vec::from_iter(task.iter().map(|&(file, block)| plans[file].blocks[block].clone()));
+        let mut rows = Block::load(&ingested.runs, &ranges, encoder)?;
+        for (index, &(file, block)) in task.iter().enumerate() {
             let plan = &plans[file];
             let mut output = (block == 0).then(|| RollingFile {
                 plan,
@@ -93,7 +87,7 @@ pub(super) fn write_all<'p>(
             // A later block is encoded while the one before it is still being written.
             let mut early = Vec::new();
             rows.encode(
-                &plan.blocks[block].0,
+                index,
                 encoder,
                 ingested.values[plan.partition as usize].as_deref(),
                 |group| {

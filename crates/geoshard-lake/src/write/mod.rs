@@ -23,6 +23,7 @@ mod publish;
 mod sort;
 mod trial;
 pub(crate) mod weight;
+mod wkb_point;
 pub(crate) mod workers;
 
 use std::fmt::Display;

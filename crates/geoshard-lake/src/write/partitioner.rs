@@ -13,6 +13,7 @@ use super::Partitioning;
 use super::ingest::Anomalies;
 use super::key_column::KeyColumn;
 use super::sort::NOWHERE;
+use super::wkb_point::point_bounds;
 use super::workers::lock;
 use crate::LakeError;
 use crate::error::{During, Result};
@@ -180,6 +181,10 @@ impl<'a> Partitioner<'a> {
         for (bytes, point) in batch.column(self.geometry).as_binary::<i32>().iter().zip(&mut points)
         {
             let Some(bytes) = bytes else { continue };
+            if let Some(own) = point_bounds(bytes) {
+                *point = LonLat::new(own.xmin, own.ymin).ok();
+                continue;
+            }
             match Wkb::parse(bytes) {
                 Some(wkb) => *point = self.point(&wkb),
                 None => anomalies.not_wkb += 1,

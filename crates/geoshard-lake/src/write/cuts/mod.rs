@@ -328,9 +328,10 @@ impl Planner<'_> {
         let (mut bytes, mut weight) = (0, 0);
         for stretch in stretches.iter().step_by(stretches.len().div_ceil(TRIALS)) {
             let range = points[stretch.start].key..points[stretch.end].key;
-            let mut block = Block::load(&self.ingested.runs, &range, self.encoder)?;
+            let size = points[stretch.end].before - points[stretch.start].before;
+            let mut block = Block::load(&self.ingested.runs, &[(range, size)], self.encoder)?;
             block.encode(
-                &range,
+                0,
                 self.encoder,
                 self.ingested.values[partition as usize].as_deref(),
                 |group| {
@@ -338,7 +339,7 @@ impl Planner<'_> {
                     Ok(())
                 },
             )?;
-            weight += (points[stretch.end].before - points[stretch.start].before).weight;
+            weight += size.weight;
         }
         Ok(bytes as f64 / weight as f64)
     }

@@ -10,6 +10,7 @@ use geoshard_io::{Bounds, GeometryColumn, GeometryType, Wkb};
 use serde_json::{Map, Value, json};
 
 use crate::GeoParquet;
+use crate::write::wkb_point::point_bounds;
 
 pub(super) const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
 
@@ -27,19 +28,22 @@ impl Extent {
         column: &GeometryColumn,
     ) -> (Self, Vec<Option<Bounds>>) {
         let (mut types, mut last_type, spherical) = (BTreeSet::new(), None, column.is_spherical());
-        let (mut boxes, mut all) = (vec![None; geometries.len()], None);
+        let (mut boxes, mut has_points) = (vec![None; geometries.len()], false);
         for (bytes, own) in geometries.iter().zip(&mut boxes) {
             let Some(bytes) = bytes else { continue };
-            let Some(wkb) = Wkb::parse(bytes) else { continue };
-            if last_type != Some(wkb.geometry_type()) {
-                last_type = Some(wkb.geometry_type());
-                types.extend(last_type);
+            // The first point is parsed, so that its type is noted.
+            if let Some(bounds) = point_bounds(bytes)
+                && std::mem::replace(&mut has_points, true)
+            {
+                *own = Some(bounds);
+            } else if let Some(wkb) = Wkb::parse(bytes) {
+                if last_type.replace(wkb.geometry_type()) != last_type {
+                    types.extend(last_type);
+                }
+                *own = wkb.bounds(spherical);
             }
-            let Some(bounds) = wkb.bounds(spherical) else { continue };
-            (*own, all) =
-                (Some(bounds), Some(all.map_or(bounds, |all| Bounds::union(all, bounds))));
         }
-        (Self { bounds: all, types }, boxes)
+        (Self { bounds: boxes.iter().flatten().copied().reduce(Bounds::union), types }, boxes)
     }
 
     pub(in crate::write) fn add(&mut self, other: &Self) {

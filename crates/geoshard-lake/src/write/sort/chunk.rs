@@ -35,6 +35,12 @@ enum Content {
     },
 }
 
+impl Chunk {
+    pub(super) fn is_resident(&self) -> bool {
+        matches!(self.content, Content::Resident(_))
+    }
+}
+
 /// Holds chunks in memory up to a budget, and spills the rest.
 pub(super) struct ChunkStore {
     schema: SchemaRef,

@@ -201,8 +201,11 @@ impl Runs {
                 ..keys.partition_point(|key| *key < range.end);
             if wanted.len() == keys.len() {
                 visit(&keys, self.store.rows(chunk)?);
+            } else if !wanted.is_empty() && chunk.is_resident() {
+                let rows = self.store.rows(chunk)?.slice(wanted.start, wanted.len());
+                visit(&keys[wanted], rows);
             } else if !wanted.is_empty() {
-                // A copy, since a slice would hold on to the whole chunk.
+                // A copy, since a slice would keep the whole chunk in memory.
                 let addresses = Vec::from_iter(wanted.clone().map(|row| (0, row)));
                 let rows = gather(self.store.schema(), &[self.store.rows(chunk)?], &addresses)?;
                 visit(&keys[wanted], rows);
