@@ -48,13 +48,37 @@ static HILBERT: [u16; 4096] = {
     table
 };
 
-pub(super) fn path(point: LonLat) -> u64 {
-    fast_path(point).unwrap_or_else(|| plain_path(point))
+impl Grid {
+    /// The [position](Cell::position) of each point's finest cell.
+    #[doc(hidden)]
+    pub fn positions(self, points: &[LonLat]) -> Vec<u64> {
+        if self != Self::S2 {
+            let finest = *self.resolutions().end();
+            return points.iter().map(|&point| self.encode(point, finest).position()).collect();
+        }
+        // Each step is a long chain of dependent operations. In a loop of its own, several points overlap.
+        let mut paths = Vec::with_capacity(points.len());
+        for points in points.chunks(256) {
+            let vectors = Vec::from_iter(points.iter().map(|&point| near_vector(point)));
+            let on_faces = Vec::from_iter(vectors.iter().map(on_face));
+            let leaves = Vec::from_iter(on_faces.into_iter().map(sure_leaf));
+            let own = leaves.into_iter().zip(points);
+            paths.extend(
+                own.map(|(leaf, &point)| leaf.map_or_else(|| plain_path(point), along_curve)),
+            );
+        }
+        paths
+    }
 }
 
-/// Equals `plain_path`, with no branch that depends on where the point is. The edges of faces are
-/// edges of leaves too, so it declines wherever the face is in doubt.
-fn fast_path(point: LonLat) -> Option<u64> {
+/// Equals `plain_path`, with no branch that depends on where the point is.
+pub(super) fn path(point: LonLat) -> u64 {
+    sure_leaf(on_face(&near_vector(point))).map_or_else(|| plain_path(point), along_curve)
+}
+
+/// The point on the unit sphere, from a table and a short series.
+#[inline]
+fn near_vector(point: LonLat) -> Vector {
     let whole = &*WHOLE_DEGREES;
     let sin_cos = |degrees: f64| {
         let index = (degrees + 180.5) as i32;
@@ -67,24 +91,40 @@ fn fast_path(point: LonLat) -> Option<u64> {
         (sin * rest_cos + cos * rest_sin, cos * rest_cos - sin * rest_sin)
     };
     let ((sin_lon, cos_lon), (sin_lat, cos_lat)) = (sin_cos(point.lon()), sin_cos(point.lat()));
-    let vector = [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat];
+    [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]
+}
+
+/// The face that a vector points at, and its `u` and `v` there.
+#[inline]
+fn on_face(vector: &Vector) -> (usize, [f64; 2]) {
     let [x, y, z] = vector.map(f64::abs);
     let axis = usize::from(y > x).max(2 * usize::from((z > x) & (z > y)));
     let face = axis + 3 * usize::from(vector[axis] < 0.0);
-    let leaf = |(other, sign): (usize, f64)| {
-        let position = sign * vector[other] / vector[axis];
+    (face, FACE_AXES[face].map(|(other, sign)| sign * vector[other] / vector[axis]))
+}
+
+/// The face, `i` and `j`, unless the point is within the margin of an edge. The edges of faces are
+/// edges of leaves too, so it also declines wherever the face is in doubt.
+#[inline]
+fn sure_leaf((face, [u, v]): (usize, [f64; 2])) -> Option<[usize; 3]> {
+    let leaf = |position: f64| {
         let from_middle = ((1.0 + 3.0 * position.abs()).sqrt() - 1.0).copysign(position);
         let leaves = (1.0 + from_middle) * f64::from(LEAVES / 2);
         let step = leaves as i32;
         (step as usize, (leaves - f64::from(step) - 0.5).abs() < 0.5 - MARGIN)
     };
-    let ((i, i_is_sure), (j, j_is_sure)) = (leaf(FACE_AXES[face][0]), leaf(FACE_AXES[face][1]));
+    let ((i, i_is_sure), (j, j_is_sure)) = (leaf(u), leaf(v));
+    (i_is_sure & j_is_sure).then_some([face, i, j])
+}
+
+#[inline]
+fn along_curve([face, i, j]: [usize; 3]) -> u64 {
     let (mut path, mut orientation) = (face as u64, face & 1);
     for shift in [25, 20, 15, 10, 5, 0] {
         let entry = HILBERT[(i >> shift & 31) << 7 | (j >> shift & 31) << 2 | orientation];
         (path, orientation) = (path << 10 | u64::from(entry >> 2), usize::from(entry & 3));
     }
-    (i_is_sure & j_is_sure).then_some(path)
+    path
 }
 
 /// The `s2` crate gives a point that lies exactly between two faces, as at 45° east, to the first.
@@ -143,7 +183,7 @@ mod tests {
         let (mut rng, mut declined) = (fastrand::Rng::with_seed(1), 0);
         for _ in 0..500_000 {
             let point = LonLat::trusted(360.0 * rng.f64() - 180.0, 180.0 * rng.f64() - 90.0);
-            declined += usize::from(fast_path(point).is_none());
+            declined += usize::from(sure_leaf(on_face(&near_vector(point))).is_none());
             assert_eq!(path(point), plain_path(point), "{point:?}");
         }
         assert!(declined < 2500, "{declined}");
@@ -163,8 +203,10 @@ mod tests {
                 );
             }
         }
-        for point in points.into_iter().filter_map(|[lon, lat]| LonLat::new(lon, lat).ok()) {
-            assert_eq!(path(point), plain_path(point), "{point:?}");
+        let points =
+            Vec::from_iter(points.into_iter().filter_map(|[lon, lat]| LonLat::new(lon, lat).ok()));
+        for (&point, position) in points.iter().zip(Grid::S2.positions(&points)) {
+            assert_eq!([path(point), position], [plain_path(point); 2], "{point:?}");
         }
     }
 }

@@ -164,12 +164,12 @@ impl<'a> Partitioner<'a> {
             Rule::Column(column) => self.partitions_by_column(column, batch, local)?,
             _ => points.iter().map(|&point| self.partition(point, local)).collect::<Result<_>>()?,
         };
-        let finest = *self.grid.resolutions().end();
+        let ordered = Vec::from_iter(points.iter().flatten().copied().filter(|_| self.clusters));
+        let mut positions = self.grid.positions(&ordered).into_iter();
         for (partition, point) in partitions.into_iter().zip(points) {
-            let position = match point {
-                _ if !self.clusters => 0,
-                Some(point) => self.grid.cell(point, finest).map_or(NOWHERE, Cell::position),
-                None => NOWHERE,
+            let position = match self.clusters {
+                true => point.and_then(|_| positions.next()).unwrap_or(NOWHERE),
+                false => 0,
             };
             emit(partition, position);
         }
