@@ -168,3 +168,36 @@ def test_dead_letters_are_listed_replayed_and_dismissed(tmp_path, caplog):
 def test_options_that_do_not_go_together_are_refused(call, rule):
     with pytest.raises(geoshard.OptionError, match=rule):
         call()
+
+
+def test_a_plain_dict_keeps_its_shape_and_the_topic_its_columns(tmp_path):
+    buses = [{"bus": {"id": f"b{n}"}, "at": {"e": 9.5 + n, "n": 47.0}} for n in range(3)]
+    with Producer(tmp_path / "t", Plan(partitions=1), lon_column="at.e", lat_column="at.n", id_field="bus.id") as first:
+        first.send(buses[0])
+    with Producer(tmp_path / "t") as later:
+        later.send(buses[1])
+    assert geoshard.produce(buses[2:], tmp_path / "t")["produced"] == 1
+    with Consumer(tmp_path / "t", bbox=(10, 46, 12, 48)) as consumer:
+        assert [(message.event_id, message.json()) for message in consumer] == [("b1", buses[1]), ("b2", buses[2])]
+    with pytest.raises(geoshard.Error, match="conflicts"):
+        Producer(tmp_path / "t", id_field="at.e")
+
+
+def test_produce_reports_what_the_command_does(tmp_path):
+    expected = json.loads(command("produce", TOWNS, "--to", tmp_path / "a", "--balance", "--partitions=5", "--json"))
+    report = geoshard.produce(TOWNS, tmp_path / "b", balance=True, partitions=5)
+    assert report == expected | {"topic": str(tmp_path / "b")}
+    with pytest.raises(geoshard.OptionError, match="balance=True"):
+        geoshard.produce(TOWNS, tmp_path / "c", max_imbalance=1.2)
+    with pytest.raises(geoshard.Error, match="Leave out `plan=`"):
+        geoshard.produce(TOWNS, tmp_path / "b", Plan(partitions=5))
+    with pytest.warns(geoshard.DataWarning, match="1 record"):
+        assert geoshard.produce([POINT, BOW_TIE], tmp_path / "b")["rejected"] == 1
+
+
+def test_a_relay_takes_each_event_once_over_its_runs(tmp_path):
+    raw, keyed = tmp_path / "raw", tmp_path / "keyed"
+    for numbers in (range(5), range(5, 8)):
+        send(raw, numbers)
+        assert geoshard.produce(raw, keyed, grid="s2", group="relay", until_end=True)["produced"] == len(numbers)
+    assert read(keyed) == list(range(8))
