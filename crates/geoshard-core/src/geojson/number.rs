@@ -17,7 +17,7 @@ pub(super) fn parse(bytes: &[u8]) -> Option<(f64, usize)> {
     }
     let (mut end, mut decimals) = (start + whole, 0);
     if bytes.get(end) == Some(&b'.') {
-        decimals = read_eight_digits(&bytes[end + 1..], &mut mantissa);
+        decimals = read_up_to_eight_digits(bytes, end + 1, &mut mantissa);
         decimals += read_digits(bytes, end + 1 + decimals, &mut mantissa);
         if decimals == 0 {
             return None;
@@ -55,21 +55,30 @@ fn read_digits(bytes: &[u8], from: usize, mantissa: &mut u64) -> usize {
     at - from
 }
 
-/// Reads eight digits or none.
+/// It has no branch on their count, which varies from number to number. It reads none from fewer than eight bytes.
 #[inline(always)]
-fn read_eight_digits(bytes: &[u8], mantissa: &mut u64) -> usize {
+fn read_up_to_eight_digits(bytes: &[u8], from: usize, mantissa: &mut u64) -> usize {
     const EACH: u64 = u64::MAX / 255;
-    let Some(&word) = bytes.first_chunk() else { return 0 };
-    // Only a digit leaves a byte of at most 9, which alone stays under 16 when 6 is added.
-    let digits = u64::from_le_bytes(word) ^ (EACH * u64::from(b'0'));
-    if (digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xf0) != 0 {
-        return 0;
-    }
+    const SCALES: [u64; 9] =
+        [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    let word = match (bytes[from..].first_chunk(), bytes.last_chunk()) {
+        (Some(&word), _) => u64::from_le_bytes(word),
+        (None, Some(&last)) => {
+            u64::from_le_bytes(last).unbounded_shr(8 * (from + 8 - bytes.len()) as u32)
+        }
+        (None, None) => return 0,
+    };
+    // Only a digit leaves a byte of at most 9, which alone stays under 16 when 6 is added. A carry can
+    // spoil only the bytes after one that is no digit.
+    let digits = word ^ (EACH * u64::from(b'0'));
+    let count = ((digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xf0)).trailing_zeros() / 8;
+    // This drops what follows the digits, and puts zeros before them.
+    let digits = digits.unbounded_shl(64 - 8 * count);
     let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     let eight = (fours & 0xffff) * 10_000 + (fours >> 32);
-    *mantissa = mantissa.wrapping_mul(100_000_000).wrapping_add(eight);
-    8
+    *mantissa = mantissa.wrapping_mul(SCALES[count as usize]).wrapping_add(eight);
+    count as usize
 }
 
 fn parse_in_full(bytes: &[u8], mut end: usize) -> Option<(f64, usize)> {

@@ -131,7 +131,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads a member's name and its colon.
-    #[inline]
+    #[inline(always)]
     pub fn name(&mut self) -> Scan<Cow<'a, str>> {
         let name = self.string()?;
         self.expect(b':', "a colon").map(|()| name)
@@ -164,7 +164,7 @@ impl<'a> Scanner<'a> {
         self.items(b']', "a comma or a closing bracket", read)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Scan<Cow<'a, str>> {
         self.peek();
         let start = self.at;
@@ -259,7 +259,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes a value, and gives its text.
-    #[inline]
+    #[inline(always)]
     pub fn raw_value(&mut self) -> Scan<&'a str> {
         self.peek();
         let start = self.at;

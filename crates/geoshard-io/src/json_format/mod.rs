@@ -278,6 +278,22 @@ pub(crate) fn scan<'a>(
     }
 }
 
+/// As `==`, which calls the C library. That call costs more than comparing a short name does.
+#[inline(always)]
+pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
+    fn has_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    match a.len() {
+        length if length != b.len() => false,
+        2..4 => has_same_ends::<2>(a, b),
+        4..8 => has_same_ends::<4>(a, b),
+        8..=16 => has_same_ends::<8>(a, b),
+        _ => a == b,
+    }
+}
+
 fn own_crs<'a>(members: &[Member<'a>]) -> Option<&'a str> {
     members.iter().rfind(|(name, _)| name == "crs").map(|(_, value)| *value)
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use geoshard_core::{Rejection, RejectionKind};
 
-use super::{Located, Member, coordinates, scan};
+use super::{Located, Member, coordinates, is_same_name, scan};
 use crate::geometry::{GeometryBuilder, GeometrySource, unparseable};
 
 /// A feed's first shapes are found with no lock.
@@ -67,7 +67,7 @@ impl Shapes {
         for slot in &self.first {
             let (known, found) = slot.get_or_init(|| (names(), resolve(&names(), builder)));
             if known.len() == members.len()
-                && known.iter().zip(members).all(|(known, (name, _))| known == name)
+                && known.iter().zip(members).all(|(known, (name, _))| is_same_name(known, name))
             {
                 return found.clone();
             }

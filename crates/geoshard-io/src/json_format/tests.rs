@@ -91,3 +91,14 @@ fn a_description_gives_the_same_format_again() {
         JsonFormat::options_of(r#"{"encoding":"avro"}"#, &options).unwrap_err().contains("upgrade")
     );
 }
+
+#[test]
+fn names_that_differ_in_any_one_byte_are_told_apart() {
+    for length in 0..20 {
+        let name = "a".repeat(length);
+        assert!(is_same_name(&name, &name.clone()) && !is_same_name(&name, &format!("{name}a")));
+        for at in 0..length {
+            assert!(!is_same_name(&name, &format!("{}b{}", &name[..at], &name[at + 1..])));
+        }
+    }
+}

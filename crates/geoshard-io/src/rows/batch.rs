@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, FixedSizeBinaryArray, RecordBatch, StringArray};
 use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{ArrowError, FieldRef};
-use geoshard_core::{Record, RecordContent, Rejection, RejectionKind, field_text, json_at};
+use geoshard_core::{LonLat, Record, RecordContent, Rejection, RejectionKind, field_text, json_at};
 
 use super::as_text;
 use crate::Wkb;
@@ -98,7 +98,11 @@ impl RowBatch {
     #[inline]
     pub(crate) fn record(&self, row: usize) -> Result<Record<'_>, Rejection> {
         let null = || Rejection::new(RejectionKind::Empty, "the geometry is null");
-        let wkb = Wkb::parse(self.geometry(row).ok_or_else(null)?);
+        let bytes = self.geometry(row).ok_or_else(null)?;
+        if let Some(point) = valid_point(bytes) {
+            return Ok(Record::new(point.into(), Row(self, row)));
+        }
+        let wkb = Wkb::parse(bytes);
         let wkb =
             wkb.ok_or_else(|| unparseable("the geometry is not WKB of an OGC simple feature"))?;
         Ok(Record::new(wkb.validated()?, Row(self, row)))
@@ -205,6 +209,13 @@ impl Texts {
     fn get(&self, row: usize) -> &[u8] {
         &self.bytes[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
     }
+}
+
+/// The commonest geometry by far is a little-endian point in two dimensions, which need only be in range.
+#[inline]
+fn valid_point(wkb: &[u8]) -> Option<LonLat> {
+    let ([x, y], []) = wkb.strip_prefix(&[1, 1, 0, 0, 0])?.as_chunks() else { return None };
+    LonLat::new(f64::from_le_bytes(*x), f64::from_le_bytes(*y)).ok()
 }
 
 fn encoder_options() -> EncoderOptions {

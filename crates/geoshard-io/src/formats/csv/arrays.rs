@@ -65,12 +65,14 @@ impl Cells {
 }
 
 impl GeometryCells {
-    pub(super) fn new(header: &Header) -> Self {
+    pub(super) fn new(header: &Header, block: &[u8]) -> Self {
+        // Most files have a row a line.
+        let rows = memchr::memchr_iter(b'\n', block).count() + 1;
         Self {
             source: header.source,
-            coordinates: Default::default(),
+            coordinates: [(); 2].map(|()| Float64Builder::with_capacity(rows)),
             texts: StringBuilder::with_capacity(0, 0),
-            lines: Vec::new(),
+            lines: Vec::with_capacity(rows),
             faults: Vec::new(),
         }
     }

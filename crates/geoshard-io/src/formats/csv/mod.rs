@@ -107,7 +107,7 @@ pub(crate) fn parse(
     let (csv, blocks) = Csv::open(input, &Counted::default(), notes)?;
     let work = |block: &[u8], line, survey: &mut Survey| {
         let (mut cells, mut geometries) =
-            (Cells::new(&csv.header), GeometryCells::new(&csv.header));
+            (Cells::new(&csv.header), GeometryCells::new(&csv.header, block));
         csv.for_each_row(block, line, |row| {
             survey.add(&row);
             cells.add(&row);
@@ -163,7 +163,7 @@ impl CsvReader {
         let line =
             self.blocks.read(&mut block).map_err(|error: io::Error| failure(&csv.name, error));
         let Some(line) = line? else { return Ok(None) };
-        let (block, mut geometries) = (Arc::new(block), GeometryCells::new(&csv.header));
+        let (mut geometries, block) = (GeometryCells::new(&csv.header, &block), Arc::new(block));
         csv.for_each_row(&block, line, |row| geometries.add(row))?;
         let Geometries { wkb, coordinates, lines, faults } =
             geometries.finish(&csv.builder).map_err(|error| csv.damaged(error))?;

@@ -52,7 +52,8 @@ impl Header {
         options: &ReadOptions,
         visit: impl FnMut(Row<'_>),
     ) -> io::Result<()> {
-        let splitter = str::from_utf8(block).ok().map(|text| Splitter::new(text, self.delimiter));
+        let text = simdutf8::basic::from_utf8(block).ok();
+        let splitter = text.map(|text| Splitter::new(text, self.delimiter));
         self.for_each_row_with(splitter, block, line, options, visit)
     }
 

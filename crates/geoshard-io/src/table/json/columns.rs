@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use super::types::{JsonColumn, unquoted};
 use crate::geometry::geometry_name;
-use crate::json_format::Member;
+use crate::json_format::{Member, is_same_name};
 
 pub(super) const MOST_COLUMNS: usize = 4096;
 
@@ -43,7 +43,7 @@ impl TextColumns {
     #[inline]
     pub(super) fn add(&mut self, members: &[Member<'_>]) {
         let is_same = |(&(at, _), (name, _)): (&(usize, bool), &Member<'_>)| {
-            self.columns.get_index(at).is_some_and(|(known, _)| known == name)
+            self.columns.get_index(at).is_some_and(|(known, _)| is_same_name(known, name))
         };
         if self.last_shape.len() != members.len()
             || !self.last_shape.iter().zip(members).all(is_same)
