@@ -33,7 +33,7 @@ impl Rewriter<'_> {
     /// The key of the directories, if it is derived from the atom's column.
     pub(super) fn derived_key(&self, atom: &Atom) -> Option<&str> {
         let layout = &self.manifest?.layout;
-        let is_it = atom.column == [layout.partitioning.column()?.to_lowercase()]
+        let is_it = atom.column.join(".") == layout.partitioning.column()?.to_lowercase()
             && !layout.column_is_key();
         layout.keys.partition.as_deref().filter(|_| is_it && self.engine != Engine::Sedona)
     }

@@ -69,6 +69,7 @@ impl TopicError {
         move |cause| Self::Io { action: format!("{verb} {}", path.display()), cause }
     }
 
+    #[cfg(any(feature = "kafka", feature = "redis"))]
     pub(crate) fn refused(topic: impl ToString, source: impl Into<Cause>) -> Self {
         Refusal::Request { topic: topic.to_string(), source: source.into() }.into()
     }
