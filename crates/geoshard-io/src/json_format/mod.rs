@@ -131,8 +131,10 @@ impl JsonFormat {
         let has_geometry = get("geometry").is_some_and(|value| value.starts_with(['{', 'n']));
         let is_bare = get("coordinates").or(get("geometries")).is_some();
         match get("type").map(|kind| GEOJSON_TYPES.contains(&kind.trim_matches('"'))) {
-            Some(is_known) => is_known && (has_geometry || is_bare),
-            None => has_geometry && !self.builder.options.names_columns(),
+            Some(true) => has_geometry || is_bare,
+            // With `properties` too, it is a Feature whose type is misspelled, and validation says so.
+            Some(false) if get("properties").is_none() => false,
+            _ => has_geometry && !self.builder.options.names_columns(),
         }
     }
 

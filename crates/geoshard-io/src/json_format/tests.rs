@@ -102,3 +102,13 @@ fn names_that_differ_in_any_one_byte_are_told_apart() {
         }
     }
 }
+
+#[test]
+fn a_feature_with_a_misspelled_type_is_no_plain_object() {
+    let format = JsonFormat::new(&ReadOptions::default());
+    let geometry = r#""geometry":{"type":"Point","coordinates":[1,2]}"#;
+    let feature = format!(r#"{{"type":"Featre","properties":{{}},{geometry}}}"#);
+    let rejection = format.parse(feature.as_bytes()).unwrap_err();
+    assert!(rejection.to_string().contains("is not a GeoJSON type"), "{rejection}");
+    assert!(format.parse(format!(r#"{{"type":"bus",{geometry}}}"#).as_bytes()).is_ok());
+}
