@@ -170,7 +170,7 @@ fn no_rows() -> LakeError {
 
 fn check_cancelled(observer: &dyn Observer) -> Result<()> {
     match observer.is_cancelled() {
-        true => Err(LakeError::Refused("the write was cancelled".into())),
+        true => Err(LakeError::Cancelled),
         false => Ok(()),
     }
 }
