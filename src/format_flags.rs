@@ -11,41 +11,55 @@ pub struct FormatFlags {
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
 
-    /// Reproject from this CRS, for an input that declares none
-    #[arg(long, value_name = "EPSG:N")]
-    crs: Option<Crs>,
+    #[command(flatten)]
+    columns: ColumnFlags,
 
     /// The encoding of text that is not UTF-8, such as windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
-
-    /// The column of longitude, or x [default: lon, lng, longitude, x and the like]
-    #[arg(long, value_name = "NAME", requires = "lat_column")]
-    lon_column: Option<String>,
-
-    /// The column of latitude, or y
-    #[arg(long, value_name = "NAME", requires = "lon_column")]
-    lat_column: Option<String>,
-
-    /// The column of WKT or WKB [default: geometry, geom, wkt and the like]
-    #[arg(long, value_name = "NAME", conflicts_with = "lon_column")]
-    geometry_column: Option<String>,
 
     /// About the most memory for OpenStreetMap's nodes, or for writing a lake; the rest goes to disk [default: 2GB]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct ColumnFlags {
+    /// Reproject from this CRS, for an input that declares none
+    #[arg(long, value_name = "EPSG:N")]
+    crs: Option<Crs>,
+
+    /// The column of longitude, or x, at any depth, as in at.lon [default: lon, lng, longitude, x and the like]
+    #[arg(long, value_name = "PATH", requires = "lat_column")]
+    lon_column: Option<String>,
+
+    /// The column of latitude, or y
+    #[arg(long, value_name = "PATH", requires = "lon_column")]
+    lat_column: Option<String>,
+
+    /// The column of WKT or WKB [default: geometry, geom, wkt and the like]
+    #[arg(long, value_name = "PATH", conflicts_with = "lon_column")]
+    geometry_column: Option<String>,
+}
+
 impl FormatFlags {
     pub fn options(&self) -> ReadOptions {
-        let mut options = ReadOptions::default();
+        let mut options = self.columns.options();
         options.format = self.input_format;
-        options.crs = self.crs.clone();
         options.encoding = self.encoding;
-        options.coordinate_columns = self.lon_column.clone().zip(self.lat_column.clone());
-        options.geometry_column = self.geometry_column.clone();
         // The rest is for blocks, batches and the command's own work.
         options.memory = self.memory.map(|bytes| bytes / 2);
+        options
+    }
+}
+
+impl ColumnFlags {
+    pub fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.crs = self.crs.clone();
+        options.coordinate_columns = self.lon_column.clone().zip(self.lat_column.clone());
+        options.geometry_column = self.geometry_column.clone();
         options
     }
 }

@@ -6,11 +6,11 @@ from typing import Self, Unpack
 
 from geoshard import _native
 from geoshard._errors import IncompleteError
-from geoshard._options import AssemblyOptions, ChunkOptions, ClaimOptions, Size, keywords
+from geoshard._options import AssemblyOptions, ChunkOptions, CutOptions, Size, keywords
 from geoshard._values import Record
 
 
-def chunk(record: Record, budget: Size | None = None, **options: Unpack[ClaimOptions]) -> list[bytes]:
+def chunk(record: Record, budget: Size | None = None, **options: Unpack[CutOptions]) -> list[bytes]:
     """A record as messages of at most `budget` bytes: 700 KiB unless given. One that fits is one message.
 
     Send them all to the partition that `Plan.route` gives for the record. They are the lines of

@@ -123,7 +123,7 @@ class StepOptions(MigrateOptions, total=False):
     force: bool
 
 
-class ReplayOptions(BrokerOptions, ClaimOptions, total=False):
+class ReplayOptions(BrokerOptions, ClaimOptions, ColumnOptions, total=False):
     id_field: Names
     cover: int
     max_message_bytes: Size
@@ -133,7 +133,11 @@ class DismissOptions(BrokerOptions, total=False):
     all: bool
 
 
-class ChunkOptions(ClaimOptions, total=False):
+class CutOptions(ClaimOptions, ColumnOptions, total=False):
+    pass
+
+
+class ChunkOptions(CutOptions, total=False):
     budget: Size
 
 
@@ -142,7 +146,7 @@ class AssemblyOptions(ClaimOptions, total=False):
     max_held_bytes: Size
 
 
-class ProducerOptions(ReplayOptions, ColumnOptions, total=False):
+class ProducerOptions(ReplayOptions, total=False):
     accept_risk: bool
 
 

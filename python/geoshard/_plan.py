@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
@@ -28,7 +29,7 @@ class Plan:
     `seed` starts the strategies that have no key. It is 0 unless given.
     """
 
-    __slots__ = ("_facts", "_native", "_report")
+    __slots__ = ("_facts", "_format", "_native", "_report")
 
     def __init__(self, **options: Unpack[PlanOptions]) -> None:
         self._adopt(_native.Plan.describe(keywords(PlanOptions, options)))
@@ -37,6 +38,7 @@ class Plan:
         self._native = native
         self._facts = native.facts()
         self._report = report
+        self._format: str | None = None
         return self
 
     @classmethod
@@ -74,8 +76,11 @@ class Plan:
 
     @classmethod
     def load(cls, path: Path, *, seed: int | None = None, **options: Unpack[BrokerOptions]) -> Self:
-        """The plan in a file, or the one that a topic has stored."""
-        return cls._of(_native.Plan.load(located(path), keywords(BrokerOptions, options), seed))
+        """The plan in a file, or the one that a topic has stored. `route` then reads plain dicts as that topic does."""
+        address, given = located(path), keywords(BrokerOptions, options)
+        plan = cls._of(_native.Plan.load(address, given, seed))
+        plan._format = _native.Columns.stored(address, given)
+        return plan
 
     @classmethod
     def from_json(cls, text: str, *, seed: int | None = None) -> Self:
@@ -141,13 +146,15 @@ class Plan:
             raise OptionError("partitions are numbered from 0")
         return self._of(self._native.merge(one, other))
 
-    def route(self, geometry: Record) -> Route:
+    def route(self, geometry: Record, **options: Unpack[ColumnOptions]) -> Route:
         """The key and partition of a geometry or a feature, in WGS 84.
 
-        It takes GeoJSON as a dict or as text, WKB, WKT, or anything with `__geo_interface__`.
+        It takes GeoJSON as a dict or as text, WKB, WKT, or anything with `__geo_interface__`. A plain dict
+        has its position under the usual names, or where `lon_column=` and the like say.
         It raises `RejectedError`, with the reason, for one that is empty, invalid or out of range.
         """
-        return self._native.route(geometry)
+        columns = _columns(self._format, **options) if options or self._format else None
+        return self._native.route(geometry, columns)
 
     def partition_points(
         self,
@@ -212,10 +219,16 @@ class Plan:
         return f"<Plan {self.id}: {self._facts['key']}, {self.strategy}, {self.partitions} partitions>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"plan": self.to_json(), "seed": self._native.seed, "report": self._report}
+        return {"plan": self.to_json(), "seed": self._native.seed, "report": self._report, "format": self._format}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._adopt(_native.Plan.from_json(state["plan"], state["seed"]), state["report"])
+        self._format = state.get("format")
+
+
+@functools.lru_cache(maxsize=64)
+def _columns(stored: str | None, /, **options: Any) -> _native.Columns:
+    return _native.Columns(stored, keywords(ColumnOptions, options))
 
 
 def _degrees(lon: Any, lat: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

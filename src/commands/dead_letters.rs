@@ -9,6 +9,7 @@ use geoshard_jobs::{JobError, options};
 use serde_json::json;
 
 use crate::exit::{Outcome, counted, tell};
+use crate::format_flags::ColumnFlags;
 use crate::output::print_json;
 use crate::plan_flags::EnvelopeFlags;
 use crate::terminal::Terminal;
@@ -48,6 +49,9 @@ pub enum Command {
 
         #[command(flatten)]
         envelopes: EnvelopeFlags,
+
+        #[command(flatten)]
+        columns: Box<ColumnFlags>,
 
         #[command(flatten)]
         messages: MessageFlags,
@@ -98,13 +102,14 @@ pub fn run(command: &Command) -> Result<Outcome> {
             )?;
             tell(format!("Dismissed {}", counted(count, "dead letter")));
         }
-        Command::Replay { json, envelopes, messages, claims, .. } => {
+        Command::Replay { json, envelopes, columns, messages, claims, .. } => {
             topics.claim_store.clone_from(&claims.claim_store);
             let options = options!(SendOptions {
                 envelopes: envelopes.job(),
                 max_message_bytes: messages.max_message_bytes,
             });
-            let done = dead_letters::replay(topic, &topics, &options, &observer)?;
+            let done =
+                dead_letters::replay(topic, &topics, &columns.options(), &options, &observer)?;
             let replayed = counted(done.replayed, "dead letter");
             match json {
                 true => print_json(&done)?,

@@ -73,7 +73,8 @@ fn a_stored_crs_is_that_of_plain_objects_alone() {
     here.feed("produce - --to t", format!("{london}\n{SAN_FRANCISCO}")).ok();
     assert_eq!(here.run("consume t --bbox -1,51,0,52").ok(), format!("{london}\n{london}\n"));
     assert_eq!(here.run("consume t --bbox -123,37,-122,38").ok().trim(), SAN_FRANCISCO);
-    here.feed("produce - --to t --crs EPSG:3857", london).fails(1, "conflicts");
+    here.feed("produce - --to t --crs EPSG:3857", london).fails(1, "usual names in EPSG:27700");
+    here.feed("produce - --to t", BUS).fails(3, "looks like degrees");
 }
 
 #[test]
@@ -104,7 +105,46 @@ fn version_1_settings_and_version_2_chunks_open() {
 fn a_topic_of_version_1_takes_the_first_id_field_that_it_is_given() {
     let here = Folder::new();
     here.shell(&format!("cp -r '{}'/tests/fixtures/topic-v1 t", env!("CARGO_MANIFEST_DIR"))).ok();
+    here.feed("produce - --to t --cover 1", SAN_FRANCISCO).ok();
     here.feed("produce - --to t --id-field vehicle", BUS).ok();
     here.feed("produce - --to t", BUS).ok();
     assert_eq!(here.run("consume t --envelope").ok().matches(r#""id":"b1""#).count(), 2);
+}
+
+#[test]
+fn a_plain_object_may_have_features_of_its_own() {
+    let here = Folder::new();
+    for features in ["[]", r#"["wifi"]"#, r#"[{"lon":1,"lat":1}]"#] {
+        let first = format!(r#"{{"features":{features},"lat":37.7749,"lon":-122.4194}}"#);
+        let last = BUS.replace('}', &format!(r#","features":{features}}}"#));
+        let keys = here.feed("key - --format tsv", format!("{first}\n{last}\n{first}\n")).ok();
+        assert_eq!(keys, "86283082fffffff\t3\n".repeat(3), "{features}");
+    }
+    let untyped = format!(r#"{{"count":2,"features":[{SAN_FRANCISCO},{SAN_FRANCISCO}]}}"#);
+    assert_eq!(here.feed("key -", untyped).ok().lines().count(), 2);
+}
+
+#[test]
+fn an_event_keeps_its_id_and_covering_through_a_relay_and_key() {
+    let here = Folder::new();
+    here.feed("produce - --to raw --id-field vehicle --cover 1", BUS).ok();
+    here.run("produce raw --to keyed --group g --until-end").ok();
+    for command in ["consume keyed --envelope", "key raw"] {
+        let envelope = here.run(command).json();
+        assert_eq!(
+            (&envelope["id"], &envelope["cover"]),
+            (&json!("b1"), &json!(["81283ffffffffff"]))
+        );
+    }
+}
+
+#[test]
+fn a_replay_never_guesses_the_columns() {
+    let (here, columns) = (Folder::new(), "--lon-column at.0 --lat-column at.1");
+    let record = r#"{"lon":9.5,"lat":47.1,"at":[2.3,48.8]}"#;
+    here.feed(&format!("produce - --to t {columns} --id-field n"), record).fails(3, "rejected");
+    here.feed(&format!("produce - --to t {columns}"), SAN_FRANCISCO).fails(0, "first plain object");
+    here.run("dead-letters replay t").fails(3, "needs --lon-column");
+    here.run(&format!("dead-letters replay t {columns}")).ok();
+    assert_eq!(here.run("consume t --bbox 2,48,3,49").ok().trim(), record);
 }

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import pickle
 
 import geoshard
 import pytest
@@ -181,6 +182,13 @@ def test_a_plain_dict_keeps_its_shape_and_the_topic_its_columns(tmp_path):
         assert [(message.event_id, message.json()) for message in consumer] == [("b1", buses[1]), ("b2", buses[2])]
     with pytest.raises(geoshard.Error, match="conflicts"):
         Producer(tmp_path / "t", id_field="at.e")
+    columns, plan = {"lon_column": "at.e", "lat_column": "at.n"}, Plan(partitions=1)
+    loaded = pickle.loads(pickle.dumps(Plan.load(tmp_path / "t")))
+    assert loaded.route(buses[0]) == plan.route(buses[0], **columns) == plan.route("POINT (9.5 47)")
+    large = buses[0] | {"note": "x" * 9000}
+    with geoshard.Reassembler() as reassembler:
+        *_, whole = map(reassembler.add, geoshard.chunk(large, budget=2048, **columns))
+    assert json.loads(whole) == large
 
 
 def test_produce_reports_what_the_command_does(tmp_path):

@@ -7,6 +7,8 @@ use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
 use geoshard_stream::error::Conflict;
 
+use crate::formats::in_words;
+
 /// What a workflow gives.
 pub type Result<T, E = JobError> = std::result::Result<T, E>;
 
@@ -22,7 +24,7 @@ pub enum JobError {
     Read(#[from] ReadError),
     /// A topic cannot be used.
     #[error(transparent)]
-    Topic(#[from] TopicError),
+    Topic(TopicError),
     /// A lake cannot be written or read.
     #[error(transparent)]
     Lake(#[from] LakeError),
@@ -75,6 +77,18 @@ pub enum JobError {
         /// Which topic, and which plans.
         source: Conflict,
     },
+    /// Plain objects are read in another way than those that the topic has.
+    #[error(
+        "{topic} reads plain objects by {stored}, which conflicts with {wanted}. Normalize these first, since any topic takes Features, or write to a new topic"
+    )]
+    OtherFormat {
+        /// Which topic.
+        topic: String,
+        /// Its columns and CRS, in words.
+        stored: String,
+        /// Those of the records.
+        wanted: String,
+    },
     /// A topic has stored a record format that this release cannot read.
     #[error("{0}")]
     Format(String),
@@ -102,6 +116,17 @@ pub enum JobError {
     /// The observer cancelled it.
     #[error("it was cancelled before the end of the input")]
     Cancelled,
+}
+
+impl From<TopicError> for JobError {
+    fn from(error: TopicError) -> Self {
+        match error {
+            TopicError::Conflict(Conflict::Format { topic, stored, wanted }) => {
+                Self::OtherFormat { topic, stored: in_words(stored), wanted: in_words(wanted) }
+            }
+            other => Self::Topic(other),
+        }
+    }
 }
 
 impl JobError {

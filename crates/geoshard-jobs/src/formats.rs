@@ -1,19 +1,25 @@
 //! Reading JSON by a caller's options, and by what a topic has stored where those are silent.
 
+use std::ffi::OsStr;
 use std::sync::Arc;
 
 use geoshard_io::{JsonConverter, JsonFormat, LateNotes, ReadOptions};
-use geoshard_stream::{FormatFactory, Keyer, Topic, TopicError};
+use geoshard_stream::{FormatFactory, RecordSettings, Topic, TopicError};
 
+use crate::topics::TopicOptions;
 use crate::{JobError, Result};
+
+pub(crate) fn stored_settings(topic: &Topic) -> Result<RecordSettings> {
+    match topic.record_settings() {
+        // Another producer's topic needs no right to read beside it.
+        Err(TopicError::Refused(_)) => Ok(RecordSettings::default()),
+        settings => Ok(settings?),
+    }
+}
 
 /// The description of a topic's record format, if it has stored one.
 pub(crate) fn stored_format(topic: &Topic) -> Result<Option<String>> {
-    match topic.record_settings() {
-        // Another producer's topic needs no right to read beside it.
-        Err(TopicError::Refused(_)) => Ok(None),
-        settings => Ok(settings?.format),
-    }
+    Ok(stored_settings(topic)?.format)
 }
 
 /// The options for plain objects. A stored CRS is theirs alone, since a topic's GeoJSON is WGS 84.
@@ -31,26 +37,49 @@ pub(crate) fn factory(given: &ReadOptions, otherwise: Option<String>) -> FormatF
     })
 }
 
-/// Keys JSON records one at a time, by the rules for the lines of a file.
-pub struct JsonKeyer {
+/// A format's description, for a message.
+pub(crate) fn in_words(description: String) -> String {
+    let Ok(options) = JsonFormat::options_of(&description, &ReadOptions::default()) else {
+        return description;
+    };
+    let columns = match (options.coordinate_columns, options.geometry_column) {
+        (Some((x, y)), _) => format!("the members {x:?} and {y:?}"),
+        (_, Some(geometry)) => format!("the member {geometry:?}"),
+        _ => "the usual names".to_owned(),
+    };
+    format!("{columns} in {}", options.crs.map_or("WGS 84".to_owned(), |crs| crs.to_string()))
+}
+
+/// The description of the record format that the topic at an address has stored. A file has none.
+///
+/// # Errors
+/// If the topic cannot be reached.
+pub fn format_at(address: impl AsRef<OsStr>, topics: &TopicOptions) -> Result<Option<String>> {
+    let topic = topics.existing(address.as_ref())?;
+    topic.map_or(Ok(None), |topic| stored_format(&topic.current()?))
+}
+
+/// Reads JSON records one at a time, by the rules for the lines of a file.
+#[non_exhaustive]
+pub struct JsonRecords {
     /// It reads plain objects as they are.
-    pub keyer: Keyer,
-    /// It reprojects GeoJSON, which the keyer takes only in WGS 84.
+    pub format: Arc<JsonFormat>,
+    /// It reprojects GeoJSON, which the format takes only in WGS 84.
     pub converter: JsonConverter,
     /// Which members were taken for the geometry, and the like.
     pub notes: LateNotes,
 }
 
-impl JsonKeyer {
-    pub(crate) fn new(
-        keyer: Keyer,
-        name: &str,
-        stored: Option<&str>,
-        given: &ReadOptions,
-        notes: LateNotes,
-    ) -> Result<Self> {
+impl JsonRecords {
+    /// By the `given` columns and CRS, and a topic's `stored` format where those are silent. Messages call
+    /// the records `name`.
+    ///
+    /// # Errors
+    /// If this release cannot read that format.
+    pub fn new(name: &str, stored: Option<&str>, given: &ReadOptions) -> Result<Self> {
+        let notes = LateNotes::default();
         let format = Arc::new(JsonFormat::named(name, &plain_options(stored, given)?, &notes));
         let converter = JsonConverter::new(name, given, &notes).with_format(format.clone());
-        Ok(Self { keyer: keyer.with_format(format), converter, notes })
+        Ok(Self { format, converter, notes })
     }
 }

@@ -23,7 +23,7 @@ pub mod topics;
 
 pub use areas::AreaOptions;
 pub use error::{JobError, Result};
-pub use formats::JsonKeyer;
+pub use formats::{JsonRecords, format_at};
 pub use observer::{Notice, Observer};
 pub use source::{Counts, InputOptions, RunOptions};
 

@@ -91,7 +91,8 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(options: &InputOptions, observer: &Arc<dyn Observer>) -> Self {
-        let (options, observer) = (options.clone(), observer.clone());
+        let (mut options, observer) = (options.clone(), observer.clone());
+        options.read.threads = options.read.threads.or(options.run.threads);
         Self { options, observer, losses: Arc::default(), target_format: None }
     }
 

@@ -4,8 +4,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use geoshard_core::Unfinished;
+use geoshard_io::JsonConverter;
 use geoshard_jobs::records::ChunkOptions;
-use geoshard_jobs::{options, units};
+use geoshard_jobs::{JsonRecords, options, units};
 use geoshard_stream::{self as stream, Assembled};
 use pyo3::prelude::*;
 
@@ -14,7 +15,7 @@ use crate::keywords::Keywords;
 use crate::record::json_of;
 
 #[pyclass(frozen, module = "geoshard._native")]
-pub struct Chunker(stream::Chunker);
+pub struct Chunker(stream::Chunker, Option<JsonConverter>);
 
 #[pymethods]
 impl Chunker {
@@ -22,12 +23,19 @@ impl Chunker {
     fn new(keywords: Keywords<'_>) -> Result<Self> {
         let options =
             options!(ChunkOptions { budget: keywords.with("budget", units::size_in_memory)? });
-        Ok(Self(options.chunker(&keywords.topics()?)?))
+        let read = keywords.read()?;
+        let JsonRecords { format, converter, .. } = JsonRecords::new("the record", None, &read)?;
+        Ok(Self(
+            options.chunker(&keywords.topics()?)?.with_format(format),
+            read.crs.map(|_| converter),
+        ))
     }
 
     /// Each line ends with a newline.
     fn lines(&self, record: &Bound<'_, PyAny>, position: u64) -> Result<Vec<u8>> {
         let (json, mut lines) = (json_of(record, true)?, Vec::new());
+        let reprojected = self.1.as_ref().map(|converter| converter.convert(&json)).transpose()?;
+        let json = reprojected.flatten().map_or(json, Into::into);
         record.py().detach(|| self.0.write_lines(&json, position, &mut lines))?;
         Ok(lines)
     }

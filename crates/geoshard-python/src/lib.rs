@@ -48,7 +48,7 @@ mod _native {
         plan::Plan,
         printable,
         producer::{Producer, produce},
-        record::geojson,
+        record::{Columns, geojson},
         run_command,
         spark::{Driver, Task},
         tables::{Adapter, Saver},

@@ -19,7 +19,7 @@ use pyo3::{intern, types::PyDict};
 use crate::error::Result;
 use crate::keywords::Keywords;
 use crate::observer::observed;
-use crate::record::{json_of, plain_point, with_record};
+use crate::record::{Columns, json_of, plain_point, with_record};
 
 /// The partition of a point that was rejected.
 const NOWHERE: i32 = -1;
@@ -216,13 +216,16 @@ impl Plan {
         Ok(facts)
     }
 
-    fn route<'py>(&self, record: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        if self.goes_by_anchor
-            && let Some(point) = plain_point(record)
-        {
+    fn route<'py>(
+        &self,
+        record: &Bound<'py, PyAny>,
+        columns: Option<&Columns>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let needs_only_anchor = self.goes_by_anchor && columns.is_none();
+        if needs_only_anchor && let Some(point) = plain_point(record) {
             return route_object(record.py(), &self.plan.route_anchor(point, || 0)?);
         }
-        let route = with_record(&json_of(record, !self.goes_by_anchor)?, |record| {
+        let route = with_record(&json_of(record, !needs_only_anchor)?, columns, |record| {
             Ok(self.with_partitioner(|partitioner| self.route_record(record, partitioner))?)
         });
         route_object(record.py(), &route?)

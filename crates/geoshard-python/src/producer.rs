@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::anyhow;
 use geoshard_jobs::routing::GivenPlan;
 use geoshard_jobs::topics::{self, ProduceOptions};
-use geoshard_jobs::{JsonKeyer, options};
-use geoshard_stream::{self as stream, Envelopes};
+use geoshard_jobs::{JobError, JsonRecords, options};
+use geoshard_stream::{self as stream, Envelopes, Keyer};
 use pyo3::prelude::*;
 
 use crate::error::Result;
@@ -42,7 +42,7 @@ impl Outbox {
 
 struct Sending {
     producer: stream::Producer,
-    keyer: Arc<JsonKeyer>,
+    keyer: Arc<(Keyer, JsonRecords)>,
     outbox: Outbox,
 }
 
@@ -60,6 +60,7 @@ impl Sending {
         });
         sent.map_err(|error| {
             let count: u64 = self.producer.acknowledged().iter().sum();
+            let error = JobError::from(error);
             let failure = format!("the producer stopped, with {count} acknowledged: {error}");
             anyhow!(self.outbox.lock().failure.insert(failure).clone())
         })
@@ -75,7 +76,7 @@ impl Sending {
 #[pyclass(frozen, module = "geoshard._native")]
 pub struct Producer {
     worker: Worker<Sending>,
-    keyer: Arc<JsonKeyer>,
+    keyer: Arc<(Keyer, JsonRecords)>,
     outbox: Outbox,
     repairs: Vec<String>,
 }
@@ -93,9 +94,10 @@ impl Producer {
         let (columns, sending, access) =
             (keywords.read()?, keywords.sending()?, keywords.topics()?);
         let open = move || {
-            let (producer, keyer) =
+            let (producer, records) =
                 topics::open_producer(topic, plan, &columns, &sending, &access)?;
-            Ok(Sending { producer, keyer: keyer.into(), outbox: Outbox::default() })
+            let keyer = (producer.keyer().with_format(records.format.clone()), records).into();
+            Ok(Sending { producer, keyer, outbox: Outbox::default() })
         };
         // The outbox keeps a failure, for the next call to raise.
         let worker = Worker::start(py, open, |sending| drop(sending.send(false)))?;
@@ -111,7 +113,7 @@ impl Producer {
 
     /// What it repaired on the broker, and how it has read records so far.
     fn notes(&self) -> Vec<String> {
-        [self.repairs.clone(), self.keyer.notes.all()].concat()
+        [self.repairs.clone(), self.keyer.1.notes.all()].concat()
     }
 
     fn send(&self, record: &Bound<'_, PyAny>) -> Result<()> {
@@ -120,8 +122,8 @@ impl Producer {
         if self.outbox.lock().bytes >= MAX_WAITING_BYTES {
             self.worker.run(record.py(), |sending| sending.send(false))?;
         }
-        let (json, JsonKeyer { keyer, converter, .. }) = (json_of(record, true)?, &*self.keyer);
-        let reprojected = converter.convert(&json)?;
+        let (json, (keyer, records)) = (json_of(record, true)?, &*self.keyer);
+        let reprojected = records.converter.convert(&json)?;
         let bytes = reprojected.as_deref().unwrap_or(&json);
         let record = keyer.parse(bytes).or_else(|why| check_single(bytes).and(Err(why.into())))?;
         let mut waiting = self.outbox.lock();

@@ -1,11 +1,13 @@
 //! The forms in which Python hands over one record.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::sync::LazyLock;
 
 use geoshard_core::{LonLat, Record, RecordFormat, Rejection, RejectionKind, json_line};
+use geoshard_io::ReadOptions;
 use geoshard_io::memory::geojson_of;
-use geoshard_io::{JsonConverter, JsonFormat, LateNotes, ReadOptions};
+use geoshard_jobs::{JsonRecords, format_at};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyList, PyString, PyTuple};
@@ -13,6 +15,8 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::json;
+use crate::keywords::Keywords;
+use crate::observer::observed;
 
 /// Its JSON, which is not checked yet.
 pub fn json_of<'a>(record: &'a Bound<'_, PyAny>, with_properties: bool) -> Result<Cow<'a, [u8]>> {
@@ -66,18 +70,38 @@ pub fn plain_point<'py>(record: &Bound<'py, PyAny>) -> Option<LonLat> {
     LonLat::new(lon?, lat?).ok()
 }
 
-/// Takes it through validation, by the rules for a line of a file.
-pub fn with_record<R>(json: &[u8], take: impl FnOnce(&Record<'_>) -> Result<R>) -> Result<R> {
-    static FORMAT: LazyLock<JsonFormat> =
-        LazyLock::new(|| JsonFormat::new(&ReadOptions::default()));
-    if let Ok(record) = FORMAT.parse(json) {
-        return take(&record);
+/// Where plain dicts have their geometry, and the CRS.
+#[pyclass(frozen, module = "geoshard._native")]
+pub struct Columns(JsonRecords);
+
+#[pymethods]
+impl Columns {
+    #[new]
+    fn new(stored: Option<&str>, keywords: Keywords<'_>) -> Result<Self> {
+        Ok(Self(JsonRecords::new("the record", stored, &keywords.read()?)?))
     }
-    check_single(json)?;
-    let converter =
-        JsonConverter::new("the record", &ReadOptions::default(), &LateNotes::default());
-    let reprojected = converter.convert(json)?;
-    take(&FORMAT.parse(reprojected.as_deref().unwrap_or(json))?)
+
+    /// What the topic at an address has stored.
+    #[staticmethod]
+    fn stored(py: Python<'_>, address: OsString, keywords: Keywords<'_>) -> Result<Option<String>> {
+        let topics = keywords.topics()?;
+        observed(py, move |_| format_at(address, &topics))
+    }
+}
+
+/// Takes it through validation, by the rules for a line of a file.
+pub fn with_record<R>(
+    json: &[u8],
+    columns: Option<&Columns>,
+    take: impl FnOnce(&Record<'_>) -> Result<R>,
+) -> Result<R> {
+    static USUAL: LazyLock<JsonRecords> = LazyLock::new(|| {
+        JsonRecords::new("the record", None, &ReadOptions::default()).expect("nothing is stored")
+    });
+    let records = columns.map_or(&*USUAL, |columns| &columns.0);
+    let reprojected = records.converter.convert(json)?;
+    let bytes = reprojected.as_deref().unwrap_or(json);
+    take(&records.format.parse(bytes).or_else(|why| check_single(bytes).and(Err(why.into())))?)
 }
 
 pub fn check_single(json: &[u8]) -> Result<()> {

@@ -123,9 +123,10 @@ pub fn replay_dead_letters(
     keywords: Keywords<'_>,
 ) -> Result<String> {
     let topics = keywords.topics()?;
-    let options = keywords.sending()?;
-    let done =
-        observed(py, move |observer| dead_letters::replay(topic, &topics, &options, observer))?;
+    let (columns, options) = (keywords.read()?, keywords.sending()?);
+    let done = observed(py, move |observer| {
+        dead_letters::replay(topic, &topics, &columns, &options, observer)
+    })?;
     Ok(to_string(&done)?)
 }
 

@@ -72,7 +72,8 @@ impl EnvelopeSettings {
         let is_open = match &stored {
             _ if *self == Self::default() => false,
             Some(stored) => *stored == Self::default() && topic.is_empty()?,
-            None => true,
+            // It has events from before settings were stored, and a covering says nothing of their ids.
+            None => !self.id_fields.is_empty(),
         };
         if is_open {
             append(&*topic.0, Entry { envelopes: Some(self.clone()), ..Entry::default() })?;

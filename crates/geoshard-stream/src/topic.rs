@@ -176,7 +176,10 @@ impl Topic {
     }
 
     /// Whether it has never taken a message.
-    pub(crate) fn is_empty(&self) -> Result<bool> {
+    ///
+    /// # Errors
+    /// If it cannot be reached.
+    pub fn is_empty(&self) -> Result<bool> {
         let ends = |count| self.0.open_source(count, None)?.ends();
         Ok(self.partitions()?.map_or(Ok(Vec::new()), ends)?.iter().all(|&end| end == 0))
     }

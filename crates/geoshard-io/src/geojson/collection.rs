@@ -1,5 +1,6 @@
 //! Streams the elements of a FeatureCollection, or of a bare array.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -32,14 +33,10 @@ impl Collection {
 /// The members that stand beside `features`.
 #[derive(Deserialize)]
 struct Members {
-    #[serde(rename = "type", default = "collection_type")]
-    kind: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
     crs: Option<Box<RawValue>>,
     geometry: Option<IgnoredAny>,
-}
-
-fn collection_type() -> String {
-    "FeatureCollection".to_owned()
 }
 
 impl Members {
@@ -48,7 +45,7 @@ impl Members {
     }
 
     fn of_collection(&self) -> bool {
-        self.kind == collection_type() && self.geometry.is_none()
+        self.kind.as_ref().is_none_or(|kind| kind == "FeatureCollection") && self.geometry.is_none()
     }
 
     fn crs_fault(&self) -> Option<Box<Fault>> {
@@ -56,6 +53,20 @@ impl Members {
         let rejection = check_geojson_crs(crs).err()?;
         Some(Box::new(Fault { rejection, head: None, crs: Some(crs.into()) }))
     }
+}
+
+/// Whether an object with no `type` is a record that happens to have `features`, as a hotel has. That
+/// array opens just before `at`.
+fn is_plain_object(text: &[u8], at: usize, is_whole: bool) -> bool {
+    let has = |name: &[u8]| memchr::memmem::find(&text[at..], name).is_some();
+    let holds_geojson = text[at..].trim_ascii_start().starts_with(b"{")
+        && (has(b"\"geometry\"") || has(b"\"coordinates\""));
+    let has_own_members = || {
+        let members = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(text);
+        let is_own = |name: &String| !matches!(&**name, "features" | "name" | "crs" | "bbox");
+        members.is_ok_and(|members| members.keys().any(is_own))
+    };
+    !holds_geojson && (!is_whole || has_own_members())
 }
 
 /// Looks at the end of a file for a `crs` that follows the features, before any of them is used.
@@ -95,6 +106,10 @@ impl Framer {
                 _ => break None,
             }
         };
+        let is_typed = whole.as_ref().unwrap_or(&heading).kind.is_some();
+        if !is_typed && is_plain_object(&self.buffer.pending()[..end], at, whole.is_some()) {
+            return Ok(false);
+        }
         let crs = match whole {
             Some(members) if !members.of_collection() => return Ok(false),
             Some(members) => members.crs_fault(),

@@ -197,10 +197,21 @@ impl JsonFormat {
     fn geometry(&self, text: &str, members: &[Member<'_>]) -> Result<Geometry, Rejection> {
         let (located, mut wkb) = (self.locate(text, members)?, Vec::new());
         if let Located::Coordinates(Some(at)) = located
-            && self.builder.crs.is_none()
             && own_crs(members).is_none()
         {
-            return Ok(LonLat::new(at.x, at.y)?.into());
+            let is_degrees = at.x.abs() <= 180.0 && at.y.abs() <= 90.0 && at != Coord::zero();
+            match &self.builder.crs {
+                None => return Ok(LonLat::new(at.x, at.y)?.into()),
+                // The CRS may be one that a topic has stored, and that this record's author never saw.
+                Some(crs) if crs.is_projected() && is_degrees => {
+                    let reason = format!(
+                        "({}, {}) looks like degrees, and plain objects are read in {crs}: normalize it first, with its own CRS",
+                        at.x, at.y
+                    );
+                    return Err(Rejection::new(RejectionKind::Crs, reason));
+                }
+                Some(_) => {}
+            }
         }
         self.write_wkb(&located, members, &mut wkb)?;
         let null = || Rejection::new(RejectionKind::Empty, "the geometry is null");

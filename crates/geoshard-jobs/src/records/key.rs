@@ -51,7 +51,7 @@ pub fn key(
         true => learning::ranges(&source, route, None).map(|(plan, again)| (plan, Some(again)))?,
         false => (route.resolve(observer)?, None),
     };
-    let keyer = envelopes.keyer(plan.clone())?;
+    let keyer = envelopes.or_those_of(source.topic()?.as_ref(), &plan)?.keyer(plan.clone())?;
     let reader = fit_batches(reader.map_or_else(|| source.open(), Ok)?, &keyer);
     let mut rejects = source.rejects(&route.paths())?;
 

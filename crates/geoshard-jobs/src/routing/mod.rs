@@ -11,10 +11,11 @@ use std::sync::Arc;
 use geoshard_core::limits::MAX_PLAN_BYTES;
 use geoshard_core::{Areas, Plan, PlanOptions};
 use geoshard_io::Reader;
-use geoshard_stream::Keyer;
+use geoshard_stream::{Keyer, Topic};
 pub use learning::{Assignment, Learning};
 pub use strategy::{Remedy, StrategyOptions, Tuning};
 
+use crate::formats::stored_settings;
 use crate::topics::TopicOptions;
 use crate::{AreaOptions, JobError, Notice, Observer, Result, files};
 
@@ -170,6 +171,17 @@ impl EnvelopeOptions {
     pub(crate) fn id_paths(&self) -> Vec<String> {
         let paths = self.id_fields.iter().flat_map(|paths| paths.split(','));
         paths.map(|path| path.trim().to_owned()).collect()
+    }
+
+    /// With what a topic has stored, where these are silent.
+    pub(crate) fn or_those_of(&self, topic: Option<&Topic>, plan: &Plan) -> Result<Self> {
+        let settings = topic.map(|topic| stored_settings(&topic.current()?)).transpose()?;
+        let Some(stored) = settings.and_then(|settings| settings.envelopes) else {
+            return Ok(self.clone());
+        };
+        let cover = self.cover.or(stored.cover_on(plan.grid()));
+        let id_fields = if self.id_fields.is_empty() { &stored.id_fields } else { &self.id_fields };
+        Ok(Self { id_fields: id_fields.clone(), cover })
     }
 
     /// For records that go to no topic. A producer has a keyer of its own.

@@ -10,7 +10,8 @@ use geoshard_stream::{DeadLetter, Topic};
 use serde::Serialize;
 
 use super::{SendOptions, TopicOptions, open_producer};
-use crate::{JobError, JsonKeyer, Notice, Observer, Result};
+use crate::formats::stored_format;
+use crate::{JobError, Notice, Observer, Result};
 
 /// A dead letter with its id. It serializes as `docs/formats.md` describes.
 #[derive(Debug, Clone, Serialize)]
@@ -63,6 +64,8 @@ pub fn list(
 
 /// Produces each dead letter's record again, and dismisses those that are acknowledged.
 ///
+/// `columns` are for plain objects, where the topic has stored none.
+///
 /// It cannot be cancelled, since a record that was sent and not dismissed would be replayed twice.
 ///
 /// # Errors
@@ -70,16 +73,28 @@ pub fn list(
 pub fn replay(
     address: impl AsRef<OsStr>,
     topics: &TopicOptions,
+    columns: &ReadOptions,
     options: &SendOptions,
     observer: &Arc<dyn Observer>,
 ) -> Result<ReplayReport> {
     let topic = open(address.as_ref(), topics)?;
     let plan =
         topic.current()?.stored_plan()?.ok_or(JobError::NoPlan { name: topic.to_string() })?;
-    let (mut producer, JsonKeyer { keyer, .. }) =
-        open_producer(address, (Some(plan), None), &ReadOptions::default(), options, topics)?;
+    let (mut producer, records) =
+        open_producer(address, (Some(plan), None), columns, options, topics)?;
+    // A letter does not say which columns its producer named, and a guess would bind the topic for good.
+    let has_format = columns.names_columns()
+        || columns.crs.is_some()
+        || stored_format(&topic.current()?)?.is_some();
+    let keyer = producer.keyer();
+    let keyer = if has_format { keyer.with_format(records.format) } else { keyer };
     let stays = |id: &str, rejection: &_| observer.notice(Notice::StillRejected { id, rejection });
     let done = topic.dead_letters().replay(&mut producer, &keyer, stays)?;
+    if done.remaining > 0 && !has_format {
+        observer.notice(Notice::Note(&format!(
+            "{topic} has no plain object yet, so replaying one needs `lon_column=` and `lat_column=`, or `geometry_column=`"
+        )));
+    }
     Ok(ReplayReport { replayed: done.replayed, remaining: done.remaining + producer.refused() })
 }
 

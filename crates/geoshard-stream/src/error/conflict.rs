@@ -43,7 +43,7 @@ pub enum Conflict {
     )]
     Cover { topic: String, stored: u8, wanted: u8 },
     #[error(
-        "{topic} has records of the format {stored}, which conflicts with {wanted}, so its consumers would misplace these. Leave out the CRS and the columns, or normalize the records first"
+        "{topic} has records of the format {stored}, which conflicts with {wanted}, and a topic has one format. Normalize these records first, or write to a new topic"
     )]
     Format { topic: String, stored: String, wanted: String },
     #[error("{}", Told(topic, conflict))]

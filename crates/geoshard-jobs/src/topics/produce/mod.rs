@@ -146,6 +146,12 @@ impl ProduceJob {
         let chosen = choice::choose(&source, options, &topic, &current, stored)?;
         // All that can be refused comes first, so that a mistake creates no topic.
         options.sending.envelopes.keyer(chosen.plan.clone())?;
+        let mut sending = options.sending.clone();
+        // An event keeps its id through a relay, unless the target has ids of its own.
+        if from.is_some() && (is_new || current.is_empty()?) {
+            let own = sending.envelopes.or_those_of((!is_new).then_some(&current), &chosen.plan)?;
+            sending.envelopes = own.or_those_of(from.as_ref(), &chosen.plan)?;
+        }
         let feed = match &from {
             Some(from) => Feed::Topic(Relay::open(&source, from, options)?.into()),
             None => Feed::Reader(chosen.reader.map_or_else(|| source.open(), Ok)?.into()),
@@ -153,7 +159,7 @@ impl ProduceJob {
         let rejects = source
             .rejects(&options.route.paths())?
             .also_kept(format!("`geoshard dead-letters list {topic}` has them"));
-        let sending = options.sending.producer_options(&access, options.route.seed);
+        let sending = sending.producer_options(&access, options.route.seed);
         let producer = topic.producer(&chosen.plan, &sending).map_err(|error| match error {
             TopicError::Conflict(source @ Conflict::Plan { .. }) if !is_new => {
                 let option = if options.balance.is_some() { "balance" } else { "plan" };
@@ -180,6 +186,8 @@ impl ProduceJob {
             self;
         source.observer = observer.clone();
         rejects.report_to(observer);
+        let is_json = !matches!(&feed, Feed::Reader(reader) if reader.format().is_none());
+        let names_members = is_json && source.options.read.names_columns();
         let fed = match feed {
             Feed::Reader(reader) => feed::from_reader(source, *reader, rejects, &mut producer),
             Feed::Topic(relay) => relay.run(&source, rejects, &mut producer),
@@ -214,6 +222,11 @@ impl ProduceJob {
             let messages = counted(refused, "message");
             observer.notice(Notice::Info(&format!(
                 "The topic refused {messages}; `geoshard dead-letters list {topic}` has them"
+            )));
+        }
+        if names_members && produced > 0 && stored_format(&current.current()?)?.is_none() {
+            observer.notice(Notice::Note(&format!(
+                "{topic} stores the columns with its first plain object, so give them until it has one"
             )));
         }
         let first = current.to_string();

@@ -3,19 +3,38 @@
 use std::sync::Arc;
 
 use geoshard_core::RecordFormat;
-use geoshard_io::LateNotes;
-use geoshard_stream::{Consumer, ConsumerOptions, Polled, Problem, Producer, StoredFormat, Topic};
+use geoshard_stream::{
+    Consumer, ConsumerOptions, Keyer, Polled, Problem, Producer, StoredFormat, Topic,
+};
 
 use super::ProduceOptions;
 use crate::formats::factory;
 use crate::rejects::Rejects;
 use crate::source::Source;
-use crate::{Counts, JobError, JsonKeyer, Notice, Result};
+use crate::{Counts, JobError, JsonRecords, Notice, Result};
 
 pub(super) struct Relay {
     consumer: Consumer,
     formats: StoredFormat,
     has_group: bool,
+}
+
+/// How messages are read and keyed while the input has this format.
+struct Keying {
+    format: Arc<dyn RecordFormat>,
+    records: JsonRecords,
+    keyer: Keyer,
+    /// How many of its notes the observer has had.
+    told: usize,
+}
+
+impl Keying {
+    fn new(format: &Arc<dyn RecordFormat>, source: &Source, producer: &Producer) -> Result<Self> {
+        let records =
+            JsonRecords::new("the topic", Some(&format.description()), &source.options.read)?;
+        let keyer = producer.keyer().with_format(records.format.clone());
+        Ok(Self { format: format.clone(), records, keyer, told: 0 })
+    }
 }
 
 impl Relay {
@@ -38,8 +57,8 @@ impl Relay {
         mut rejects: Rejects,
         producer: &mut Producer,
     ) -> Result<Counts> {
-        let (observer, notes, mut told) = (&source.observer, LateNotes::default(), 0);
-        let (mut counts, mut keying) = (Counts::default(), None::<(Arc<dyn RecordFormat>, _)>);
+        let (observer, mut counts, mut keying) =
+            (&source.observer, Counts::default(), None::<Keying>);
         loop {
             let polled = self.consumer.poll()?;
             let is_due = matches!(polled, Polled::CommitDue);
@@ -49,17 +68,11 @@ impl Relay {
                     counts.records += 1;
                     // The input may store its format only after the relay has begun.
                     let format = self.formats.of(message)?;
-                    let JsonKeyer { keyer, converter, .. } = match &mut keying {
-                        Some((known, keyer)) if Arc::ptr_eq(known, format) => keyer,
-                        other => {
-                            let (stored, given) = (format.description(), &source.options.read);
-                            let (own, name) = (producer.keyer(), "the topic");
-                            let keyer =
-                                JsonKeyer::new(own, name, Some(&stored), given, notes.clone())?;
-                            &mut other.insert((format.clone(), keyer)).1
-                        }
+                    let Keying { keyer, records, .. } = match &mut keying {
+                        Some(known) if Arc::ptr_eq(&known.format, format) => known,
+                        other => other.insert(Keying::new(format, source, producer)?),
                     };
-                    let made = converter.convert(message.value());
+                    let made = records.converter.convert(message.value());
                     let record = made.as_ref().map_err(Clone::clone);
                     let record = record.map(|made| made.as_deref().unwrap_or(message.value()));
                     if let Some(letter) = producer.relay_as(message, record, keyer)? {
@@ -78,9 +91,10 @@ impl Relay {
                 _ => producer.push()?,
             }
             if is_due || is_last {
-                for note in notes.all().iter().skip(told) {
-                    observer.notice(Notice::Note(note));
-                    told += 1;
+                if let Some(Keying { records, told, .. }) = &mut keying {
+                    let notes = records.notes.all();
+                    let untold = &notes[std::mem::replace(told, notes.len())..];
+                    untold.iter().for_each(|note| observer.notice(Notice::Note(note)));
                 }
                 producer.flush()?;
                 self.consumer.commit()?;

@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 
 use geoshard_core::{Plan, PlanOptions};
-use geoshard_io::{LateNotes, ReadOptions};
+use geoshard_io::ReadOptions;
 use geoshard_stream::{Producer, ProducerOptions};
 
 use crate::formats::stored_format;
 use crate::routing::EnvelopeOptions;
 use crate::topics::TopicOptions;
-use crate::{JobError, JsonKeyer, Result};
+use crate::{JobError, JsonRecords, Result};
 
 /// What any producer takes.
 #[derive(Debug, Clone, Default)]
@@ -38,7 +38,7 @@ impl SendOptions {
     }
 }
 
-/// A producer, and the keyer for its records. With no `plan` it takes the topic's, or for a new topic the
+/// A producer, and how to read its records. With no `plan` it takes the topic's, or for a new topic the
 /// default. `columns` say where plain objects have their geometry, unless the topic has stored that.
 ///
 /// # Errors
@@ -49,7 +49,7 @@ pub fn open_producer(
     columns: &ReadOptions,
     options: &SendOptions,
     topics: &TopicOptions,
-) -> Result<(Producer, JsonKeyer)> {
+) -> Result<(Producer, JsonRecords)> {
     let topic = topics.topic(address)?;
     let current = topic.current()?;
     let stored = current.stored_plan()?;
@@ -59,8 +59,8 @@ pub fn open_producer(
         None => Plan::new(crate::options!(PlanOptions { partitions: topic.partitions()? }))
             .map_err(JobError::option)?,
     };
-    let producer = topic.producer(&plan, &options.producer_options(topics, seed))?;
-    let notes = LateNotes::default();
-    let keyer = JsonKeyer::new(producer.keyer(), "the record", format.as_deref(), columns, notes)?;
-    Ok((producer, keyer))
+    let records = JsonRecords::new("the record", format.as_deref(), columns)?;
+    // All that can be refused comes first, so that a mistake creates no topic.
+    options.envelopes.keyer(plan.clone())?;
+    Ok((topic.producer(&plan, &options.producer_options(topics, seed))?, records))
 }
