@@ -55,7 +55,9 @@ pub fn advise(
     let used = options.map.apart_from(&used)?;
     let rejects = Rejects::create(options.run.rejects.as_deref(), &used, observer)?;
 
-    let data = options.data.iter().map(|data| data.clone().read_as(options.read.clone()));
+    let mut read = options.read.clone();
+    read.threads = read.threads.or(options.run.threads);
+    let data = options.data.iter().map(|data| data.clone().read_as(read.clone()));
     let resolved = options!(geoshard_lake::AdviseOptions {
         log: options.log.resolve(),
         engine: options.log.engine,

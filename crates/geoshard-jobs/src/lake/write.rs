@@ -96,7 +96,7 @@ pub fn begin_distributed_write(
     Ok(Driver::begin(table, lake, &options.resolve(lake)?)?)
 }
 
-/// The writer reads an input in parts, so a topic is first copied to a temporary file.
+/// The writer reads an input in parts, so a topic is first read into a table.
 fn as_file(source: &Source, adapter: &LakeObserver<'_>) -> Result<Input> {
     match source.topic()? {
         Some(_) => Ok(Location::copy_of(source.open()?, &mut |records| adapter.rejected(records))?),
