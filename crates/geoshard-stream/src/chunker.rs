@@ -52,7 +52,7 @@ impl Chunker {
     /// passed through. `position` tells equal records in one input apart.
     ///
     /// # Errors
-    /// [`TopicError::Rejected`] if it is not JSON, or is too large and fails validation or cannot be
+    /// [`Rejected`](crate::TopicError::Rejected) if it is not JSON, or is too large and fails validation or cannot be
     /// cut. Otherwise, the claim store's.
     pub fn write_lines(&self, bytes: &[u8], position: u64, out: &mut Vec<u8>) -> Result<()> {
         let mut write = |line: &str| {

@@ -60,7 +60,7 @@ struct Piece {
 
 impl Table {
     /// Reads the footers of Parquet inputs, and parses any other into batches, within the
-    /// [memory](crate::ReadOptions::memory) and on the [threads](crate::ReadOptions::threads) of its options. A path
+    /// [memory](field@crate::ReadOptions::memory) and on the [threads](field@crate::ReadOptions::threads) of its options. A path
     /// of `-` is standard input. `rejected` is given the records that cannot be parsed, in order.
     ///
     /// # Errors

@@ -137,7 +137,7 @@ impl Producer {
     /// Keys and queues one record.
     ///
     /// # Errors
-    /// [`TopicError::Rejected`] if it cannot be cut to fit, or else as [`send`](Self::send).
+    /// [`Rejected`](crate::TopicError::Rejected) if it cannot be cut to fit, or else as [`send`](Self::send).
     pub fn send_record(&mut self, record: &Record<'_>) -> Result<()> {
         let mut envelopes = Envelopes::default();
         self.keyer.add(record, &mut envelopes)?;
