@@ -105,7 +105,7 @@ fn a_depot_gets_a_partition_to_itself_and_the_rest_stay_even() {
     let mut loads = report.plan.loads;
     assert_eq!(loads.remove(own), 20_000);
     assert!(loads.iter().all(|&load| (load as f64) < 1.05 * 30_000.0 / 11.0), "{loads:?}");
-    assert!(report.salted_cells.is_empty() && report.notes[0].contains("--salt"));
+    assert!(report.salted_cells.is_empty() && report.notes[0].contains("`salt=`"));
 }
 
 #[test]
