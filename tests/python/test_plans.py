@@ -19,7 +19,7 @@ import pyarrow as pa
 import pytest
 import shapely
 from conftest import DATA, POINT, TOWNS, command, flags, interrupted, pairs, routes_of
-from geoshard import Plan, _options
+from geoshard import Plan, _lake_options, _options
 
 BY_PLACE = [
     {},
@@ -254,11 +254,12 @@ def test_mistakes_are_told_in_keywords(tmp_path):
     ("name", "keywords", "others"),
     [
         ("plan", _options.LearnOptions, "from output"),
+        ("produce", _options.ProduceOptions, "to plan"),
         ("consume", _options.ConsumerOptions, "envelope coarsen rejects"),
-        ("lake write", _options.WriteOptions, "to layout"),
-        ("lake advise", _options.AdviseOptions, "data"),
-        ("lake scan", _options.ScanOptions, "all max_bytes"),
-        ("lake check", _options.CheckOptions, ""),
+        ("lake write", _lake_options.WriteOptions, "to layout"),
+        ("lake advise", _lake_options.AdviseOptions, "data"),
+        ("lake scan", _lake_options.ScanOptions, "all"),
+        ("lake check", _lake_options.CheckOptions, ""),
     ],
 )
 def test_each_flag_of_a_command_is_a_keyword(name, keywords, others):
