@@ -112,20 +112,20 @@ def test_failed_and_repeated_tasks_leave_no_trace(frame, towns, tmp_path, monkey
     log.mkdir()
 
     def stage_and_fail(batches, *arguments):
-        from geoshard.spark import _stage
+        from geoshard.spark import _write_task
 
         context, batches = TaskContext.get(), list(batches)
         attempt = (context.partitionId(), context.attemptNumber())
         (log / "-".join(map(str, attempt))).write_text(str(os.getppid()))
-        report = _stage(batches, *arguments)
+        report = _write_task(batches, *arguments)
         if attempt == (0, 0):
             raise RuntimeError("this task fails after it has staged its files")
         if attempt == (1, 0):
             os._exit(1)
         # As a speculative attempt would, it stages the same rows again.
-        return _stage(batches, *arguments) if attempt == (2, 0) else report
+        return _write_task(batches, *arguments) if attempt == (2, 0) else report
 
-    monkeypatch.setattr(geoshard.spark, "_stage", stage_and_fail)
+    monkeypatch.setattr(geoshard.spark, "_write_task", stage_and_fail)
     ours, theirs = tmp_path / "ours" / "lake", tmp_path / "theirs" / "lake"
     write_lake(frame, ours, by="country_code", max_rows=5000, tasks=4)
     lake.write(towns, theirs, by="country_code", max_rows=5000)
@@ -149,9 +149,9 @@ def test_a_staged_file_that_is_gone_fails_the_commit(frame, tmp_path, monkeypatc
 
 def test_a_job_that_fails_leaves_the_lake_as_it_was(frame, towns, tmp_path, monkeypatch):
     def stage_and_fail(*arguments):
-        from geoshard.spark import _stage
+        from geoshard.spark import _write_task
 
-        _stage(*arguments)
+        _write_task(*arguments)
         raise RuntimeError("every attempt fails")
 
     def files():
@@ -161,7 +161,7 @@ def test_a_job_that_fails_leaves_the_lake_as_it_was(frame, towns, tmp_path, monk
     before = files()
     with pytest.raises(Error, match="already a lake"):
         write_lake(frame, tmp_path / "lake")
-    monkeypatch.setattr(geoshard.spark, "_stage", stage_and_fail)
+    monkeypatch.setattr(geoshard.spark, "_write_task", stage_and_fail)
     with pytest.raises(Exception, match="every attempt fails"):
         write_lake(frame.where("country_code = 'CH'"), tmp_path / "lake", overwrite=True, tasks=1)
     assert files() == before
