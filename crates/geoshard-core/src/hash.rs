@@ -1,6 +1,19 @@
+use sha2::block_api::compress256;
 use sha2::{Digest, Sha256};
 
 use crate::names::named_choices;
+
+/// The initial hash value of FIPS 180-4.
+const SHA256_START: [u32; 8] = [
+    0x6a09_e667,
+    0xbb67_ae85,
+    0x3c6e_f372,
+    0xa54f_f53a,
+    0x510e_527f,
+    0x9b05_688c,
+    0x1f83_d9ab,
+    0x5be0_cd19,
+];
 
 /// How a key becomes a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -31,8 +44,19 @@ impl KeyHash {
     }
 }
 
+/// A key nearly always fits one block with its padding, which spares the hasher's buffering.
+#[inline]
 pub(crate) fn sha256_prefix(bytes: &[u8]) -> u64 {
-    (sha256_half(bytes) >> 64) as u64
+    if bytes.len() > 55 {
+        return (sha256_half(bytes) >> 64) as u64;
+    }
+    let mut block = [[0; 64]];
+    block[0][..bytes.len()].copy_from_slice(bytes);
+    block[0][bytes.len()] = 0x80;
+    block[0][56..].copy_from_slice(&(8 * bytes.len() as u64).to_be_bytes());
+    let mut state = SHA256_START;
+    compress256(&mut state, &block);
+    u64::from(state[0]) << 32 | u64::from(state[1])
 }
 
 /// The first 16 bytes of the digest, big-endian.
@@ -68,4 +92,16 @@ pub(crate) fn scramble(seed: u64, counter: u64) -> u64 {
     bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ bits >> 31
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn one_block_hashes_as_the_whole_digest_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for length in (0..130).cycle().take(2000) {
+            let key = Vec::from_iter((0..length).map(|_| rng.u8(..)));
+            assert_eq!(super::sha256_prefix(&key), (super::sha256_half(&key) >> 64) as u64);
+        }
+    }
 }

@@ -34,6 +34,7 @@ impl<'a> Scanner<'a> {
         self.at
     }
 
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }

@@ -42,6 +42,7 @@ impl Geometry {
 }
 
 impl From<LonLat> for Geometry {
+    #[inline]
     fn from(point: LonLat) -> Self {
         Self(Shape::Point((point.lon(), point.lat()).into()))
     }

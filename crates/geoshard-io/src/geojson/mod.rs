@@ -26,6 +26,9 @@ const RS: u8 = 0x1e;
 /// Files that are joined with `cat` bring their marks along.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// Setting up a search costs as much as searching a short line.
+const SEARCHED_AHEAD: usize = 4096;
+
 const KEPT_OF_OVERSIZE: usize = 64 << 10;
 
 /// Why a step did not finish.
@@ -184,7 +187,8 @@ impl Framer {
     fn take_plain_lines(&mut self, most_records: usize) -> bool {
         let (origin, before) = (self.buffer.offset(), self.entries.len());
         let pending = self.buffer.pending();
-        let (mut start, mut line) = (0, self.buffer.line());
+        // No line that ends by `searched` has the key.
+        let (mut start, mut line, mut searched) = (0, self.buffer.line(), 0);
         while self.entries.len() < most_records {
             let first = start + usize::from(pending.get(start) == Some(&RS));
             let Some(end) = line_end(pending, first) else { break };
@@ -194,10 +198,11 @@ impl Framer {
                 _ => break,
             };
             let text = &pending[first..end];
-            if !looks_whole(text)
-                || self.features_key.find(text).is_some()
-                || text.len() > self.record_limit
-            {
+            if end > searched {
+                let ahead = &pending[first..pending.len().min(end + SEARCHED_AHEAD)];
+                searched = first + self.features_key.find(ahead).unwrap_or(ahead.len());
+            }
+            if !looks_whole(text) || end > searched || text.len() > self.record_limit {
                 break;
             }
             self.sequence |= first > start;

@@ -22,6 +22,7 @@ pub struct JsonConverter {
     /// It reads the records that this leaves.
     pub(crate) format: Arc<JsonFormat>,
     makes_features: bool,
+    /// It lacks the opening quote, with which every name that starts with `c` would slow the search.
     crs_key: memmem::Finder<'static>,
 }
 
@@ -85,7 +86,7 @@ impl JsonConverter {
         let builder =
             GeometryBuilder::new(name, None, options, notes).expect("only a declared CRS can fail");
         let (format, crs_key) =
-            (JsonFormat::named(name, options, notes).into(), memmem::Finder::new(b"\"crs\""));
+            (JsonFormat::named(name, options, notes).into(), memmem::Finder::new(b"crs\""));
         Self { builder, format, makes_features: false, crs_key }
     }
 
