@@ -15,7 +15,7 @@ use crate::keywords::Keywords;
 use crate::record::json_of;
 
 #[pyclass(frozen, module = "geoshard._native")]
-pub struct Chunker(stream::Chunker, Option<JsonConverter>);
+pub struct Chunker(stream::Chunker, Option<Box<JsonConverter>>);
 
 #[pymethods]
 impl Chunker {
@@ -27,7 +27,7 @@ impl Chunker {
         let JsonRecords { format, converter, .. } = JsonRecords::new("the record", None, &read)?;
         Ok(Self(
             options.chunker(&keywords.topics()?)?.with_format(format),
-            read.crs.map(|_| converter),
+            read.crs.map(|_| converter.into()),
         ))
     }
 

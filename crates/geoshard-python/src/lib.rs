@@ -58,3 +58,25 @@ mod _native {
         },
     };
 }
+
+/// Python aligns an object to 16 bytes. A class that needs more, as one with SIMD vectors does, would crash
+/// at some addresses and not at others. Such a field goes in a `Box`.
+macro_rules! assert_aligned {
+    ($($class:ty),+ $(,)?) => {
+        $(const _: () = assert!(align_of::<$class>() <= 16);)+
+    };
+}
+
+assert_aligned!(
+    chunks::Chunker,
+    chunks::Assembler,
+    consumer::Consumer,
+    plan::Plan,
+    producer::Producer,
+    record::Columns,
+    spark::Driver,
+    spark::Task,
+    tables::Adapter,
+    tables::Saver,
+    topics::Monitor,
+);

@@ -72,13 +72,13 @@ pub fn plain_point<'py>(record: &Bound<'py, PyAny>) -> Option<LonLat> {
 
 /// Where plain dicts have their geometry, and the CRS.
 #[pyclass(frozen, module = "geoshard._native")]
-pub struct Columns(JsonRecords);
+pub struct Columns(Box<JsonRecords>);
 
 #[pymethods]
 impl Columns {
     #[new]
     fn new(stored: Option<&str>, keywords: Keywords<'_>) -> Result<Self> {
-        Ok(Self(JsonRecords::new("the record", stored, &keywords.read()?)?))
+        Ok(Self(JsonRecords::new("the record", stored, &keywords.read()?)?.into()))
     }
 
     /// What the topic at an address has stored.
