@@ -185,9 +185,10 @@ def test_a_plain_dict_keeps_its_shape_and_the_topic_its_columns(tmp_path):
     columns, plan = {"lon_column": "at.e", "lat_column": "at.n"}, Plan(partitions=1)
     loaded = pickle.loads(pickle.dumps(Plan.load(tmp_path / "t")))
     assert loaded.route(buses[0]) == plan.route(buses[0], **columns) == plan.route("POINT (9.5 47)")
-    # Each is a new native object, and so at another address.
+    # Each is a new native object, at another address. Only a long record is searched with SIMD.
+    long = {"y": 47, "note": "x" * 100}
     for n in range(100):
-        assert plan.route({f"x{n}": 9.5, "y": 47}, lon_column=f"x{n}", lat_column="y").key == "861f8e637ffffff"
+        assert plan.route(long | {f"x{n}": 9.5}, lon_column=f"x{n}", lat_column="y").key == "861f8e637ffffff"
     large = buses[0] | {"note": "x" * 9000}
     with geoshard.Reassembler() as reassembler:
         *_, whole = map(reassembler.add, geoshard.chunk(large, budget=2048, **columns))
