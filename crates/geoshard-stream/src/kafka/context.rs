@@ -60,7 +60,16 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Whether the same request may well succeed a moment later.
-pub(super) fn is_passing(code: RDKafkaErrorCode) -> bool {
+pub(super) fn is_retriable(error: &KafkaError) -> bool {
+    match error {
+        // `rdkafka_error_code` has no code for these two.
+        KafkaError::AdminOp(code) => is_retriable_code(*code),
+        KafkaError::Seek(reason) => reason.contains("Timed out"),
+        other => other.rdkafka_error_code().is_some_and(is_retriable_code),
+    }
+}
+
+fn is_retriable_code(code: RDKafkaErrorCode) -> bool {
     use RDKafkaErrorCode::*;
     matches!(
         code,
@@ -105,4 +114,21 @@ pub(super) fn is_passing(code: RDKafkaErrorCode) -> bool {
             | WaitingForCoordinator
             | UnstableOffsetCommit
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_connection_is_retried_whichever_request_met_it() {
+        use KafkaError::*;
+        use RDKafkaErrorCode::{BrokerTransportFailure, OperationTimedOut, TopicAuthorizationFailed};
+        for request in [AdminOp, ConsumerCommit, MessageConsumption, MetadataFetch, OffsetFetch] {
+            assert!(is_retriable(&request(BrokerTransportFailure)));
+            assert!(is_retriable(&request(OperationTimedOut)));
+            assert!(!is_retriable(&request(TopicAuthorizationFailed)));
+        }
+        assert!(is_retriable(&Seek("Local: Timed out".into())));
+    }
 }

@@ -19,7 +19,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use context::{LastError, is_passing};
+use context::{LastError, is_retriable};
 use geoshard_core::Plan;
 use rdkafka::error::KafkaResult;
 use settings::Settings;
@@ -99,7 +99,7 @@ impl Kafka {
                 Err(error) => error,
             };
             last_error.refusal(self).map_or(Ok(()), Err)?;
-            if !error.rdkafka_error_code().is_some_and(is_passing) {
+            if !is_retriable(&error) {
                 return Err(TopicError::refused(self, error));
             }
             if Instant::now() >= deadline {

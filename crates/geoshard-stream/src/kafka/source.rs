@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 
 use super::Kafka;
-use super::context::{is_passing, lock};
+use super::context::{is_retriable, lock};
 use super::continuity::{Arrival, Expected};
 use super::group::{Member, Membership};
 use super::native::fetched_first_offset;
@@ -236,7 +236,7 @@ impl KafkaSource {
             (KafkaError::PartitionEOF(partition), _) => self.at_end(*partition as u32),
             (_, Some(GroupAuthorizationFailed)) if !self.is_member => Ok(None),
             (KafkaError::MessageConsumption(_), Some(code))
-                if is_passing(code) || code == PollExceeded =>
+                if is_retriable(error) || code == PollExceeded =>
             {
                 Ok(None)
             }

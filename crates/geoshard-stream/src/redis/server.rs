@@ -121,7 +121,7 @@ impl Redis {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            if !is_passing(&error) {
+            if !is_retriable(&error) {
                 return Err(match advice(&error) {
                     "" => TopicError::refused(self, error),
                     advice => Refusal::Connection {
@@ -162,7 +162,7 @@ impl Redis {
     }
 }
 
-fn is_passing(error: &RedisError) -> bool {
+fn is_retriable(error: &RedisError) -> bool {
     let is_final = error.to_string().contains("certificate");
     let codes = ["LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "NOREPLICAS"];
     !is_final
