@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryType, ByteArrayType, LargeUtf8Type, Utf8Type};
-use arrow_array::{Array, ArrayRef, GenericByteArray, NullArray, RecordBatch};
+use arrow_array::{Array, ArrayRef, GenericByteArray, NullArray, RecordBatch, make_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 use arrow_select::interleave::interleave;
@@ -69,8 +69,28 @@ fn gather_column(
         (Binary, Utf8) => gather_bytes::<BinaryType, Utf8Type>(arrays, rows),
         (Binary, LargeUtf8) => gather_bytes::<BinaryType, LargeUtf8Type>(arrays, rows),
         (Null, _) => Ok(Arc::new(NullArray::new(rows.len()))),
+        (from, _) if from.primitive_width() == Some(4) => gather_fixed::<u32>(arrays, rows),
+        (from, _) if from.primitive_width() == Some(8) => gather_fixed::<u64>(arrays, rows),
         _ => interleave(arrays, rows),
     }
+}
+
+/// Equals `interleave`, which is compiled for size since it is there once for every type.
+fn gather_fixed<Bits: ArrowNativeType>(
+    arrays: &[&dyn Array],
+    rows: &[Address],
+) -> Result<ArrayRef, ArrowError> {
+    let data = Vec::from_iter(arrays.iter().map(|array| array.to_data()));
+    let sources = Vec::from_iter(data.iter().map(|data| data.buffer::<Bits>(0)));
+    let values = Vec::from_iter(rows.iter().map(|&(batch, row)| sources[batch][row]));
+    let builder = data[0].clone().into_builder().offset(0).len(rows.len());
+    Ok(make_array(builder.buffers(vec![values.into()]).nulls(gather_nulls(arrays, rows)).build()?))
+}
+
+fn gather_nulls(arrays: &[&dyn Array], rows: &[Address]) -> Option<NullBuffer> {
+    let nulls = Vec::from_iter(arrays.iter().map(|array| array.nulls()));
+    let is_valid = |&(batch, row): &Address| nulls[batch].is_none_or(|nulls| nulls.is_valid(row));
+    arrays.iter().any(|array| array.null_count() > 0).then(|| rows.iter().map(is_valid).collect())
 }
 
 /// Equals `interleave` and a cast, without a call to `memcpy` for each value. What a block copies past
@@ -103,14 +123,10 @@ fn gather_bytes<From: ByteArrayType, To: ByteArrayType>(
         }
     }
     data.truncate(total);
-    let has_nulls = arrays.iter().any(|array| array.null_count() > 0);
-    let nulls = has_nulls.then(|| {
-        NullBuffer::from_iter(rows.iter().map(|&(batch, row)| arrays[batch].is_valid(row)))
-    });
     Ok(Arc::new(GenericByteArray::<To>::try_new(
         OffsetBuffer::new(offsets.into()),
         data.into(),
-        nulls,
+        gather_nulls(arrays, rows),
     )?))
 }
 
@@ -122,7 +138,7 @@ fn copy_exactly(from: &[u8], to: &mut [u8]) {
 
 #[cfg(test)]
 mod tests {
-    use arrow_array::{LargeStringArray, StringArray};
+    use arrow_array::{Date32Array, Float64Array, LargeStringArray, StringArray};
 
     use super::*;
 
@@ -135,7 +151,14 @@ mod tests {
                     (rng.u8(..9) > 0)
                         .then(|| (0..rng.usize(..14)).map(|_| rng.char(..'東')).collect::<String>())
                 }));
-                let columns: [(_, ArrayRef, _); 3] = [
+                let numbers = texts.iter().map(|text| Some(text?.len() as i32));
+                let columns: [(_, ArrayRef, _); 5] = [
+                    ("day", Arc::new(Date32Array::from_iter(numbers.clone())), true),
+                    (
+                        "real",
+                        Arc::new(Float64Array::from_iter(numbers.map(|n| n.map(f64::from)))),
+                        true,
+                    ),
                     ("large", Arc::new(LargeStringArray::from_iter(&texts)), true),
                     ("text", Arc::new(texts), true),
                     ("null", Arc::new(NullArray::new(30)), true),
