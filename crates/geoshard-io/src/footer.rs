@@ -7,6 +7,7 @@ use geoshard_core::check_geojson_crs;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Location, ReadError, annotations};
@@ -20,7 +21,7 @@ pub struct Footer {
 }
 
 /// A column of geometries, as its file describes it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GeometryColumn {
     /// The column's name.

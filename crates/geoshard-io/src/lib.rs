@@ -64,9 +64,9 @@ pub use {
     annotations::parquet_schema,
     footer::{Footer, GeometryColumn},
     geometry::JsonConverter,
-    location::Listed,
+    location::{Listed, Version},
     notes::LateNotes,
-    table::memory,
+    table::{InputFile, TableSchema, memory},
     text::{read_log_text, read_text},
     wkb::{GeometryType, Wkb},
 };

@@ -59,10 +59,12 @@ impl Reader {
             return Ok(Self::of_text(name, input.open_pipe()?, options));
         }
         let (input, late_notes) = (&input.rereadable()?, LateNotes::default());
-        let format = match &input.list()?[..] {
-            _ if input.parsed().is_some() => InputFormat::Parquet,
-            [file] => format_of(input, file)?,
-            _ => InputFormat::Parquet,
+        let (input, format) = match &input.list()?[..] {
+            [file] if file.path.is_empty() && input.parsed().is_none() => {
+                let pinned = input.file(file.clone());
+                (&pinned.input().clone(), format_of(pinned.input(), file)?)
+            }
+            _ => (input, InputFormat::Parquet),
         };
         let (rows, notes) = match format {
             InputFormat::Json => {

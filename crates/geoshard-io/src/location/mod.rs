@@ -34,11 +34,40 @@ pub struct Listed {
     pub stamp: String,
 }
 
+/// One state of an object in a store, for [`Location::write_if`].
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(not(feature = "cloud"), expect(dead_code, reason = "only a store has versions"))]
+pub struct Version {
+    e_tag: Option<String>,
+    id: Option<String>,
+}
+
+impl Listed {
+    /// A file that is known from a manifest, and so has no stamp.
+    pub fn new(path: String, size: u64) -> Self {
+        Self { path, size, stamp: String::new() }
+    }
+}
+
+fn replaced() -> io::Error {
+    io::Error::other("it was replaced while it was being read")
+}
+
 trait Backend: fmt::Display + Send + Sync {
     fn local_path(&self) -> Option<&Path>;
     fn join(&self, relative: &str) -> Location;
     fn with_ending(&self, _ending: &str) -> Option<Location> {
         None
+    }
+    /// The same file, which fails to read once it has another stamp.
+    fn pinned(&self, _stamp: &str) -> Option<Location> {
+        None
+    }
+    fn read_versioned(&self) -> io::Result<(Vec<u8>, Version)> {
+        Ok((self.read(None)?, Version::default()))
+    }
+    fn write_if(&self, _bytes: &[u8], _current: Option<&Version>) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
     }
     /// The file itself, or all the files under it, or nothing if it does not exist.
     fn list(&self) -> io::Result<Vec<Listed>>;
@@ -48,7 +77,7 @@ trait Backend: fmt::Display + Send + Sync {
     fn write(&self, bytes: &[u8]) -> io::Result<()>;
     fn move_in(&self, file: &Path) -> io::Result<()>;
     /// From another location in the same store.
-    fn rename_from(&self, _other: &Location) -> io::Result<()> {
+    fn copy_from(&self, _other: &Location) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
     fn remove(&self) -> io::Result<()>;
@@ -91,8 +120,10 @@ impl Location {
     pub(crate) fn beside(&self, ending: &str) -> Result<Option<Self>, ReadError> {
         for ending in [ending.to_owned(), ending.to_ascii_uppercase()] {
             let Some(other) = self.0.with_ending(&ending) else { break };
-            if matches!(&other.list()?[..], [file] if file.path.is_empty()) {
-                return Ok(Some(other));
+            if let [file] = &other.list()?[..]
+                && file.path.is_empty()
+            {
+                return Ok(Some(other.pinned(file)));
             }
         }
         Ok(None)
@@ -107,6 +138,12 @@ impl Location {
     #[must_use]
     pub fn join(&self, relative: &str) -> Self {
         if relative.is_empty() { self.clone() } else { self.0.join(relative) }
+    }
+
+    /// This file as it was listed. Reading it fails once it has changed, and never mixes two versions.
+    pub(crate) fn pinned(&self, listed: &Listed) -> Self {
+        let stamp = Some(&listed.stamp).filter(|stamp| !stamp.is_empty());
+        stamp.and_then(|stamp| self.0.pinned(stamp)).unwrap_or_else(|| self.clone())
     }
 
     /// This file, or every file under this directory in order, or nothing if neither exists.
@@ -125,7 +162,16 @@ impl Location {
     /// # Errors
     /// If it cannot be read.
     pub fn read(&self) -> Result<Option<Vec<u8>>, ReadError> {
-        match self.0.read(None) {
+        Ok(self.read_versioned()?.map(|(bytes, _)| bytes))
+    }
+
+    /// As [`read`](Self::read), with the version that was read.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    #[doc(hidden)]
+    pub fn read_versioned(&self) -> Result<Option<(Vec<u8>, Version)>, ReadError> {
+        match self.0.read_versioned() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             other => other.map(Some).map_err(|cause| ReadError::io(self, cause)),
         }
@@ -139,6 +185,16 @@ impl Location {
         self.0.write(bytes)
     }
 
+    /// Writes an object only if it has the `current` version, or with `None` only if there is none.
+    /// Says whether it did.
+    ///
+    /// # Errors
+    /// If it cannot be written. The kind is `Unsupported` on disk, and where the store's client has no such request.
+    #[doc(hidden)]
+    pub fn write_if(&self, bytes: &[u8], current: Option<&Version>) -> io::Result<bool> {
+        self.0.write_if(bytes, current)
+    }
+
     /// Moves a local file here, so that it appears all at once. On disk, both must be on one file system.
     ///
     /// # Errors
@@ -147,12 +203,24 @@ impl Location {
         self.0.move_in(file)
     }
 
+    /// Copies an object from elsewhere in the same bucket.
+    ///
+    /// # Errors
+    /// If it cannot be copied.
+    #[doc(hidden)]
+    pub fn copy_from(&self, other: &Self) -> io::Result<()> {
+        self.0.copy_from(other)
+    }
+
     /// As [`move_in`](Self::move_in), for a file that may also be elsewhere in the same bucket.
     ///
     /// # Errors
     /// If it cannot be moved.
     pub fn move_from(&self, other: &Self) -> io::Result<()> {
-        other.local_path().map_or_else(|| self.0.rename_from(other), |file| self.move_in(file))
+        match other.local_path() {
+            Some(file) => self.move_in(file),
+            None => self.copy_from(other).and_then(|()| other.remove()),
+        }
     }
 
     /// Removes the file, if there is one.
@@ -180,7 +248,7 @@ impl Location {
 
 impl From<PathBuf> for Location {
     fn from(path: PathBuf) -> Self {
-        Self::on(local::Local(path))
+        Self::on(local::Local::new(path))
     }
 }
 

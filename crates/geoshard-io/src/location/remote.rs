@@ -9,10 +9,12 @@ use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion,
+};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Backend, Listed, Location};
+use super::{Backend, Listed, Location, Version, replaced};
 use crate::ReadError;
 
 /// One request moves this much, which bounds both its memory and its time.
@@ -26,6 +28,12 @@ pub(super) struct Remote {
     bucket_url: String,
     /// As the store spells it. `Key::from` would escape it again.
     key: String,
+    /// The stamp that every answer must have.
+    pinned: Option<String>,
+}
+
+fn stamp_of(object: &ObjectMeta) -> String {
+    object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_string())
 }
 
 impl Remote {
@@ -70,7 +78,34 @@ impl Remote {
     }
 
     pub(super) fn new(store: Arc<dyn ObjectStore>, bucket_url: String, key: &str) -> Self {
-        Self { store, bucket_url, key: key.trim_end_matches('/').to_owned() }
+        Self { store, bucket_url, key: key.trim_end_matches('/').to_owned(), pinned: None }
+    }
+
+    fn at(&self, key: String) -> Location {
+        Location::on(Self { key, pinned: None, ..self.clone() })
+    }
+
+    fn get(&self, range: Option<Range<u64>>) -> io::Result<(Vec<u8>, ObjectMeta)> {
+        let answer = self.request(|store, key| async move {
+            let answer = store.get_opts(&key, GetOptions::new().with_range(range)).await?;
+            let object = answer.meta.clone();
+            Ok((Vec::from(answer.bytes().await?), object))
+        });
+        let Some(pinned) = &self.pinned else { return answer };
+        let now = match &answer {
+            Ok((_, object)) => Some(stamp_of(object)),
+            // A range may lie past the end of what has replaced the object.
+            Err(_) => self.head().ok().as_ref().map(stamp_of),
+        };
+        // Azure quotes an ETag in a header, and not in a listing.
+        match now.is_some_and(|now| now.trim_matches('"') != pinned.trim_matches('"')) {
+            true => Err(replaced()),
+            false => answer,
+        }
+    }
+
+    fn head(&self) -> io::Result<ObjectMeta> {
+        self.request(|store, key| async move { store.head(&key).await })
     }
 
     /// The caller's thread only waits, so it may be one of another runtime's.
@@ -107,20 +142,22 @@ impl Backend for Remote {
     }
 
     fn join(&self, relative: &str) -> Location {
-        let key = format!("{}/{relative}", self.key).trim_start_matches('/').to_owned();
-        Location::on(Self { key, ..self.clone() })
+        self.at(format!("{}/{relative}", self.key).trim_start_matches('/').to_owned())
     }
 
     fn with_ending(&self, ending: &str) -> Option<Location> {
-        let key = format!("{}.{ending}", self.key.rsplit_once('.')?.0);
-        Some(Location::on(Self { key, ..self.clone() }))
+        Some(self.at(format!("{}.{ending}", self.key.rsplit_once('.')?.0)))
+    }
+
+    fn pinned(&self, stamp: &str) -> Option<Location> {
+        Some(Location::on(Self { pinned: Some(stamp.to_owned()), ..self.clone() }))
     }
 
     fn list(&self) -> io::Result<Vec<Listed>> {
         let mut objects: Vec<ObjectMeta> =
             self.request(|store, key| async move { store.list(Some(&key)).try_collect().await })?;
         if objects.is_empty() && !self.key.is_empty() {
-            match self.request(|store, key| async move { store.head(&key).await }) {
+            match self.head() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 // Some stores show a folder as an empty object.
                 found => objects.extend(Some(found?).filter(|object| object.size > 0)),
@@ -135,25 +172,42 @@ impl Backend for Remote {
                 .trim_start_matches('/')
                 .to_owned(),
             size: object.size,
-            stamp: object.e_tag.unwrap_or_else(|| object.last_modified.to_string()),
+            stamp: stamp_of(&object),
         };
         Ok(objects.into_iter().map(listed).filter(|file| file.size > 0).collect())
     }
 
     fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
-        let bytes = self.request(|store, key| async move {
-            match range {
-                Some(range) => store.get_range(&key, range).await,
-                None => store.get(&key).await?.bytes().await,
-            }
+        Ok(self.get(range)?.0)
+    }
+
+    fn read_versioned(&self) -> io::Result<(Vec<u8>, Version)> {
+        let (bytes, object) = self.get(None)?;
+        Ok((bytes, Version { e_tag: object.e_tag, id: object.version }))
+    }
+
+    fn write_if(&self, bytes: &[u8], current: Option<&Version>) -> io::Result<bool> {
+        let mode = current.cloned().map_or(PutMode::Create, |Version { e_tag, id }| {
+            PutMode::Update(UpdateVersion { e_tag, version: id })
         });
-        bytes.map(Vec::from)
+        let payload = bytes.to_vec().into();
+        let put =
+            |store: Store, key| async move { Ok(store.put_opts(&key, payload, mode.into()).await) };
+        match self.request(put)? {
+            Ok(_) => Ok(true),
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(false),
+            Err(error @ (Error::NotImplemented { .. } | Error::NotSupported { .. })) => {
+                Err(io::Error::new(io::ErrorKind::Unsupported, error))
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File> {
-        let range = match range {
-            Some(range) => range,
-            None => 0..self.request(|store, key| async move { store.head(&key).await })?.size,
+        let Some(range) = range else {
+            let object = self.head()?;
+            let pinned = self.pinned.clone().or(Some(stamp_of(&object)));
+            return Self { pinned, ..self.clone() }.open(Some(0..object.size));
         };
         let mut file = tempfile::tempfile()?;
         file.seek(SeekFrom::Start(range.start))?;
@@ -198,13 +252,13 @@ impl Backend for Remote {
         std::fs::remove_file(path)
     }
 
-    fn rename_from(&self, other: &Location) -> io::Result<()> {
+    fn copy_from(&self, other: &Location) -> io::Result<()> {
         let url = other.to_string();
         let key = url
             .strip_prefix(&format!("{}/", self.bucket_url))
             .ok_or(io::ErrorKind::CrossesDevices)?;
         let from = Key::parse(key).map_err(io::Error::other)?;
-        self.request(|store, key| async move { store.rename(&from, &key).await })
+        self.request(|store, key| async move { store.copy(&from, &key).await })
     }
 
     fn remove(&self) -> io::Result<()> {

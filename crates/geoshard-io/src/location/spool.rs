@@ -71,7 +71,12 @@ impl Listed {
 impl Spool {
     fn location(name: String, path: TempPath, digest: Sha256) -> io::Result<Location> {
         let listed = Listed::of_contents(path.metadata()?.len(), digest);
-        Ok(Location::on(Self { name, copy: Local(path.to_path_buf()), listed, _remover: path }))
+        Ok(Location::on(Self {
+            name,
+            copy: Local::new(path.to_path_buf()),
+            listed,
+            _remover: path,
+        }))
     }
 }
 

@@ -3,10 +3,11 @@
 mod batch;
 
 use std::borrow::Cow;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::ArrowError;
 use arrow_select::filter::filter_record_batch;
@@ -90,6 +91,22 @@ impl RowRecords {
     }
 }
 
+impl Table {
+    /// Gives `line` each row of a batch with its columns as a GeoJSON Feature, whatever its geometry.
+    ///
+    /// # Errors
+    /// The first of `line`, or if a column has no spelling.
+    #[doc(hidden)]
+    pub fn features(
+        &self,
+        batch: &RecordBatch,
+        line: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let rows = RowBatch::new(batch, self.main_column(), None).map_err(io::Error::other)?;
+        (0..batch.num_rows()).try_for_each(|row| line(rows.feature(row)))
+    }
+}
+
 impl Rows {
     /// So that a small batch of records makes no text for the rest.
     fn slice(&self, range: Range<usize>) -> Cow<'_, Self> {
@@ -100,6 +117,7 @@ impl Rows {
         Cow::Owned(Self {
             batch: self.batch.slice(range.start, range.len()),
             file: self.file.clone(),
+            file_index: self.file_index,
             offset: self.offset + range.start as u64,
             faults: faults.map(|(row, fault)| (row - range.start, fault.clone())).collect(),
             deferred: self.deferred.as_ref().map(|columns| columns.skipping(range.start)),

@@ -2,11 +2,13 @@
 
 mod columns;
 mod conversion;
+mod files;
 mod json;
 pub mod memory;
 mod parsed;
 mod part;
 mod paths;
+mod schema;
 mod sources;
 mod store;
 mod types;
@@ -17,12 +19,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{Schema, SchemaRef};
+pub use files::InputFile;
 pub(crate) use parsed::Parsed;
 pub use part::{PartReader, Rows};
 pub(crate) use paths::ColumnPath;
+pub use schema::TableSchema;
 pub(crate) use sources::format_of;
 use sources::{OnRejected, Source};
-use store::Store;
 
 use crate::{GeometryColumn, Input, LateNotes, Location, ReadError, Rejected};
 
@@ -69,12 +72,24 @@ impl Table {
         inputs: &[impl Clone + Into<Input>],
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> Result<Self, ReadError> {
+        let (mut files, mut notes) = (Vec::new(), Vec::new());
+        for input in inputs {
+            files.extend(Input::from(input).files(&mut notes)?);
+        }
+        let mut table = Self::of_files(&files, rejected)?;
+        Arc::make_mut(&mut table.0).notes.splice(..0, notes);
+        Ok(table)
+    }
+
+    /// As [`open`](Self::open), for files that were chosen from the inputs' own.
+    ///
+    /// # Errors
+    /// As there.
+    #[doc(hidden)]
+    pub fn of_files(files: &[InputFile], rejected: OnRejected<'_>) -> Result<Self, ReadError> {
         let late_notes = LateNotes::default();
-        let mut table = Self::unchecked(
-            &Vec::from_iter(inputs.iter().map(Input::from)),
-            rejected,
-            &late_notes,
-        )?;
+        let sources = sources::open_all(files, rejected, &late_notes)?;
+        let mut table = Self::of_sources(sources, Vec::new())?;
         for (index, source) in
             table.0.sources.iter().enumerate().filter(|(_, source)| source.conversion.is_some())
         {
@@ -92,30 +107,20 @@ impl Table {
     }
 
     /// Parquet, for a reader that reports each row's fault in its turn.
-    pub(crate) fn with_faults(input: &Input, notes: &LateNotes) -> Result<Self, ReadError> {
-        Self::unchecked(std::slice::from_ref(input), &mut |_| Ok(()), notes)
+    pub(crate) fn with_faults(input: &Input, late_notes: &LateNotes) -> Result<Self, ReadError> {
+        let mut notes = Vec::new();
+        let files = input.files(&mut notes)?;
+        Self::of_sources(sources::open_all(&files, &mut |_| Ok(()), late_notes)?, notes)
     }
 
     pub(crate) fn main_column(&self) -> usize {
         self.0.main_column()
     }
 
-    fn unchecked(
-        inputs: &[Input],
-        rejected: OnRejected<'_>,
-        late_notes: &LateNotes,
-    ) -> Result<Self, ReadError> {
-        let (mut sources, mut notes, mut store) = (Vec::new(), Vec::new(), Store::default());
-        for input in inputs {
-            sources::find(input, &mut store, rejected, &mut sources, &mut notes, late_notes)?;
-        }
-        Self::of_sources(sources, notes)
-    }
-
     fn of_sources(mut sources: Vec<Source>, mut notes: Vec<String>) -> Result<Self, ReadError> {
         let (declared, geometries) = columns::unify(&mut sources, &mut notes)?;
         let kept = Vec::from_iter(0..sources.len());
-        let (parts, plain) = (parts(&sources, &kept), types::plain_schema(&declared));
+        let (parts, plain) = (parts(&sources, &kept, &|_, _| true), types::plain_schema(&declared));
         Ok(Self(Arc::new(Contents {
             sources: sources.into(),
             kept,
@@ -152,7 +157,32 @@ impl Table {
     pub fn without(&self, unwanted: impl Fn(&Location, &str) -> bool) -> Self {
         let (sources, mut kept) = (&self.0.sources, self.0.kept.clone());
         kept.retain(|&index| !unwanted(&sources[index].location, &sources[index].identity));
-        Self(Arc::new(Contents { parts: parts(sources, &kept), kept, ..(*self.0).clone() }))
+        Self(Arc::new(Contents {
+            parts: parts(sources, &kept, &|_, _| true),
+            kept,
+            ..(*self.0).clone()
+        }))
+    }
+
+    /// The same rows with only the columns at these indices. No other is read from Parquet.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn projected(&self, columns: &[usize]) -> Self {
+        let project = |schema: &Schema| {
+            Schema::new(Vec::from_iter(columns.iter().map(|&at| schema.fields()[at].clone())))
+                .into()
+        };
+        let (declared, plain) = (project(&self.0.declared), project(&self.0.plain));
+        Self(Arc::new(Contents { declared, plain, ..(*self.0).clone() }))
+    }
+
+    /// The same columns, with only the row groups that are `wanted`, by their file's index and their own.
+    /// [`rows`](Self::rows) still counts all.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn pruned(&self, wanted: impl Fn(usize, usize) -> bool) -> Self {
+        let parts = parts(&self.0.sources, &self.0.kept, &wanted);
+        Self(Arc::new(Contents { parts, ..(*self.0).clone() }))
     }
 
     fn kept(&self) -> impl Iterator<Item = &Source> {
@@ -225,15 +255,25 @@ impl Table {
 }
 
 impl Contents {
+    /// Only a [projected](Table::projected) table may lack it.
+    fn has_geometry(&self) -> bool {
+        self.plain.fields().find(&self.geometries[0].name).is_some()
+    }
+
     fn main_column(&self) -> usize {
         self.plain.index_of(&self.geometries[0].name).unwrap_or_default()
     }
 }
 
-fn parts(sources: &[Source], kept: &[usize]) -> Vec<Vec<Piece>> {
+fn parts(
+    sources: &[Source],
+    kept: &[usize],
+    wanted: &dyn Fn(usize, usize) -> bool,
+) -> Vec<Vec<Piece>> {
     let (mut parts, mut filled): (Vec<Vec<Piece>>, u64) = (Vec::new(), PART_BYTES);
     for &source in kept {
-        for (group, &(_, bytes)) in sources[source].row_groups.iter().enumerate() {
+        let groups = sources[source].row_groups.iter().enumerate();
+        for (group, &(_, bytes)) in groups.filter(|(group, _)| wanted(source, *group)) {
             if filled >= PART_BYTES {
                 parts.push(Vec::new());
                 filled = 0;
@@ -241,7 +281,9 @@ fn parts(sources: &[Source], kept: &[usize]) -> Vec<Vec<Piece>> {
             filled += bytes;
             let last = parts.len() - 1;
             match parts[last].last_mut() {
-                Some(piece) if piece.source == source => piece.row_groups.end += 1,
+                Some(piece) if (piece.source, piece.row_groups.end) == (source, group) => {
+                    piece.row_groups.end += 1
+                }
                 _ => parts[last].push(Piece { source, row_groups: group..group + 1 }),
             }
         }

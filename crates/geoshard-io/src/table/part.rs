@@ -36,6 +36,9 @@ pub struct Rows {
     pub batch: RecordBatch,
     /// What messages call the file.
     pub file: Arc<str>,
+    /// The file's index among those that the table was opened with.
+    #[doc(hidden)]
+    pub file_index: usize,
     /// How many rows of the file come before them.
     pub offset: u64,
     /// The rows that could not be read or reprojected, in order, with the reasons.
@@ -52,7 +55,7 @@ impl Rows {
         offset: u64,
         faults: Vec<(usize, Rejection)>,
     ) -> Self {
-        Self { batch, file, offset, faults, lines: None, deferred: None }
+        Self { batch, file, file_index: 0, offset, faults, lines: None, deferred: None }
     }
 }
 
@@ -77,8 +80,8 @@ impl PartReader {
 
     fn read(&mut self) -> Result<Option<Rows>, ReadError> {
         loop {
-            if let Some((source, open)) = &mut self.open {
-                let source = &self.table.sources[*source];
+            if let Some((index, open)) = &mut self.open {
+                let source = &self.table.sources[*index];
                 let damaged = |error: ArrowError| {
                     ReadError::damaged(&source.name, format!("after row {}: {error}", self.offset))
                 };
@@ -99,6 +102,7 @@ impl PartReader {
                 if let Some((fields, arrays)) = read {
                     let mut rows = as_rows(&self.table, source, &fields, &arrays, self.offset)
                         .map_err(damaged)?;
+                    rows.file_index = *index;
                     self.offset += rows.batch.num_rows() as u64;
                     if !self.table.keeps_faults {
                         rows.take_rejected(self.table.main_column())?;
@@ -112,7 +116,9 @@ impl PartReader {
             self.offset =
                 source.row_groups[..piece.row_groups.start].iter().map(|(rows, _)| rows).sum();
             let open = match &source.format {
-                Format::Parquet { size } => Open::Parquet(open_parquet(source, *size, &piece)?),
+                Format::Parquet { size } => {
+                    Open::Parquet(open_parquet(&self.table, source, *size, &piece)?)
+                }
                 Format::Parsed(parsed) => Open::Parsed(parsed.clone(), piece.row_groups),
             };
             self.open = Some((piece.source, open));
@@ -129,6 +135,7 @@ impl Iterator for PartReader {
 }
 
 fn open_parquet(
+    table: &Contents,
     source: &Source,
     size: u64,
     piece: &Piece,
@@ -162,8 +169,14 @@ fn open_parquet(
     let file = location.open(Some(span))?;
     let options = ArrowReaderOptions::new()
         .with_schema(plain_schema(&Schema::new(footer.schema().fields().clone())));
+    let is_wanted = |name: &str| table.plain.fields().find(name).is_some();
+    // With no column at all, a batch would not say how many rows it has.
+    let needs_geometry =
+        table.has_geometry() || !source.fields.iter().any(|field| is_wanted(field.name()));
     let wanted = footer.schema().fields().iter().enumerate().filter(|(_, field)| {
-        source.fields.find(field.name()).is_some()
+        let is_main = *field.name() == source.geometries[0].name;
+        (source.fields.find(field.name()).is_some() && is_wanted(field.name()))
+            || (is_main && needs_geometry)
             || source
                 .conversion
                 .iter()
@@ -194,7 +207,10 @@ pub(super) fn as_rows(
     offset: u64,
 ) -> Result<Rows, ArrowError> {
     let batch = conform(table, source, fields, arrays)?;
-    let (batch, faults) = convert(source, batch, table.main_column(), fields, arrays)?;
+    let (batch, faults) = match table.has_geometry() {
+        true => convert(source, batch, table.main_column(), fields, arrays)?,
+        false => (batch, Vec::new()),
+    };
     Ok(Rows::new(batch, source.name.clone(), offset, faults))
 }
 

@@ -1,13 +1,13 @@
 //! The files behind a table, and what each holds.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_schema::{DataType, Field, Fields, Schema};
 
 use super::conversion::Conversion;
+use super::files::InputFile;
 use super::json::FeatureColumns;
 use super::parsed::{Parsed, Types};
 use super::store::Store;
@@ -46,49 +46,21 @@ pub(super) fn report(
     rejected(records).map_err(|cause| ReadError::damaged(input, cause))
 }
 
-pub(super) fn find(
-    input: &Input,
-    store: &mut Store,
+pub(super) fn open_all(
+    files: &[InputFile],
     rejected: OnRejected<'_>,
-    sources: &mut Vec<Source>,
-    notes: &mut Vec<String>,
-    late_notes: &LateNotes,
-) -> Result<(), ReadError> {
-    if input.pipe_name().is_some() {
-        let copy = input.rereadable()?;
-        let listed = copy.list()?.remove(0);
-        sources.push(Source {
-            identity: listed.stamp.clone(),
-            ..Source::open(copy, &listed, store, rejected, late_notes)?
-        });
-        return Ok(());
-    }
-    let (files, others): (Vec<Listed>, Vec<Listed>) = input
-        .list()?
-        .into_iter()
-        .partition(|file| file.path.is_empty() || (file.looks_like_parquet() && !file.is_hidden()));
-    if files.is_empty() {
-        let exists = !others.is_empty() || input.local_path().is_some_and(Path::exists);
-        let cause =
-            if exists { "it holds no Parquet file" } else { "there is no such file or directory" };
-        return Err(ReadError::io(input, io::Error::new(io::ErrorKind::NotFound, cause)));
-    }
-    let skipped: Vec<&Listed> =
-        others.iter().filter(|file| file.looks_like_parquet() || !file.is_hidden()).collect();
-    if let Some(first) = skipped.first() {
-        let (count, first) = (skipped.len(), &first.path);
-        notes.push(format!("{input} has files that are hidden or not Parquet, and so are not read: {count}, such as {first}."));
-    }
+    notes: &LateNotes,
+) -> Result<Vec<Source>, ReadError> {
+    let (mut sources, mut store) = (Vec::<Source>::new(), Store::default());
     for file in files {
-        let mut source =
-            Source::open(input.at(input.join(&file.path)), &file, store, rejected, late_notes)?;
+        let mut source = Source::open(file, &mut store, rejected, notes)?;
         // Thousands of files usually share one list of columns.
         if let Some(last) = sources.last().filter(|last| last.fields == source.fields) {
             source.fields = last.fields.clone();
         }
         sources.push(source);
     }
-    Ok(())
+    Ok(sources)
 }
 
 /// A directory's files are Parquet. So is one that starts as Parquet does, and has no other's name.
@@ -123,25 +95,23 @@ impl Source {
     }
 
     fn open(
-        location: Input,
-        file: &Listed,
+        input: &InputFile,
         store: &mut Store,
         rejected: OnRejected<'_>,
         notes: &LateNotes,
     ) -> Result<Self, ReadError> {
-        let absolute = location.local_path().and_then(|path| path.canonicalize().ok());
-        let whereabouts =
-            absolute.map_or_else(|| location.to_string(), |path| path.display().to_string());
+        let file = &input.listed;
         let mut source = Self {
-            identity: format!("{whereabouts} {} {}", file.size, file.stamp),
+            identity: input.identity(),
             format: Format::Parquet { size: file.size },
             keys: file.hive_keys(),
-            ..Self::unread(location)
+            ..Self::unread(input.input.clone())
         };
         let parsed = match source.location.parsed() {
             Some(parsed) => parsed,
             None => match format_of(&source.location, file)? {
                 InputFormat::Parquet => {
+                    source.location = source.location.at(source.location.pinned(file));
                     source.describe_parquet(&Footer::read(&source.location, file.size)?, notes)?;
                     return Ok(source);
                 }

@@ -123,7 +123,9 @@ mod tests {
     #[test]
     fn a_lost_connection_is_retried_whichever_request_met_it() {
         use KafkaError::*;
-        use RDKafkaErrorCode::{BrokerTransportFailure, OperationTimedOut, TopicAuthorizationFailed};
+        use RDKafkaErrorCode::{
+            BrokerTransportFailure, OperationTimedOut, TopicAuthorizationFailed,
+        };
         for request in [AdminOp, ConsumerCommit, MessageConsumption, MetadataFetch, OffsetFetch] {
             assert!(is_retriable(&request(BrokerTransportFailure)));
             assert!(is_retriable(&request(OperationTimedOut)));
