@@ -20,6 +20,19 @@ pub enum ReadError {
         /// What is wrong, and where.
         reason: String,
     },
+    /// It is a table of another format, holds one or lies in one.
+    #[error(
+        "{name}: {root} is {format}, and only its own log says which of its files count. \
+         Export its rows to Parquet with Spark or DuckDB and give that, or choose another folder"
+    )]
+    OtherTable {
+        /// The input's name.
+        name: String,
+        /// The table's directory.
+        root: String,
+        /// What it is, such as `a Delta table`.
+        format: &'static str,
+    },
 }
 
 impl ReadError {

@@ -35,10 +35,12 @@ mod location;
 mod normalize;
 mod notes;
 mod options;
+mod other_tables;
 mod parallel;
 mod reader;
 mod rows;
 mod shapes;
+mod sql_type;
 mod table;
 mod text;
 mod wkb;
@@ -56,6 +58,7 @@ pub use object_store;
 pub use options::{Encoding, InputFormat, ReadOptions};
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
+pub use sql_type::ColumnType;
 pub use table::{PartReader, Rows, Table};
 pub use wkb::Bounds;
 // For geoshard's other crates, which are built with this one. They may change in any release.
@@ -66,6 +69,8 @@ pub use {
     geometry::JsonConverter,
     location::{Listed, Version},
     notes::LateNotes,
+    other_tables::refuse_other_table,
+    sql_type::sql_type,
     table::{InputFile, TableSchema, memory},
     text::{read_log_text, read_text},
     wkb::{GeometryType, Wkb},

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use crate::other_tables::{enclosing_table, refuse_other_table};
 use crate::{Input, InputFormat, Listed, Location, ReadError};
 
 /// What says what a Shapefile's shapes mean.
@@ -28,10 +29,19 @@ impl Input {
             let input = self.rereadable()?;
             return Ok(vec![InputFile { listed: input.list()?.remove(0), input, is_pipe: true }]);
         }
-        let (files, others): (Vec<Listed>, Vec<Listed>) =
-            self.list()?.into_iter().partition(|file| {
-                file.path.is_empty() || (file.looks_like_parquet() && !file.is_hidden())
-            });
+        let listed = self.list()?;
+        refuse_other_table(self, &listed)?;
+        if self.format() == Some(InputFormat::Parquet)
+            && let Some((root, format)) = enclosing_table(self)
+        {
+            let note = format!(
+                "{root} is {format}. Its log is not read, so the files that are named may hold deleted rows."
+            );
+            notes.extend((!notes.contains(&note)).then_some(note));
+        }
+        let (files, others): (Vec<Listed>, Vec<Listed>) = listed.into_iter().partition(|file| {
+            file.path.is_empty() || (file.looks_like_parquet() && !file.is_hidden())
+        });
         if files.is_empty() {
             let exists = !others.is_empty() || self.local_path().is_some_and(Path::exists);
             let cause = if exists {
