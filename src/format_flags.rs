@@ -1,12 +1,26 @@
 //! The flags that say how to read an input.
 
-use geoshard_io::{Crs, Encoding, InputFormat, ReadOptions};
+use std::ops::Deref;
+
+use geoshard_io::{ColumnType, Crs, Encoding, InputFormat, ReadOptions};
 
 use crate::values::size;
 
+// For a command that reads its inputs as one table.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct FormatFlags {
+    #[command(flatten)]
+    records: RecordFlags,
+
+    /// A column's type in place of the guess, as in zip=VARCHAR or fare.total=DECIMAL(9,2); may be repeated
+    #[arg(long = "type", value_name = "COLUMN=TYPE")]
+    types: Vec<ColumnType>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct RecordFlags {
     /// geojson, jsonl, csv, tsv, parquet, osm, shapefile or flatgeobuf [default: from the file's name]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
@@ -43,7 +57,24 @@ pub struct ColumnFlags {
     geometry_column: Option<String>,
 }
 
+/// A table is read by all that records are.
+impl Deref for FormatFlags {
+    type Target = RecordFlags;
+
+    fn deref(&self) -> &RecordFlags {
+        &self.records
+    }
+}
+
 impl FormatFlags {
+    pub fn options(&self) -> ReadOptions {
+        let mut options = self.records.options();
+        options.types.clone_from(&self.types);
+        options
+    }
+}
+
+impl RecordFlags {
     pub fn options(&self) -> ReadOptions {
         let mut options = self.columns.options();
         options.format = self.input_format;

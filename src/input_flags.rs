@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use geoshard_jobs::{InputOptions, RunOptions, options};
 
-use crate::format_flags::FormatFlags;
+use crate::format_flags::RecordFlags;
 use crate::topic_flags::TopicInputFlags;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct InputFlags {
     pub run: RunFlags,
 
     #[command(flatten)]
-    pub format: FormatFlags,
+    pub format: RecordFlags,
 
     #[command(flatten)]
     pub topics: TopicInputFlags,

@@ -53,12 +53,18 @@ class ColumnOptions(TypedDict, total=False):
     geometry_column: str
 
 
-class ReadOptions(ColumnOptions, total=False):
+class RecordOptions(ColumnOptions, total=False):
     input_format: str
     encoding: str
     memory: Size
     threads: int
     rejects: Path
+
+
+class ReadOptions(RecordOptions, total=False):
+    """For a call that reads its inputs as one table."""
+
+    type: Mapping[str, str] | Names  # As {"zip": "VARCHAR"}, or as "zip=VARCHAR".
 
 
 class BrokerOptions(TypedDict, total=False):
@@ -88,11 +94,11 @@ class LearningOptions(TypedDict, total=False):
     radius: float
 
 
-class LearnOptions(LearningOptions, KeyOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+class LearnOptions(LearningOptions, KeyOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
     last: int
 
 
-class CompareOptions(CandidateOptions, ReadOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+class CompareOptions(CandidateOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
     order_by: str
     group_by: str
     scan_by: str
@@ -101,7 +107,7 @@ class CompareOptions(CandidateOptions, ReadOptions, BrokerOptions, ClaimOptions,
     output: Path
 
 
-class NormalizeOptions(ReadOptions, BrokerOptions, ClaimOptions, total=False):
+class NormalizeOptions(RecordOptions, BrokerOptions, ClaimOptions, total=False):
     repair: bool
     split_antimeridian: bool
 
@@ -150,7 +156,7 @@ class ProducerOptions(ReplayOptions, total=False):
     accept_risk: bool
 
 
-class ProduceOptions(ProducerOptions, PlanOptions, LearningOptions, ReadOptions, AssemblyOptions, total=False):
+class ProduceOptions(ProducerOptions, PlanOptions, LearningOptions, RecordOptions, AssemblyOptions, total=False):
     balance: bool
     group: str
     until_end: bool
@@ -196,6 +202,9 @@ def _plain(name: str, value: Any, declared: object) -> object:
         return bool(value)
     if name == "settings":
         return [(key, str(item).lower() if isinstance(item, bool) else str(item)) for key, item in value.items()]
+    if name == "type":
+        pairs = [f"{column}={kind}" for column, kind in value.items()] if isinstance(value, Mapping) else value
+        return _plain("types", pairs, Names)
     if declared == Path:
         return absolute(value) if name == "claim_store" else located(value)
     if name == "crs":

@@ -40,7 +40,7 @@ def active_geometry(table: Any) -> str | None:
     return None if name is None else str(name)
 
 
-def read(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+def read(table: Any, *, keeps_index: bool = False) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """Its schema, and its rows in small batches. A lone column is taken for the geometry."""
     import pyarrow as pa
 
@@ -50,8 +50,7 @@ def read(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         table = sys.modules["geopandas"].GeoSeries(table)
     if hasattr(type(table), "to_frame"):
         table = table.to_frame("geometry")
-    # An index with no name is only what a filter left behind.
-    if hasattr(type(table), "reset_index") and not any(table.index.names):
+    if _has_unnamed_index(table) and not keeps_index:
         table = table.reset_index(drop=True)
     # GeoPandas inherits an export from pandas that knows nothing of geometries.
     if primary := active_geometry(table):
@@ -63,8 +62,12 @@ def read(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     reader = pa.RecordBatchReader.from_stream(table)
     schema = reader.schema
     if primary:
-        schema = schema.with_metadata({"geo": json.dumps({"primary_column": primary})})
+        schema = schema.with_metadata({**(schema.metadata or {}), b"geo": json.dumps({"primary_column": primary})})
     return schema, slices(reader)
+
+
+def _has_unnamed_index(table: Any) -> bool:
+    return hasattr(type(table), "reset_index") and not any(table.index.names)
 
 
 def _as_batch(array: ArrowBatch) -> pa.RecordBatch:
@@ -91,8 +94,11 @@ def slices(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def save(table: Table, path: str) -> None:
     """Saves it as Parquet, without holding more than a batch of a table that streams."""
-    schema, batches = read(table)
-    saver = _native.Saver(path, schema)
+    schema, batches = read(table, keeps_index=True)
+    # A lake keeps an index that has no name, but it is no part of a record.
+    index = (schema.pandas_metadata or {}).get("index_columns", []) if _has_unnamed_index(table) else []
+    saved = json.dumps({"is_whole": True, "unnamed_index": [name for name in index if isinstance(name, str)]})
+    saver = _native.Saver(path, schema.with_metadata({**(schema.metadata or {}), b"geoshard:saved": saved}))
     for batch in batches:
         saver.write(batch)
     saver.close()

@@ -11,6 +11,7 @@ mod messages;
 mod normalize;
 mod plan;
 mod records;
+mod schemas;
 mod strategies;
 mod support;
 mod topic;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::Crs;
+use crate::{ColumnType, Crs};
 
 const USUAL_MEMORY: u64 = 1 << 30;
 
@@ -22,6 +22,9 @@ pub struct ReadOptions {
     pub coordinate_columns: Option<(String, String)>,
     /// The column of WKT or WKB, as a name or a path.
     pub geometry_column: Option<String>,
+    /// The types of columns in a [`Table`](crate::Table), in place of those that are guessed or declared. A value
+    /// that does not fit is an error. Records keep their own values.
+    pub types: Vec<ColumnType>,
     /// About the most bytes to hold of OpenStreetMap's locations. A [`Table`](crate::Table) holds a quarter as
     /// much of the rows that it has parsed. The rest go to temporary files. The default is 1 GiB.
     pub memory: Option<u64>,

@@ -91,7 +91,11 @@ impl Keywords<'_> {
         if lon.is_some() != lat.is_some() || (lon.is_some() && geometry_column.is_some()) {
             return Err(misuse("give lon_column= and lat_column=, or else geometry_column="));
         }
+        let column_type = |text: &String| {
+            text.parse().map_err(|error| misuse(format!("type= cannot be {text:?}: {error}")))
+        };
         Ok(options!(ReadOptions {
+            types: self.list("type")?.iter().map(column_type).collect::<Result<_>>()?,
             format: self.get("input_format")?,
             crs: self.get("crs")?,
             encoding: self.get("encoding")?,

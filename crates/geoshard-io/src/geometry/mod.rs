@@ -4,6 +4,7 @@ mod columns;
 mod json;
 mod table;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, Once, PoisonError};
 
@@ -228,8 +229,19 @@ pub(crate) fn number(text: &str) -> Option<f64> {
 }
 
 fn any_number(text: &str) -> Option<f64> {
-    let plain = |text: &str| text.replacen(',', ".", 1).replacen('−', "-", 1).parse().ok();
-    text.parse().ok().or_else(|| plain(text)).or_else(|| plain(&ungrouped(text)?))
+    text.parse().ok().or_else(|| plain_number(text).parse().ok())
+}
+
+/// Such a [`number`] as programs spell it.
+pub(crate) fn plain_number(text: &str) -> Cow<'_, str> {
+    let is_plain = |text: &str| text.parse::<f64>().is_ok();
+    if is_plain(text) {
+        return text.into();
+    }
+    let plain = |text: &str| {
+        Some(text.replacen(',', ".", 1).replacen('−', "-", 1)).filter(|text| is_plain(text))
+    };
+    plain(text).or_else(|| plain(&ungrouped(text)?)).map_or(text.into(), Cow::Owned)
 }
 
 /// Without the marks between its thousands, if it has them in the right places.

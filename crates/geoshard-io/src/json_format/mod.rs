@@ -1,6 +1,7 @@
 //! The record format of JSON: GeoJSON, or a plain object with members that say where it is.
 
 mod shapes;
+mod values;
 
 use std::borrow::Cow;
 
@@ -11,6 +12,7 @@ use geoshard_core::{
 use serde::{Deserialize, Serialize};
 use shapes::Shapes;
 
+pub(crate) use self::values::{items, members, unquoted};
 use crate::geometry::{GeometryBuilder, GeometrySource, coordinate, unparseable};
 use crate::notes::excerpt;
 use crate::{LateNotes, ReadOptions, Wkb};

@@ -223,7 +223,7 @@ fn encoder_options() -> EncoderOptions {
 }
 
 /// With hyphens, or the same id would be another key than it is in JSON.
-fn uuids_as_text(ids: &FixedSizeBinaryArray) -> ArrayRef {
+pub(crate) fn uuids_as_text(ids: &FixedSizeBinaryArray) -> ArrayRef {
     let spell = |id: &[u8]| {
         let digits = format!("{:032x}", u128::from_be_bytes(id.try_into().ok()?));
         Some([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-"))

@@ -11,9 +11,10 @@ use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::ArrowError;
 use arrow_select::filter::filter_record_batch;
-pub(crate) use batch::{DeferredColumns, RowBatch};
+pub(crate) use batch::{DeferredColumns, RowBatch, uuids_as_text};
 
 use crate::batch::{Entry, Fault};
+use crate::schema::to_json;
 use crate::text::Counted;
 use crate::{Batch, Input, Place, ReadError, Rejected, Rows, Table};
 
@@ -92,7 +93,8 @@ impl RowRecords {
 }
 
 impl Table {
-    /// Gives `line` each row of a batch with its columns as a GeoJSON Feature, whatever its geometry.
+    /// Gives `line` each row of a batch with its columns as a GeoJSON Feature, whatever its geometry. What was
+    /// a Feature's own `id` is that again, so that the lines can be appended to the lake that they came from.
     ///
     /// # Errors
     /// The first of `line`, or if a column has no spelling.
@@ -102,8 +104,24 @@ impl Table {
         batch: &RecordBatch,
         line: &mut dyn FnMut(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
-        let rows = RowBatch::new(batch, self.main_column(), None).map_err(io::Error::other)?;
-        (0..batch.num_rows()).try_for_each(|row| line(rows.feature(row)))
+        let (mut batch, mut main) = (batch.clone(), self.main_column());
+        let id = self
+            .table_schema()
+            .feature_id()
+            .and_then(|name| batch.schema_ref().index_of(&name).ok());
+        main -= usize::from(id.is_some_and(|id| id < main));
+        let ids =
+            id.map(|id| to_json(&batch.remove_column(id))).transpose().map_err(io::Error::other)?;
+        let rows = RowBatch::new(&batch, main, None).map_err(io::Error::other)?;
+        (0..batch.num_rows()).try_for_each(|row| {
+            match ids.as_ref().filter(|ids| ids.is_valid(row)) {
+                Some(ids) => {
+                    let (start, rest) = rows.feature(row).split_at(r#"{"type":"Feature","#.len());
+                    line(&[start, b"\"id\":", ids.value(row).as_bytes(), b",", rest].concat())
+                }
+                None => line(rows.feature(row)),
+            }
+        })
     }
 }
 

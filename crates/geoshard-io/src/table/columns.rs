@@ -1,153 +1,247 @@
-//! One list of columns for files that may each have their own.
+//! One list of columns for files that may each have their own, and for the lake that they are added to.
 
-use arrow_schema::{DataType, Field, Schema};
-use indexmap::IndexMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use arrow_schema::{DataType, Schema};
+
+use super::batches::Batches;
+use super::matching::{self, Entry};
+use super::pandas::Pandas;
 use super::sources::Source;
-use super::types::wider;
-use crate::{GeometryColumn, ReadError};
+use super::{Purpose, TableSchema};
+use crate::schema::{Clash, Column, Marks, Merger, Origin, convert, group, plain};
+use crate::{ColumnType, GeometryColumn, ReadError};
+
+/// For each of a source's columns, the name of the table's column that it goes to.
+pub(super) type Targets = Vec<Option<Arc<str>>>;
+
+pub(super) struct Unified {
+    pub(super) schema: TableSchema,
+    /// By the source's index.
+    pub(super) targets: Vec<Targets>,
+    pub(super) notes: Vec<String>,
+}
+
+/// What one input or the lake has under a name.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    /// With the column's index there. The lake has none.
+    source: Option<(&'a Source, usize)>,
+    column: &'a Column,
+}
+
+/// Merges the columns of a table one by one.
+struct Unifier<'a> {
+    purpose: Purpose,
+    /// The user's types that no column has matched so far.
+    unused: Vec<&'a ColumnType>,
+    notes: Vec<String>,
+}
 
 pub(super) fn unify(
-    sources: &mut [Source],
-    notes: &mut Vec<String>,
-) -> Result<(Schema, Vec<GeometryColumn>), ReadError> {
-    rename_cell_key(sources, notes);
-    note_mixed_types(sources, notes);
-    let first =
-        sources.first().ok_or_else(|| ReadError::damaged("the table", "it has no input"))?;
-    let mut geometries: Vec<GeometryColumn> = first.geometries.clone();
-    let mut columns: IndexMap<&str, (Field, &Source)> = IndexMap::new();
-    for source in &*sources {
-        check_geometries(source, &geometries)?;
-        for column in &source.geometries {
-            match geometries.iter_mut().find(|known| known.name == column.name) {
-                Some(known) => {
-                    known.meaning.retain(|key, value| column.meaning.get(key) == Some(value))
-                }
-                None if *column == source.geometries[0] => {}
-                None => geometries.push(column.clone()),
-            }
-        }
-        for field in source.fields.iter().filter(|field| {
-            *field.name() != source.geometries[0].name || std::ptr::eq(source, first)
-        }) {
-            let (known, origin) =
-                columns.entry(field.name()).or_insert_with(|| ((**field).clone(), source));
-            let Some(both) = wider(known.data_type(), field.data_type()) else {
-                let (name, ours, theirs) = (field.name(), field.data_type(), known.data_type());
-                return Err(ReadError::damaged(
-                    &source.name,
-                    format!("column {name:?} is {ours} here, but {theirs} in {}", origin.name),
-                ));
-            };
-            *known = known
-                .clone()
-                .with_data_type(both)
-                .with_nullable(known.is_nullable() || field.is_nullable());
-        }
-    }
-    for source in &*sources {
-        for (key, _) in &source.keys {
-            columns
-                .entry(key)
-                .or_insert_with(|| (Field::new(key, key_type(sources, key), true), source));
-        }
-    }
-    let fields = columns.into_values().map(|(field, origin)| {
-        let nullable = field.is_nullable()
-            || sources.iter().any(|source| source.fields.find(field.name()).is_none());
-        // A property that is null throughout is likelier to become text than to stay null.
-        let untyped = field.data_type().is_null() && origin.json_columns().is_some();
-        if untyped { field.with_data_type(DataType::Utf8) } else { field.with_nullable(nullable) }
-    });
-    let plain = |column| GeometryColumn { encoding: "WKB".to_owned(), covering: None, ..column };
-    Ok((Schema::new(fields.collect::<Vec<_>>()), geometries.into_iter().map(plain).collect()))
-}
-
-fn note_mixed_types(sources: &[Source], notes: &mut Vec<String>) {
-    for source in sources {
-        let Some(columns) = source.json_columns() else { continue };
-        let names = Vec::from_iter(columns.mixed().map(|name| format!("{name:?}")));
-        if !names.is_empty() {
-            let (file, names) = (&source.name, names.join(", "));
-            notes.push(format!("In {file}, values of several types become text: {names}."));
-        }
-    }
-}
-
-/// Another tool's `cell` key is data to keep, but its name is wanted for the new layout.
-fn rename_cell_key(sources: &mut [Source], notes: &mut Vec<String>) {
-    if sources
-        .iter()
-        .any(|source| source.has_column("source_cell") || source.fields.find("cell").is_some())
-    {
-        return;
-    }
-    let keys =
-        sources.iter_mut().flat_map(|source| &mut source.keys).filter(|(key, _)| key == "cell");
-    if keys.map(|(key, _)| *key = "source_cell".to_owned()).count() > 0 {
-        notes.push("The input's key \"cell\" is kept as the column \"source_cell\".".to_owned());
-    }
-}
-
-/// A key is a number only if every value reads back as it is written, which `01` does not.
-fn key_type(sources: &[Source], name: &str) -> DataType {
-    let mut values = sources
-        .iter()
-        .flat_map(|source| &source.keys)
-        .filter(|(key, _)| key == name)
-        .filter_map(|(_, value)| value.as_ref());
-    let numeric =
-        values.all(|value| value.parse::<i64>().is_ok_and(|number| number.to_string() == *value));
-    if numeric { DataType::Int64 } else { DataType::Utf8 }
-}
-
-fn check_geometries(source: &Source, wanted: &[GeometryColumn]) -> Result<(), ReadError> {
-    let (own, primary) = (&source.geometries[0], &wanted[0]);
-    let fault = if own.name != primary.name && source.has_column(&primary.name) {
-        format!("its main geometry is {:?}, but that of the others is {:?}", own.name, primary.name)
-    } else if own.is_spherical() != primary.is_spherical() {
-        "of it and the others, one has spherical edges and one has planar edges".to_owned()
-    } else {
-        let other_crs = |column: &&GeometryColumn| {
-            wanted.iter().any(|known| {
-                known.name == column.name && known.foreign_crs() != column.foreign_crs()
-            })
-        };
-        let Some(column) = source.geometries.iter().find(other_crs) else { return Ok(()) };
-        format!("column {:?} has another CRS than in the others", column.name)
+    all: &[Source],
+    kept: &[usize],
+    lake: Option<&TableSchema>,
+    purpose: Purpose,
+) -> Result<Unified, ReadError> {
+    let sources = Vec::from_iter(kept.iter().map(|&index| &all[index]));
+    let primary = match lake {
+        Some(lake) => lake.geometries.first(),
+        None => matching::primary_geometry(&sources),
     };
-    Err(ReadError::damaged(&source.name, fault))
+    let primary = primary.ok_or_else(|| ReadError::damaged("the table", "it has no input"))?;
+    let of_lake = lake.map(TableSchema::columns);
+    let lists = matching::lists(of_lake.as_deref(), &sources, &primary.name);
+    let first_source = usize::from(lake.is_some());
+
+    let mut unused = Vec::from_iter(sources.iter().flat_map(|source| source.chosen_types()));
+    unused.dedup();
+    let mut unifier = Unifier { purpose, unused, notes: Vec::new() };
+    let (mut columns, mut targets) = (Vec::new(), vec![Targets::new(); all.len()]);
+    for members in groups(&lists, purpose) {
+        let name: Arc<str> = lists[members[0].0][members[0].1].name.as_ref().into();
+        let parts = members.iter().map(|&(list, at)| {
+            let Entry { column, index, .. } = lists[list][at];
+            let source = list.checked_sub(first_source).map(|source| {
+                let own = &mut targets[kept[source]];
+                own.resize(own.len().max(index + 1), None);
+                own[index] = Some(name.clone());
+                (sources[source], index)
+            });
+            Part { source, column }
+        });
+        let is_everywhere = members.chunk_by(|a, b| a.0 == b.0).count() == lists.len();
+        columns.push(unifier.column(&name, &Vec::from_iter(parts), is_everywhere)?);
+    }
+    if lake.is_none() {
+        unifier.check_all_used(&sources, &columns)?;
+    }
+
+    let bound = Vec::from_iter(kept.iter().map(|&index| (&all[index], &targets[index])));
+    let geometries = geometries(primary, lake, &bound, &columns)?;
+    let fields = Vec::from_iter(columns.iter().map(Column::to_field));
+    let pandas = Pandas::merged(lake.map(|lake| &*lake.declared), &bound, &fields);
+    let mut metadata = HashMap::from_iter(Marks::of(&columns).for_schema());
+    metadata.extend(pandas.to_json().map(|json| (Pandas::KEY.to_owned(), json)));
+    let declared = Schema::new_with_metadata(fields, metadata).into();
+    Ok(Unified { schema: TableSchema { declared, geometries }, targets, notes: unifier.notes })
 }
 
-pub(super) fn check_fit(
-    source: &Source,
-    schema: &Schema,
-    geometries: &[GeometryColumn],
-) -> Result<(), ReadError> {
-    check_geometries(source, geometries)?;
-    let own = source.fields.iter().map(|field| (field.name(), Some(field.data_type())));
-    for (name, data_type) in own.chain(source.keys.iter().map(|(key, _)| (key, None))) {
-        let fault = match (schema.field_with_name(name), data_type) {
-            _ if *name == source.geometries[0].name
-                || source.area_column.as_ref() == Some(name) =>
-            {
-                continue;
-            }
-            (Err(_), _) => format!("column {name:?} is not in the lake"),
-            // A number that is too large for a narrower type fails when it is read.
-            (Ok(field), Some(own))
-                if wider(field.data_type(), own).is_none()
-                    || (own.is_floating() && field.data_type().is_integer()) =>
-            {
-                format!("column {name:?} is {own} here, but {} in the lake", field.data_type())
-            }
-            _ => continue,
+/// The entries of the lists that are one column.
+fn groups(lists: &[Vec<Entry<'_>>], purpose: Purpose) -> Vec<Vec<(usize, usize)>> {
+    let names = lists.iter().map(|list| {
+        Vec::from_iter(list.iter().map(|entry| (&*entry.name, entry.column.may_join_twin)))
+    });
+    let mut names = Vec::from_iter(names);
+    // A record keeps its own spelling. One list with every spelling keeps them all apart.
+    if purpose == Purpose::Records {
+        let spellings = HashSet::<_>::from_iter(names.iter().flatten().copied());
+        names.push(spellings.into_iter().collect());
+    }
+    let mut groups = group(&names);
+    groups.iter_mut().for_each(|members| members.retain(|(list, _)| *list < lists.len()));
+    // Columns from directories come last, whichever file has them first.
+    groups.sort_by_key(|members| members.iter().all(|&(list, at)| lists[list][at].is_added));
+    groups
+}
+
+impl Unifier<'_> {
+    fn column(
+        &mut self,
+        name: &str,
+        parts: &[Part<'_>],
+        is_everywhere: bool,
+    ) -> Result<Column, ReadError> {
+        let mut own = Vec::from_iter(parts.iter().map(|part| self.with_chosen_types(name, part)));
+        let merge = |own: &[Option<Column>]| {
+            let columns =
+                parts.iter().zip(own).map(|(part, own)| own.as_ref().unwrap_or(part.column));
+            let mut merger = Merger::default();
+            (merger.merge(&Vec::from_iter(columns), is_everywhere, name), merger)
         };
-        return Err(ReadError::damaged(
-            &source.name,
-            format!("{fault}; to change its columns, write the lake and this input afresh"),
-        ));
+        let (mut merged, mut merger) = merge(&own);
+        if merger.wants_values && self.purpose == Purpose::Table {
+            for (part, own) in parts.iter().zip(&mut own) {
+                if let Some((source, index)) = part.source {
+                    measure(source, index, own.get_or_insert_with(|| part.column.clone()))?;
+                }
+            }
+            (merged, merger) = merge(&own);
+        }
+        let mut merged = merged.map_err(|clash| explain(&clash, name, parts))?;
+        merged.field.set_name(name);
+        let has_lake = parts[0].source.is_none();
+        self.notes.extend(merger.mixed.iter().filter(|_| !has_lake).map(|path| {
+            format!("Column {path:?} has several types among the inputs, and becomes text.")
+        }));
+        self.notes.extend(merger.too_fine.iter().map(|path| {
+            format!(
+                "Column {path:?} is text, since its times have nanoseconds, which Spark cannot read. \
+                 Make them timestamps with `type=` and TIMESTAMP_NS or TIMESTAMPTZ_NS."
+            )
+        }));
+        Ok(merged)
+    }
+
+    /// The part's column, if the user has chosen a type for it or for something in it.
+    fn with_chosen_types(&mut self, name: &str, part: &Part<'_>) -> Option<Column> {
+        let (source, _) = part.source.filter(|_| self.purpose == Purpose::Table)?;
+        let is_geometry = source.geometries.iter().any(|own| own.name == part.column.name());
+        let mut chosen = None;
+        for wanted in source.chosen_types().iter().filter(|_| !is_geometry) {
+            let mut column = chosen.clone().unwrap_or_else(|| part.column.clone());
+            if column.choose_type(name, &wanted.path, &wanted.data_type) {
+                self.unused.retain(|other| *other != wanted);
+                chosen = Some(column);
+            }
+        }
+        chosen
+    }
+
+    fn check_all_used(&self, sources: &[&Source], columns: &[Column]) -> Result<(), ReadError> {
+        let has_rows = sources.iter().any(|source| source.rows() > 0);
+        let Some(ColumnType { path, .. }) =
+            self.unused.first().filter(|_| has_rows && self.purpose == Purpose::Table)
+        else {
+            return Ok(());
+        };
+        let others = columns.iter().filter(|column| *column.data_type() != DataType::Binary);
+        let names = Vec::from_iter(others.map(Column::name)).join(", ");
+        let reason = format!("`type=` names {path:?}, which no input has; the columns are {names}");
+        Err(ReadError::damaged(&sources[0].name, reason))
+    }
+}
+
+/// Reads all of one column of a source.
+fn measure(source: &Source, index: usize, column: &mut Column) -> Result<(), ReadError> {
+    let alone = Merger::default().merge(&[column], true, "").ok();
+    let Some(alone) = alone.filter(|_| column.origin != Origin::Chosen) else { return Ok(()) };
+    let data_type = plain(alone.to_field().data_type());
+    column.start_measuring();
+    let stored = source.column(index);
+    for batch in Batches::whole(source, &|name| name == stored.name())? {
+        let values = source.values(index, &batch?, &data_type);
+        let measured =
+            values.and_then(|values| column.measure(&convert(&values, &data_type)?, None));
+        measured.map_err(|error| source.fault_in(stored.name(), error))?;
     }
     Ok(())
+}
+
+fn explain(clash: &Clash, name: &str, parts: &[Part<'_>]) -> ReadError {
+    let Clash { path, types: [first, other], could_be_text } = clash;
+    let place =
+        |part: &Part<'_>| part.source.map_or("the lake".into(), |(own, _)| own.name.clone());
+    let clashes = |part: &&Part<'_>| {
+        let merged = Merger::default().merge(&[parts[0].column, part.column], true, name);
+        merged.is_err_and(|own| own.types == clash.types)
+    };
+    let culprit = parts[1..].iter().find(clashes).unwrap_or(&parts[parts.len() - 1]);
+    let advice = match could_be_text {
+        true => "choose its type with `type=`, where VARCHAR holds both",
+        false => "rename or convert one of them",
+    };
+    let reason =
+        format!("column {path:?} is {other} here, but {first} in {}: {advice}", place(&parts[0]));
+    ReadError::damaged(place(culprit), reason)
+}
+
+/// The table's columns of geometries, with only the meaning that every input's have.
+fn geometries(
+    primary: &GeometryColumn,
+    lake: Option<&TableSchema>,
+    sources: &[(&Source, &Targets)],
+    columns: &[Column],
+) -> Result<Vec<GeometryColumn>, ReadError> {
+    let mut all = lake.map_or_else(|| vec![primary.clone()], |lake| lake.geometries.clone());
+    let of_lake = lake.map_or(0, |lake| lake.geometries.len());
+    for (source, targets) in sources {
+        matching::check_primary(source, primary)?;
+        for own in &source.geometries {
+            let Some(name) = source.target_of(&own.name, targets) else { continue };
+            match all.iter().position(|known| *known.name == **name) {
+                Some(at) if all[at].foreign_crs() != own.foreign_crs() => {
+                    let reason = format!("column {name:?} has another CRS than in the others");
+                    return Err(ReadError::damaged(&source.name, reason));
+                }
+                Some(at) => all[at].meaning.retain(|key, value| {
+                    own.meaning.get(key) == Some(value) || (at < of_lake && key != "orientation")
+                }),
+                None => all.push(GeometryColumn { name: name.to_string(), ..own.clone() }),
+            }
+        }
+    }
+    // Where a lake has the column as plain bytes, it stays that.
+    let is_geometry = |(at, geometry): &(usize, GeometryColumn)| {
+        let is_bytes = |field: &arrow_schema::Field| *field.data_type() == DataType::Binary;
+        let stored = lake.and_then(|lake| lake.declared.field_with_name(&geometry.name).ok());
+        let column = columns.iter().find(|column| column.name() == geometry.name);
+        *at < of_lake.max(1)
+            || (column.is_some_and(|column| is_bytes(&column.field))
+                && !stored.is_some_and(is_bytes))
+    };
+    let as_wkb =
+        |(_, column)| GeometryColumn { encoding: "WKB".to_owned(), covering: None, ..column };
+    Ok(all.into_iter().enumerate().filter(is_geometry).map(as_wkb).collect())
 }

@@ -13,6 +13,9 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde_json::{Value, json};
 
+use super::Purpose;
+use super::batches::StoredRows;
+use super::pandas::Pandas;
 use super::part::as_rows;
 use super::sources::Source;
 use crate::footer::{described_columns, extension_members};
@@ -20,6 +23,10 @@ use crate::geometry::GeometryBuilder;
 use crate::{Batch, LateNotes, Location, RawRecord, ReadError, ReadOptions, Rows, Table, Wkb};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
+
+/// The metadata of a [`Saver`]'s schema and file. Its JSON has `is_whole` if no other rows must get the same
+/// columns, and `unnamed_index` for the columns that are a data frame's labels and no part of its records.
+pub(super) const SAVED: &str = "geoshard:saved";
 
 /// A row group is held until it is written.
 const GROUP_BYTES: usize = 8 << 20;
@@ -42,7 +49,11 @@ impl Adapter {
         let geometries = described_columns(&geo_metadata(schema), schema.fields(), |_| None);
         let mut source = Source::unread(location);
         source.describe(&without_extensions(schema), geometries, &notes)?;
-        Ok(Self { table: Table::of_sources(vec![source], Vec::new())?, notes, rows: 0 })
+        Ok(Self {
+            table: Table::of_sources(vec![source], Purpose::Records, Vec::new())?,
+            notes,
+            rows: 0,
+        })
     }
 
     /// A table with their columns, and no rows.
@@ -56,11 +67,9 @@ impl Adapter {
     }
 
     fn rows(&mut self, batch: &RecordBatch) -> Result<Rows, ReadError> {
-        let (contents, offset) = (&self.table.0, self.rows);
+        let stored = StoredRows::new(batch.clone(), self.rows);
         self.rows += batch.num_rows() as u64;
-        let source = &contents.sources[0];
-        as_rows(contents, source, batch.schema_ref().fields(), batch.columns(), offset)
-            .map_err(|error| ReadError::damaged(&source.name, error))
+        as_rows(&self.table.0, 0, &stored)
     }
 
     /// The next batch, with the columns of [`table`](Self::table).
@@ -113,13 +122,22 @@ impl Saver {
                 format!("column {name:?} is a {kind}, which cannot be saved: cast or drop it");
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
-        let geo = KeyValue::new("geo".to_owned(), geo_metadata(schema).to_string());
+        let given = |key: &str| schema.metadata().get(key).cloned();
+        let entries = [
+            ("geo", Some(geo_metadata(schema).to_string())),
+            (SAVED, given(SAVED).or(Some("{}".to_owned()))),
+            (Pandas::KEY, given(SAVED).and(given(Pandas::KEY))),
+        ];
+        let entries = entries
+            .into_iter()
+            .filter_map(|(key, value)| Some(KeyValue::new(key.to_owned(), value?)));
+        let entries = Vec::from_iter(entries);
         let schema = Arc::new(without_extensions(schema));
         // The file is read back at once, and so is worth no compression.
         let plain = WriterProperties::builder()
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
-            .set_key_value_metadata(Some(vec![geo]));
+            .set_key_value_metadata(Some(entries));
         let writer =
             ArrowWriter::try_new(File::create(path)?, schema.clone(), Some(plain.build()))?;
         Ok(Self(writer, schema))
@@ -212,13 +230,14 @@ fn geo_metadata(schema: &Schema) -> Value {
     let mut geo =
         json!({ "primary_column": primary, "columns": serde_json::Map::from_iter(columns) });
 
-    // Spark and Polars keep a covering, but not the metadata that says that it is one.
+    // Spark and Polars keep a covering, but not the metadata that says that it is one. A whole table's is found by its values.
     let is_box = |field: &Field| {
         matches!(field.data_type(), DataType::Struct(sides)
             if sides.len() == 4 && SIDES.iter().all(|side| sides.find(side).is_some()))
     };
     if let Some(main) = described_columns(&geo, schema.fields(), |_| None).first()
         && main.covering.is_none()
+        && !schema.metadata().contains_key(SAVED)
         && schema.field_with_name("bbox").is_ok_and(is_box)
     {
         let paths = SIDES.map(|side| (side.to_owned(), json!(["bbox", side])));

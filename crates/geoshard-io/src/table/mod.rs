@@ -1,17 +1,22 @@
 //! Any inputs as one Arrow table, with geometries as WKB.
 
+mod batches;
 mod columns;
 mod conversion;
 mod files;
 mod json;
+mod keys;
+mod matching;
 pub mod memory;
+mod pandas;
 mod parsed;
 mod part;
 mod paths;
+mod returned;
 mod schema;
 mod sources;
 mod store;
-mod types;
+mod values;
 
 use std::io;
 use std::ops::Range;
@@ -27,6 +32,7 @@ pub use schema::TableSchema;
 pub(crate) use sources::format_of;
 use sources::{OnRejected, Source};
 
+use crate::schema::plain_schema;
 use crate::{GeometryColumn, Input, LateNotes, Location, ReadError, Rejected};
 
 /// Row groups are read in parts of about this many bytes before compression.
@@ -34,7 +40,8 @@ const PART_BYTES: u64 = 16 << 20;
 
 /// Files and directories of any [format](crate::InputFormat), read as one table in WGS 84.
 ///
-/// Columns are matched by name, and are null where a file lacks them. Hive keys become columns.
+/// Columns are matched by name in any case, get a type that holds every file's values, and are null where a file
+/// lacks them. Hive keys become columns.
 /// Coverings, and the keys that geoshard added to a lake, are left out. Every row that can be parsed
 /// is kept, whatever its geometry.
 #[derive(Clone)]
@@ -49,9 +56,21 @@ struct Contents {
     declared: SchemaRef,
     plain: SchemaRef,
     geometries: Vec<GeometryColumn>,
+    /// By the source's index.
+    targets: Arc<[columns::Targets]>,
+    purpose: Purpose,
     notes: Vec<String>,
     /// Whether rows whose geometry cannot be made are still read, each with its fault.
     keeps_faults: bool,
+}
+
+/// What rows are read for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// To be laid out anew. Types are guessed, and what an earlier layout added is left out.
+    Table,
+    /// To be records, whose keys and ids depend on their names and values as the files have them.
+    Records,
 }
 
 /// Some row groups of a Parquet file, or some batches of any other.
@@ -88,8 +107,8 @@ impl Table {
     #[doc(hidden)]
     pub fn of_files(files: &[InputFile], rejected: OnRejected<'_>) -> Result<Self, ReadError> {
         let late_notes = LateNotes::default();
-        let sources = sources::open_all(files, rejected, &late_notes)?;
-        let mut table = Self::of_sources(sources, Vec::new())?;
+        let sources = sources::open_all(files, Purpose::Table, rejected, &late_notes)?;
+        let mut table = Self::of_sources(sources, Purpose::Table, Vec::new())?;
         for (index, source) in
             table.0.sources.iter().enumerate().filter(|(_, source)| source.conversion.is_some())
         {
@@ -110,45 +129,35 @@ impl Table {
     pub(crate) fn with_faults(input: &Input, late_notes: &LateNotes) -> Result<Self, ReadError> {
         let mut notes = Vec::new();
         let files = input.files(&mut notes)?;
-        Self::of_sources(sources::open_all(&files, &mut |_| Ok(()), late_notes)?, notes)
+        let sources = sources::open_all(&files, Purpose::Records, &mut |_| Ok(()), late_notes)?;
+        Self::of_sources(sources, Purpose::Records, notes)
     }
 
     pub(crate) fn main_column(&self) -> usize {
         self.0.main_column()
     }
 
-    fn of_sources(mut sources: Vec<Source>, mut notes: Vec<String>) -> Result<Self, ReadError> {
-        let (declared, geometries) = columns::unify(&mut sources, &mut notes)?;
+    fn of_sources(
+        mut sources: Vec<Source>,
+        purpose: Purpose,
+        mut notes: Vec<String>,
+    ) -> Result<Self, ReadError> {
+        keys::rename_cell(&mut sources, &mut notes);
+        notes.extend(sources.iter().filter_map(Source::note_on_mixed_types));
         let kept = Vec::from_iter(0..sources.len());
-        let (parts, plain) = (parts(&sources, &kept, &|_, _| true), types::plain_schema(&declared));
+        let unified = columns::unify(&sources, &kept, None, purpose)?;
+        notes.extend(unified.notes);
         Ok(Self(Arc::new(Contents {
+            parts: parts(&sources, &kept, &|_, _| true),
             sources: sources.into(),
             kept,
-            parts,
-            declared: declared.into(),
-            plain,
-            geometries,
+            plain: plain_schema(&unified.schema.declared),
+            declared: unified.schema.declared,
+            geometries: unified.schema.geometries,
+            targets: unified.targets.into(),
+            purpose,
             notes,
             keeps_faults: true,
-        })))
-    }
-
-    /// The same rows with exactly the columns of `schema`.
-    ///
-    /// # Errors
-    /// If the table has a column that `schema` lacks, or one of another kind.
-    pub fn conformed(
-        &self,
-        schema: Schema,
-        geometries: Vec<GeometryColumn>,
-    ) -> Result<Self, ReadError> {
-        self.kept().try_for_each(|source| columns::check_fit(source, &schema, &geometries))?;
-        let plain = types::plain_schema(&schema);
-        Ok(Self(Arc::new(Contents {
-            declared: schema.into(),
-            plain,
-            geometries,
-            ..(*self.0).clone()
         })))
     }
 
@@ -170,9 +179,9 @@ impl Table {
     pub fn projected(&self, columns: &[usize]) -> Self {
         let project = |schema: &Schema| {
             Schema::new(Vec::from_iter(columns.iter().map(|&at| schema.fields()[at].clone())))
-                .into()
         };
-        let (declared, plain) = (project(&self.0.declared), project(&self.0.plain));
+        let declared = project(&self.0.declared).with_metadata(self.0.declared.metadata().clone());
+        let (declared, plain) = (declared.into(), project(&self.0.plain).into());
         Self(Arc::new(Contents { declared, plain, ..(*self.0).clone() }))
     }
 
@@ -291,5 +300,7 @@ fn parts(
     parts
 }
 
+#[cfg(test)]
+mod schema_tests;
 #[cfg(test)]
 mod tests;

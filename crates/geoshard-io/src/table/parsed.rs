@@ -1,7 +1,7 @@
 //! An input that is not Parquet, read once into Arrow batches.
 //!
-//! A column's type is known only at the end of a text file, and a number that turns out to be text must
-//! keep its spelling. So the batches hold each value's text, and get their types as they are read.
+//! A column's type is known only once every input and the lake have had their say, and a number that turns out
+//! to be text must keep its spelling. So the batches hold each value's text, and get their types as they are read.
 
 use std::io;
 use std::sync::Arc;
@@ -13,21 +13,25 @@ use super::json::{self, FeatureColumns};
 use super::sources::{OnRejected, report};
 use super::store::{Store, StoredBatch};
 use crate::formats::{RowReader, csv};
-use crate::{Input, InputFormat, LateNotes, ReadError, ReadOptions, Reader, Rejected};
+use crate::schema::{Column, Marks, Origin};
+use crate::{ColumnType, Input, InputFormat, LateNotes, ReadError, ReadOptions, Reader, Rejected};
 
 pub(crate) struct Parsed {
     /// The geometry is the last.
+    pub(super) columns: Arc<[Column]>,
+    /// Of the same columns.
     pub(super) fields: Fields,
+    pub(super) chosen_types: Vec<ColumnType>,
     pub(super) batches: Vec<StoredBatch>,
     pub(super) types: Types,
     pub(super) notes: LateNotes,
 }
 
-/// What gives a stored batch its types.
+/// What finds the columns in a stored batch.
 pub(super) enum Types {
-    /// The format declares them, so the batch has them already.
+    /// The format declares their types, and the batch has just those.
     Declared,
-    Json(FeatureColumns),
+    Json(Box<FeatureColumns>),
     Csv(csv::Columns),
 }
 
@@ -65,12 +69,12 @@ impl Parsed {
     ) -> Result<Self, ReadError> {
         let (name, options, notes) = (input.to_string(), input.options(), LateNotes::default());
         let mut collector = Collector { name, options, store, rejected, batches: Vec::new() };
-        let (fields, types) = match format {
+        let (columns, types) = match format {
             InputFormat::Json => return Self::of_json(Reader::open(input)?, collector, None),
             InputFormat::Csv => {
                 let add = |batch, rejected: &[Rejected]| collector.add(batch, rejected);
                 let columns = csv::parse(input, &notes, add)?;
-                (columns.fields().clone(), Types::Csv(columns))
+                (columns.guesses().to_vec(), Types::Csv(columns))
             }
             _ => {
                 let reader = RowReader::open(input, format, &notes)?;
@@ -80,10 +84,21 @@ impl Parsed {
                     let rejected = rows.take_rejected(fields.len() - 1)?;
                     collector.add(rows.batch, &rejected)?;
                 }
-                (fields, Types::Declared)
+                (Marks::default().columns(&fields, Origin::Declared), Types::Declared)
             }
         };
-        Ok(Self { fields, batches: collector.batches, types, notes })
+        Ok(Self::new(columns, types, collector, notes))
+    }
+
+    fn new(columns: Vec<Column>, types: Types, collector: Collector<'_>, notes: LateNotes) -> Self {
+        Self {
+            fields: columns.iter().map(Column::to_field).collect(),
+            columns: columns.into(),
+            chosen_types: collector.options.types.clone(),
+            batches: collector.batches,
+            types,
+            notes,
+        }
     }
 
     /// `lines` is given the records that become rows, as GeoJSON lines.
@@ -108,17 +123,16 @@ impl Parsed {
             lines.iter_mut().for_each(|lines| lines(&parsed.lines));
             collector.add(parsed.batch, &parsed.rejected)
         })?;
-        let (fields, batches) = (columns.fields(), collector.batches);
-        Ok(Self { fields, batches, types: Types::Json(columns), notes })
+        Ok(Self::new(columns.guesses(), Types::Json(columns.into()), collector, notes))
     }
 
-    /// One of its batches, with an array for each of its fields.
+    /// One of its batches, with an array for each of its columns. Those of CSV and JSON are text.
     pub(super) fn arrays(&self, index: usize) -> Result<Vec<ArrayRef>, ArrowError> {
         let batch = self.batches[index].load()?;
         Ok(match &self.types {
             Types::Declared => batch.columns().to_vec(),
-            Types::Json(columns) => columns.typed(&batch),
-            Types::Csv(columns) => columns.typed(batch.columns()),
+            Types::Json(columns) => columns.texts(&batch),
+            Types::Csv(columns) => columns.texts(batch.columns()),
         })
     }
 }

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use arrow_schema::{Field, Schema, SchemaRef};
+use serde_json::Value;
 
-use super::Table;
+use super::pandas::Pandas;
+use super::{Contents, Table, columns};
+use crate::schema::{Column, Marks, Origin, Role, changes, plain_schema};
 use crate::{GeometryColumn, ReadError};
 
 /// The columns of a table, and what its geometries mean.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TableSchema {
-    /// The columns as they are declared, with any metadata of the whole table.
+    /// The columns as they are declared. Its metadata says what their types cannot, such as that one has been
+    /// null so far. That can change while no type does, so a lake stores it with every commit.
     pub declared: SchemaRef,
     /// The columns of geometries, the primary one first.
     pub geometries: Vec<GeometryColumn>,
@@ -29,9 +33,33 @@ impl TableSchema {
     /// How it differs from the schema that it was widened from, in words. If there is no difference,
     /// files of both can lie in one lake.
     pub fn changes_from(&self, earlier: &Self) -> Vec<String> {
-        let is_new =
-            |field: &&Arc<Field>| !earlier.declared.fields().iter().any(|own| own == *field);
-        self.declared.fields().iter().filter(is_new).map(|field| field.name().clone()).collect()
+        let mut found = Vec::new();
+        changes("", &self.columns(), &earlier.columns(), &mut found);
+        for (column, old) in self.geometries.iter().zip(&earlier.geometries) {
+            let is_changed = column.meaning != old.meaning;
+            found.extend(is_changed.then(|| format!("{} has rings of any orientation", old.name)));
+        }
+        found
+    }
+
+    /// What a file's footer says of the columns, under `columns` in its `geoshard` entry.
+    pub fn marks_for_footer(&self) -> Option<Value> {
+        Marks::in_schema(&self.declared).for_footer()
+    }
+
+    /// The `pandas` metadata of a file. `key` is a column that only its directory holds.
+    pub fn pandas_for_footer(&self, key: Option<&str>) -> Option<String> {
+        Pandas::in_schema(&self.declared)?.with_key(key).to_json()
+    }
+
+    /// The name of the column that holds the Features' own ids.
+    pub(crate) fn feature_id(&self) -> Option<String> {
+        let is_id = |column: &Column| matches!(&column.role, Role::Member(name) if name == "id");
+        self.columns().into_iter().find(is_id).map(|column| column.name().to_owned())
+    }
+
+    pub(super) fn columns(&self) -> Vec<Column> {
+        Marks::in_schema(&self.declared).columns(self.declared.fields(), Origin::Lake)
     }
 }
 
@@ -43,11 +71,23 @@ impl Table {
     }
 
     /// The same rows under a lake's schema, which is widened as far as they need. The lake's columns come first.
+    /// A column is read for this only where its type alone does not say whether its values fit.
     ///
     /// # Errors
     /// If no type holds the values of both.
     #[doc(hidden)]
     pub fn under(&self, lake: &TableSchema) -> Result<Self, ReadError> {
-        self.conformed((*lake.declared).clone(), lake.geometries.clone())
+        let Contents { sources, kept, purpose, .. } = &*self.0;
+        let unified = columns::unify(sources, kept, Some(lake), *purpose)?;
+        let mut notes = self.0.notes.clone();
+        notes.extend(unified.notes.into_iter().filter(|note| !self.0.notes.contains(note)));
+        Ok(Self(Arc::new(Contents {
+            plain: plain_schema(&unified.schema.declared),
+            declared: unified.schema.declared,
+            geometries: unified.schema.geometries,
+            targets: unified.targets.into(),
+            notes,
+            ..(*self.0).clone()
+        })))
     }
 }

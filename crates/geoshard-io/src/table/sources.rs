@@ -6,12 +6,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_schema::{DataType, Field, Fields, Schema};
 
+use super::columns::Targets;
 use super::conversion::Conversion;
 use super::files::InputFile;
-use super::json::FeatureColumns;
+use super::pandas::Pandas;
 use super::parsed::{Parsed, Types};
 use super::store::Store;
-use crate::{Footer, GeometryColumn, Input, InputFormat, LateNotes, Listed, ReadError, Rejected};
+use super::{Purpose, keys, memory};
+use crate::schema::{Column, Marks, Origin};
+use crate::{
+    ColumnType, Footer, GeometryColumn, Input, InputFormat, LateNotes, Listed, ReadError, Rejected,
+};
 
 pub(super) struct Source {
     pub(super) name: Arc<str>,
@@ -20,8 +25,13 @@ pub(super) struct Source {
     pub(super) format: Format,
     /// The columns that the table takes from the file itself.
     pub(super) fields: Fields,
-    /// The columns that it takes from the file's directories.
-    pub(super) keys: Vec<(String, Option<String>)>,
+    /// The same, with what is known of their values.
+    pub(super) stored: Arc<[Column]>,
+    /// The columns that the file does not hold.
+    pub(super) added: Vec<(Column, Added)>,
+    /// The names of the columns that a table may leave out.
+    pub(super) optional: Vec<(String, Optional)>,
+    pub(super) pandas: Option<Pandas>,
     pub(super) geometries: Vec<GeometryColumn>,
     pub(super) area_column: Option<String>,
     /// The rows and the bytes before compression of each row group, or of each parsed batch.
@@ -29,6 +39,24 @@ pub(super) struct Source {
     pub(super) conversion: Option<Conversion>,
     /// How many of its rows the conversion leaves out.
     pub(super) rejected: AtomicU64,
+}
+
+pub(super) enum Added {
+    /// From the name of one of the file's directories.
+    Key(Option<String>),
+    /// A RangeIndex of pandas.
+    Range { start: i64, step: i64 },
+}
+
+/// When a table takes a column that is not quite data.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Optional {
+    /// A lake's covering or key. It is taken only under a lake that has such a column as data.
+    Layout,
+    /// It is taken, unless that would add a column to a lake.
+    Derived,
+    /// The numbers of the rows. They are taken only where other rows have labels under that name.
+    Positions,
 }
 
 pub(super) enum Format {
@@ -48,15 +76,16 @@ pub(super) fn report(
 
 pub(super) fn open_all(
     files: &[InputFile],
+    purpose: Purpose,
     rejected: OnRejected<'_>,
     notes: &LateNotes,
 ) -> Result<Vec<Source>, ReadError> {
     let (mut sources, mut store) = (Vec::<Source>::new(), Store::default());
     for file in files {
-        let mut source = Source::open(file, &mut store, rejected, notes)?;
+        let mut source = Source::open(file, purpose, &mut store, rejected, notes)?;
         // Thousands of files usually share one list of columns.
-        if let Some(last) = sources.last().filter(|last| last.fields == source.fields) {
-            source.fields = last.fields.clone();
+        if let Some(last) = sources.last().filter(|last| last.stored == source.stored) {
+            (source.fields, source.stored) = (last.fields.clone(), last.stored.clone());
         }
         sources.push(source);
     }
@@ -85,7 +114,10 @@ impl Source {
             location,
             format: Format::Parquet { size: 0 },
             fields: Fields::empty(),
-            keys: Vec::new(),
+            stored: Arc::default(),
+            added: Vec::new(),
+            optional: Vec::new(),
+            pandas: None,
             geometries: Vec::new(),
             area_column: None,
             row_groups: Vec::new(),
@@ -96,15 +128,19 @@ impl Source {
 
     fn open(
         input: &InputFile,
+        purpose: Purpose,
         store: &mut Store,
         rejected: OnRejected<'_>,
         notes: &LateNotes,
     ) -> Result<Self, ReadError> {
         let file = &input.listed;
+        let key = |(name, value): (String, Option<String>)| {
+            (keys::column(&name, value.as_deref(), purpose), Added::Key(value))
+        };
         let mut source = Self {
             identity: input.identity(),
             format: Format::Parquet { size: file.size },
-            keys: file.hive_keys(),
+            added: file.hive_keys().into_iter().map(key).collect(),
             ..Self::unread(input.input.clone())
         };
         let parsed = match source.location.parsed() {
@@ -112,21 +148,35 @@ impl Source {
             None => match format_of(&source.location, file)? {
                 InputFormat::Parquet => {
                     source.location = source.location.at(source.location.pinned(file));
-                    source.describe_parquet(&Footer::read(&source.location, file.size)?, notes)?;
+                    let footer = Footer::read(&source.location, file.size)?;
+                    source.describe_parquet(&footer, purpose, notes)?;
                     return Ok(source);
                 }
                 other => Parsed::read(&source.location, other, store, rejected)?.into(),
             },
         };
         parsed.notes.all().into_iter().for_each(|note| notes.add(note));
-        source.fields = parsed.fields.clone();
+        (source.fields, source.stored) = (parsed.fields.clone(), parsed.columns.clone());
         let geometry = parsed.fields.last().map(|field| field.name());
         source
             .geometries
             .extend(geometry.map(|name| GeometryColumn::new(name, &serde_json::Value::Null)));
         source.row_groups = parsed.batches.iter().map(|batch| (batch.rows, batch.bytes)).collect();
         source.format = Format::Parsed(parsed);
+        source.leave_out_layout(notes)?;
         Ok(source)
+    }
+
+    fn leave_out_layout(&mut self, notes: &LateNotes) -> Result<(), ReadError> {
+        let names = self.find_layout_columns()?;
+        if !names.is_empty() {
+            let (file, names) = (&self.name, names.join(", "));
+            let note = format!(
+                "In {file}, columns that only repeat a lake's layout are not kept as data: {names}."
+            );
+            notes.add_first_on(names, note);
+        }
+        Ok(())
     }
 
     pub(super) fn describe(
@@ -159,10 +209,17 @@ impl Source {
             .map(plain_geometry)
             .collect();
         self.plan_conversion(&fields, notes)
-            .map_err(|reason| ReadError::damaged(&self.name, reason))
+            .map_err(|reason| ReadError::damaged(&self.name, reason))?;
+        self.stored = Marks::default().columns(&self.fields, Origin::Declared).into();
+        Ok(())
     }
 
-    fn describe_parquet(&mut self, footer: &Footer, notes: &LateNotes) -> Result<(), ReadError> {
+    fn describe_parquet(
+        &mut self,
+        footer: &Footer,
+        purpose: Purpose,
+        notes: &LateNotes,
+    ) -> Result<(), ReadError> {
         self.describe(footer.schema(), footer.geometry_columns(), notes)?;
         // Batches that were saved from memory have `geo` metadata, and a file name that would tell a user nothing.
         if let Some(conversion) = self.conversion.as_ref().filter(|_| footer.json("geo").is_null())
@@ -173,15 +230,70 @@ impl Source {
         let is_ours = |key: &str| {
             ours["keys"].as_array().is_some_and(|keys| keys.iter().any(|ours| ours == key))
         };
-        self.keys.retain(|(key, _)| !is_ours(key) && self.fields.find(key).is_none());
+        self.added
+            .retain(|(key, _)| !is_ours(key.name()) && self.fields.find(key.name()).is_none());
         self.area_column = ours["area"].as_str().map(str::to_owned);
+        self.optional.extend(self.area_column.clone().map(|name| (name, Optional::Derived)));
         self.row_groups = row_groups(footer);
-        Ok(())
+
+        let saved = footer.json(memory::SAVED);
+        if purpose == Purpose::Records {
+            let unnamed = saved["unnamed_index"].as_array().into_iter().flatten();
+            let unnamed =
+                unnamed.filter_map(|name| Some((name.as_str()?.to_owned(), Optional::Layout)));
+            self.optional.extend(unnamed);
+            // Their values are never measured, so their integers are taken to fit a double as a lake's are.
+            self.stored = Marks::default().columns(&self.fields, Origin::Written).into();
+            return Ok(());
+        }
+        // Other tools copy a footer's entries to rows that they have changed.
+        let writer = footer.parquet().file_metadata().created_by().unwrap_or_default();
+        let is_written_here = writer.starts_with("geoshard");
+        self.stored = match is_written_here {
+            true => {
+                Marks::in_footer(&ours["columns"]).columns(&self.fields, Origin::Written).into()
+            }
+            false => self.stored.iter().map(|column| with_int96(column, footer)).collect(),
+        };
+        let pandas = footer.schema().metadata().get(Pandas::KEY);
+        if let Some(pandas) = pandas.and_then(|text| serde_json::from_str(text).ok()) {
+            self.read_pandas(&pandas);
+        }
+        // The parts of a distributed write must all have the columns that were settled without their values.
+        match is_written_here || (saved.is_object() && saved["is_whole"] != true) {
+            true => Ok(()),
+            false => self.leave_out_layout(notes),
+        }
     }
 
-    pub(super) fn json_columns(&self) -> Option<&FeatureColumns> {
+    pub(super) fn note_on_mixed_types(&self) -> Option<String> {
         let Format::Parsed(parsed) = &self.format else { return None };
-        if let Types::Json(columns) = &parsed.types { Some(columns) } else { None }
+        let Types::Json(columns) = &parsed.types else { return None };
+        let names = Vec::from_iter(columns.mixed().map(|name| format!("{name:?}"))).join(", ");
+        let file = &self.name;
+        (!names.is_empty())
+            .then(|| format!("In {file}, values of several types become text: {names}."))
+    }
+
+    pub(super) fn chosen_types(&self) -> &[ColumnType] {
+        match &self.format {
+            Format::Parsed(parsed) => &parsed.chosen_types,
+            Format::Parquet { .. } => &self.location.options().types,
+        }
+    }
+
+    /// Those that its file holds, and then the others.
+    pub(super) fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.stored.iter().chain(self.added.iter().map(|(column, _)| column))
+    }
+
+    pub(super) fn column(&self, index: usize) -> &Column {
+        self.stored.get(index).unwrap_or_else(|| &self.added[index - self.stored.len()].0)
+    }
+
+    /// The name of the table's column that its own of this name goes to.
+    pub(super) fn target_of<'a>(&self, name: &str, targets: &'a Targets) -> Option<&'a Arc<str>> {
+        targets.get(self.columns().position(|column| column.name() == name)?)?.as_ref()
     }
 
     pub(super) fn rows(&self) -> u64 {
@@ -193,8 +305,21 @@ impl Source {
     }
 
     pub(super) fn has_column(&self, name: &str) -> bool {
-        self.fields.find(name).is_some() || self.keys.iter().any(|(key, _)| key == name)
+        self.columns().any(|column| column.name() == name)
     }
+}
+
+/// The column, with each of its leaves marked that the file stores as INT96.
+fn with_int96(column: &Column, footer: &Footer) -> Column {
+    let leaves = footer.parquet().file_metadata().schema_descr().columns().iter();
+    let mut leaves = leaves.filter(|leaf| leaf.path().parts()[0] == column.name());
+    let mut column = column.clone();
+    column.for_each_leaf(&mut |leaf| {
+        let stored = leaves.next().map(|stored| stored.physical_type());
+        leaf.is_int96 = stored == Some(parquet::basic::Type::INT96)
+            && matches!(leaf.data_type(), DataType::Timestamp(_, None));
+    });
+    column
 }
 
 fn row_groups(footer: &Footer) -> Vec<(u64, u64)> {

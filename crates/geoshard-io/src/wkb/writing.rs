@@ -1,6 +1,13 @@
 //! Writing WKB: piece by piece, from a shape, or again with its points moved.
 
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BinaryArray};
 use geo_types::{Coord, Geometry as Shape, LineString, Polygon};
+use geoshard_core::limits::MAX_DEPTH;
 
 use super::{Body, GeometryType, Path, Wkb};
 
@@ -83,6 +90,48 @@ pub(crate) fn srid(bytes: &[u8]) -> Option<u32> {
         Some(if order == 0 { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) })
     };
     word(4).filter(|&srid| srid != 0 && word(0).is_some_and(|kind| kind >> 29 & 1 == 1))
+}
+
+/// A column of WKB in ISO's little-endian form. What is no WKB stays as it is, and so does what names another
+/// CRS than WGS 84, which that form cannot say.
+pub(crate) fn as_iso(column: ArrayRef) -> ArrayRef {
+    let geometries = column.as_binary::<i32>();
+    if geometries.iter().flatten().all(is_iso) {
+        return column;
+    }
+    let rewritten = |bytes: &[u8]| {
+        let wkb = Wkb::parse(bytes).filter(|_| srid(bytes).is_none_or(|srid| srid == 4326))?;
+        let mut out = Vec::with_capacity(bytes.len());
+        let Ok(()) = wkb.write_changed(&mut |_| Ok::<_, Infallible>(Vec::new()), &mut out);
+        Some(out)
+    };
+    let iso = |bytes| rewritten(bytes).map_or(Cow::Borrowed(bytes), Cow::Owned);
+    Arc::new(BinaryArray::from_iter(geometries.iter().map(|bytes| bytes.map(iso))))
+}
+
+/// Each member of a collection has a byte order and flags of its own.
+#[inline]
+fn is_iso(bytes: &[u8]) -> bool {
+    matches!(bytes, [1, 1..=3, 0, 0, 0, ..]) || after_iso(bytes, 0).is_some()
+}
+
+/// The bytes after the geometry that these start with, if all its headers are ISO's.
+fn after_iso(bytes: &[u8], depth: usize) -> Option<&[u8]> {
+    let count = |bytes: &[u8]| Some(u32::from_le_bytes(*bytes.first_chunk()?) as usize);
+    let word = count(bytes.strip_prefix(&[1])?).filter(|_| depth <= MAX_DEPTH)?;
+    let point_bytes = 8 * [2, 3, 3, 4].get(word / 1000)?;
+    let body = &bytes[5..];
+    let after_path = |path| {
+        let path: &[u8] = path;
+        path.get(4..)?.get(count(path)?.checked_mul(point_bytes)?..)
+    };
+    match word % 1000 {
+        1 => body.get(point_bytes..),
+        2 => after_path(body),
+        3 => (0..count(body)?).try_fold(&body[4..], |rest, _| after_path(rest)),
+        4..=7 => (0..count(body)?).try_fold(&body[4..], |rest, _| after_iso(rest, depth + 1)),
+        _ => None,
+    }
 }
 
 impl Wkb<'_> {

@@ -179,5 +179,7 @@ pub(super) fn conform(table: &Table, lake: &Location, stored: &Manifest) -> Resu
     {
         fields.push(Field::new(column, DataType::LargeUtf8, true).into());
     }
-    Ok(table.conformed(Schema::new(fields), existing.geometry_columns().to_vec())?)
+    let mut schema = existing.table_schema();
+    schema.declared = Schema::new_with_metadata(fields, schema.declared.metadata().clone()).into();
+    Ok(table.under(&schema)?)
 }

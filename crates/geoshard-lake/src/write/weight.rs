@@ -5,6 +5,9 @@ use arrow_array::{Array, RecordBatch};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 
+/// Parquet's writer holds levels and an index for each item of a list, which for small items is most of the memory.
+const ITEM_BYTES: usize = 8;
+
 pub(crate) fn of_rows(batch: &RecordBatch) -> Vec<u32> {
     let mut weights = vec![0; batch.num_rows()];
     batch.columns().iter().for_each(|column| add(column, &mut weights));
@@ -50,19 +53,26 @@ fn add_spans<O: ArrowNativeType>(
     weights: &mut [u32],
 ) {
     for (weight, [start, end]) in weights.iter_mut().zip(offsets.array_windows()) {
-        *weight = weight.saturating_add(
-            (before(end.as_usize()) - before(start.as_usize()) + size_of::<O>()) as u32,
-        );
+        let bytes = before(end.as_usize()) - before(start.as_usize()) + size_of::<O>();
+        *weight = weight.saturating_add(as_weight(bytes));
     }
 }
 
 fn add_lists<O: ArrowNativeType>(offsets: &[O], items: &dyn Array, weights: &mut [u32]) {
-    let mut item_weights = vec![0; items.len()];
-    add(items, &mut item_weights);
-    let mut sums = vec![0; items.len() + 1];
-    item_weights
-        .iter()
-        .enumerate()
-        .for_each(|(item, &weight)| sums[item + 1] = sums[item] + weight as usize);
-    add_spans(offsets, |at| sums[at], weights);
+    if let Some(width) = items.data_type().primitive_width() {
+        return add_spans(offsets, |at| at * (width + ITEM_BYTES), weights);
+    }
+    // A slice of a batch still has the items of all its rows.
+    let [first, end] = [0, offsets.len() - 1].map(|at| offsets[at].as_usize());
+    let mut item_weights = vec![0; end - first];
+    add(&items.slice(first, end - first), &mut item_weights);
+    for (weight, [start, end]) in weights.iter_mut().zip(offsets.array_windows()) {
+        let own = &item_weights[start.as_usize() - first..end.as_usize() - first];
+        let bytes = own.iter().map(|&item| item as usize + ITEM_BYTES).sum::<usize>();
+        *weight = weight.saturating_add(as_weight(bytes + size_of::<O>()));
+    }
+}
+
+fn as_weight(bytes: usize) -> u32 {
+    bytes.try_into().unwrap_or(u32::MAX)
 }

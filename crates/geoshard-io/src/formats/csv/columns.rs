@@ -11,6 +11,7 @@ use super::rows::Row;
 use super::types::{Seen, Type};
 use crate::formats::{damage, distinct};
 use crate::geometry::{GeometrySource, geometry_name};
+use crate::schema::{Column, Origin};
 use crate::{Crs, Input, LateNotes};
 
 /// What some rows show of the columns.
@@ -22,15 +23,20 @@ pub(super) struct Survey {
 }
 
 pub(crate) struct Columns {
-    /// The geometry is the last.
+    /// Those of a record. The geometry is the last.
     fields: Fields,
+    /// The same columns in a table.
+    guesses: Vec<Column>,
     /// For each other field its cell, and its type unless it is a coordinate.
     kept: Vec<(usize, Option<Type>)>,
 }
 
 impl Survey {
     pub(super) fn new(header: &Header) -> Self {
-        let seen = vec![Seen::default(); header.names.len()];
+        let mut seen = vec![Seen::default(); header.names.len()];
+        if let GeometrySource::Coordinates(x, y) = header.source {
+            (seen[x], seen[y]) = (Seen::of_coordinates(), Seen::of_coordinates());
+        }
         Self { seen, width: header.width(), short_line: None }
     }
 
@@ -71,7 +77,7 @@ impl Survey {
         }
         let decimal_comma = self.has_decimal_comma(header);
         let cells = (0..names.len()).filter(|&at| !(names[at].is_empty() && seen[at].is_empty()));
-        let (mut fields, mut kept) = (Vec::new(), Vec::new());
+        let (mut fields, mut guesses, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for (at, name) in cells.clone().zip(distinct(cells.map(|at| names[at].clone()))) {
             let kind = match *source {
                 GeometrySource::Geometry(own) if at == own => continue,
@@ -82,12 +88,17 @@ impl Survey {
                 let name = &names[at];
                 notes.add(format!("In {input}, column {name:?} stays text: its commas or points may be decimal, or mark thousands."));
             }
+            guesses.push(match kind {
+                Some(_) => seen[at].guess(&name, decimal_comma),
+                None => Column::guess(&name, DataType::Float64, Origin::Csv),
+            });
             fields.push(Field::new(name, kind.unwrap_or(Type::Double).data_type(), true));
             kept.push((at, kind));
         }
         let geometry = geometry_name(fields.iter().map(Field::name));
         fields.push(Field::new(geometry, DataType::Binary, true));
-        Ok(Columns { fields: fields.into(), kept })
+        guesses.push(Column::guess(geometry, DataType::Binary, Origin::Declared));
+        Ok(Columns { fields: fields.into(), guesses, kept })
     }
 
     /// The coordinates show the habit of the file, if they have fractions.
@@ -108,6 +119,15 @@ impl Survey {
 impl Columns {
     pub(crate) fn fields(&self) -> &Fields {
         &self.fields
+    }
+
+    pub(crate) fn guesses(&self) -> &[Column] {
+        &self.guesses
+    }
+
+    /// As [`typed`](Self::typed), but only the coordinates are numbers.
+    pub(crate) fn texts(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+        self.kept.iter().map(|&(at, _)| &arrays[at]).chain(arrays.last()).cloned().collect()
     }
 
     /// An array for each field, from an array for each cell of the header and then the geometries.

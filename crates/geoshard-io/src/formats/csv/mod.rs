@@ -98,7 +98,7 @@ impl Csv {
     }
 }
 
-/// Gives `take` each batch for [`Columns::typed`], with the rows that were left out of it.
+/// Gives `take` each batch for [`Columns::texts`], with the rows that were left out of it.
 pub(crate) fn parse(
     input: &Input,
     notes: &LateNotes,

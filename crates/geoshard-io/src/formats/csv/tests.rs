@@ -79,11 +79,25 @@ fn the_fast_path_takes_quotes_round_whole_cells_only() {
 #[test]
 fn a_column_is_typed_the_same_on_the_fast_path_and_in_two_blocks() {
     let mut random = Rng::with_seed(16);
-    let pieces =
-        ["0", "1", "12", "345", "345", "90071992547409", ".", ".", ",", "-", "e+1", "true"];
+    let pieces = [
+        "0",
+        "1",
+        "12",
+        "345",
+        "345",
+        "90071992547409",
+        ".",
+        ".",
+        ",",
+        "-",
+        "e+1",
+        "true",
+        "2026-01-05",
+        " 10:00Z",
+    ];
     for _ in 0..20_000 {
         let mut cell =
-            || String::from_iter((0..random.usize(..4)).map(|_| pieces[random.usize(..12)]));
+            || String::from_iter((0..random.usize(..4)).map(|_| pieces[random.usize(..14)]));
         let cells = [cell(), cell(), cell()];
         let [mut plain, mut first, mut second] = [Seen::default(); 3];
         cells.iter().for_each(|cell| plain.add_any(cell));

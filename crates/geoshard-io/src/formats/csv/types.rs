@@ -1,11 +1,15 @@
 //! The type of a column, from all of its cells. What a number would not give back stays text.
+//!
+//! A record has only the types of JSON. A table also has dates, timestamps and decimals.
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
 use arrow_schema::DataType;
 
-use crate::geometry::{number, ungrouped};
+use crate::geometry::{number, plain_number, ungrouped};
+use crate::schema::{Column, Content, Origin};
+use crate::spelling::{Digits, Numbers, Times};
 
 /// Which spellings a column has had.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -18,6 +22,13 @@ pub(super) struct Seen {
     comma: Fractions,
     boolean: bool,
     text: bool,
+    digits: Digits,
+    /// An integer that 64 bits do not hold. For a record it is text, so later cells count only for their digits.
+    huge: bool,
+    /// A number that the standard library does not parse.
+    local: bool,
+    /// Only while every cell is a date or a time.
+    times: Option<Times>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,17 +51,23 @@ pub(super) enum Type {
 }
 
 impl Seen {
+    /// For coordinates, which are doubles whatever their digits. So no number is tested for its length.
+    pub(super) fn of_coordinates() -> Self {
+        Self { digits: Digits { is_long: true, ..Digits::default() }, ..Self::default() }
+    }
+
     #[inline]
     pub(super) fn add(&mut self, cell: &str) {
-        if !self.text && self.add_plain_number(cell.as_bytes()).is_none() {
+        let is_usual = !self.huge && self.times.is_none();
+        if !self.text && (!is_usual || self.add_plain_number(cell).is_none()) {
             self.add_any(cell);
         }
     }
 
     /// The fast path, for digits with at most one point among them that are too few to be out of range.
     #[inline]
-    fn add_plain_number(&mut self, cell: &[u8]) -> Option<()> {
-        let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+    fn add_plain_number(&mut self, cell: &str) -> Option<()> {
+        let unsigned = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
         let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let (whole, rest) = unsigned.split_at(whole);
         match (whole, rest) {
@@ -62,12 +79,24 @@ impl Seen {
             }
             _ => return None,
         }
+        self.digits.add_plain(whole, rest.get(1..).unwrap_or_default(), cell);
         Some(())
     }
 
     /// Gives what adding the cells of `later` would. Nothing counts after the first text.
     pub(super) fn append(&mut self, later: Self) {
-        if !self.text {
+        if self.text || later.is_empty() {
+            return;
+        }
+        if let Some(times) = self.times {
+            self.times = later.times.and_then(|later| times.union(later));
+            self.text = self.times.is_none();
+        } else if later.times.is_some() && !self.is_empty() {
+            self.text = true;
+        } else if self.huge {
+            self.text = later.text || later.boolean || later.local;
+            self.digits = self.digits.union(later.digits);
+        } else {
             *self = Self {
                 integer: self.integer || later.integer,
                 wide: self.wide || later.wide,
@@ -75,17 +104,34 @@ impl Seen {
                 point: self.point.max(later.point),
                 comma: self.comma.max(later.comma),
                 boolean: self.boolean || later.boolean,
-                text: later.text,
+                digits: self.digits.union(later.digits),
+                local: self.local || later.local,
+                ..later
             };
+        }
+        if self.text {
+            (self.digits, self.huge, self.times) = Default::default();
         }
     }
 
+    #[inline]
     pub(super) fn add_any(&mut self, cell: &str) {
+        match self.times.and_then(|times| times.union(Times::of(cell)?)) {
+            Some(times) => self.times = Some(times),
+            None if cell.is_empty() || self.text => {}
+            None => self.append(Self::of(cell)),
+        }
+    }
+
+    /// Of one cell, which is not empty.
+    fn of(cell: &str) -> Self {
+        let mut seen = Self { times: Times::of(cell), ..Self::default() };
+        if seen.times.is_some() {
+            return seen;
+        }
+        let as_written = cell;
         // With no fraction, marks between groups of digits are as likely a telephone number's.
-        let plain = (!self.text)
-            .then(|| ungrouped(cell))
-            .flatten()
-            .filter(|plain| plain.contains([',', '.']));
+        let plain = ungrouped(cell).filter(|plain| plain.contains([',', '.']));
         let cell = plain.as_deref().unwrap_or(cell);
         let unsigned = cell.strip_prefix(['-', '−']).unwrap_or(cell);
         let (whole, rest) =
@@ -95,20 +141,23 @@ impl Seen {
             || !is_code && rest.matches([',', '.']).count() <= 1 && double(cell).is_some();
         let fraction = Fractions::of(whole.as_bytes(), rest.as_bytes());
         match rest.as_bytes() {
-            _ if cell.is_empty() || self.text => {}
             [] if !is_code => match cell.parse::<i64>() {
-                Ok(number) => {
-                    (self.integer, self.wide) = (true, self.wide || number.unsigned_abs() > 1 << 53)
-                }
-                Err(_) => self.text = true,
+                Ok(number) => (seen.integer, seen.wide) = (true, number.unsigned_abs() > 1 << 53),
+                Err(_) if cell.is_ascii() => seen.huge = true,
+                Err(_) => seen.text = true,
             },
-            [b',', b'0'..=b'9', ..] if is_double() => self.comma = self.comma.max(fraction),
-            [b'.', b'0'..=b'9', ..] if is_double() => self.point = self.point.max(fraction),
+            [b',', b'0'..=b'9', ..] if is_double() => seen.comma = fraction,
+            [b'.', b'0'..=b'9', ..] if is_double() => seen.point = fraction,
             // 12E3 may be a code, but no code has a signed exponent.
-            [b'e' | b'E', b'+' | b'-', ..] if is_double() => self.exponent = true,
-            _ if boolean(cell).is_some() => self.boolean = true,
-            _ => self.text = true,
+            [b'e' | b'E', b'+' | b'-', ..] if is_double() => seen.exponent = true,
+            _ if boolean(cell).is_some() => seen.boolean = true,
+            _ => seen.text = true,
         }
+        if seen.is_numeric() || seen.huge {
+            let plain = plain_number(as_written);
+            (seen.digits, seen.local) = (Digits::of(&plain), plain != as_written);
+        }
+        seen
     }
 
     /// Whether its fractions have a decimal comma, if it has any.
@@ -122,18 +171,44 @@ impl Seen {
     }
 
     pub(super) fn is_empty(self) -> bool {
-        !(self.is_numeric() || self.boolean || self.text)
+        !(self.is_numeric() || self.boolean || self.text || self.huge || self.times.is_some())
     }
 
     fn is_numeric(self) -> bool {
         self.integer || self.exponent || self.point.max(self.comma) != Fractions::None
     }
 
-    /// `decimal_comma` is the habit of the file.
+    /// Its column in a table.
+    pub(super) fn guess(self, name: &str, decimal_comma: bool) -> Column {
+        if let Some(times) = self.times {
+            return Column::of_times(name, times, Origin::Csv);
+        }
+        let has_fraction = self.digits.scale > 0;
+        // A decimal holds the large integers that a record has as text.
+        let kind = Self { wide: false, huge: false, integer: self.integer || self.huge, ..self };
+        match kind.settle(decimal_comma) {
+            _ if self.is_empty() => Column::of_text(name, Content::Nulls, Origin::Csv),
+            Type::Boolean => Column::guess(name, DataType::Boolean, Origin::Csv),
+            kind @ (Type::Integer | Type::Double)
+                if !(self.huge && has_fraction && decimal_comma) =>
+            {
+                let has_fraction = has_fraction || kind == Type::Double;
+                let numbers = Numbers { digits: self.digits, has_fraction, has_huge: self.huge };
+                Column {
+                    has_local_numbers: self.local,
+                    ..Column::of_numbers(name, numbers, Origin::Csv)
+                }
+            }
+            _ => Column::of_text(name, Content::Typed, Origin::Csv),
+        }
+    }
+
+    /// Its type in a record. `decimal_comma` is the habit of the file.
     pub(super) fn settle(self, decimal_comma: bool) -> Type {
         let (own, other) =
             if decimal_comma { (self.comma, self.point) } else { (self.point, self.comma) };
         match (own, other) {
+            _ if self.huge || self.times.is_some() => Type::Text,
             _ if self.text || self.is_empty() || (self.boolean && self.is_numeric()) => Type::Text,
             _ if self.boolean => Type::Boolean,
             (Fractions::None, Fractions::None) if !self.exponent => Type::Integer,

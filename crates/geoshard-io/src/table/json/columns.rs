@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, StringBuilder};
-use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, RecordBatch, new_null_array};
-use arrow_schema::{DataType, Field, Fields};
+use arrow_array::{ArrayRef, NullArray, RecordBatch};
+use arrow_schema::DataType;
 use indexmap::IndexMap;
 
-use super::types::{JsonColumn, unquoted};
+use super::types::{JsonColumn, Members};
 use crate::geometry::geometry_name;
-use crate::json_format::{Member, is_same_name};
+use crate::json_format::{Member, is_same_name, unquoted};
+use crate::schema::{self, Column, Origin, Role, Twins};
 
 pub(super) const MOST_COLUMNS: usize = 4096;
 
@@ -22,8 +22,8 @@ const PREFIXES: [&str; 2] = ["feature.", "properties."];
 #[derive(Default)]
 pub(in crate::table) struct FeatureColumns {
     /// Members of the Feature itself, such as `id`.
-    own: IndexMap<String, JsonColumn>,
-    properties: IndexMap<String, JsonColumn>,
+    own: Members,
+    properties: Members,
 }
 
 /// The members of a batch of objects. A string is held as its value, and anything else as its JSON.
@@ -31,13 +31,20 @@ pub(super) struct TextColumns {
     columns: IndexMap<String, (JsonColumn, StringBuilder)>,
     /// The column of each member of the last object, and whether no later member had its name.
     last_shape: Vec<(usize, bool)>,
+    twins: Twins,
     rows: usize,
     expected_rows: usize,
 }
 
 impl TextColumns {
     pub(super) fn new(expected_rows: usize) -> Self {
-        Self { columns: IndexMap::new(), last_shape: Vec::new(), rows: 0, expected_rows }
+        Self {
+            columns: IndexMap::new(),
+            last_shape: Vec::new(),
+            twins: Twins::default(),
+            rows: 0,
+            expected_rows,
+        }
     }
 
     #[inline]
@@ -74,11 +81,13 @@ impl TextColumns {
                     // A column that the first object lacks may well be sparse.
                     let rows = if self.rows == 0 { self.expected_rows } else { 0 };
                     let texts = StringBuilder::with_capacity(rows, 12 * rows);
+                    self.twins.add_name(name);
                     self.columns.insert_full(name.to_string(), (JsonColumn::Null, texts)).0
                 }
             };
             self.last_shape.push((at, true));
         }
+        self.twins.add_object(members.iter().map(|(name, _)| &**name));
         let mut is_taken = vec![false; self.columns.len()];
         for (at, is_last) in self.last_shape.iter_mut().rev() {
             *is_last = !std::mem::replace(&mut is_taken[*at], true);
@@ -94,7 +103,7 @@ impl FeatureColumns {
         geometries: ArrayRef,
     ) -> (RecordBatch, Self) {
         let mut arrays = vec![("geometry".to_owned(), geometries)];
-        let mut finish = |prefix: &str, TextColumns { columns, rows, .. }| {
+        let mut finish = |prefix: &str, TextColumns { columns, twins, rows, .. }| {
             let kinds = columns.into_iter().map(|(name, (kind, mut texts))| {
                 if !texts.is_empty() {
                     texts.append_nulls(rows - texts.len());
@@ -102,7 +111,7 @@ impl FeatureColumns {
                 }
                 (name, kind)
             });
-            kinds.collect()
+            Members { columns: kinds.collect(), twins }
         };
         let columns =
             Self { own: finish(PREFIXES[0], own), properties: finish(PREFIXES[1], properties) };
@@ -111,48 +120,53 @@ impl FeatureColumns {
 
     /// Makes room for the values of a later batch.
     pub(super) fn widen(&mut self, later: Self) {
-        for (known, found) in [(&mut self.own, later.own), (&mut self.properties, later.properties)]
-        {
-            found.into_iter().for_each(|(name, kind)| known.entry(name).or_default().widen(kind));
-        }
+        self.own.widen(later.own);
+        self.properties.widen(later.properties);
     }
 
     pub(super) fn count(&self) -> usize {
-        self.own.len() + self.properties.len()
+        self.own.columns.len() + self.properties.columns.len()
     }
 
     /// The columns whose values became text because they have several types.
     pub(in crate::table) fn mixed(&self) -> impl Iterator<Item = &str> {
-        let columns = self.own.iter().chain(&self.properties);
+        let columns = self.own.columns.iter().chain(&self.properties.columns);
         columns.filter(|(_, column)| column.is_mixed()).map(|(name, _)| name.as_str())
     }
 
-    pub(in crate::table) fn fields(&self) -> Fields {
-        let own = self.own.iter().map(|(name, column)| {
-            let mut name = name.clone();
-            while self.properties.keys().any(|taken| taken.eq_ignore_ascii_case(&name)) {
+    /// The Feature's own members, its properties and the geometry, under names that differ.
+    pub(in crate::table) fn guesses(&self) -> Vec<Column> {
+        let names = self.properties.columns.keys();
+        let own = self.own.guesses().map(|column| {
+            let (role, mut name) =
+                (Role::Member(column.name().to_owned()), column.name().to_owned());
+            let is_taken = |name: &str| {
+                names.clone().any(|taken| schema::is_same_name(taken, name))
+                    || (name != column.name() && self.own.columns.contains_key(name))
+            };
+            while is_taken(&name) {
                 name.insert_str(0, "feature_");
             }
-            Field::new(name, column.data_type(), true)
+            Column { field: column.field.clone().with_name(name), role, ..column }
         });
         let properties =
-            self.properties.iter().map(|(name, column)| Field::new(name, column.data_type(), true));
-        let geometry = Field::new(geometry_name(self.properties.keys()), DataType::Binary, true);
+            self.properties.guesses().map(|column| Column { role: Role::Property, ..column });
+        let geometry =
+            Column::guess(geometry_name(names.clone()), DataType::Binary, Origin::Declared);
         own.chain(properties).chain([geometry]).collect()
     }
 
-    /// An array for each of its [`fields`](Self::fields), from a stored batch.
-    pub(in crate::table) fn typed(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
+    /// An array for each of its [`guesses`](Self::guesses), from a stored batch.
+    pub(in crate::table) fn texts(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
         let mut arrays = Vec::with_capacity(self.count() + 1);
-        for (prefix, columns) in PREFIXES.into_iter().zip([&self.own, &self.properties]) {
+        let missing: ArrayRef = Arc::new(NullArray::new(batch.num_rows()));
+        for (prefix, members) in PREFIXES.into_iter().zip([&self.own, &self.properties]) {
             let stored = batch.schema_ref().fields().iter().zip(batch.columns());
             let stored: HashMap<&str, &ArrayRef> = stored
                 .filter_map(|(field, texts)| Some((field.name().strip_prefix(prefix)?, texts)))
                 .collect();
-            arrays.extend(columns.iter().map(|(name, column)| match stored.get(&**name) {
-                Some(texts) => column.typed(texts.as_string()),
-                None => new_null_array(&column.data_type(), batch.num_rows()),
-            }));
+            let texts = members.columns.keys().map(|name| stored.get(&**name).copied());
+            arrays.extend(texts.map(|texts| texts.unwrap_or(&missing).clone()));
         }
         arrays.push(batch.column(0).clone());
         arrays

@@ -6,9 +6,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::flat_geometry;
-use super::types::members;
 use crate::geometry::unparseable;
-use crate::json_format::{Located, Member};
+use crate::json_format::{Located, Member, members};
 use crate::wkb::from_geojson;
 use crate::{JsonConverter, Wkb};
 

@@ -22,7 +22,7 @@ pub(super) type OnLines<'a> = &'a mut dyn FnMut(&[u8]);
 
 /// What came of one batch of records.
 pub(super) struct ParsedBatch {
-    /// For [`FeatureColumns::typed`].
+    /// For [`FeatureColumns::texts`].
     pub(super) batch: RecordBatch,
     pub(super) rejected: Vec<Rejected>,
     /// The rows as GeoJSON lines, if they were asked for.

@@ -87,7 +87,7 @@ fn the_fast_path_gives_what_the_plain_one_does() {
             }
             let [fast, plain] = [fast, plain].map(|rows| {
                 let (ParsedBatch { batch, rejected, lines }, columns) = rows.finish();
-                (batch, columns.fields(), format!("{rejected:?}"), String::from_utf8(lines))
+                (batch, columns.guesses(), format!("{rejected:?}"), String::from_utf8(lines))
             });
             assert_eq!(fast, plain, "{text}");
         }
@@ -108,7 +108,7 @@ fn the_types_of_two_batches_widen_to_those_of_one() {
         let (first, second) = values.split_at(random.usize(..=4));
         let (whole, mut widened) = (admitted(&values), admitted(first));
         widened.widen(admitted(second));
-        let [whole, widened] = [whole, widened].map(|kind| (kind.data_type(), kind.is_mixed()));
+        let [whole, widened] = [whole, widened].map(|kind| (kind.guess(""), kind.is_mixed()));
         assert_eq!(whole, widened, "{values:?}");
     }
 }

@@ -53,7 +53,9 @@ pub(super) struct Encoder {
     schema: SchemaRef,
     descriptor: SchemaDescriptor,
     declared: Schema,
-    /// The size of that schema in a footer, without its metadata.
+    /// What a later write must know of the columns.
+    marks: Option<serde_json::Value>,
+    /// The size of that schema and those marks in a footer, without the `geo` metadata.
     declared_bytes: usize,
     /// Each geometry column, and its index in the input.
     geometries: Vec<GeometryColumn>,
@@ -110,14 +112,20 @@ impl Encoder {
             Field::new(&layout.keys.bbox, DataType::Struct(geo::covering_fields()), true),
         );
 
-        let (schema, declared) = (Arc::new(Schema::new(plain)), Schema::new(declared));
+        let (own, key) = (table.table_schema(), layout.partitioning.column());
+        let pandas = own.pandas_for_footer(key.filter(|_| layout.column_is_key()));
+        let (schema, mut declared) = (Arc::new(Schema::new(plain)), Schema::new(declared));
+        declared.metadata.extend(pandas.map(|pandas| ("pandas", pandas)));
+        let marks = own.marks_for_footer();
+        let mark_bytes = marks.as_ref().map_or(0, |marks| marks.to_string().len());
         let geometry_indices =
             geometries.iter().map(|column| table.schema().index_of(&column.name));
         Ok(Self {
             origins,
             descriptor: parquet_schema(&schema).during("store", "these columns in Parquet")?,
             schema,
-            declared_bytes: encode_arrow_schema(&declared).len(),
+            declared_bytes: encode_arrow_schema(&declared).len() + mark_bytes,
+            marks,
             declared,
             geometry_indices: geometry_indices
                 .collect::<Result<_, _>>()
@@ -296,10 +304,14 @@ impl Encoder {
         if let By::Area { column, .. } = &layout.partitioning {
             ours["area"] = column.as_str().into();
         }
+        if let Some(marks) = &self.marks {
+            ours["columns"] = marks.clone();
+        }
         let geo =
             geo::metadata(&self.geometries, extents, &self.covering, self.settings.geoparquet);
         // GeoPandas opens a directory through Arrow's schema, and sees only the metadata in that.
-        let declared = self.declared.clone().with_metadata([("geo".to_owned(), geo.clone())]);
+        let mut declared = self.declared.clone();
+        declared.metadata.insert("geo", geo.clone());
         [
             ("geo", geo),
             ("geoshard", ours.to_string()),

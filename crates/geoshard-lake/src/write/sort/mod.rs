@@ -138,7 +138,8 @@ impl Runs {
             .map(|(key, batch, row)| (key, (batch as usize, row as usize)))
             .unzip();
         drop(rows);
-        let at_once = (self.budget.block_bytes / 4 / CHUNK_BYTES).clamp(1, CHUNKS_AT_ONCE);
+        let chunk_bytes = keys.iter().map(|key| key.weight.into()).fold(CHUNK_BYTES, u64::max);
+        let at_once = (self.budget.block_bytes / 4 / chunk_bytes).clamp(1, CHUNKS_AT_ONCE);
         let mut run = Vec::new();
         for spans in chunk_spans(&keys).chunks(at_once as usize) {
             let lists = Vec::from_iter(spans.iter().map(|span| &addresses[span.clone()]));
@@ -162,8 +163,11 @@ impl Runs {
     pub(super) fn finish(&mut self) -> Result<()> {
         self.runs = std::mem::take(&mut lock(&self.growing).0);
         let most = (2 * self.budget.block_bytes / CHUNK_BYTES) as usize;
+        // A merge holds a chunk of each of its runs, and a row that is larger than a chunk is one by itself.
+        let heaviest = self.runs.iter().flatten().map(|chunk| chunk.first.weight.into());
+        let at_once = (self.budget.block_bytes / heaviest.fold(CHUNK_BYTES, u64::max)).max(2);
         while self.runs.len() > most {
-            let groups: Vec<&[Vec<Chunk>]> = self.runs.chunks(most / 2).collect();
+            let groups: Vec<&[Vec<Chunk>]> = self.runs.chunks(at_once as usize).collect();
             let store = self.store.another();
             let merged = workers::run(groups.len(), self.budget.workers, |group| {
                 merge::into_one(groups[group], &self.store, &store)

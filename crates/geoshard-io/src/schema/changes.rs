@@ -1,0 +1,59 @@
+//! How columns differ from those that they were widened from, in words.
+
+use arrow_schema::DataType::*;
+
+use super::column::{Column, Role};
+use crate::sql_type;
+
+/// `parent` is the path of the struct that they are the members of, with its dot.
+pub(crate) fn changes(
+    parent: &str,
+    columns: &[Column],
+    earlier: &[Column],
+    found: &mut Vec<String>,
+) {
+    let member = |column: &Column| match &column.role {
+        Role::Member(name) => Some(name.clone()),
+        _ => None,
+    };
+    // A Feature's own member gives up its name to a property.
+    let is_renamed = |old: &Column| {
+        member(old).is_some()
+            && columns.iter().any(|new| member(new) == member(old) && new.name() != old.name())
+    };
+    for column in columns {
+        let path = format!("{parent}{}", column.name());
+        let renamed = earlier.iter().find(|old| is_renamed(old) && member(old) == member(column));
+        found.extend(renamed.map(|old| format!("{} becomes {path}", old.name())));
+        let kept = || earlier.iter().find(|old| old.name() == column.name() && !is_renamed(old));
+        match renamed.or_else(kept) {
+            Some(old) => compare(&path, column, old, found),
+            None => found.push(format!("{path} is new")),
+        }
+    }
+}
+
+fn compare(path: &str, column: &Column, old: &Column, found: &mut Vec<String>) {
+    let fixed_size = |column: &Column| match column.data_type() {
+        FixedSizeList(_, size) => Some(*size),
+        _ => None,
+    };
+    let [new_type, old_type] = [column, old].map(|column| sql_type(column.to_field().data_type()));
+    match (column.data_type(), old.data_type(), &column.children[..], &old.children[..]) {
+        (Struct(_), Struct(_), members, earlier) => {
+            changes(&format!("{path}."), members, earlier, found);
+        }
+        (Map(..), Map(..), [key, value], [old_key, old_value]) => {
+            compare(&format!("{path}.key"), key, old_key, found);
+            compare(&format!("{path}.value"), value, old_value, found);
+        }
+        (Struct(_), ..) | (_, Struct(_), ..) => found.push(format!("{path} becomes {new_type}")),
+        (_, _, [item], [old_item]) if fixed_size(column) == fixed_size(old) => {
+            compare(&format!("{path}[]"), item, old_item, found);
+        }
+        _ => found.extend((new_type != old_type).then(|| format!("{path} becomes {new_type}"))),
+    }
+    if column.field.is_nullable() && !old.field.is_nullable() {
+        found.push(format!("{path} may be NULL"));
+    }
+}
