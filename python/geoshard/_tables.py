@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
+import tempfile
 import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -102,3 +104,11 @@ def save(table: Table, path: str) -> None:
     for batch in batches:
         saver.write(batch)
     saver.close()
+
+
+def layout_columns(sample: Table, reading: dict[str, Any]) -> list[str]:
+    """The columns that only repeat a lake's covering or keys, for a writer that settles its columns up front."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "sample.parquet")
+        save(sample, path)
+        return _native.Adapter.layout_columns(path, reading)

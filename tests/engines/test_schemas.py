@@ -126,3 +126,12 @@ def test_memory_holds_for_values_that_compress_to_nothing(tmp_path, kind):
     done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True, check=True)
     assert int(done.stdout.split()[-1]) < 128_000  # In kB, with the program's own code.
     assert duck().sql(f"SELECT count(*) FROM {scan(tmp_path / 'lake')}").fetchone() == (500,)
+
+
+def test_sparks_timestamps_are_instants_in_a_lake_that_has_those(tmp_path):
+    write(write_json(tmp_path / "a.jsonl", {"at": "2026-01-05T10:00:00Z"}), tmp_path / "lake")
+    at = datetime.datetime(2026, 1, 5, 10, tzinfo=datetime.UTC)
+    table = pa.table({"at": [at], "lon": [1.0], "lat": [2.0]})
+    pq.write_table(table, tmp_path / "b.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    write(tmp_path / "b.parquet", tmp_path / "lake", "--append")
+    assert pq.read_table(tmp_path / "lake")["at"].to_pylist() == [at, at]

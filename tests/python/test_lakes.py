@@ -46,11 +46,13 @@ def test_a_frame_comes_back_whole(towns, tmp_path):
         lake.write(towns, tmp_path / "lake")
 
 
-def test_an_index_is_a_column_only_if_it_has_a_name(towns, tmp_path, monkeypatch):
+def test_an_index_comes_back_unless_it_only_counts_the_rows(towns, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    lake.write(towns.iloc[[5, 1, 2]], "~/plain")
-    lake.write(towns[:10], f"file://{tmp_path}/plain", append=True)
-    assert set(gpd.read_parquet(tmp_path / "plain")) == {*towns, "cell"}
+    lake.write(towns[:10], f"file://{tmp_path}/plain")
+    lake.write(towns.iloc[[15, 11, 12]], "~/plain", append=True)
+    assert set(pq.read_table(tmp_path / "plain").column_names) == {*towns, "cell", "bbox"}
+    lake.write(towns.iloc[[5, 1, 2]], tmp_path / "chosen")
+    assert gpd.read_parquet(tmp_path / "chosen")["name"].to_dict() == towns["name"].iloc[[5, 1, 2]].to_dict()
     lake.write(pa.table(towns[:10].set_index("name").to_arrow()).to_batches(3), tmp_path / "named")
     assert sorted(pq.read_table(tmp_path / "named")["name"].to_pylist()) == sorted(towns["name"][:10])
 

@@ -5,7 +5,7 @@ use geo_types::{Geometry as Shape, Polygon};
 use geoshard_core::Areas;
 
 use crate::rows::as_text;
-use crate::table::ColumnPath;
+use crate::table::{ColumnPath, Purpose};
 use crate::{Bounds, Input, ReadError, Table, Wkb};
 
 /// The name of an area whose field is null or empty.
@@ -13,7 +13,9 @@ const UNNAMED: &str = "unknown";
 
 /// A shape that is left out would change other answers without a trace, so any bad record fails.
 fn open(file: &Input) -> Result<Table, ReadError> {
-    Table::open(std::slice::from_ref(file), &mut |rejected| match rejected.first() {
+    Table::open_for(Purpose::Records, std::slice::from_ref(file), &mut |rejected| match rejected
+        .first()
+    {
         Some(first) => Err(std::io::Error::other(format!("{}: {}", first.place, first.rejection))),
         None => Ok(()),
     })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, Int32Array, RecordBatch, StringArray};
-use geoshard_io::memory;
+use geoshard_io::{Location, Table, memory};
 use pyo3::prelude::*;
 use pyo3_arrow::{PyRecordBatch, PySchema};
 
@@ -28,6 +28,17 @@ impl Adapter {
     #[new]
     fn new(name: &str, schema: PySchema, keywords: Keywords<'_>) -> Result<Self> {
         Ok(Self(memory::Adapter::new(name, &schema.into_inner(), keywords.read()?)?.into()))
+    }
+
+    /// The columns of a saved table that only repeat a lake's covering or keys.
+    #[staticmethod]
+    fn layout_columns(
+        py: Python<'_>,
+        path: PathBuf,
+        keywords: Keywords<'_>,
+    ) -> Result<Vec<String>> {
+        let input = Location::from(path).read_as(keywords.read()?);
+        Ok(py.detach(|| Table::open(&[input], &mut |_| Ok(())))?.layout_columns())
     }
 
     fn notes(&mut self) -> Vec<String> {

@@ -183,6 +183,23 @@ impl Column {
         self.field.clone().with_data_type(data_type)
     }
 
+    /// With only the guesses that JSON has types for: a time is text, and so is an integer that a number would change.
+    pub(crate) fn in_record(&self) -> Self {
+        let mut column = Self { may_join_twin: false, ..self.clone() };
+        column.for_each_leaf(&mut |leaf| {
+            let Some(digits) = leaf.spelled.take() else { return };
+            let is_number = match leaf.data_type() {
+                Int64 => true,
+                Float64 => !digits.is_long || digits.whole <= 15,
+                _ => false,
+            };
+            if !is_number {
+                leaf.field.set_data_type(Utf8);
+            }
+        });
+        column
+    }
+
     /// Calls `visit` with each column in it that holds no other, in the order of Parquet's.
     pub(crate) fn for_each_leaf(&mut self, visit: &mut impl FnMut(&mut Self)) {
         match self.children.is_empty() {

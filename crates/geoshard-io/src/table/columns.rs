@@ -59,7 +59,7 @@ pub(super) fn unify(
     unused.dedup();
     let mut unifier = Unifier { purpose, unused, notes: Vec::new() };
     let (mut columns, mut targets) = (Vec::new(), vec![Targets::new(); all.len()]);
-    for members in groups(&lists, purpose) {
+    for members in groups(&lists, purpose == Purpose::Records && lake.is_none()) {
         let name: Arc<str> = lists[members[0].0][members[0].1].name.as_ref().into();
         let parts = members.iter().map(|&(list, at)| {
             let Entry { column, index, .. } = lists[list][at];
@@ -89,14 +89,15 @@ pub(super) fn unify(
 }
 
 /// The entries of the lists that are one column.
-fn groups(lists: &[Vec<Entry<'_>>], purpose: Purpose) -> Vec<Vec<(usize, usize)>> {
+fn groups(lists: &[Vec<Entry<'_>>], case_counts: bool) -> Vec<Vec<(usize, usize)>> {
     let names = lists.iter().map(|list| {
         Vec::from_iter(list.iter().map(|entry| (&*entry.name, entry.column.may_join_twin)))
     });
     let mut names = Vec::from_iter(names);
     // A record keeps its own spelling. One list with every spelling keeps them all apart.
-    if purpose == Purpose::Records {
-        let spellings = HashSet::<_>::from_iter(names.iter().flatten().copied());
+    if case_counts {
+        let spellings =
+            HashSet::<_>::from_iter(names.iter().flatten().map(|(name, _)| (*name, false)));
         names.push(spellings.into_iter().collect());
     }
     let mut groups = group(&names);

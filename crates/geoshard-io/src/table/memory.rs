@@ -49,6 +49,7 @@ impl Adapter {
         let geometries = described_columns(&geo_metadata(schema), schema.fields(), |_| None);
         let mut source = Source::unread(location);
         source.describe(&without_extensions(schema), geometries, &notes)?;
+        source.forgo_measuring();
         Ok(Self {
             table: Table::of_sources(vec![source], Purpose::Records, Vec::new())?,
             notes,
@@ -117,7 +118,7 @@ impl Saver {
     /// If the file cannot be made, or Parquet has no type for a column.
     pub fn create(path: &Path, schema: &Schema) -> io::Result<Self> {
         if let Some(field) = schema.fields().iter().find(|field| !fits_parquet(field.data_type())) {
-            let (name, kind) = (field.name(), field.data_type());
+            let (name, kind) = (field.name(), crate::sql_type(field.data_type()));
             let reason =
                 format!("column {name:?} is a {kind}, which cannot be saved: cast or drop it");
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));

@@ -66,10 +66,10 @@ struct Contents {
 
 /// What rows are read for.
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+pub(crate) enum Purpose {
     /// To be laid out anew. Types are guessed, and what an earlier layout added is left out.
     Table,
-    /// To be records, whose keys and ids depend on their names and values as the files have them.
+    /// To be records or the names of areas, whose keys and ids depend on their names and values as the files have them.
     Records,
 }
 
@@ -91,11 +91,19 @@ impl Table {
         inputs: &[impl Clone + Into<Input>],
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> Result<Self, ReadError> {
+        Self::open_for(Purpose::Table, inputs, rejected)
+    }
+
+    pub(crate) fn open_for(
+        purpose: Purpose,
+        inputs: &[impl Clone + Into<Input>],
+        rejected: OnRejected<'_>,
+    ) -> Result<Self, ReadError> {
         let (mut files, mut notes) = (Vec::new(), Vec::new());
         for input in inputs {
             files.extend(Input::from(input).files(&mut notes)?);
         }
-        let mut table = Self::of_files(&files, rejected)?;
+        let mut table = Self::of_files_for(purpose, &files, rejected)?;
         Arc::make_mut(&mut table.0).notes.splice(..0, notes);
         Ok(table)
     }
@@ -106,9 +114,17 @@ impl Table {
     /// As there.
     #[doc(hidden)]
     pub fn of_files(files: &[InputFile], rejected: OnRejected<'_>) -> Result<Self, ReadError> {
+        Self::of_files_for(Purpose::Table, files, rejected)
+    }
+
+    fn of_files_for(
+        purpose: Purpose,
+        files: &[InputFile],
+        rejected: OnRejected<'_>,
+    ) -> Result<Self, ReadError> {
         let late_notes = LateNotes::default();
-        let sources = sources::open_all(files, Purpose::Table, rejected, &late_notes)?;
-        let mut table = Self::of_sources(sources, Purpose::Table, Vec::new())?;
+        let sources = sources::open_all(files, purpose, rejected, &late_notes)?;
+        let mut table = Self::of_sources(sources, purpose, Vec::new())?;
         for (index, source) in
             table.0.sources.iter().enumerate().filter(|(_, source)| source.conversion.is_some())
         {
@@ -235,6 +251,14 @@ impl Table {
         let mut holders = self.0.sources.iter().filter(|source| source.has_column(name)).peekable();
         holders.peek().is_some()
             && holders.all(|source| source.area_column.as_deref() == Some(name))
+    }
+
+    /// The names of the inputs' columns that were left out, since they only repeat a lake's covering or keys.
+    #[doc(hidden)]
+    pub fn layout_columns(&self) -> Vec<String> {
+        let optional = self.kept().flat_map(|source| &source.optional);
+        let layout = optional.filter(|(_, kind)| *kind == sources::Optional::Layout);
+        layout.map(|(name, _)| name.clone()).collect()
     }
 
     /// How many rows it has.

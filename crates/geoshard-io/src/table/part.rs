@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use geoshard_core::Rejection;
 
 use super::batches::{Batches, StoredRows};
-use super::{Contents, Piece, Purpose};
+use super::{Contents, Piece};
 use crate::ReadError;
 use crate::rows::{DeferredColumns, Lines};
 use crate::schema::{convert, either};
@@ -65,7 +65,7 @@ impl PartReader {
                 let mut rows = as_rows(table, *index, &stored?)?;
                 // Only a conversion's faults were reported when the table was opened.
                 if let Some((row, fault)) = rows.faults.first()
-                    && table.purpose == Purpose::Table
+                    && !table.keeps_faults
                     && table.sources[*index].conversion.is_none()
                 {
                     let row = rows.offset + *row as u64 + 1;

@@ -252,7 +252,7 @@ fn text_is_guessed_without_loss() {
             r#"VARCHAR ["2026-01-05 10:00Z","2026-01-05 10:00"]"#,
         ),
         (&["2026-02-30"], r#"VARCHAR ["2026-02-30"]"#),
-        (&["0.10000000000000001", "-122.419400000000003"], "DOUBLE [0.1,-122.4194]"),
+        (&["0.10000000000000001", "-122.419399999999996"], "DOUBLE [0.1,-122.4194]"),
         (&["12345678901234567.89", "1"], r#"DECIMAL(38,2) ["12345678901234567.89","1.00"]"#),
         (&["89410123456789012345"], r#"DECIMAL(38,0) ["89410123456789012345"]"#),
         (&["1e+30", "0.12345678901234567891"], r#"VARCHAR ["1e+30","0.12345678901234567891"]"#),
@@ -417,6 +417,27 @@ fn batches_stay_small_however_well_their_values_compress() {
         assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), rows);
         assert!(batches.iter().all(|batch| batch.get_array_memory_size() < 4 << 20));
     }
+}
+
+#[test]
+fn areas_are_named_by_their_text() {
+    let square = "POLYGON ((0 0, 1 0, 1 1, 0 0))";
+    let mut folder = Folder::new();
+    let file = folder.text("csv", &format!("at,cell,wkt\n2026-01-05 10:00+02,all,\"{square}\"\n"));
+    for (field, name) in [("at", "2026-01-05 10:00+02"), ("cell", "all")] {
+        assert_eq!(&*crate::read_areas(&file, field, 0.0).unwrap().names()[0], name);
+    }
+}
+
+#[test]
+fn batches_in_memory_go_under_a_lake_by_their_types_alone() {
+    let mut folder = Folder::new();
+    let lake = open(&[folder.csv(&["0.5"])]).unwrap().table_schema();
+    let fields = ["V", "lon", "lat"].map(|name| Field::new(name, DataType::Int64, true));
+    let adapter =
+        memory::Adapter::new("rows", &Schema::new(fields.to_vec()), ReadOptions::default());
+    let widened = adapter.unwrap().table().under(&lake).unwrap().table_schema();
+    assert_eq!(widened.changes_from(&lake), [""; 0]);
 }
 
 #[test]

@@ -163,7 +163,12 @@ impl Source {
             .extend(geometry.map(|name| GeometryColumn::new(name, &serde_json::Value::Null)));
         source.row_groups = parsed.batches.iter().map(|batch| (batch.rows, batch.bytes)).collect();
         source.format = Format::Parsed(parsed);
-        source.leave_out_layout(notes)?;
+        match purpose {
+            Purpose::Table => source.leave_out_layout(notes)?,
+            Purpose::Records => {
+                source.stored = source.stored.iter().map(Column::in_record).collect()
+            }
+        }
         Ok(source)
     }
 
@@ -242,8 +247,7 @@ impl Source {
             let unnamed =
                 unnamed.filter_map(|name| Some((name.as_str()?.to_owned(), Optional::Layout)));
             self.optional.extend(unnamed);
-            // Their values are never measured, so their integers are taken to fit a double as a lake's are.
-            self.stored = Marks::default().columns(&self.fields, Origin::Written).into();
+            self.forgo_measuring();
             return Ok(());
         }
         // Other tools copy a footer's entries to rows that they have changed.
@@ -264,6 +268,11 @@ impl Source {
             true => Ok(()),
             false => self.leave_out_layout(notes),
         }
+    }
+
+    /// For columns whose values are never measured. Their integers are taken to fit a double, as a lake's own are.
+    pub(super) fn forgo_measuring(&mut self) {
+        self.stored = Marks::default().columns(&self.fields, Origin::Written).into();
     }
 
     pub(super) fn note_on_mixed_types(&self) -> Option<String> {

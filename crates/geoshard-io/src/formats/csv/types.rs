@@ -64,7 +64,7 @@ impl Seen {
         }
     }
 
-    /// The fast path, for digits with at most one point among them that are too few to be out of range.
+    /// The fast path, for digits with at most one point among them that are in range.
     #[inline]
     fn add_plain_number(&mut self, cell: &str) -> Option<()> {
         let unsigned = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
@@ -72,6 +72,10 @@ impl Seen {
         let (whole, rest) = unsigned.split_at(whole);
         match (whole, rest) {
             ([] | [b'0', _, ..], _) => return None,
+            (_, []) if whole.len() > 15 => {
+                self.wide |= cell.parse::<i64>().ok()?.unsigned_abs() > 1 << 53;
+                self.integer = true;
+            }
             _ if whole.len() > 15 => return None,
             (_, []) => self.integer = true,
             (_, [b'.', fraction @ ..]) if is_digits(fraction) => {
