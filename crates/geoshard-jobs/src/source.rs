@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use geoshard_core::{Record, Rejection};
 use geoshard_io::{Input, Location, Place, RawRecord, ReadOptions, Reader, Rejected};
-use geoshard_stream::{ConsumerOptions, Message, Polled, Topic};
+use geoshard_stream::{Consumer, ConsumerOptions, Message, Polled, Topic};
 
 use crate::files::keep_outside_topic;
 use crate::formats::{plain_options, stored_format};
@@ -138,31 +138,56 @@ impl Source {
         mut note: impl FnMut(Message<'_>) + Send + 'static,
     ) -> Result<Reader> {
         let mut options = ConsumerOptions::default();
-        (options.until_end, options.last) = (true, last);
-        options.assembly.claim_store = self.options.topics.claims();
-        let (mut consumer, Self { losses, observer, .. }) =
-            (topic.consumer(&options)?, self.clone());
-        losses.store(0, Relaxed);
+        options.last = last;
+        let (mut consumer, source) = (self.consumer(topic, options)?, self.clone());
+        self.read_events(topic, move |bytes| {
+            source.next_event(&mut consumer, bytes, &mut note, || Ok(()))
+        })
+    }
+
+    /// A consumer that stops at the topic's current end.
+    pub(crate) fn consumer(&self, topic: &Topic, mut options: ConsumerOptions) -> Result<Consumer> {
+        (options.until_end, options.assembly.claim_store) = (true, self.options.topics.claims());
+        self.losses.store(0, Relaxed);
+        Ok(topic.consumer(&options)?)
+    }
+
+    /// Reads what `next` takes from a [consumer](Self::consumer) that is open, by the topic's record format.
+    pub(crate) fn read_events(
+        &self,
+        topic: &Topic,
+        next: impl FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send + 'static,
+    ) -> Result<Reader> {
         // A format is stored before its first record, so this covers all up to the end just noted.
         let format = stored_format(&topic.current()?)?.or(self.target_format.clone());
-        let reader = Reader::from_messages(topic.to_string(), move |bytes| {
-            loop {
-                match consumer.poll().map_err(io::Error::other)? {
-                    Polled::Message(message) => {
-                        note(message);
-                        bytes.extend_from_slice(message.value());
-                        return Ok(Some(Place::in_topic(message.partition(), message.offset())));
-                    }
-                    Polled::Problem(problem) => {
-                        observer.notice(Notice::Problem(&problem));
-                        losses.fetch_add(problem.is_loss().into(), Relaxed);
-                    }
-                    Polled::End => return Ok(None),
-                    _ => {}
-                }
-            }
-        });
+        let reader = Reader::from_messages(topic.to_string(), next);
         self.by_format(reader.converting(&self.options.read), format.as_deref())
+    }
+
+    /// Appends the next event to `bytes`, and tells of problems on the way. `go_on` is asked before each poll.
+    pub(crate) fn next_event(
+        &self,
+        consumer: &mut Consumer,
+        bytes: &mut Vec<u8>,
+        note: impl FnOnce(Message<'_>),
+        go_on: impl Fn() -> io::Result<()>,
+    ) -> io::Result<Option<Place>> {
+        loop {
+            go_on()?;
+            match consumer.poll().map_err(io::Error::other)? {
+                Polled::Message(message) => {
+                    note(message);
+                    bytes.extend_from_slice(message.value());
+                    return Ok(Some(Place::in_topic(message.partition(), message.offset())));
+                }
+                Polled::Problem(problem) => {
+                    self.observer.notice(Notice::Problem(&problem));
+                    self.losses.fetch_add(problem.is_loss().into(), Relaxed);
+                }
+                Polled::End => return Ok(None),
+                _ => {}
+            }
+        }
     }
 
     pub(crate) fn losses(&self) -> u64 {

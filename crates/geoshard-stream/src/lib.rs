@@ -36,12 +36,14 @@
 //!
 //! - Key on many threads: [`Keyer`] and [`Producer::send`].
 //! - Key again what is in another topic: [`Producer::relay`].
+//! - Store offsets with your own output, and take each event exactly once: [`Checkpoint`].
 //! - See skew and lag: [`Watcher`]. Change a live topic's plan: [`Migrator`].
 //! - List and replay what was rejected: [`DeadLetters`].
 //! - Carry large records over a transport of your own: [`Chunker`] and [`Assembler`].
 
 mod assembler;
 mod backend;
+mod checkpoint;
 mod chunker;
 mod claims;
 mod consumer;
@@ -49,6 +51,7 @@ mod dead_letters;
 mod directory;
 mod envelope;
 pub mod error;
+mod event_order;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keyer;
@@ -67,12 +70,14 @@ mod watch;
 mod wire;
 
 pub use assembler::{Assembled, Assembler, AssemblyOptions};
+pub use checkpoint::Checkpoint;
 pub use chunker::Chunker;
 pub use claims::ClaimStore;
 pub use consumer::{Consumer, ConsumerOptions, Polled, Problem};
 pub use dead_letters::{DeadLetters, Replayed};
 pub use envelope::{Envelope, Envelopes};
 pub use error::TopicError;
+pub use event_order::EventOrder;
 pub use keyer::Keyer;
 pub use letter::DeadLetter;
 pub use message::Message;

@@ -155,6 +155,20 @@ impl RecordSettings {
     }
 }
 
+/// The random id of the entry that the topic was created with. A topic of 0.1.0 has none.
+pub(crate) fn creation_id(topic: &dyn Backend) -> Result<Option<String>> {
+    let mut found = None;
+    let read = slices::read(&*topic.settings_log(), |id, entry: Entry| {
+        found = entry.first.then_some(id).or(found.take());
+        Ok::<(), TopicError>(())
+    });
+    match read {
+        // Another producer's topic needs no right to read beside it.
+        Err(TopicError::Refused(_)) => Ok(None),
+        other => other.map(|()| found),
+    }
+}
+
 fn append(topic: &dyn Backend, entry: Entry) -> Result<()> {
     slices::append(&*topic.settings_log(), &[entry])
 }

@@ -7,6 +7,7 @@ mod claims;
 mod consume;
 pub mod dead_letters;
 pub mod migrate;
+pub(crate) mod resume;
 mod watch;
 
 pub use produce::{

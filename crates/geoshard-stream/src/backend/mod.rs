@@ -28,6 +28,8 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn stored_plan(&self) -> Result<Option<Plan>>;
     /// `None` if the topic does not exist.
     fn partitions(&self) -> Result<Option<u32>>;
+    /// It also answers for a topic that was deleted after its migration, as far as it can.
+    fn identity(&self) -> Result<Identity>;
     /// Creates the topic if it is missing, and refuses one that has another plan.
     fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>>;
     /// Outside a group, it reads only the partitions that are [started](Source::start). It joins a
@@ -45,6 +47,11 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn link_to(&self, other: &dyn Backend) -> Result<String>;
     /// The topic that a stored link names.
     fn linked(&self, link: &str) -> Result<Arc<dyn Backend>>;
+
+    /// On a broker every message has a time, and a producer has one id in both topics of a migration.
+    fn is_broker(&self) -> bool {
+        true
+    }
 
     /// Those of these groups, which have committed nothing, whose members are reading it now.
     fn groups_reading(&self, _names: Vec<String>) -> Result<Groups> {
@@ -73,6 +80,16 @@ pub(crate) trait Backend: Any + fmt::Display + Send + Sync {
     fn check_fit_to_succeed(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// What tells a topic from others. Checkpoints store it, so its spelling never changes.
+pub(crate) struct Identity {
+    /// The kind, a colon, and a random id that it was given when it was created. Old topics have none.
+    pub(crate) id: Option<String>,
+    /// The kind, a colon, and what it is called at any address. A later topic, or another, may have the same.
+    pub(crate) name: String,
+    /// With no password, and the same from any working directory.
+    pub(crate) address: String,
 }
 
 /// What a topic is created with, besides its plan.
@@ -144,6 +161,14 @@ pub(crate) trait Source: Send {
     fn start(&mut self, partition: u32) -> Result<()>;
     /// Reads a partition from this position on: one that was stopped, or any outside a group.
     fn seek(&mut self, partition: u32, position: Position) -> Result<()>;
+    /// As [`seek`](Self::seek), to a position whose offset is a true count, so that a trim past it shows.
+    fn resume(&mut self, partition: u32, position: Position) -> Result<()> {
+        match position.cursor {
+            0 => self.start(partition),
+            _ => self.seek(partition, position),
+        }
+    }
+
     /// Reads no more of a partition. A group's member still owns it.
     fn stop(&mut self, partition: u32) -> Result<()>;
     /// The cursor after each partition's last message.
@@ -162,13 +187,18 @@ pub(crate) trait Source: Send {
         Ok(())
     }
 
+    /// Whether a partition that holds `now` has been truncated or made anew since it reached `known`.
+    fn has_lost(&self, known: Position, now: &Span) -> bool {
+        now.end.cursor < known.cursor
+    }
+
     /// Whether anything but geoshard removes its oldest messages.
     fn has_retention(&self) -> bool {
         true
     }
 
     fn stamp(&self, received: &Received) -> Option<Stamp> {
-        Some(received.sent?.duration_since(UNIX_EPOCH).ok()?.as_millis())
+        received.sent_ms().map(Stamp::from)
     }
 
     /// Whether every message has the time that it was sent.
@@ -246,7 +276,15 @@ pub(crate) struct Received {
     pub(crate) sent: Option<SystemTime>,
     /// Set only for a consumer of the newest messages.
     pub(crate) stamp: Option<Stamp>,
+    /// How many migrations lead to its topic from the first that the consumer reads.
+    pub(crate) hops: usize,
     pub(crate) wire: OwnedWire,
+}
+
+impl Received {
+    pub(crate) fn sent_ms(&self) -> Option<u64> {
+        Some(self.sent?.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
+    }
 }
 
 pub(crate) fn random_id() -> Result<u64> {

@@ -6,6 +6,7 @@ use geoshard_core::{Chunk, Claim, Rejection, RejectionKind};
 
 use super::reader::{Judge, TopicReader};
 use crate::backend::{Position, Received, Recent};
+use crate::checkpoint::LastMessage;
 use crate::error::{Result, WrongOption, later_version};
 use crate::message::whereabouts;
 use crate::migration::Verdict;
@@ -41,8 +42,13 @@ impl TopicReader {
             self.pause()?;
             return self.skip_to(partition, passed, false).map(|()| false);
         }
-        let wanted =
-            verdict == Verdict::Deliver && self.is_recent() && self.admit(damage, was_delivered)?;
+        let read = self.tracker.as_ref().map(|_| LastMessage::of(&self.received));
+        let wanted = verdict == Verdict::Deliver
+            && self.is_recent()
+            && self.admit_once(damage, was_delivered)?;
+        if let Some((tracker, read)) = self.tracker.as_mut().zip(read) {
+            tracker.note_read(partition, read);
+        }
         self.skip_to(partition, after, false).map(|()| wanted)
     }
 
@@ -59,7 +65,7 @@ impl TopicReader {
     }
 
     /// Says whether the received message, which this may make whole, is to be handed over.
-    fn admit(&mut self, damage: Option<String>, was_delivered: bool) -> Result<bool> {
+    pub(super) fn admit(&mut self, damage: Option<String>, was_delivered: bool) -> Result<bool> {
         let wire = self.received.wire.borrow();
         let label = wire.header(Header::Chunk);
         if was_delivered {

@@ -28,7 +28,8 @@ impl Consumer {
             let moved = journal.history.finished().map(|to| journal.target(to)).transpose()?;
             self.notes.extend(moved.map(|to| Problem::Moved { to: to.to_string() }));
         }
-        self.add_topic(journal)?;
+        let first = self.first_journal(journal)?;
+        self.add_topic(first)?;
         self.extend()?;
         while self.options.until_end {
             // The newest first, so that every fence that its messages name lies within the older ends.
@@ -45,6 +46,7 @@ impl Consumer {
                 break;
             }
         }
+        self.resumption.iter_mut().for_each(|resumption| resumption.is_owed_all = true);
         (0..self.chain.len()).try_for_each(|index| self.note_earlier_trims(index))
     }
 
@@ -56,7 +58,7 @@ impl Consumer {
         };
         let count = reader.bounds.trimmed_at_start(&self.options.partitions);
         match (&self.options.group, earlier.last_mut()) {
-            _ if count == 0 => {}
+            _ if count == 0 || reader.bounds.is_owed_all => {}
             (None, _) => {
                 self.notes.push(Problem::Expired { topic: reader.topic.to_string(), count })
             }
@@ -85,6 +87,10 @@ impl Consumer {
             TopicReader::open(&journal.topic, count, &self.options, self.topic.dead_letters())
         };
         let mut reader = count.map(open).transpose()?;
+        reader.iter_mut().for_each(|reader| reader.received.hops = self.chain.len());
+        if let Some(resumption) = &mut self.resumption {
+            self.notes.extend(resumption.resume(&journal, count, reader.as_mut())?);
+        }
         if !self.options.until_end {
             reader.iter_mut().try_for_each(TopicReader::note_bounds)?;
         }
@@ -172,6 +178,7 @@ impl Consumer {
                         .push(Problem::Moved { to: chained.journal.target(to)?.to_string() });
                 }
                 if !consumer.rule.observe(index, &chained.journal.history) {
+                    consumer.save_from(index + 1);
                     consumer.chain.truncate(index + 1);
                 }
                 Ok(())
@@ -240,8 +247,9 @@ impl Consumer {
             is_behind && chained.reader.is_some() && chained.journal.history.finished().is_some();
         let is_deleted = is_left && chained.journal.partitions()?.is_none();
         if is_deleted {
+            self.save_deleted(index);
             self.without_geometry +=
-                chained.reader.take().map_or(0, |reader| reader.without_geometry());
+                self.chain[index].reader.take().map_or(0, |reader| reader.without_geometry());
             self.rule.lose(index);
         }
         Ok(is_deleted)

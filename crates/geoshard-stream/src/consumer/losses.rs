@@ -2,7 +2,7 @@
 
 use super::Problem;
 use super::progress::Progress;
-use super::reader::TopicReader;
+use super::reader::{Step, TopicReader};
 use crate::backend::{Position, Span};
 use crate::error::Result;
 
@@ -11,6 +11,13 @@ impl TopicReader {
         let Some(owned) = self.assignment.active(partition) else { return Ok(()) };
         let (span, is_alone) = (self.bounds.span_of(partition), self.options.group.is_none());
         let from = to.offset - count;
+        if self.tracker.is_some() {
+            // The checkpoint moves past all of them, so no later run could report any.
+            let count = owned.undelivered(from, to.offset);
+            let trimmed = Problem::Trimmed { partition, count, before_start: false };
+            self.reports.problems.extend((count > 0).then_some(trimmed));
+            return self.skip_to(partition, to, false);
+        }
         // A reader with no offset of its own is owed only what was there when it came.
         let owed_from = span.filter(|_| owned.is_fresh && !self.bounds.is_owed_all);
         let owed_from = owed_from.map_or(from, |span| span.first.offset.clamp(from, to.offset));
@@ -32,6 +39,7 @@ impl TopicReader {
             self.source.seek(partition, span.first)?;
         }
         self.bounds.replace(partition, span);
+        self.tracker.iter_mut().for_each(|tracker| tracker.rewind(partition, span));
         let rewound = Problem::Rewound { partition, unread, to: span.first.offset };
         self.reports.problems.push_back(rewound);
         // Their other chunks went with the old messages.
@@ -40,9 +48,12 @@ impl TopicReader {
         self.skip_to(partition, span.first, false)
     }
 
-    pub(super) fn on_recreated(&mut self, partitions: u32) -> Result<()> {
+    pub(super) fn on_recreated(&mut self, partitions: u32) -> Result<Step> {
         self.reports.problems.push_back(Problem::Recreated { topic: self.topic.to_string() });
         self.reports.give_up(&self.topic, self.reassembly.give_up(|_| true))?;
-        self.start_over(partitions)
+        match self.tracker {
+            Some(_) => Ok(Step::Recreated),
+            None => self.start_over(partitions).map(|()| Step::Again),
+        }
     }
 }

@@ -13,7 +13,9 @@ mod progress;
 mod reader;
 mod reassembly;
 mod reports;
+mod resuming;
 mod timers;
+mod tracking;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant};
 pub use options::ConsumerOptions;
 pub use problem::Problem;
 use reader::{Step, TopicReader};
+use resuming::Resumption;
 
 use crate::backend::joined;
 use crate::error::{Refusal, Result};
@@ -40,6 +43,8 @@ pub struct Consumer {
     options: ConsumerOptions,
     rule: DeliveryRule,
     chain: Vec<ChainedTopic>,
+    /// For a consumer that started from a checkpoint.
+    resumption: Option<Resumption>,
     /// Why the named topic's journal cannot be read.
     journal_refusal: Option<Refusal>,
     notes: Vec<Problem>,
@@ -78,15 +83,20 @@ pub enum Polled<'a> {
 impl Consumer {
     pub(crate) fn open(topic: &Topic, options: &ConsumerOptions) -> Result<Self> {
         options.check_group()?;
+        let mut options = options.clone();
+        let resumption = options.resume_from.take().map(Resumption::from);
         let mut consumer = Self {
             topic: topic.clone(),
-            options: options.clone(),
             rule: if options.is_partial() {
                 DeliveryRule::staying()
+            } else if resumption.is_some() {
+                DeliveryRule::taking_both_copies()
             } else {
                 DeliveryRule::new(options.group.clone())
             },
+            options,
             chain: Vec::new(),
+            resumption,
             journal_refusal: None,
             notes: Vec::new(),
             refreshed: Instant::now(),
@@ -110,7 +120,7 @@ impl Consumer {
         // Messages that are filtered or held must not keep the caller from its signals and output.
         for _ in 0..BURST {
             match self.step()? {
-                Step::Again => {}
+                Step::Again | Step::Recreated => {}
                 Step::Message => {
                     let reader = self.chain[self.turn].reader.as_ref();
                     return Ok(
@@ -208,6 +218,7 @@ impl Consumer {
                     false => Step::Tell(Polled::Problem(problem)),
                 })
             }
+            Some(Ok(Step::Recreated)) => self.resume_recreated(turn).map(|()| Step::Again),
             Some(Ok(step)) => {
                 self.quiet = 0;
                 Ok(step)

@@ -1,7 +1,7 @@
 use geoshard_core::Window;
 
 use crate::error::{NotATopic, Result, WrongOption};
-use crate::{AssemblyOptions, FormatFactory, Topic};
+use crate::{AssemblyOptions, Checkpoint, FormatFactory, Topic};
 
 /// What a consumer reads, and for whom.
 #[derive(Clone, Default)]
@@ -10,6 +10,8 @@ pub struct ConsumerOptions {
     /// The group that shares the partitions and commits its offset in each. A new group starts at the
     /// beginning. With no group, nothing is stored: neither a committed offset nor a dead letter.
     pub group: Option<String>,
+    /// With no group, go on from this checkpoint, and keep track for the [next](crate::Consumer::delivered).
+    pub resume_from: Option<Checkpoint>,
     /// Stop where each partition ended when the consumer was opened. With no group, partitions are
     /// then read one after another.
     pub until_end: bool,
@@ -42,6 +44,12 @@ impl ConsumerOptions {
             }
             Some(_) if !self.partitions.is_empty() => WrongOption::GroupWithPartitions,
             Some(_) if self.last.is_some() => WrongOption::GroupWithLast,
+            group
+                if self.resume_from.is_some()
+                    && (group.is_some() || self.is_partial() || self.parts) =>
+            {
+                WrongOption::PartialCheckpoint
+            }
             _ => return Ok(()),
         };
         Err(reason.into())

@@ -43,6 +43,19 @@ pub enum Problem {
         /// Which topic.
         topic: String,
     },
+    /// A checkpoint has read another topic under this name, which has probably been deleted. This one is read
+    /// from its start.
+    #[non_exhaustive]
+    Replaced {
+        /// Which topic.
+        topic: String,
+    },
+    /// A migration's old topic was deleted before a checkpoint had come to the events that both topics have.
+    #[non_exhaustive]
+    DeletedUnread {
+        /// The old topic.
+        topic: String,
+    },
     /// The broker has lost some or all of the topic's journal, which may have led to another topic.
     #[non_exhaustive]
     JournalLost {
@@ -56,10 +69,11 @@ pub enum Problem {
         /// Where its first chunk is.
         source: String,
     },
-    /// The topic's migration has finished, and a consumer of chosen partitions cannot follow it.
+    /// The topic's migration has finished, and a consumer of chosen partitions cannot follow it. Or the migration
+    /// to this topic was aborted.
     #[non_exhaustive]
     Moved {
-        /// The new topic.
+        /// The topic that producers write to.
         to: String,
     },
 }
@@ -69,10 +83,14 @@ impl Problem {
     pub fn is_loss(&self) -> bool {
         match self {
             Self::Trimmed { before_start, .. } => !before_start,
-            Self::Expired { .. } | Self::Unfinished { .. } | Self::Moved { .. } => false,
+            Self::Expired { .. }
+            | Self::Unfinished { .. }
+            | Self::Moved { .. }
+            | Self::Replaced { .. } => false,
             Self::DeadLetter(_)
             | Self::Rewound { .. }
             | Self::Recreated { .. }
+            | Self::DeletedUnread { .. }
             | Self::JournalLost { .. } => true,
         }
     }
@@ -108,6 +126,14 @@ impl fmt::Display for Problem {
             Self::Recreated { topic } => write!(
                 f,
                 "{topic} was deleted and made again, and whatever was unread went with it. Reading starts again at offset 0"
+            ),
+            Self::Replaced { topic } => write!(
+                f,
+                "{topic} is not the topic that was read under that name before, as when one is deleted and made again. It is read from its start"
+            ),
+            Self::DeletedUnread { topic } => write!(
+                f,
+                "{topic} was deleted after its migration, with messages unread. Those that were written before its producers switched are not in the new topic"
             ),
             Self::JournalLost { topic } => write!(
                 f,

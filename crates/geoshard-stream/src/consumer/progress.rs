@@ -51,6 +51,13 @@ impl Progress {
             && !self.start.held.iter().any(|held| held.cursor == at.cursor)
     }
 
+    /// How many of the messages from one offset up to another no earlier owner has dealt with. An unfinished
+    /// event counts as one.
+    pub(super) fn undelivered(&self, from: u64, to: u64) -> u64 {
+        let held = self.start.held.iter().filter(|held| (from..to).contains(&held.offset));
+        to.saturating_sub(from.max(self.start.next.offset)) + held.count() as u64
+    }
+
     /// `open` has the first chunk of each group that is unfinished now.
     pub(super) fn commit(&self, open: impl Iterator<Item = Position>) -> CommittedOffset {
         let not_yet_read = self.start.held.iter().filter(|held| held.cursor >= self.read.cursor);

@@ -9,6 +9,7 @@ use super::progress::Progress;
 use super::reassembly::Reassembly;
 use super::reports::Reports;
 use super::timers::Timers;
+use super::tracking::Tracker;
 use super::{ConsumerOptions, Polled, Problem};
 use crate::backend::{CommittedOffset, Event, Position, Received, Source};
 use crate::error::Result;
@@ -27,12 +28,16 @@ pub(super) struct TopicReader {
     pub(super) filter: Option<WindowFilter>,
     pub(super) reports: Reports,
     pub(super) timers: Timers,
+    /// For a consumer that started from a checkpoint.
+    pub(super) tracker: Option<Tracker>,
 }
 
 pub(super) enum Step {
     Again,
     /// Hand over the received message.
     Message,
+    /// The topic of a reader that has a tracker was made again, and must be looked up in the checkpoint.
+    Recreated,
     Tell(Polled<'static>),
 }
 
@@ -63,6 +68,7 @@ impl TopicReader {
             filter: options.window.map(filter).transpose()?,
             reports: Reports::new(options.group.is_some().then_some(dead_letters)),
             timers: Timers::new(),
+            tracker: None,
         })
     }
 
@@ -161,7 +167,7 @@ impl TopicReader {
             Event::Rewound { partition, unread, span } => {
                 self.on_rewound(partition, unread, span)?
             }
-            Event::Recreated { partitions } => self.on_recreated(partitions)?,
+            Event::Recreated { partitions } => return self.on_recreated(partitions),
             Event::Grown { partitions } => {
                 // A group's members are given the new partitions by the broker.
                 let reads_all = self.options.group.is_none() && !self.options.is_partial();
@@ -181,22 +187,21 @@ impl TopicReader {
     }
 
     fn uncommitted(&self) -> Vec<(u32, CommittedOffset)> {
-        let open = |partition| {
-            let own = self.reassembly.origins().filter(move |open| open.partition == partition);
-            own.map(|origin| origin.position)
-        };
+        let open = |partition| self.reassembly.first_chunks_in(partition);
         self.options.group.as_ref().map_or_else(Vec::new, |_| self.assignment.uncommitted(open))
     }
 
     /// Up to an end, partitions take turns, so that the same topic always reads the same way.
     fn start_queued(&mut self) -> Result<()> {
         while let Some(partition) = self.assignment.next_queued(self.bounds.ends.is_some()) {
-            let mut progress = Progress::new(None);
-            progress.is_done = self.bounds.end_of(partition) == Some(0);
+            let stored = self.tracker.as_mut().map(|tracker| tracker.start_of(partition));
+            let from = stored.as_ref().map(CommittedOffset::resume).unwrap_or_default();
+            let mut progress = Progress::new(stored);
+            progress.is_done = self.bounds.end_of(partition).is_some_and(|end| end <= from.cursor);
             match self.bounds.start_of(partition) {
                 _ if progress.is_done => {}
                 Some(start) => self.source.seek(partition, start)?,
-                None => self.source.start(partition)?,
+                None => self.source.resume(partition, from)?,
             }
             self.assignment.owned.insert(partition, progress);
         }

@@ -65,6 +65,10 @@ impl Reassembly {
         self.assembler.groups.open_groups().map(|(_, origin, _)| *origin)
     }
 
+    pub(super) fn first_chunks_in(&self, partition: u32) -> impl Iterator<Item = Position> {
+        self.origins().filter(move |open| open.partition == partition).map(|open| open.position)
+    }
+
     /// Gives up the events whose first chunk is `wanted`.
     pub(super) fn give_up(&mut self, wanted: impl Fn(&Origin) -> bool) -> Vec<Unfinished<Origin>> {
         self.expire(|_, origin, _| wanted(origin))

@@ -24,10 +24,11 @@ use log::SideFile;
 
 use crate::TopicError;
 use crate::backend::{
-    Backend, Groups, Leases, Log, NewTopic, Sink, Source, check_same_plan, on_same_broker,
-    parse_plan, same_topic,
+    Backend, Groups, Identity, Leases, Log, NewTopic, Sink, Source, check_same_plan,
+    on_same_broker, parse_plan, same_topic,
 };
 use crate::error::{Busy, NotATopic, WrongOption};
+use crate::settings::creation_id;
 
 const PLAN: &str = "plan.json";
 const NEW_PLAN: &str = ".plan.json.new";
@@ -135,6 +136,27 @@ impl Backend for Directory {
 
     fn partitions(&self) -> Result<Option<u32>, TopicError> {
         Ok(self.stored_plan()?.map(|plan| plan.partitions()))
+    }
+
+    /// Its folder may be renamed, so it goes by its plan. That outlives the partitions of a migrated topic.
+    fn identity(&self) -> Result<Identity, TopicError> {
+        let path = self.0.join(PLAN);
+        let plan = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            text => {
+                let text = text.map_err(TopicError::on("read", &path))?;
+                parse_plan(&text, path.display())?.id().to_string()
+            }
+        };
+        Ok(Identity {
+            id: creation_id(self)?.map(|id| format!("directory:{id}")),
+            name: format!("directory:{plan}"),
+            address: self.resolved()?.display().to_string(),
+        })
+    }
+
+    fn is_broker(&self) -> bool {
+        false
     }
 
     fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>, TopicError> {

@@ -59,6 +59,10 @@ pub enum WrongOption {
         "a group reads on from its committed offsets, so it cannot take only the newest messages"
     )]
     GroupWithLast,
+    #[error(
+        "a checkpoint covers whole events of all partitions, so `resume_from=` goes with none of `group=`, `partitions=`, `last=` and `parts=`"
+    )]
+    PartialCheckpoint,
     #[error("there is no claim store")]
     NoClaimStore,
     #[error("{message}: {}", crate::claims::NO_STORE)]

@@ -81,11 +81,15 @@ impl Kafka {
     }
 
     /// The count of its partitions and its id, or `None` if it does not exist.
-    pub(super) fn identity(&self) -> Result<Option<(u32, Option<String>)>> {
+    pub(super) fn count_and_id(&self) -> Result<Option<(u32, Option<String>)>> {
         self.ask(|metadata, admin| {
             let Some(shape) = shape_in(metadata)? else { return Ok(None) };
             Ok(Some((shape.partitions, admin.topic_id(&self.name)?)))
         })
+    }
+
+    pub(super) fn cluster_id(&self) -> Result<Option<String>> {
+        self.ask(|_, admin| Ok(admin.client.fetch_cluster_id(admin.wait)))
     }
 
     /// A topic that does not exist has none.

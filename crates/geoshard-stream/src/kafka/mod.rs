@@ -28,7 +28,8 @@ use sink::KafkaSink;
 use source::KafkaSource;
 
 use crate::backend::{
-    Backend, Groups, Leases, Log, NewTopic, Newest, Sink, Source, on_same_broker, same_topic,
+    Backend, Groups, Identity, Leases, Log, NewTopic, Newest, Sink, Source, on_same_broker,
+    same_topic,
 };
 use crate::error::{NotATopic, Result};
 use crate::{BrokerOptions, TopicError};
@@ -121,6 +122,15 @@ impl Backend for Kafka {
 
     fn partitions(&self) -> Result<Option<u32>> {
         self.partition_count()
+    }
+
+    fn identity(&self) -> Result<Identity> {
+        let id = self.count_and_id()?.and_then(|(_, id)| id);
+        Ok(Identity {
+            id: id.map(|id| format!("kafka:{id}")),
+            name: format!("kafka:{}/{}", self.cluster_id()?.unwrap_or_default(), self.name),
+            address: self.to_string(),
+        })
     }
 
     fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>> {

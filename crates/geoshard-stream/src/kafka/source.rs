@@ -294,7 +294,7 @@ impl Source for KafkaSource {
     }
 
     fn check(&mut self) -> Result<()> {
-        let Some((count, topic_id)) = self.topic.identity()? else {
+        let Some((count, topic_id)) = self.topic.count_and_id()? else {
             let Some(identity) = &mut self.identity else { return Ok(()) };
             return match identity.missing_since.get_or_insert_with(Instant::now).elapsed() {
                 waited if waited < self.topic.timeout => Ok(()),

@@ -12,7 +12,7 @@ use crate::slices::{self, Joiner};
 use crate::{Topic, TopicError};
 
 /// A longer chain is taken for a ring.
-const LONGEST_CHAIN: usize = 100;
+pub(crate) const LONGEST_CHAIN: usize = 100;
 
 pub(crate) struct Journal {
     pub(crate) topic: Topic,

@@ -6,7 +6,7 @@ mod protocol;
 mod status;
 mod strays;
 
-pub(crate) use journal::Journal;
+pub(crate) use journal::{Journal, LONGEST_CHAIN};
 pub use operator::Migrator;
 pub use protocol::Phase;
 pub(crate) use protocol::{
@@ -14,5 +14,5 @@ pub(crate) use protocol::{
 };
 pub(crate) use status::has_crossed;
 pub use status::{GroupStatus, MigrationStatus, ProducerStatus};
-pub(crate) use strays::unread_alone;
 pub use strays::{StraySource, Strays};
+pub(crate) use strays::{only_in_new, unread_alone};

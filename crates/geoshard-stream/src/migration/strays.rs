@@ -100,7 +100,7 @@ pub(crate) fn unread_alone(
 }
 
 /// The messages of the new topic that are no copies, since someone wrote to it by name.
-pub(super) fn only_in_new(new: &Topic, history: &History) -> Result<u64> {
+pub(crate) fn only_in_new(new: &Topic, history: &History) -> Result<u64> {
     let Some(count) = new.partitions()? else { return Ok(0) };
     let (mut source, mut found) = (new.0.open_source(count, None)?, 0);
     let spans = source.spans()?;

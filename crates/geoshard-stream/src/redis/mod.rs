@@ -24,10 +24,11 @@ use sink::RedisSink;
 use source::RedisSource;
 
 use crate::backend::{
-    Backend, Groups, Leases, Log, NewTopic, Newest, Received, Sink, Source, check_same_plan,
-    on_same_broker, parse_plan, same_topic,
+    Backend, Groups, Identity, Leases, Log, NewTopic, Newest, Received, Sink, Source,
+    check_same_plan, on_same_broker, parse_plan, same_topic,
 };
 use crate::error::{NotATopic, Result};
+use crate::settings::creation_id;
 use crate::wire::Wire;
 use crate::{BrokerOptions, TopicError};
 
@@ -167,6 +168,14 @@ impl Backend for Redis {
 
     fn partitions(&self) -> Result<Option<u32>> {
         Ok(self.streams()?.map(|streams| streams.len() as u32))
+    }
+
+    fn identity(&self) -> Result<Identity> {
+        Ok(Identity {
+            id: creation_id(self)?.map(|id| format!("redis:{id}")),
+            name: format!("redis:{}", self.name),
+            address: self.to_string(),
+        })
     }
 
     fn open_sink(&self, plan: &Plan, new: &NewTopic) -> Result<Box<dyn Sink>> {

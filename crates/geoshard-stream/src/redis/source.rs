@@ -239,6 +239,15 @@ impl Source for RedisSource {
         Ok(())
     }
 
+    fn resume(&mut self, partition: u32, position: Position) -> Result<()> {
+        self.begin(partition, position, true);
+        Ok(())
+    }
+
+    fn has_lost(&self, known: Position, now: &Span) -> bool {
+        has_restarted(known, now)
+    }
+
     fn stop(&mut self, partition: u32) -> Result<()> {
         let reader = self.readers.remove(&partition);
         self.stopped.extend(

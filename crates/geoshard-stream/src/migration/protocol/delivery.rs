@@ -22,6 +22,10 @@ pub(crate) struct DeliveryRule {
     /// It reads no further than the ends that it noted, so it waits for no later barrier.
     stops_at_end: bool,
     stays: bool,
+    /// It lets both copies of an event through, to a consumer that drops the second itself.
+    takes_both_copies: bool,
+    /// How many migrations are followed before they finish.
+    early: usize,
     /// One for each topic, the oldest first.
     links: Vec<Link>,
     /// Migrations that a message has named, and that the journals did not have at the last refresh.
@@ -36,7 +40,7 @@ struct Link {
     /// A consumer with no group stores nothing, so it cannot rule out an abort. It takes the old
     /// copies, and moves on only after the finish.
     takes_old_copies: bool,
-    /// The group has crossed, or the migration has finished.
+    /// The group has crossed, or the migration has finished or is followed early.
     is_final: bool,
     barrier: usize,
     /// How many fences everything has been delivered up to.
@@ -46,12 +50,32 @@ struct Link {
 impl DeliveryRule {
     pub(crate) fn new(group: Option<String>) -> Self {
         let (links, unknown, foreign) = Default::default();
-        Self { group, stops_at_end: false, stays: false, links, unknown, foreign }
+        Self {
+            group,
+            stops_at_end: false,
+            stays: false,
+            takes_both_copies: false,
+            early: 0,
+            links,
+            unknown,
+            foreign,
+        }
     }
 
     /// For a consumer that stays on the old topic whatever happens.
     pub(crate) fn staying() -> Self {
         Self { stays: true, ..Self::new(None) }
+    }
+
+    /// For a consumer that remembers which copies it has delivered.
+    pub(crate) fn taking_both_copies() -> Self {
+        Self { takes_both_copies: true, ..Self::new(None) }
+    }
+
+    /// The consumer was asked for the topic that this many migrations lead to, so it does not wait for them to
+    /// finish. That is safe only if it takes both copies.
+    pub(crate) fn follow_early(&mut self, migrations: usize) {
+        self.early = migrations;
     }
 
     pub(crate) fn stop_at_end(&mut self) {
@@ -62,7 +86,8 @@ impl DeliveryRule {
     pub(crate) fn observe(&mut self, topic: usize, history: &History) -> bool {
         let is_finished = history.finished().is_some();
         if topic == self.links.len() {
-            let takes_old_copies = self.group.is_none() && (self.stays || !is_finished);
+            let takes_old_copies =
+                self.group.is_none() && (self.stays || self.takes_both_copies || !is_finished);
             let history = History::default();
             self.links.push(Link {
                 history,
@@ -79,6 +104,7 @@ impl DeliveryRule {
         let crossed = history.live().zip(self.group.as_ref());
         link.is_final =
             is_finished || crossed.is_some_and(|(live, group)| live.crossed.contains(group));
+        link.is_final |= topic < self.early && history.live().is_some();
         if !self.stops_at_end {
             link.barrier = history.live().map_or(0, |live| live.barrier);
         }
@@ -105,7 +131,7 @@ impl DeliveryRule {
     pub(crate) fn followed(&self, topic: usize) -> Option<&Migration> {
         let link = &self.links[topic];
         let live = link.history.live().filter(|_| !self.stays);
-        live.filter(|live| !link.takes_old_copies || live.phase == Phase::Finished)
+        live.filter(|_| !link.takes_old_copies || link.is_final)
     }
 
     /// The next fence in a topic that is not known to be passed.
@@ -164,12 +190,14 @@ impl DeliveryRule {
             return Verdict::Wait;
         };
         let takes_old_copy = link.takes_old_copies || migration.phase == Phase::Aborted;
+        let skips_new_copy =
+            takes_old_copy && (!self.takes_both_copies || migration.phase == Phase::Aborted);
         match (from == topic, mark.copy) {
             (true, Copy::Old) if takes_old_copy => Verdict::Deliver,
             (true, Copy::Old) if link.is_final => Verdict::Skip,
             (true, Copy::Old) => Verdict::Wait,
             (true, _) => Verdict::Deliver,
-            (false, Copy::New) if takes_old_copy => Verdict::Skip,
+            (false, Copy::New) if skips_new_copy => Verdict::Skip,
             (false, _) if link.passed > mark.fence => Verdict::Deliver,
             (false, _) => Verdict::Wait,
         }

@@ -68,6 +68,9 @@ pub(crate) struct Migration {
     pub(crate) fences: Vec<Vec<Cursor>>,
     /// The fence that holds back an event that names none: the start's, and later the finish's.
     pub(crate) barrier: usize,
+    /// The last fence that a running producer set to start writing copies. Past it, only other clients' events,
+    /// and those of producers that never switched, are in the old topic alone.
+    pub(crate) last_switch: usize,
     pub(crate) crossed: BTreeSet<String>,
     /// Producers that have set a fence.
     pub(crate) switched: BTreeSet<String>,
@@ -95,13 +98,17 @@ impl History {
                         phase: Phase::DualWrite,
                         fences: vec![ends],
                         barrier: 0,
+                        last_switch: 0,
                         crossed: BTreeSet::new(),
                         switched: BTreeSet::new(),
                     });
                 }
             }
             Entry::Fence { id, producer, ends } => self.change(&id, |live| {
-                live.add_fence(ends);
+                let fence = live.add_fence(ends);
+                if producer.is_some() && live.phase == Phase::DualWrite {
+                    live.last_switch = live.last_switch.max(fence);
+                }
                 live.switched.extend(producer);
             }),
             Entry::Cross { id, group } => self.change(&id, |live| _ = live.crossed.insert(group)),
