@@ -97,8 +97,11 @@ impl TopicReader {
         if self.options.window.is_some_and(|window| !window.meets(claim.bbox())) {
             return Ok(false);
         }
-        // A forgotten option must not move a group past a record that is sound.
-        if self.options.group.is_some() && self.options.assembly.claim_store.is_none() {
+        // A forgotten option must not move a stored offset past a record that is sound. A first run up to an
+        // end can simply be made again.
+        let is_continued = self.bounds.is_owed_all || !self.options.until_end;
+        let is_stored = self.options.group.is_some() || (self.tracker.is_some() && is_continued);
+        if is_stored && self.options.assembly.claim_store.is_none() {
             return Err(WrongOption::ClaimWithoutStore { message: self.here() }.into());
         }
         Ok(true)

@@ -8,6 +8,7 @@ use std::fs;
 use bed::{Bed, Kind, Store, inject, messages, plan, produce};
 use serde_json::json;
 
+use crate::wire::{CLAIM, Header, Wire};
 use crate::{Checkpoint, Problem, Topic};
 
 macro_rules! suite {
@@ -16,6 +17,7 @@ macro_rules! suite {
         suite!($(#[$skip])? $kind: a_topic_that_is_made_again_under_a_follower_is_read_once);
         suite!($(#[$skip])? $kind: copies_come_from_the_new_topic_once_the_old_is_deleted);
         suite!($(#[$skip])? $kind: an_old_topic_that_was_deleted_unread_is_one_loss);
+        suite!($(#[$skip])? $kind: a_follower_outlives_the_old_topic);
         suite!($(#[$skip])? $kind: the_new_topic_may_be_read_before_the_old);
     };
     ($(#[$skip:meta])? $kind:ident: $case:ident) => {
@@ -136,6 +138,23 @@ fn an_old_topic_that_was_deleted_unread_is_one_loss(kind: Kind) {
     assert!(matches!(run.losses()[..], [Problem::DeletedUnread { .. }]), "{run:?}");
     assert!(run.events.into_iter().eq(20..30));
     store.read(&old).has_only(0..0);
+}
+
+fn a_follower_outlives_the_old_topic(kind: Kind) {
+    let (bed, mut store) = (Bed::new(kind), Store::default());
+    let (old, new) = (bed.topic("old"), bed.topic("new"));
+    produce(&old, 3, 0..10);
+    let mut follower = store.open(&old, false);
+    old.migrator().start(&new, &plan(2)).unwrap();
+    produce(&old, 3, 10..30);
+    store.take(&mut follower, 30).has_only(0..30);
+    old.migrator().finish(true).unwrap();
+    produce(&old, 3, 30..40);
+    store.take(&mut follower, 10).has_only(30..40);
+    bed.delete_events("old");
+    produce(&old, 3, 40..50);
+    store.take(&mut follower, 10).has_only(40..50);
+    store.read(&new).has_only(0..0);
 }
 
 fn the_new_topic_may_be_read_before_the_old(kind: Kind) {
@@ -270,15 +289,37 @@ fn a_directory_that_is_made_again_from_the_same_input_is_another() {
     }
 }
 
+#[test]
+fn a_forgotten_claim_store_does_not_move_a_checkpoint_past_a_record() {
+    let (bed, mut store) = (Bed::new(Kind::Directory), Store::default());
+    produce(&bed.topic("a"), 1, 0..5);
+    store.read(&bed.topic("a")).has_only(0..5);
+    let pointer = geoshard_core::Claim::new(b"{}", [0.0; 4]).to_string();
+    let plain = messages(5);
+    let mut wire = Wire { value: pointer.as_bytes(), ..plain[0].borrow() };
+    wire.set(Header::Chunk, Some(CLAIM));
+    inject(&bed.topic("a"), &[(&wire).into()]);
+    let mut consumer = store.open(&bed.topic("a"), true);
+    assert!(consumer.poll().is_err_and(|error| error.is_option()));
+    assert_eq!(consumer.delivered().to_entries(), store.entries);
+}
+
 /// The topic is one that 0.1.0 wrote.
 #[test]
 fn a_stored_entry_is_read_and_an_unknown_one_is_refused() {
     let topic = Topic::at(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/topic-v1"));
+    let entry = json!({
+        "v": 1,
+        "topic": "/elsewhere/topic-v1",
+        "name": "directory:cf9b295fec0bd859",
+        "next": [3, 2],
+        "partitions": [
+            { "cursor": "702", "last": ["471", "0748ba73df4ebe74"] },
+            { "cursor": "476", "last": ["237", "c2421383a523cf44"] },
+        ],
+    });
     let mut store = Store::default();
-    let mut consumer = store.open(topic.as_ref().unwrap(), true);
-    while !matches!(consumer.poll().unwrap(), crate::Polled::End) {}
-    println!("ENTRY {}", json!(consumer.delivered().to_entries()));
-    store.entries = consumer.delivered().to_entries();
+    store.entries.insert("directory:742b632a17a1b232".to_owned(), entry);
     let entries = store.entries.clone();
     store.read(&topic.unwrap()).has_only(0..0);
     assert_eq!(store.entries, entries);

@@ -19,6 +19,8 @@ struct Model {
     /// Topics are numbered. Producers write to this one, and the next is a migration's new topic.
     current: usize,
     has_next: bool,
+    /// Without them, its topics are as 0.1.0 created them.
+    has_ids: bool,
     is_migrating: bool,
     /// The topics before this have been read up to their migrations.
     drained: usize,
@@ -35,12 +37,13 @@ pub(super) fn run(kind: Kind, seed: u64, steps: usize) {
         injected: Vec::new(),
         current: 0,
         has_next: false,
+        has_ids: seed.is_multiple_of(2),
         is_migrating: false,
         drained: 0,
         deleted: 0,
     };
     model.produce();
-    if seed % 2 == 1 {
+    if !model.has_ids {
         model.bed.remove_id("0");
     }
     model.store.read(&model.topic(0));
@@ -58,9 +61,11 @@ pub(super) fn run(kind: Kind, seed: u64, steps: usize) {
             _ => model.read_all(),
         }
     }
-    model.read_all();
+    let topic = model.named();
+    model.store.read(&topic);
+    model.check();
     let entries = model.store.entries.clone();
-    model.read_all();
+    model.store.read(&topic).has_only(0..0);
     assert_eq!(model.store.entries, entries);
 }
 
@@ -92,7 +97,9 @@ impl Model {
         if !self.is_migrating {
             let plan = plan(2 + self.current as u32 % 3);
             migrator.start(&self.topic(self.current + 1), &plan).unwrap();
-            self.has_next = true;
+            if !std::mem::replace(&mut self.has_next, true) && !self.has_ids {
+                self.bed.remove_id(&(self.current + 1).to_string());
+            }
         } else if self.rng.u8(..3) == 0 {
             migrator.abort(true).unwrap();
         } else {
@@ -115,13 +122,17 @@ impl Model {
         }
     }
 
+    /// A run is stopped early, or an operator takes a step in the middle of it.
     fn read_some(&mut self) {
-        let mut consumer = {
-            let topic = self.named();
-            self.store.open(&topic, true)
-        };
+        let topic = self.named();
+        let mut consumer = self.store.open(&topic, true);
         let run = self.store.take(&mut consumer, self.rng.usize(..15));
         assert!(run.losses().is_empty(), "{run:?}");
+        if self.rng.bool() {
+            self.migrate();
+            let run = self.store.take(&mut consumer, usize::MAX);
+            assert!(run.losses().is_empty(), "{run:?}");
+        }
     }
 
     fn read_all(&mut self) {
