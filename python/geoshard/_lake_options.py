@@ -26,6 +26,8 @@ class SizeOptions(TypedDict, total=False):
 class LakeOptions(CellOptions, AreaOptions, SizeOptions, ColumnOptions, total=False):
     overwrite: bool
     append: bool
+    batch_id: str | int
+    allow_rewrite: bool
     no_cluster: bool
     by: str
     by_cell: bool
@@ -43,6 +45,22 @@ class SparkOptions(LakeOptions, total=False):
 
 class WriteOptions(LakeOptions, ReadOptions, BrokerOptions, ClaimOptions, total=False):
     again: bool
+    upsert_by: Names
+    replace_partitions: bool
+    max_rejects: int | str
+    dry_run: bool
+
+
+class UpkeepOptions(TypedDict, total=False):
+    dry_run: bool
+    memory: Size
+    threads: int
+
+
+class LakeReadOptions(TypedDict, total=False):
+    bbox: Box
+    where: str
+    output: Path
     dry_run: bool
 
 

@@ -8,16 +8,19 @@ logger `geoshard`.
 import json as _json
 import os as _os
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from geoshard import _inputs, _lake_options, _native, _options, _tables
+from geoshard import _geoparquet, _inputs, _lake_options, _native, _options, _tables
 from geoshard._errors import OptionError
 from geoshard._errors import warn as _warn
 from geoshard._options import keywords as _keywords
 from geoshard._options import located as _located
 from geoshard._values import Record
 
-__all__ = ["advise", "check", "scan", "where", "write"]
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+__all__ = ["advise", "check", "compact", "delete", "info", "read", "scan", "where", "write"]
 
 _Logs = _options.Path | Iterable[_options.Path] | None
 _Queries = str | Iterable[str] | None
@@ -49,12 +52,48 @@ def write(
     """Writes a lake, whole or not at all. Ctrl-C leaves it as it was.
 
     `source` is a file, a topic, a table, a list of those, or an iterable of records. What Python holds
-    goes through a temporary file. `layout` is a layout file, or the report of `advise`.
+    goes through a temporary file, and an append adds it each time, unless `batch_id=` names it.
+    `layout` is a layout file, or the report of `advise`.
     """
     given = _keywords(_lake_options.WriteOptions, options)
     with _inputs.files() as files:
-        given |= _layout_keyword(files, layout)
+        given |= _layout_keyword(files, layout) | {"temporary": files.folder}
         return _of_write(files.without_folder(_native.write(files.of(source), _located(to), given)))
+
+
+@overload
+def read(lake: _options.Path, *, bbox: _options.Box | None = None, where: str | None = None) -> "pa.Table": ...
+@overload
+def read(lake: _options.Path, **options: Unpack[_lake_options.LakeReadOptions]) -> dict[str, Any]: ...
+def read(lake: _options.Path, **options: Any) -> Any:
+    """The rows whose box meets `bbox`, and for which the SQL in `where` is true, as a pyarrow table.
+
+    `geopandas.GeoDataFrame.from_arrow` takes it. With `output=` they go to that GeoParquet file, and with
+    `dry_run=True` none is read. The result is then a report.
+    """
+    given = _keywords(_lake_options.LakeReadOptions, options)
+    if "output" in given or given.get("dry_run"):
+        return _json.loads(_native.read(_located(lake), given))
+    with _inputs.files() as files:
+        path = files.new("rows.parquet")
+        _native.read(_located(lake), given | {"output": path})
+        return _geoparquet.load(path)
+
+
+def delete(lake: _options.Path, where: str, **options: Unpack[_lake_options.UpkeepOptions]) -> dict[str, Any]:
+    """Deletes the rows for which the SQL in `where` is true. The report's `rows_removed` counts them."""
+    given = _keywords(_lake_options.UpkeepOptions, options)
+    return _report(_native.delete(_located(lake), where, given))
+
+
+def compact(lake: _options.Path, **options: Unpack[_lake_options.UpkeepOptions]) -> dict[str, Any]:
+    """Merges small files and clusters them again. It leaves good files alone, so a second run does nothing."""
+    return _report(_native.compact(_located(lake), _keywords(_lake_options.UpkeepOptions, options)))
+
+
+def info(lake: _options.Path) -> dict[str, Any]:
+    """The schema, layout, extent, sources and recent commits."""
+    return _report(_native.info(_located(lake)))
 
 
 def where(
@@ -86,7 +125,11 @@ def scan(
 
 def check(lake: _options.Path, **options: Unpack[_lake_options.CheckOptions]) -> dict[str, Any]:
     """Checks any GeoParquet lake. What is wrong with it is in the report, and raises nothing."""
-    report: dict[str, Any] = _json.loads(_native.check(_located(lake), _keywords(_lake_options.CheckOptions, options)))
+    return _report(_native.check(_located(lake), _keywords(_lake_options.CheckOptions, options)))
+
+
+def _report(text: str) -> dict[str, Any]:
+    report: dict[str, Any] = _json.loads(text)
     return report
 
 
@@ -109,7 +152,7 @@ def _logs(files: _inputs.Files, log: _Logs, queries: _Queries) -> list[str]:
 
 
 def _of_write(text: str) -> dict[str, Any]:
-    report: dict[str, Any] = _json.loads(text)
+    report = _report(text)
     _inputs.warn_of_left_out(report.get("rejected", 0) + report.get("lost", 0))
     if 2 * report["placeless"] > report["rows"]:
         _warn("most rows were written with no place on Earth: if they are not in degrees, write them again with crs=")
@@ -117,7 +160,7 @@ def _of_write(text: str) -> dict[str, Any]:
 
 
 def _of_log(text: str) -> dict[str, Any]:
-    report: dict[str, Any] = _json.loads(text)
+    report = _report(text)
     if unparsed := report["unparsed"]:
         _warn(f"{unparsed} of the statements could not be parsed, and were left out")
     return report

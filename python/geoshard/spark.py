@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import tempfile
+import urllib.parse
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
@@ -27,6 +29,8 @@ _NAME = "the DataFrame"
 _TASK = "__geoshard_task"
 _ORDER = "__geoshard_order"
 _SAMPLED_POSITIONS = 1_000_000
+_SAMPLED_ROWS = 10_000
+_LAYOUT_KEY = re.compile(r"^cell$|_key(_\d+)?$")
 # One more than a lake may have, so that too many are refused and never collected.
 _COLLECTED_PARTITIONS = 100_001
 _SURVEY = pa.schema(
@@ -61,6 +65,9 @@ def write_lake(
 
     `tasks` is the most tasks that write. Without it, the size of the data decides. `memory` and `threads`
     are for each task.
+
+    With `append=True`, `batch_id` names the rows, and a batch that the lake has taken is left out. In
+    `foreachBatch`, pass Spark's own id: each streaming query has ids of its own.
     """
     if tuple(int(part) for part in df.sparkSession.version.split(".")[:2]) < _READS_EVERY_ENCODING:
         options.setdefault("plain_encoding", True)
@@ -68,13 +75,17 @@ def write_lake(
     if tasks is not None and tasks < 1:
         raise OptionError("tasks= is 1 or more")
     if df.isStreaming:
-        raise OptionError("a streaming DataFrame has no end: call write_lake(..., append=True) in foreachBatch")
+        raise OptionError("a streaming DataFrame has no end: in foreachBatch, give append=True and batch_id=")
+    if "batch_id" in given and (query := _streaming_query(df)):
+        given["batch_id"] = f"{query}/{given['batch_id']}"
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
-    df, schema = _with_wkb(df)
+    is_rewrite = bool(given.get("overwrite")) and _reads(df, located(path))
+    df, schema = _without_layout(*_with_wkb(df), reading)
     with _inputs.files() as files:
-        driver = _native.Driver(_NAME, schema, located(path), given | lake._layout_keyword(files, layout))
+        given |= lake._layout_keyword(files, layout)
+        driver = _native.Driver(_NAME, schema, located(path), is_rewrite, given)
     try:
-        surveys = _survey(df, schema, reading, driver.brief())
+        surveys = [] if driver.is_repeat() else _survey(df, schema, reading, driver.brief())
         most = tasks or int(df.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
         count = driver.divide(surveys, most, tasks is not None)
         reports = _write(df, schema, reading, driver.brief(), count) if count else []
@@ -82,6 +93,21 @@ def write_lake(
         driver.abandon()
         raise
     return lake._of_write(driver.commit(reports))
+
+
+def _streaming_query(df: DataFrame) -> str | None:
+    """The id of the query whose batch this is. It lasts as long as the query's checkpoint."""
+    session = df.sparkSession
+    # Spark Connect has no context.
+    return session.sparkContext.getLocalProperty("sql.streaming.queryId") if hasattr(session, "_jsc") else None
+
+
+def _reads(df: DataFrame, lake: str) -> bool:
+    """Whether the rows come from that lake. Spark spells schemes in its own way, as `s3a` for `s3`."""
+    folder = lake.partition("://")[2] or os.path.realpath(lake)
+    paths = (urllib.parse.unquote(url.partition(":")[2]) for url in df.inputFiles())
+    places = (path.lstrip("/") if "://" in lake else os.path.realpath(path) for path in paths)
+    return any(place.startswith(folder.rstrip("/") + "/") for place in places)
 
 
 def _column(name: str) -> Column:
@@ -109,6 +135,16 @@ def _with_wkb(df: DataFrame) -> tuple[DataFrame, pa.Schema]:
     # mapInArrow takes a dot in a name for a path.
     by_position = df.toDF(*(f"c{number}" for number in range(len(fields))))
     return by_position, pa.schema(field.with_metadata(marks.get(field.name, {})) for field in fields)
+
+
+def _without_layout(df: DataFrame, schema: pa.Schema, reading: dict[str, Any]) -> tuple[DataFrame, pa.Schema]:
+    """Rows that were read from a lake have its keys as columns."""
+    if not any(_LAYOUT_KEY.search(name) for name in schema.names):
+        return df, schema
+    batches = df.limit(_SAMPLED_ROWS).toArrow().to_batches()
+    added = _tables.layout_columns(pa.Table.from_batches([_conformed(one, schema) for one in batches], schema), reading)
+    kept = [index for index, name in enumerate(schema.names) if name not in added]
+    return df.select([df.columns[index] for index in kept]), pa.schema(schema[index] for index in kept)
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

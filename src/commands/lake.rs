@@ -3,8 +3,11 @@
 pub mod advise;
 pub mod check;
 pub mod condition;
+pub mod info;
 mod log_flags;
+pub mod read;
 pub mod scan;
+pub mod upkeep;
 pub mod write;
 
 use anyhow::Result;
@@ -14,7 +17,7 @@ use geoshard_jobs::options;
 use crate::exit::Outcome;
 use crate::values::size;
 
-/// Lay out, write, query, cost and audit a lake of GeoParquet files
+/// Lay out, write, keep up, read, cost and audit a lake of GeoParquet files
 #[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
@@ -23,6 +26,10 @@ Examples:
 pub enum Command {
     Advise(Box<advise::Args>),
     Write(Box<write::Args>),
+    Read(read::Args),
+    Delete(upkeep::DeleteArgs),
+    Compact(upkeep::CompactArgs),
+    Info(info::Args),
     Where(condition::Args),
     Scan(Box<scan::Args>),
     Check(check::Args),
@@ -33,6 +40,10 @@ pub fn run(command: &Command) -> Result<Outcome> {
         Command::Advise(args) => advise::run(args),
         Command::Scan(args) => scan::run(args),
         Command::Write(args) => write::run(args),
+        Command::Read(args) => read::run(args),
+        Command::Delete(args) => upkeep::delete(args),
+        Command::Compact(args) => upkeep::compact(args),
+        Command::Info(args) => info::run(args),
         Command::Where(args) => condition::run(args),
         Command::Check(args) => check::run(args),
     }

@@ -106,29 +106,29 @@ fn files_that_geoshard_did_not_write_are_never_deleted() {
 fn a_kill_at_any_moment_leaves_a_whole_lake_and_an_append_happens_once() {
     let here = Folder::new();
     here.run("lake write towns --to source").ok();
+    here.run("lake write towns --to more --max-rows 5000").ok();
     let kill_after = |flags: &str, milliseconds| {
-        let mut writer =
-            here.command(&format!("lake write source --to lake {flags}")).spawn().unwrap();
+        let mut writer = here.command(&format!("lake write {flags} --to lake")).spawn().unwrap();
         std::thread::sleep(Duration::from_millis(milliseconds));
         writer.kill().unwrap();
         writer.wait().unwrap();
     };
     for milliseconds in [0, 20, 50, 100, 200, 400, 800] {
         here.run("lake write source --to lake --overwrite --resolution 0").ok();
-        kill_after("--overwrite --by country_code", milliseconds);
+        kill_after("source --overwrite --by country_code", milliseconds);
         assert_eq!(rows(&here), 18_000);
-        kill_after("--append", milliseconds);
-        here.run("lake write source --to lake --append").ok();
+        kill_after("more --append", milliseconds);
+        here.run("lake write more --to lake --append").ok();
         assert_eq!(rows(&here), 36_000);
     }
-    assert_eq!(names(&here), ["lake", "source", "towns"]);
+    assert_eq!(names(&here), ["lake", "more", "source", "towns"]);
 }
 
 #[test]
 fn a_second_writer_is_refused() {
     let here = Folder::new();
     let mut first = here.command("lake write - --to lake").spawn().unwrap();
-    eventually(|| here.path(".lake.geoshard-stage/new").exists());
+    eventually(|| here.path(".lake.geoshard-stage/files").exists());
     here.run("lake write towns --to lake").fails(1, "another process");
     first.kill().unwrap();
     first.wait().unwrap();
@@ -139,7 +139,7 @@ fn a_second_writer_is_refused() {
 fn a_full_disk_leaves_the_old_lake() {
     let here = Folder::new();
     here.run("lake write towns --to lake").ok();
-    for mode in ["--overwrite", "--append"] {
+    for mode in ["--overwrite", "--append --again"] {
         here.shell(&format!("trap '' XFSZ; ulimit -f 100; $0 lake write towns --to lake {mode}"))
             .fails(1, "cannot write in");
         assert_eq!((rows(&here), names(&here).len()), (18_000, 2));
@@ -190,12 +190,74 @@ fn a_growing_input_is_appended_file_by_file_also_after_a_rewrite() {
     here.run(&format!("lake write lake/{first} --to k=z/lake"))
         .fails(0, "key \"cell\"")
         .fails(0, "key \"k\"");
-    std::fs::copy(here.path(&format!("lake/{first}")), here.path("lake/stray.parquet")).unwrap();
-    here.write(
-        "lake/_geoshard.json",
-        manifest.to_string().replace("\"strays\":[]", "\"strays\":[\"stray.parquet\"]"),
+}
+
+#[test]
+fn each_upkeep_command_has_a_dry_run_and_a_report() {
+    let here = Folder::new();
+    here.run("lake write towns --to lake --by country_code").ok();
+    here.feed(
+        "lake write - --to lake --append --input-format csv",
+        "name,country_code,geometry\nNeu,CH,POINT (9.5 47.1)\n",
+    )
+    .ok();
+    let before = here.read("lake/_geoshard.json");
+    assert!(here.run("lake compact lake --dry-run").ok().contains("Would compact"));
+    assert!(
+        here.run("lake delete lake --where name='Neu' --dry-run")
+            .ok()
+            .contains("Would delete 1 row ")
     );
-    assert_eq!(here.run("lake write lake --to copy --json").json()["rows"], 4);
+    assert_eq!(
+        here.run("lake read lake --where country_code='CH' --dry-run --json").json()["files"],
+        2
+    );
+    assert_eq!(here.read("lake/_geoshard.json"), before);
+
+    let found = json_lines(&here.run("lake read lake --bbox 9.5,47.1,9.5,47.1").ok());
+    assert_eq!((found.len(), &found[0]["properties"]["name"]), (1, &json!("Neu")));
+    assert_eq!(here.run("lake delete lake --where name='Neu' --json").json()["rows_removed"], 1);
+    here.run("lake read lake -o all.parquet").ok();
+    assert!(keyed(&here, "all.parquet") == keyed(&here, "towns"));
+    here.run("lake read lake -o lake/all.parquet").fails(2, "outside the lake");
+    here.run("lake delete lake --where nation='LI'").fails(2, "the columns are");
+    here.run("lake compact nowhere").fails(1, "no lake");
+    let info = here.run("lake info lake --json").json();
+    assert_eq!(
+        (&info["rows"], &info["commits"][2]["operation"]),
+        (&json!(18_000), &json!("delete"))
+    );
+    assert!(here.run("lake info lake").ok().contains("geometry      GEOMETRY"));
+}
+
+#[test]
+fn a_topic_is_appended_from_where_the_lake_left_it() {
+    let here = Folder::new();
+    let events = |ids: std::ops::Range<i32>, run: i32| {
+        String::from_iter(ids.map(|id| {
+            format!(
+                "{{\"id\":{id},\"run\":{run},\"lon\":{},\"lat\":1}}\n",
+                (id * 7 + run * 50) % 180
+            )
+        }))
+    };
+    for run in 0..3 {
+        here.feed("produce - --to topic", events(0..100, run)).ok();
+        assert_eq!(here.run("lake write topic --to lake --append --json").json()["rows"], 100);
+    }
+    assert_eq!(here.run("lake write topic topic --to lake --append --json").json()["rows"], 0);
+    // An id's events lie in several partitions, and the one that was sent last wins.
+    here.run("lake write topic --to latest --append --upsert-by id").ok();
+    assert_eq!(here.run("lake read latest --where run=2").ok().lines().count(), 100);
+}
+
+#[test]
+fn a_wrong_crs_on_a_rewrite_loses_no_rows() {
+    let here = Folder::new();
+    here.run("lake write towns --to lake").ok();
+    here.run("lake write lake --to lake --overwrite --crs EPSG:27700").fails(1, "is in degrees");
+    here.run("lake write lake --to lake --overwrite --crs EPSG:4277").fails(1, "--max-rejects");
+    assert_eq!(rows(&here), 18_000);
 }
 
 #[test]

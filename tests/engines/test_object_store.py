@@ -1,11 +1,13 @@
 """Lakes in an object store."""
 
+import itertools
 import subprocess
-import time
+from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow.fs
 import pyarrow.parquet as pq
+import pytest
 from conftest import BINARY, geoshard, plain, rows, write
+from proxy import Proxy
 
 
 def test_a_lake_is_written_read_appended_to_and_replaced(store, towns, tmp_path):
@@ -19,7 +21,7 @@ def test_a_lake_is_written_read_appended_to_and_replaced(store, towns, tmp_path)
     assert rows(stored(), source) == rows(source, source)
     assert "already a lake" in geoshard("lake", "write", towns, "--to", lake, env=env, status=1).stderr
     assert "'LI'" in geoshard("lake", "where", lake, "--bbox", "9.5,47.1,9.6,47.2", env=env).stdout
-    write(towns, lake, "--append", env=env)
+    write(towns, lake, "--append", "--again", env=env)
     # One file of this size goes up in several parts.
     assert write(lake, lake, "--overwrite", "--plain-encoding", env=env)["bytes"] > 8 << 20
     assert sorted(stored()["geonameid"]) == sorted(source["geonameid"] * 2)
@@ -27,19 +29,75 @@ def test_a_lake_is_written_read_appended_to_and_replaced(store, towns, tmp_path)
     assert geoshard("key", lake, "--format", "tsv", env=env).stdout.count("\n") == 2 * len(source["name"])
 
 
-def test_an_append_that_is_killed_while_it_uploads_duplicates_nothing(store, towns):
+def points(path, ids):
+    path.write_text("id,kind,lon,lat\n" + "".join(f"{n},k{n % 2},{n % 90},1\n" for n in ids))
+    return path
+
+
+def listed_ids(client, lake):
+    return sorted(pq.read_table(f"bucket/{lake}", filesystem=client)["id"].to_pylist())
+
+
+def test_a_commit_that_is_cut_off_at_any_request_is_all_or_nothing(store, tmp_path):
     env, client = store
-    first = write(towns, "s3://bucket/killed", "--by", "country_code", env=env)
-    selector = pyarrow.fs.FileSelector("bucket/killed", recursive=True)
-    with subprocess.Popen(
-        [BINARY, "lake", "write", towns, "--to", "s3://bucket/killed", "--append"], env=env
-    ) as writer:
-        while writer.poll() is None and not any("part-0001" in file.path for file in client.get_file_info(selector)):
-            time.sleep(0.01)
-        writer.kill()
-    write(towns, "s3://bucket/killed", "--append", env=env)
-    assert pq.read_table("bucket/killed", filesystem=client).num_rows == 2 * first["rows"]
-    geoshard("lake", "check", "s3://bucket/killed", env=env)
+    first, moved = points(tmp_path / "first.csv", range(6)), points(tmp_path / "moved.csv", range(4, 8))
+    outcomes = set()
+    for allowed in itertools.count():
+        lake = f"s3://bucket/cut{allowed}"
+        write(first, lake, "--by", "kind", env=env)
+        with Proxy(env) as proxy:
+            command = [BINARY, "lake", "write", moved, "--to", lake, "--append", "--upsert-by", "id"]
+            with subprocess.Popen(command, env=proxy.env, stderr=subprocess.DEVNULL) as writer:
+                changes = itertools.count()
+                proxy.before = lambda method, _, c=changes, n=allowed, w=writer: (
+                    method != "GET" and method != "HEAD" and next(c) >= n and (w.kill() or True)
+                )
+        seen = geoshard("lake", "read", lake, env=env).stdout.count("\n")
+        geoshard("lake", "compact", lake, env=env)
+        outcomes.add((seen, len(listed_ids(client, f"cut{allowed}"))))
+        write(moved, lake, "--append", "--upsert-by", "id", env=env)
+        assert listed_ids(client, f"cut{allowed}") == list(range(8))
+        if writer.returncode == 0:
+            break
+    assert outcomes == {(6, 6), (6, 8), (8, 8)}
+
+
+def test_appends_at_once_all_land(store, tmp_path):
+    env, client = store
+    inputs = [points(tmp_path / f"{n}.csv", range(10 * n, 10 * n + 10)) for n in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda path: write(path, "s3://bucket/raced", "--append", "--by", "kind", env=env), inputs))
+    assert listed_ids(client, "raced") == list(range(60))
+    geoshard("lake", "check", "s3://bucket/raced", env=env)
+
+
+def test_a_store_that_ignores_conditions_is_refused(store, tmp_path):
+    source = points(tmp_path / "in.csv", range(3))
+    with Proxy(store[0]) as proxy:
+        proxy.ignores_conditions = True
+        for env in proxy.env, store[0] | {"AWS_CONDITIONAL_PUT": "disabled"}:
+            refused = geoshard("lake", "write", source, "--to", "s3://bucket/lax", env=env, status=1)
+            assert "conditional puts" in refused.stderr
+
+
+@pytest.mark.parametrize("name", ["towns.parquet", "points.csv"])
+def test_an_object_that_is_replaced_while_it_is_read_is_an_error(store, towns, tmp_path, name):
+    env, client = store
+    source = towns if name == "towns.parquet" else points(tmp_path / name, range(1000))
+    versions, reads = [source.read_bytes(), source.read_bytes().replace(b"k1", b"k2")], itertools.count()
+
+    def put(version):
+        with client.open_output_stream(f"bucket/replaced/{name}") as file:
+            file.write(versions[version])
+
+    put(0)
+    with Proxy(env) as proxy:
+        proxy.before = lambda method, path: method == "GET" and path.endswith(name) and next(reads) == 1 and put(1)
+        for command in ["key"], ["lake", "write", "--to", tmp_path / "lake"]:
+            reads = itertools.count()
+            refused = geoshard(*command, f"s3://bucket/replaced/{name}", env=proxy.env, status=1)
+            assert "replaced while" in refused.stderr
+            put(0)
 
 
 def test_errors_name_the_place_and_never_the_secret(store, towns):

@@ -218,3 +218,31 @@ def test_a_column_routes_as_a_plan_does(spark, frame, towns):
     assert (bad.key, bad.partition, "out of range" in bad.error) == (None, None, True)
     with pytest.raises(OptionError):
         route(Plan(), lon="x")
+
+
+def test_a_batch_that_runs_twice_lands_once_and_each_query_has_ids_of_its_own(spark, towns, tmp_path):
+    source, path = tmp_path / "source", tmp_path / "lake"
+    source.mkdir()
+    pq.write_table(pq.read_table(towns)[:100], source / "first.parquet")
+
+    def twice(batch, number):
+        for _ in range(2):
+            write_lake(batch, path, append=True, batch_id=number)
+
+    for query in "ab":
+        stream = spark.readStream.schema(spark.read.parquet(str(source)).schema).parquet(str(source)).writeStream
+        stream = stream.option("checkpointLocation", str(tmp_path / query)).trigger(availableNow=True)
+        stream.foreachBatch(twice).start().awaitTermination()
+    assert lake.info(path)["rows"] == 200
+
+
+def test_a_new_column_and_an_odd_value_rewrite_the_older_files_and_a_rewrite_keeps_the_layout(spark, towns, tmp_path):
+    path, few = tmp_path / "lake", spark.read.parquet(str(towns)).where("country_code = 'LI'")
+    count = write_lake(few, path, by="country_code", append=True, batch_id="first")["rows"]
+    later = few.withColumns({"country_code": functions.lit("São Tomé"), "rank": functions.lit(1)})
+    assert write_lake(later, path, append=True)["rows_rewritten"] == count
+    assert lake.read(path, where="rank IS NULL AND country_code = 'LI'").num_rows == count
+    write_lake(spark.read.parquet(str(path)), path, overwrite=True)
+    info = lake.info(path)
+    assert (info["rows"], info["layout"]["keys"]) == (2 * count, ["country_code_key"])
+    assert (info["sources"]["batches"], lake.check(path)["problems"]) == (["first"], 0)

@@ -111,9 +111,9 @@ def test_a_topic_is_an_input_and_each_note_is_logged_once(tmp_path, caplog):
     with pytest.raises(geoshard.OptionError, match="outside the topic"):
         lake.write(tmp_path / "topic", tmp_path / "other", rejects=tmp_path / "topic" / "rejects.jsonl")
     caplog.clear()
-    report = lake.write(tmp_path / "topic", tmp_path / "lake", append=True)
-    assert report["rows"] == 0
-    (note,) = (note for note in report["notes"] if "appended before" in note)
+    assert lake.write(tmp_path / "topic", tmp_path / "lake", append=True)["rows"] == 0
+    report = lake.write([TOWNS, TOWNS], tmp_path / "lake", append=True)
+    (note,) = (note for note in report["notes"] if "taken before" in note)
     assert caplog.messages.count(f"note: {note}") == 1
 
 
@@ -132,3 +132,24 @@ geoshard.lake.write("-", sys.argv[1])
     interrupted(script, tmp_path / "lake")
     assert not list(tmp_path.rglob("*.parquet"))
     assert lake.write(TOWNS, tmp_path / "lake")["rows"] == 18_000
+
+
+def test_a_lake_is_kept_up_and_read(towns, tmp_path):
+    path, some = tmp_path / "lake", towns[:100].assign(id=range(100))
+    lake.write(some, path, by="country_code")
+    # What Python holds is no file, so only a batch id keeps it from being added again.
+    added = [lake.write(some[:10], path, append=True, batch_id=id)["rows"] for id in (None, None, 0, 0)]
+    assert added == [10, 10, 10, 0]
+    assert lake.write(some[:10].assign(name="New"), path, append=True, upsert_by="id")["rows_removed"] == 40
+    assert lake.delete(path, "id >= 50", dry_run=True)["rows_removed"] == 50
+    assert lake.delete(path, where="id >= 20")["rows_removed"] == 80
+    lake.compact(path)
+    assert lake.compact(path)["files_removed"] == 0
+    assert (lake.info(path)["rows"], lake.info(path)["sources"]["files"]) == (20, [])
+
+    back = type(towns).from_arrow(lake.read(path, where="name = 'New'")).sort_values("id")
+    assert list(back.geometry) == list(some.geometry[:10]) and back.crs.is_geographic
+    assert lake.read(path, bbox=(0, 0, 0, 0)).num_rows == 0
+    assert lake.read(path, output=tmp_path / "all.parquet")["rows"] == 20
+    with pytest.raises(geoshard.OptionError, match="where=.*no column"):
+        lake.delete(path, "nation = 'LI'")

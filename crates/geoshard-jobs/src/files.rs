@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use geoshard_io::Location;
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
@@ -75,6 +76,14 @@ pub fn check_output(option: &str, path: &Path, used: &[Option<&Path>]) -> Result
     used.iter().flatten().try_for_each(|used| keep_apart(option, path, used))?;
     let missing = || JobError::writing(path)(io::Error::other("its folder does not exist"));
     folder_of(path).is_dir().then_some(()).ok_or_else(missing)
+}
+
+/// Whether a file would lie in a lake on disk.
+pub(crate) fn lies_in(file: &Path, lake: &Location) -> bool {
+    let real = |path: &Path| path.canonicalize().ok();
+    real(folder_of(file))
+        .zip(lake.local_path().and_then(real))
+        .is_some_and(|(folder, lake)| folder.starts_with(lake))
 }
 
 pub(crate) fn keep_outside_topic(rejects: Option<&Path>, topic: &OsStr) -> Result<()> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use geoshard_core::Window;
+use geoshard_lake::MaxRejects;
 
 /// Bytes, from text such as `512MB` or `700KiB`.
 pub fn size(text: &str) -> Result<u64, String> {
@@ -51,6 +52,18 @@ pub fn kilometres(text: &str) -> Result<f64, String> {
     distance
         .filter(|km: &f64| *km >= 0.0 && km.is_finite())
         .ok_or_else(|| "give a distance in kilometres, such as 5 or 0.5".to_owned())
+}
+
+/// A count such as `10`, or a share such as `0.1%`.
+pub fn max_rejects(text: &str) -> Result<MaxRejects, String> {
+    let share = |percent: &str| {
+        percent.trim().parse().ok().filter(|percent| (0.0..=100.0).contains(percent))
+    };
+    let limit = match text.strip_suffix('%') {
+        Some(percent) => share(percent).map(|percent: f64| MaxRejects::Share(percent / 100.0)),
+        None => text.parse().ok().map(MaxRejects::Count),
+    };
+    limit.ok_or_else(|| "give a count such as 10, or a share such as 0.1%".to_owned())
 }
 
 /// "1 record", "2 records".

@@ -15,13 +15,32 @@ pub enum LakeError {
     /// An input or a lake cannot be read.
     #[error(transparent)]
     Read(#[from] ReadError),
-    /// The system refused a write. The lake is as it was, or the same run will complete it.
+    /// An input that goes on, such as a topic, cannot be read.
+    #[error(transparent)]
+    Feed(io::Error),
+    /// The system refused a write. The lake is as it was, or the next write completes this one.
     #[error("cannot {action}: {cause}")]
     Io {
         /// What was being done, and to what.
         action: String,
         /// What the system said.
         cause: io::Error,
+    },
+    /// More records were rejected than the options allow. Nothing was changed.
+    #[error("{rejected} of {records} records {} rejected, so nothing was written to {lake}: mend them, or allow them with `max_rejects={rejected}`", if *rejected == 1 { "was" } else { "were" })]
+    Rejects {
+        /// Which lake.
+        lake: String,
+        /// How many were.
+        rejected: u64,
+        /// How many were read.
+        records: u64,
+    },
+    /// Other writers kept committing first. Nothing was changed.
+    #[error("another writer changed {lake} first, so nothing was written: run it again")]
+    Conflict {
+        /// Which lake.
+        lake: String,
     },
     /// The observer cancelled the work. Nothing was changed.
     #[error("it was cancelled")]

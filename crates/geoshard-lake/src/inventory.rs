@@ -3,7 +3,9 @@
 use std::sync::Mutex;
 
 use arrow_schema::SchemaRef;
-use geoshard_io::{Bounds, Footer, GeometryColumn, Listed, Location, ReadError};
+use geoshard_io::{
+    Bounds, Footer, GeometryColumn, Listed, Location, ReadError, refuse_other_table,
+};
 use parquet::basic::LogicalType;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
@@ -11,6 +13,7 @@ use serde_json::Value;
 
 use crate::LakeError;
 use crate::error::Result;
+use crate::manifest::MANIFEST;
 
 /// Footers in an object store are slow to fetch and cheap to parse.
 const READERS: usize = 8;
@@ -50,14 +53,15 @@ pub(crate) enum Extent {
 
 /// The lake's Parquet files, hidden ones too, and its other files.
 pub(crate) fn list(lake: &Location) -> Result<(Vec<Listed>, Vec<Listed>)> {
-    let (data, others): (Vec<_>, Vec<_>) = lake
-        .list()?
-        .into_iter()
-        .partition(|file| file.path.is_empty() || file.looks_like_parquet());
+    let listed = lake.list()?;
+    refuse_other_table(lake, &listed)?;
+    let (data, others): (Vec<_>, Vec<_>) =
+        listed.into_iter().partition(|file| file.path.is_empty() || file.looks_like_parquet());
     if data.is_empty() {
-        return Err(LakeError::Refused(format!(
-            "there is no lake at {lake}: no Parquet file is there"
-        )));
+        return Err(LakeError::Refused(match others.iter().any(|file| file.path == MANIFEST) {
+            true => format!("{lake} has no rows, and so no files"),
+            false => format!("there is no lake at {lake}: no Parquet file is there"),
+        }));
     }
     Ok((data, others))
 }

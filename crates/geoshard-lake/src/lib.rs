@@ -22,31 +22,50 @@
 
 mod advise;
 mod check;
+mod column;
+mod commit;
 mod condition;
 mod cost;
 mod error;
 mod extent;
+mod filter;
+mod info;
 mod inventory;
 mod layout_file;
+mod load;
 mod log;
 mod manifest;
 mod names;
+mod read;
 mod scan;
 mod skew;
+mod snapshot;
 mod sql;
+mod upkeep;
 mod write;
 
 pub use advise::{Advice, AdviseOptions, Candidate, Recommendation, advise};
 pub use check::{Audit, CheckOptions, Finding, Severity, check};
+pub use commit::{CommitSummary, Operation};
 pub use condition::condition;
 pub use cost::Engine;
 pub use error::LakeError;
 pub use extent::FileExtent;
+pub use info::{ColumnInfo, Info, LayoutInfo, SourceFile, SourceTopic, SourcesInfo, info};
 pub use layout_file::Layout;
+pub use load::write;
 pub use log::{Kind, LogOptions, LogSummary, Shares, Unparsed};
+pub use read::{ReadOptions, Selected, read};
 pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};
 pub use skew::{PartitionSize, Skew};
-/// For the Python package, which is built with this crate. It may change in any release.
+pub use upkeep::{UpkeepOptions, compact, delete};
+// For geoshard's other crates, which are built with this one. They may change in any release.
+pub use write::{
+    GeoParquet, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions, Written,
+};
 #[doc(hidden)]
-pub use write::distributed;
-pub use write::{GeoParquet, Mode, Observer, Partitioning, Stage, WriteOptions, Written, write};
+pub use {
+    load::{Feed, FeedRows, write_with_feeds},
+    manifest::Offsets,
+    write::distributed,
+};

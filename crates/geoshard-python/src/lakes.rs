@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use geoshard_io::Location;
 use geoshard_jobs::lake::{
     self, AdviseOptions, CheckOptions, ConditionOptions, Engine, GeoParquet, LayoutOptions,
-    LogOptions, ScanOptions, SizeOptions, WriteOptions,
+    LogOptions, ReadOptions, ScanOptions, SizeOptions, UpkeepOptions, WriteOptions,
 };
 use geoshard_jobs::{options, units};
 use pyo3::prelude::*;
@@ -44,6 +44,46 @@ pub fn write(
 ) -> Result<String> {
     let (lake, options) = (location(lake)?, write_options(&keywords)?);
     Ok(to_string(&observed(py, move |observer| lake::write(&inputs, &lake, &options, observer))?)?)
+}
+
+#[pyfunction]
+pub fn compact(py: Python<'_>, lake: PathBuf, keywords: Keywords<'_>) -> Result<String> {
+    let (lake, options) = (location(lake)?, upkeep_options(&keywords)?);
+    Ok(to_string(&observed(py, move |observer| lake::compact(&lake, &options, observer))?)?)
+}
+
+#[pyfunction]
+pub fn delete(
+    py: Python<'_>,
+    lake: PathBuf,
+    condition: String,
+    keywords: Keywords<'_>,
+) -> Result<String> {
+    let (lake, options) = (location(lake)?, upkeep_options(&keywords)?);
+    Ok(to_string(&observed(py, move |observer| {
+        lake::delete(&lake, &condition, &options, observer)
+    })?)?)
+}
+
+#[pyfunction]
+pub fn info(py: Python<'_>, lake: PathBuf) -> Result<String> {
+    let lake = location(lake)?;
+    Ok(to_string(&observed(py, move |_| lake::info(&lake))?)?)
+}
+
+/// Its keywords name an output, unless it is a dry run.
+#[pyfunction]
+pub fn read(py: Python<'_>, lake: PathBuf, keywords: Keywords<'_>) -> Result<String> {
+    let lake = location(lake)?;
+    let options = options!(ReadOptions {
+        bbox: keywords.with("bbox", units::window)?,
+        condition: keywords.get("where")?,
+        output: keywords.path("output")?,
+        dry_run: keywords.flag("dry_run")?,
+    });
+    let report =
+        observed(py, move |observer| lake::read(&lake, &options, &mut std::io::sink(), observer))?;
+    Ok(to_string(&report)?)
 }
 
 #[pyfunction]
@@ -94,6 +134,12 @@ pub fn write_options(keywords: &Keywords<'_>) -> Result<WriteOptions> {
         overwrite: keywords.flag("overwrite")?,
         append: keywords.flag("append")?,
         again: keywords.flag("again")?,
+        upsert_by: split_names(keywords, "upsert_by")?,
+        replace_partitions: keywords.flag("replace_partitions")?,
+        batch_id: keywords.get("batch_id")?,
+        max_rejects: keywords.with("max_rejects", units::max_rejects)?,
+        allow_rewrite: keywords.flag("allow_rewrite")?,
+        temporary: keywords.path("temporary")?,
         dry_run: keywords.flag("dry_run")?,
         layout: layout_options(keywords)?,
         memory: keywords.with("memory", units::size)?,
@@ -130,12 +176,22 @@ fn size_options(keywords: &Keywords<'_>) -> Result<SizeOptions> {
     }))
 }
 
+/// As with the flags, one text may list several names.
+fn split_names(keywords: &Keywords<'_>, name: &str) -> Result<Vec<String>> {
+    Ok(keywords.list(name)?.iter().flat_map(|all| all.split(',')).map(String::from).collect())
+}
+
+fn upkeep_options(keywords: &Keywords<'_>) -> Result<UpkeepOptions> {
+    Ok(options!(UpkeepOptions {
+        dry_run: keywords.flag("dry_run")?,
+        memory: keywords.with("memory", units::size)?,
+        threads: keywords.run()?.threads,
+    }))
+}
+
 fn log_options(keywords: &Keywords<'_>) -> Result<LogOptions> {
     let engines = [Engine::DuckDb, Engine::Sedona, Engine::Generic].map(|one| (one.name(), one));
-    // As with the flags, one text may list several names.
-    let columns = |name| -> Result<Vec<String>> {
-        Ok(keywords.list(name)?.iter().flat_map(|all| all.split(',')).map(String::from).collect())
-    };
+    let columns = |name| split_names(keywords, name);
     Ok(options!(LogOptions {
         engine: keywords.choice("engine", &engines)?.unwrap_or_default(),
         tables: keywords.list("table")?,

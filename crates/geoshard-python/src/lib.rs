@@ -44,7 +44,7 @@ mod _native {
         chunks::{Assembler, Chunker},
         consumer::Consumer,
         inputs::{compare, normalize},
-        lakes::{advise, check, condition, scan, write},
+        lakes::{advise, check, compact, condition, delete, info, read, scan, write},
         plan::Plan,
         printable,
         producer::{Producer, produce},

@@ -30,15 +30,20 @@ impl Driver {
         name: String,
         schema: PySchema,
         lake: PathBuf,
+        is_rewrite: bool,
         keywords: Keywords<'_>,
     ) -> Result<Self> {
         let (schema, lake, options) =
             (schema.into_inner(), location(lake)?, write_options(&keywords)?);
         let begin = move || {
             let adapter = memory::Adapter::new(&name, &schema, options.read.clone())?;
-            Ok(begin_distributed_write(adapter.table(), &lake, &options)?)
+            Ok(begin_distributed_write(adapter.table(), &lake, &options, is_rewrite)?)
         };
         Worker::start(py, begin, |_| ()).map(Self)
+    }
+
+    fn is_repeat(&self, py: Python<'_>) -> Result<bool> {
+        self.0.run(py, |driver| Ok(driver.is_repeat()))
     }
 
     fn brief(&self, py: Python<'_>) -> Result<String> {

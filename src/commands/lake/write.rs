@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use geoshard_core::Grid;
 use geoshard_io::Location;
-use geoshard_jobs::lake::{self, GeoParquet, LayoutOptions, WriteOptions, Written};
+use geoshard_jobs::lake::{self, GeoParquet, LayoutOptions, MaxRejects, WriteOptions, Written};
 use geoshard_jobs::options;
-use geoshard_jobs::units::in_units;
+use geoshard_jobs::units::{in_units, max_rejects};
 
 use super::SizeFlags;
 use crate::area_flags::AreaFlags;
@@ -27,7 +27,8 @@ Examples:
   geoshard lake write places.parquet --to lake --by country_code --max-rows 250000 --dry-run
   geoshard lake write towns.csv --to lake --areas states.shp --area-field NAME --snap 5
   geoshard lake write andorra.osm.pbf --to lake --by class
-  geoshard lake write today/ --to s3://bucket/lake --append")]
+  geoshard lake write today/ --to s3://bucket/lake --append
+  geoshard lake write vehicles.csv --to lake --append --upsert-by vehicle_id")]
 pub struct Args {
     /// Files of any format that `key` takes, directories of Parquet, object store URLs, topics, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -41,13 +42,33 @@ pub struct Args {
     #[arg(long)]
     overwrite: bool,
 
-    /// Add files under the lake's stored layout; inputs that were appended before are not added twice
+    /// Add files under the lake's stored layout; what it has taken of the inputs before is not added twice
     #[arg(long)]
     append: bool,
 
     /// With --append, add the inputs even if they were appended before
     #[arg(long)]
     again: bool,
+
+    /// With --append, replace the rows that have the same values in these columns; the last one wins
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    upsert_by: Vec<String>,
+
+    /// With --append, replace all the rows of each partition that the inputs have
+    #[arg(long)]
+    replace_partitions: bool,
+
+    /// With --append, leave the inputs out if the lake has taken a batch of this name
+    #[arg(long, value_name = "ID")]
+    batch_id: Option<String>,
+
+    /// Commit even if this many records are rejected, or this share, as in 1% [default: 0 if the lake exists]
+    #[arg(long, value_name = "N", value_parser = max_rejects)]
+    max_rejects: Option<MaxRejects>,
+
+    /// Let an append rewrite more than 1GB of older files for a new column, type or key
+    #[arg(long)]
+    allow_rewrite: bool,
 
     /// Print the partitions and their skew, and write nothing
     #[arg(long)]
@@ -149,6 +170,11 @@ impl Args {
             overwrite: self.overwrite,
             append: self.append,
             again: self.again,
+            upsert_by: self.upsert_by.clone(),
+            replace_partitions: self.replace_partitions,
+            batch_id: self.batch_id.clone(),
+            max_rejects: self.max_rejects,
+            allow_rewrite: self.allow_rewrite,
             dry_run: self.dry_run,
             layout,
             memory: self.format.memory,
@@ -176,8 +202,20 @@ pub fn run(args: &Args) -> Result<Outcome> {
 
 fn summary(written: &Written, lake: &Location, about: &str) -> String {
     let (skew, before) = (written.skew.ratio, written.skew_before_splitting.ratio);
+    if written.files == 0 {
+        return format!("0 rows to {lake}");
+    }
+    let older = match written.files_removed {
+        0 => String::new(),
+        count => format!(
+            "\nIn place of {}: {} replaced, and {} kept",
+            counted(count as u64, "older file"),
+            counted(written.rows_removed, "row"),
+            written.rows_rewritten
+        ),
+    };
     format!(
-        "{} to {lake}: {} by {}, {}, {about}{}\nSkew (largest partition over median): {skew:.1}{}",
+        "{} to {lake}: {} by {}, {}, {about}{}{older}\nSkew (largest partition over median): {skew:.1}{}",
         counted(written.rows, "row"),
         counted(written.partitions.len() as u64, "partition"),
         written.keys.join("/"),

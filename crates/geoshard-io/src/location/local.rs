@@ -40,6 +40,10 @@ fn walk(path: &Path, relative: String, found: &mut Vec<Listed>) -> io::Result<()
     for name in
         fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?
     {
+        // At the top of a volume, only root may read it.
+        if name == "lost+found" {
+            continue;
+        }
         let text = name
             .to_str()
             .ok_or_else(|| io::Error::other(format!("the name {name:?} is not UTF-8")))?;

@@ -82,7 +82,11 @@ impl Batches {
     ) -> Result<Self, ReadError> {
         let offset = source.row_groups[..groups.start].iter().map(|(rows, _)| rows).sum();
         let open = match &source.format {
-            Format::Parquet { size } => open_parquet(source, *size, groups, is_wanted)?,
+            Format::Parquet { size, footer } => {
+                let footer =
+                    footer.clone().map_or_else(|| Footer::read(&source.location, *size), Ok)?;
+                open_parquet(source, &footer, *size, groups, is_wanted)?
+            }
             Format::Parsed(parsed) => Open::Parsed(parsed.clone(), groups),
         };
         Ok(Self { name: source.name.clone(), open, offset })
@@ -131,11 +135,11 @@ impl Iterator for Batches {
 
 fn open_parquet(
     source: &Source,
+    footer: &Footer,
     size: u64,
     indices: Range<usize>,
     is_wanted: &dyn Fn(&str) -> bool,
 ) -> Result<Open, ReadError> {
-    let footer = Footer::read(&source.location, size)?;
     let groups = footer.parquet().row_groups().get(indices.clone());
     let groups = groups
         .ok_or_else(|| ReadError::damaged(&source.name, "it changed while it was being read"))?;

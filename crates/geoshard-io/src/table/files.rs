@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use crate::other_tables::{enclosing_table, refuse_other_table};
-use crate::{Input, InputFormat, Listed, Location, ReadError};
+use crate::{Footer, Input, InputFormat, Listed, Location, ReadError};
 
 /// What says what a Shapefile's shapes mean.
 const SIDECARS: [&str; 3] = ["dbf", "prj", "cpg"];
@@ -15,6 +15,7 @@ const SIDECARS: [&str; 3] = ["dbf", "prj", "cpg"];
 pub struct InputFile {
     pub(super) input: Input,
     pub(super) listed: Listed,
+    pub(super) footer: Option<Footer>,
     is_pipe: bool,
 }
 
@@ -27,7 +28,12 @@ impl Input {
     pub fn files(&self, notes: &mut Vec<String>) -> Result<Vec<InputFile>, ReadError> {
         if self.pipe_name().is_some() {
             let input = self.rereadable()?;
-            return Ok(vec![InputFile { listed: input.list()?.remove(0), input, is_pipe: true }]);
+            return Ok(vec![InputFile {
+                listed: input.list()?.remove(0),
+                input,
+                footer: None,
+                is_pipe: true,
+            }]);
         }
         let listed = self.list()?;
         refuse_other_table(self, &listed)?;
@@ -66,7 +72,7 @@ impl Input {
         let file = self.join(&listed.path);
         // Text on disk is read through one handle, and may grow meanwhile.
         let file = if file.local_path().is_some() { file } else { file.pinned(&listed) };
-        InputFile { input: self.at(file), listed, is_pipe: false }
+        InputFile { input: self.at(file), listed, footer: None, is_pipe: false }
     }
 }
 
@@ -74,6 +80,17 @@ impl InputFile {
     /// Where it is, and how it is read.
     pub fn input(&self) -> &Input {
         &self.input
+    }
+
+    /// With the footer that was read of it, which a table then keeps, and does not read for each part.
+    #[must_use]
+    pub fn with_footer(self, footer: Footer) -> Self {
+        Self { footer: Some(footer), ..self }
+    }
+
+    /// Whether its options give a projected CRS.
+    pub fn is_read_as_projected(&self) -> bool {
+        self.input.options().crs.as_ref().is_some_and(|crs| crs.is_projected())
     }
 
     /// Its size, and its path under the input.

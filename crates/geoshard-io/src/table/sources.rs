@@ -60,7 +60,7 @@ pub(super) enum Optional {
 }
 
 pub(super) enum Format {
-    Parquet { size: u64 },
+    Parquet { size: u64, footer: Option<Footer> },
     Parsed(Arc<Parsed>),
 }
 
@@ -112,7 +112,7 @@ impl Source {
             name: location.to_string().into(),
             identity: String::new(),
             location,
-            format: Format::Parquet { size: 0 },
+            format: Format::Parquet { size: 0, footer: None },
             fields: Fields::empty(),
             stored: Arc::default(),
             added: Vec::new(),
@@ -139,7 +139,7 @@ impl Source {
         };
         let mut source = Self {
             identity: input.identity(),
-            format: Format::Parquet { size: file.size },
+            format: Format::Parquet { size: file.size, footer: input.footer.clone() },
             added: file.hive_keys().into_iter().map(key).collect(),
             ..Self::unread(input.input.clone())
         };
@@ -148,7 +148,10 @@ impl Source {
             None => match format_of(&source.location, file)? {
                 InputFormat::Parquet => {
                     source.location = source.location.at(source.location.pinned(file));
-                    let footer = Footer::read(&source.location, file.size)?;
+                    let footer = input
+                        .footer
+                        .clone()
+                        .map_or_else(|| Footer::read(&source.location, file.size), Ok)?;
                     source.describe_parquet(&footer, purpose, notes)?;
                     return Ok(source);
                 }

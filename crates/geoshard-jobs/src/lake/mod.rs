@@ -1,4 +1,4 @@
-//! Advising on, writing, querying and checking lakes.
+//! Advising on, writing, keeping up, reading and checking lakes.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -24,19 +24,24 @@ mod condition;
 mod layout;
 mod logs;
 mod observer;
+mod read;
 mod rules;
 mod scan;
+mod upkeep;
 mod write;
 
 pub use advise::{AdviseOptions, AdviseReport, advise};
 pub use check::{CheckOptions, check};
 pub use condition::{ConditionOptions, condition};
 pub use geoshard_lake::{
-    Advice, Audit, Candidate, Engine, Estimate, GeoParquet, LogSummary, Severity, Written,
+    Advice, Audit, Candidate, Engine, Estimate, GeoParquet, Info, LogSummary, MaxRejects, Severity,
+    UpkeepOptions, Written,
 };
 pub use layout::{LayoutOptions, SizeOptions};
 pub use logs::LogOptions;
+pub use read::{ReadOptions, ReadReport, read};
 pub use scan::{ScanOptions, ScanReport, scan};
+pub use upkeep::{compact, delete, info};
 #[doc(hidden)]
 pub use write::begin_distributed_write;
 pub use write::{WriteOptions, WriteReport, write};

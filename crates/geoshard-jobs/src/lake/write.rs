@@ -1,22 +1,24 @@
 //! Writing a lake from files and topics.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geoshard_io::{Input, Location, ReadOptions, Table};
+use geoshard_io::{Location, ReadOptions, Rejected, Table};
 use geoshard_lake::distributed::Driver;
-use geoshard_lake::{Mode, Observer as _, Written};
+use geoshard_lake::{Feed, FeedRows, LakeError, MaxRejects, Mode, Offsets, Written};
+use geoshard_stream::Topic;
 use serde::Serialize;
 
 use super::LayoutOptions;
 use super::observer::{LakeObserver, tell_notes};
 use super::rules::{at_most_one, require};
-use crate::files::{folder_of, keep_outside_topic};
+use crate::files::{keep_outside_topic, lies_in};
 use crate::rejects::Rejects;
 use crate::source::Source;
 use crate::topics::TopicOptions;
-use crate::{InputOptions, Observer, Result, RunOptions, options};
+use crate::{InputOptions, JobError, Observer, Result, RunOptions, options};
 
 /// How to write a lake. By default, one that exists is refused.
 #[derive(Clone, Default)]
@@ -24,10 +26,23 @@ use crate::{InputOptions, Observer, Result, RunOptions, options};
 pub struct WriteOptions {
     /// Replaces the lake if it exists.
     pub overwrite: bool,
-    /// Adds files under the lake's stored layout. Inputs that were appended before are left out.
+    /// Adds files under the lake's stored layout. What it has taken of the inputs before is left out.
     pub append: bool,
     /// With `append`, adds the inputs even if they were appended before.
     pub again: bool,
+    /// With `append`, the columns whose values identify a row. It replaces any row that has the same.
+    pub upsert_by: Vec<String>,
+    /// With `append`, replaces all the rows of each partition that the inputs have.
+    pub replace_partitions: bool,
+    /// With `append`, names the inputs. Those of a name that the lake has taken before are left out.
+    pub batch_id: Option<String>,
+    /// How many records may be rejected. The default is none if the lake exists, and otherwise any number.
+    pub max_rejects: Option<MaxRejects>,
+    /// Lets an append rewrite more than 1 GB of older files, where they need a new column, type or key.
+    pub allow_rewrite: bool,
+    /// Files under this directory hold a caller's rows for the moment, and are not remembered.
+    #[doc(hidden)]
+    pub temporary: Option<PathBuf>,
     /// Works out the partitions, and writes nothing.
     pub dry_run: bool,
     /// The partitions, sizes and encodings.
@@ -56,7 +71,7 @@ pub struct WriteReport {
 }
 
 /// Writes the rows of `inputs` to a lake, all or nothing. Each is an [address](InputOptions::address).
-/// A topic is read up to its current end.
+/// A topic is read from where the lake left it, up to its current end.
 ///
 /// # Errors
 /// If an option is wrong, an input cannot be read, what is at `lake` rules it out, or a write fails.
@@ -70,16 +85,33 @@ pub fn write(
     let resolved = options.resolve(lake)?;
     let sources = Vec::from_iter(inputs.iter().map(|one| options.source(one.as_ref(), observer)));
     let adapter = LakeObserver::new(&**observer, options.rejects(&sources, lake, observer)?);
-    let tables: Result<Vec<_>> = sources.iter().map(|source| as_file(source, &adapter)).collect();
-    let written = adapter.finish(
-        tables.and_then(|tables| Ok(geoshard_lake::write(&tables, lake, &resolved, &adapter)?)),
-    )?;
+    let (mut files, mut topics) = (Vec::new(), Vec::new());
+    for source in &sources {
+        match source.topic()? {
+            Some(topic) => topics.push(TopicFeed(source, topic)),
+            None => files.push(source.file()?),
+        }
+    }
+    let feeds = Vec::from_iter(topics.iter().map(|topic| topic as &dyn Feed));
+    let written = geoshard_lake::write_with_feeds(&files, &feeds, lake, &resolved, &adapter);
+    let written = adapter.finish(written.map_err(|error| match error {
+        LakeError::Feed(cause) => {
+            cause.downcast().unwrap_or_else(|cause| LakeError::Feed(cause).into())
+        }
+        other => other.into(),
+    }));
 
     let rejects = adapter.rejects();
     let rejected = rejects.count();
-    if rejected > 0 {
-        rejects.summarize(written.rows + rejected);
+    let records = match &written {
+        Ok(written) => written.rows + rejected,
+        Err(JobError::Lake(LakeError::Rejects { records, .. })) => *records,
+        Err(_) => 0,
+    };
+    if rejected > 0 && records > 0 {
+        rejects.summarize(records);
     }
+    let written = written?;
     tell_notes(&**observer, &written.notes);
     Ok(WriteReport { written, rejected, lost: sources.iter().map(Source::losses).sum() })
 }
@@ -92,15 +124,21 @@ pub fn begin_distributed_write(
     table: &Table,
     lake: &Location,
     options: &WriteOptions,
+    is_rewrite: bool,
 ) -> Result<Driver> {
-    Ok(Driver::begin(table, lake, &options.resolve(lake)?)?)
+    Ok(Driver::begin(table, lake, &options.resolve(lake)?, is_rewrite)?)
 }
 
-/// The writer reads an input in parts, so a topic is first read into a table.
-fn as_file(source: &Source, adapter: &LakeObserver<'_>) -> Result<Input> {
-    match source.topic()? {
-        Some(_) => Ok(Location::copy_of(source.open()?, &mut |records| adapter.rejected(records))?),
-        None => source.file(),
+struct TopicFeed<'a>(&'a Source, Topic);
+
+impl Feed for TopicFeed<'_> {
+    fn read(
+        &self,
+        stored: &Offsets,
+        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
+    ) -> io::Result<FeedRows> {
+        let rows = self.0.topic_rows(&self.1, stored, rejected).map_err(io::Error::other)?;
+        Ok(FeedRows { input: rows.input, offsets: rows.offsets, order: rows.order })
     }
 }
 
@@ -115,6 +153,10 @@ impl WriteOptions {
         let mut options = self.layout.resolve()?;
         (options.mode, options.dry_run) = (mode, self.dry_run);
         (options.memory, options.threads) = (self.memory, Some(self.run.threads()));
+        (options.upsert_by, options.replace_partitions) =
+            (self.upsert_by.clone(), self.replace_partitions);
+        (options.batch_id, options.temporary) = (self.batch_id.clone(), self.temporary.clone());
+        (options.max_rejects, options.allow_rewrite) = (self.max_rejects, self.allow_rewrite);
         Ok(options)
     }
 
@@ -146,10 +188,9 @@ impl WriteOptions {
         lake: &Location,
         observer: &Arc<dyn Observer>,
     ) -> Result<Rejects> {
-        let (path, real) = (self.run.rejects.as_deref(), |path: &Path| path.canonicalize().ok());
-        let folders = path.map(folder_of).and_then(real).zip(lake.local_path().and_then(real));
+        let path = self.run.rejects.as_deref();
         require(
-            !folders.is_some_and(|(folder, lake)| folder.starts_with(lake)),
+            !path.is_some_and(|path| lies_in(path, lake)),
             "`rejects=` must lie outside the lake",
         )?;
         let mut used = Vec::from(self.layout.paths());

@@ -6,6 +6,7 @@ use geoshard_io::{Listed, Location};
 
 use super::Severity::{Advice, Problem};
 use super::{File, Findings};
+use crate::commit::hive::is_journal;
 use crate::manifest::Manifest;
 use crate::names::looks_typed;
 
@@ -63,7 +64,7 @@ pub(super) fn check(
     );
     check_values(listed, findings);
     if let Some(manifest) = manifest {
-        check_manifest(listed, manifest, findings);
+        check_manifest(listed, others, manifest, findings);
     }
 }
 
@@ -138,7 +139,19 @@ fn reads_back(value: &str) -> bool {
         || value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
 }
 
-fn check_manifest(listed: &[Listed], manifest: &Manifest, findings: &mut Findings) {
+fn check_manifest(
+    listed: &[Listed],
+    others: &[Listed],
+    manifest: &Manifest,
+    findings: &mut Findings,
+) {
+    let journals = others.iter().map(|file| &file.path).filter(|path| is_journal(path));
+    if journals.clone().next().is_some() {
+        let message = "A commit is under way or was interrupted, so readers may see a part of it.";
+        let fix =
+            "If no writer is running, any write completes it. So does `geoshard lake compact`.";
+        return findings.add(Problem, "interrupted_write", journals, message, fix);
+    }
     let is_stray = |path: &String| manifest.strays.contains(path);
     findings.add(
         Problem,
@@ -154,11 +167,19 @@ fn check_manifest(listed: &[Listed], manifest: &Manifest, findings: &mut Finding
         .collect();
     let recorded: BTreeSet<_> =
         manifest.files.iter().map(|file| (&file.path, file.bytes)).collect();
+    let paths: BTreeSet<_> = present.iter().map(|(path, _)| path).collect();
     findings.add(
         Problem,
         "manifest",
-        present.symmetric_difference(&recorded).map(|(path, _)| path),
-        "Files were added, changed or removed since geoshard wrote the manifest.",
+        recorded.iter().map(|(path, _)| path).filter(|path| !paths.contains(path)),
+        "Files that the manifest lists are missing.",
+        "Restore them. If they were removed on purpose, `geoshard lake compact` takes them off the list.",
+    );
+    findings.add(
+        Problem,
+        "manifest",
+        present.difference(&recorded).map(|(path, _)| path),
+        "Files were added or changed since geoshard wrote the manifest.",
         "Restore them, or write the lake afresh to another path. Add rows with `geoshard lake write` and `append=`.",
     );
 }

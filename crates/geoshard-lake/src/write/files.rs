@@ -1,6 +1,6 @@
 //! Writing the planned files into the staging directory, on several threads.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -15,6 +15,7 @@ use super::ingest::Ingested;
 use super::options::Budget;
 use super::workers::{self, lock};
 use super::{Observer, Stage, check_cancelled};
+use crate::commit::hive::staged_name;
 use crate::error::{During, Result};
 use crate::manifest::{DataFile, Layout};
 
@@ -56,7 +57,7 @@ impl Drop for Unfinished<'_, '_> {
     }
 }
 
-/// Gives the files in order, each with its plan.
+/// Gives the files in order, each with its plan. They lie in `folder` under their staged names.
 pub(super) fn write_all<'p>(
     plans: &'p [FilePlan],
     ingested: &Ingested,
@@ -183,8 +184,6 @@ impl RollingFile<'_> {
                     format!("-{}", self.closed.len())
                 };
                 let path = format!("{}{rollover}.parquet", self.plan.stem);
-                let temporary = temporary_path(self.folder, &path);
-                temporary.parent().map_or(Ok(()), fs::create_dir_all)?;
                 let (writer, extents) = (
                     self.encoder.start_file(
                         File::options()
@@ -192,7 +191,7 @@ impl RollingFile<'_> {
                             .write(true)
                             .create(true)
                             .truncate(true)
-                            .open(temporary)?,
+                            .open(self.folder.join(staged_name(&path)))?,
                     )?,
                     vec![Extent::default(); group.extents.len()],
                 );
@@ -221,19 +220,18 @@ impl RollingFile<'_> {
             .into_iter()
             .for_each(|pair| writer.append_key_value_metadata(pair));
         let file = self.encoder.finish(writer).during("write in", self.folder.display())?;
-        let finished = file
+        let bytes = file
             .sync_data()
-            .and_then(|()| fs::rename(temporary_path(self.folder, &path), self.folder.join(&path)));
-        let bytes = finished
             .and_then(|()| file.metadata())
             .during("write in", self.folder.display())?
             .len();
-        self.closed.push(DataFile { path, rows, bytes, bbox: extents[0].bounds });
+        self.closed.push(DataFile {
+            path,
+            rows,
+            bytes,
+            bbox: extents[0].bounds,
+            loose: self.plan.loose,
+        });
         Ok(())
     }
-}
-
-/// Even a glob that reaches the staging directory must not meet half a Parquet file.
-fn temporary_path(folder: &Path, path: &str) -> std::path::PathBuf {
-    folder.join(path).with_added_extension("new")
 }

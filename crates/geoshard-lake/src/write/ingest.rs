@@ -4,34 +4,36 @@ use std::ops::Add;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow_array::BooleanArray;
+use arrow_select::filter::filter_record_batch;
 use geoshard_core::NO_AREA;
-use geoshard_io::Table;
+use geoshard_io::{Rows, Table};
 use serde::{Deserialize, Serialize};
 
 use super::options::Budget;
 use super::partitioner::{Local, Partitioner};
 use super::sort::{Key, Runs, Size, Unsorted};
 use super::{Observer, Partitioning, Stage, check_cancelled, weight, workers};
-use crate::error::Result;
+use crate::error::{During, Result};
 use crate::names::NO_PLACE;
 
 /// A short run is sorted within the processor's cache, but each further run slows every load.
 const USUAL_RUNS: u64 = 100;
 const FEWEST_RUN_ROWS: u64 = 50_000;
 
-pub(super) struct Ingested {
+pub(crate) struct Ingested {
     pub(super) runs: Runs,
     /// Each partition's value and size, by its number.
-    pub(super) values: Vec<Option<String>>,
+    pub(crate) values: Vec<Option<String>>,
     pub(super) sizes: Vec<Size>,
-    pub(super) anomalies: Anomalies,
+    pub(crate) anomalies: Anomalies,
 }
 
 /// How many rows are kept, but not where a user may expect.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Anomalies {
+pub(crate) struct Anomalies {
     pub(super) not_wkb: u64,
-    pub(super) no_place: u64,
+    pub(crate) no_place: u64,
     pub(super) no_area: u64,
 }
 
@@ -46,23 +48,53 @@ impl Add for Anomalies {
     }
 }
 
+/// Which rows of a batch to keep, or `None` for all. It is told the batch's part, and the rows of that before it.
+pub(crate) type Sieve<'a> =
+    &'a (dyn Fn(usize, usize, &Rows) -> Result<Option<BooleanArray>> + Sync);
+
+/// Some rows of a table. Those of one pass all have the same columns.
+#[derive(Clone, Copy)]
+pub(crate) struct Selection<'a> {
+    pub(crate) table: &'a Table,
+    pub(crate) sieve: Sieve<'a>,
+}
+
+impl<'a> Selection<'a> {
+    pub(crate) fn all(table: &'a Table) -> Self {
+        Self { table, sieve: &|_, _, _| Ok(None) }
+    }
+}
+
 pub(super) fn run(
-    table: &Table,
+    selections: &[Selection<'_>],
     partitioner: &Partitioner<'_>,
     budget: Budget,
     scratch: &Path,
     observer: &dyn Observer,
 ) -> Result<Ingested> {
     let mut runs = Runs::new(partitioner.sorted_schema().clone(), budget, scratch);
-    let (rows_read, total_rows) = (AtomicU64::new(0), table.rows());
+    let (rows_read, total_rows) =
+        (AtomicU64::new(0), selections.iter().map(|one| one.table.rows()).sum::<u64>());
     let run_rows = (total_rows / USUAL_RUNS).max(FEWEST_RUN_ROWS);
-    let counts = workers::run(table.parts(), budget.workers, |part| {
+    let parts = Vec::from_iter(
+        selections.iter().flat_map(|one| (0..one.table.parts()).map(move |part| (one, part))),
+    );
+    let counts = workers::run(parts.len(), budget.workers, |number| {
+        let ((Selection { table, sieve }, part), mut read) = (parts[number], 0);
         let (mut local, mut unsorted) = (Local::default(), Unsorted::default());
         // Numbering rows by their part makes every tie break the same way on any thread.
-        let mut ordinal = (part as u64) << 40;
+        let mut ordinal = (number as u64) << 40;
         for rows in table.read(part..part + 1) {
             check_cancelled(observer)?;
-            let batch = rows?.batch;
+            let rows = rows?;
+            let count = rows.batch.num_rows();
+            let batch = match sieve(part, read, &rows)? {
+                Some(is_kept) => {
+                    filter_record_batch(&rows.batch, &is_kept).during("select", "the rows")?
+                }
+                None => rows.batch,
+            };
+            read += count;
             let kept = partitioner.without_key(&batch)?;
             let mut weights = weight::of_rows(&kept).into_iter();
             let mut keys = Vec::with_capacity(batch.num_rows());
@@ -75,7 +107,7 @@ pub(super) fn run(
                 });
                 ordinal += 1;
             })?;
-            let done = rows_read.fetch_add(keys.len() as u64, Ordering::Relaxed);
+            let done = rows_read.fetch_add(count as u64, Ordering::Relaxed);
             observer.progress(Stage::Reading, done as f64 / total_rows as f64);
             unsorted.push(kept, keys);
             if unsorted.rows() >= run_rows || unsorted.bytes() > 5 * budget.block_bytes / 2 {
@@ -91,7 +123,7 @@ pub(super) fn run(
 }
 
 impl Anomalies {
-    pub(super) fn notes(&self, partitioning: &Partitioning) -> Vec<String> {
+    pub(crate) fn notes(&self, partitioning: &Partitioning) -> Vec<String> {
         let mut notes = match partitioning {
             Partitioning::Areas(areas) => areas.warnings(),
             _ => Vec::new(),

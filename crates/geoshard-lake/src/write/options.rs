@@ -1,5 +1,6 @@
 use std::io;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use geoshard_core::{Areas, Grid};
@@ -38,6 +39,19 @@ pub struct WriteOptions {
     pub page_indexes: Option<bool>,
     /// What to do if the lake exists.
     pub mode: Mode,
+    /// With an append, the columns whose values identify a row. It replaces any row that has the same.
+    pub upsert_by: Vec<String>,
+    /// With an append, replaces all the rows of each partition that the input has.
+    pub replace_partitions: bool,
+    /// With an append, names the input. One whose name the lake has taken before is left out.
+    pub batch_id: Option<String>,
+    /// How many records may be rejected. The default is none if the lake exists, and otherwise any number.
+    pub max_rejects: Option<MaxRejects>,
+    /// Lets an append rewrite more than 1 GB of older files, where they need a new column, type or key.
+    pub allow_rewrite: bool,
+    /// Files under this directory hold a caller's rows for the moment, and are not remembered.
+    #[doc(hidden)]
+    pub temporary: Option<PathBuf>,
     /// Works out the partitions and writes nothing.
     pub dry_run: bool,
     /// About the most bytes to hold in memory. The default is 2 GB.
@@ -81,10 +95,20 @@ pub enum Mode {
     Create,
     /// Replace it.
     Overwrite,
-    /// Add files under its layout, from the input files that were not appended before.
+    /// Add files under its layout, from the rows of the inputs that it has not taken before.
     Append,
     /// Add files under its layout in any case.
     AppendAgain,
+}
+
+/// How many of a write's records may be rejected.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub enum MaxRejects {
+    /// At most this many.
+    Count(u64),
+    /// At most this share of them, from 0 to 1.
+    Share(f64),
 }
 
 /// A step of a write.
@@ -134,12 +158,12 @@ pub(crate) const DEFAULTS: Settings = Settings {
 
 /// How the memory is shared out.
 #[derive(Clone, Copy)]
-pub(super) struct Budget {
+pub(crate) struct Budget {
     /// The rows that one thread clusters at a time. It shapes the files, so threads must not change it.
     pub(super) block_bytes: u64,
     /// The sorted rows that stay in memory instead of going to disk.
     pub(super) resident_bytes: u64,
-    pub(super) workers: usize,
+    pub(crate) workers: usize,
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {
@@ -175,14 +199,42 @@ impl WriteOptions {
         Ok(settings)
     }
 
-    pub(super) fn budget(&self) -> Result<Budget> {
-        let memory = self.memory.unwrap_or(2_000_000_000);
+    pub(crate) fn appends(&self) -> bool {
+        matches!(self.mode, Mode::Append | Mode::AppendAgain)
+    }
+
+    /// Refuses what is wrong whatever the lake and the input, and shares the memory out.
+    pub(crate) fn check(&self) -> Result<Budget> {
+        let upserts = !self.upsert_by.is_empty();
+        let needing = [
+            ("upsert_by", upserts),
+            ("replace_partitions", self.replace_partitions),
+            ("batch_id", self.batch_id.is_some()),
+        ];
+        for (name, is_given) in needing {
+            require(self.appends() || !is_given, &format!("`{name}=` needs `append=`"))?;
+        }
+        require(
+            !(upserts && self.replace_partitions),
+            "`upsert_by=` cannot be used with `replace_partitions=`",
+        )?;
+        require(
+            self.batch_id.as_ref().is_none_or(|id| (1..=200).contains(&id.len())),
+            "`batch_id=` takes from 1 to 200 bytes",
+        )?;
+        self.settings(None).and(Budget::new(self.memory, self.threads))
+    }
+}
+
+impl Budget {
+    pub(crate) fn new(memory: Option<u64>, threads: Option<NonZeroUsize>) -> Result<Self> {
+        let memory = memory.unwrap_or(2_000_000_000);
         require(memory >= 16_000_000, "the memory must be 16MB or more: give a unit, as in 256MB")?;
         // A worker needs about three blocks: the rows, their keys and boxes, and what it has encoded.
         let block_bytes = (memory / 9).min(96_000_000);
         let threads =
-            self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+            threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let workers = threads.min((memory * 3 / 4 / (3 * block_bytes)) as usize);
-        Ok(Budget { block_bytes, resident_bytes: memory / 4, workers })
+        Ok(Self { block_bytes, resident_bytes: memory / 4, workers })
     }
 }

@@ -7,22 +7,22 @@ use arrow_array::{RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
-use geoshard_io::{Table, Wkb};
+use geoshard_io::{Table, TableSchema, Wkb, sql_type};
 
 use super::Partitioning;
 use super::ingest::Anomalies;
-use super::key_column::KeyColumn;
 use super::sort::NOWHERE;
 use super::wkb_point::point_bounds;
 use super::workers::lock;
 use crate::LakeError;
+use crate::column::Column;
 use crate::error::{During, Result};
 use crate::names::NO_PLACE;
 
 pub(crate) const MAX_PARTITIONS: usize = 100_000;
 
 enum Rule<'a> {
-    Column(KeyColumn),
+    Column(Column),
     Areas(&'a Areas),
     Cells(u8),
     Whole,
@@ -31,6 +31,7 @@ enum Rule<'a> {
 pub(super) struct Partitioner<'a> {
     rule: Rule<'a>,
     sorted_schema: SchemaRef,
+    key_type: Option<DataType>,
     grid: Grid,
     /// Otherwise all rows have one position, and so keep their order.
     clusters: bool,
@@ -79,11 +80,13 @@ impl<'a> Partitioner<'a> {
     ) -> Result<Self> {
         let rule = match partitioning {
             Partitioning::Column(name) => {
-                let column = KeyColumn::find(table, name).map_err(LakeError::Option)?;
+                let column =
+                    Column::find(table.schema().fields(), name).map_err(LakeError::Option)?;
                 let kind = &column.data_type;
                 if kind.is_nested() || matches!(kind, DataType::Binary | DataType::LargeBinary) {
                     return Err(LakeError::Option(format!(
-                        "column {name:?} is {kind}, and a partition needs text, a number or a date"
+                        "column {name:?} is {}, and a partition needs text, a number or a date",
+                        sql_type(kind)
                     )));
                 }
                 Rule::Column(column)
@@ -101,7 +104,8 @@ impl<'a> Partitioner<'a> {
         let geometry = table.column(&primary.name).map_err(LakeError::Option)?;
         let mut fields = table.schema().fields().to_vec();
         if let Rule::Column(column) = &rule
-            && let Some(index) = column.top_level_index()
+            && let [name] = &column.path[..]
+            && let Ok(index) = table.schema().index_of(name)
             && is_text(fields[index].data_type())
         {
             fields[index] = Field::new(fields[index].name(), DataType::Null, true).into();
@@ -109,12 +113,22 @@ impl<'a> Partitioner<'a> {
         Ok(Self {
             rule,
             sorted_schema: Schema::new(fields).into(),
+            key_type: None,
             grid,
             clusters,
             geometry,
             spherical: primary.is_spherical(),
             values: Mutex::default(),
         })
+    }
+
+    /// Spells each value of the column as it will be once the rows are under a lake's schema.
+    pub(super) fn with_key_type(mut self, schema: Option<&TableSchema>) -> Self {
+        if let (Rule::Column(column), Some(schema)) = (&self.rule, schema) {
+            let stored = Column::find(schema.declared.fields(), &column.name);
+            self.key_type = stored.ok().map(|stored| stored.data_type);
+        }
+        self
     }
 
     /// The columns of the rows while they are sorted.
@@ -196,11 +210,14 @@ impl<'a> Partitioner<'a> {
 
     fn partitions_by_column(
         &self,
-        column: &KeyColumn,
+        column: &Column,
         batch: &RecordBatch,
         local: &mut Local,
     ) -> Result<Vec<u32>> {
-        let (texts, nulls) = column.texts(batch).during("partition by", &column.name)?;
+        let (values, nulls) = column.values(batch);
+        let texts = arrow_cast::cast(values, self.key_type.as_ref().unwrap_or(values.data_type()))
+            .and_then(|values| arrow_cast::cast(&values, &DataType::LargeUtf8))
+            .during("partition by", &column.name)?;
         let texts = texts.as_string::<i64>();
         let mut partitions = vec![0; batch.num_rows()];
         let spans = texts.value_offsets().array_windows();

@@ -33,6 +33,6 @@ pub(crate) fn run<T: Send>(
 }
 
 /// The scope raises a worker's panic again, so a poisoned lock needs no second report.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -28,7 +28,11 @@ fn an_append_uses_the_stored_cells_and_keeps_the_depth() {
     for (file, rows) in before {
         let twin = after
             .iter()
-            .find(|(other, _)| other.path == file.path.replace("part-0000", "part-0001"))
+            .find(|(other, _)| {
+                other
+                    .path
+                    .starts_with(&format!("{}part-0001", file.path.split_once("part-").unwrap().0))
+            })
             .unwrap();
         assert!(rows.iter().map(|row| row.0 + 1000).eq(twin.1.iter().map(|row| row.0)));
     }
@@ -59,75 +63,114 @@ fn the_same_input_is_appended_once_unless_asked_again() {
 }
 
 #[test]
-fn an_append_that_stopped_among_its_files_is_undone_and_redone() {
+fn options_that_conflict_with_the_lake_are_refused() {
     let site = Site::new();
     site.write(&site.input(0, scattered("a", 10, 1)), |options| options.partitioning = by_kind())
         .unwrap();
-    let manifest = site.path("lake/_geoshard.json");
-    let mut journal: Value = serde_json::from_slice(&std::fs::read(&manifest).unwrap()).unwrap();
-    let more = site.input(10, [point("a", 0.0, 0.0), point("b", 0.0, 0.0)]);
-    site.write(&more, |options| options.mode = Mode::Append).unwrap();
-    journal["strays"] = ["kind=a/part-0001-0000.parquet", "kind=b/part-0001-0000.parquet"].into();
-    std::fs::write(&manifest, journal.to_string()).unwrap();
-    std::fs::remove_file(site.path("lake/kind=b/part-0001-0000.parquet")).unwrap();
-
-    assert_eq!(
-        geoshard_lake::check(&site.lake(), &Default::default()).unwrap().findings[0].code,
-        "interrupted_write"
-    );
-    site.write(&more, |options| options.mode = Mode::Append).unwrap();
-    site.assert_holds_ids_below(12);
-}
-
-#[test]
-fn what_does_not_fit_the_lake_is_refused() {
-    let site = Site::new();
-    site.write(&site.input(0, scattered("a", 10, 1)), |options| options.partitioning = by_kind())
-        .unwrap();
-    let refusal = |kind: &str, partitioning| {
-        let input = site.input(10, [point(kind, 0.0, 0.0)]);
-        site.write(&input, |options| {
-            (options.mode, options.partitioning) = (Mode::Append, partitioning)
-        })
-        .unwrap_err()
-        .to_string()
-    };
-    assert!(refusal("01", None).contains("cannot carry"));
-    assert!(refusal("A", None).contains("cannot carry"));
-    assert!(refusal("a\",\"extra\":\"", None).contains("\"extra\" is not in the lake"));
-    assert!(refusal("a", Some(Partitioning::AdaptiveCells)).contains("conflict"));
+    let refusal = site.write(&site.input(10, [point("a", 0.0, 0.0)]), |options| {
+        (options.mode, options.partitioning) = (Mode::Append, Some(Partitioning::AdaptiveCells))
+    });
+    assert!(refusal.unwrap_err().to_string().contains("conflict"));
     site.assert_holds_ids_below(10);
 }
 
 #[test]
-fn a_version_1_lake_opens_and_a_manifest_cannot_lead_out_of_it() {
-    let site = Site::new();
-    let fixture = geoshard_io::Location::from(
-        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/lake-v1"),
-    );
-    for file in fixture.list().unwrap() {
-        std::fs::copy(fixture.join(&file.path).local_path().unwrap(), site.path("copy")).unwrap();
-        site.lake().join(&file.path).move_in(&site.path("copy")).unwrap();
+fn a_value_that_no_directory_can_carry_derives_the_key_in_the_same_commit() {
+    for kind in ["01", "A", "São Paulo"] {
+        let site = Site::new();
+        site.write(&site.input(0, scattered("a", 10, 1)), |options| {
+            options.partitioning = by_kind()
+        })
+        .unwrap();
+        let written = site.append(&site.input(10, [point(kind, 0.0, 0.0)])).unwrap();
+        assert_eq!(
+            (written.keys, written.rows, written.rows_rewritten),
+            (vec!["kind_key".to_owned()], 1, 10)
+        );
+        assert_eq!(
+            (site.ids_where(&format!("kind = '{kind}'")), site.ids_where("kind = 'a'").len()),
+            (vec![10], 10)
+        );
     }
-    let (before, more) =
-        (folders(&site), site.input(6, [point("a", 2.5, 0.5), point("a", 0.1, 0.5)]));
-    site.write(&more, |options| options.mode = Mode::Append).unwrap();
-    site.assert_holds_ids_below(8);
-    assert_eq!(folders(&site), before);
+}
 
-    let text = std::fs::read_to_string(site.path("lake/_geoshard.json")).unwrap();
+#[test]
+fn a_new_column_reaches_every_file_and_moves_what_geoshard_added_out_of_its_way() {
+    let site = Site::new();
+    site.write(&site.input(0, scattered("a", 10, 1)), |_| {}).unwrap();
+    let written = site.append(&site.input(10, [point("a\",\"cell\":\"mine", 0.0, 0.0)])).unwrap();
+    assert_eq!((written.keys, written.files_removed), (vec!["cell_key".to_owned()], 1));
+    assert_eq!(
+        (site.ids_where("cell = 'mine'"), site.ids_where("cell IS NULL").len()),
+        (vec![10], 10)
+    );
+    assert_eq!(geoshard_lake::check(&site.lake(), &Default::default()).unwrap().problems, 0);
+}
+
+#[test]
+fn a_partition_that_was_removed_by_hand_is_reported_and_blocks_nothing() {
+    let site = Site::new();
+    let input = site.input(0, scattered("b", 5, 1).chain(scattered("a", 5, 2)));
+    site.write(&input, |options| options.partitioning = by_kind()).unwrap();
+    std::fs::remove_dir_all(site.path("lake/kind=a")).unwrap();
+    site.append(&site.input(5, scattered("a", 3, 3))).unwrap();
+    let problems = || geoshard_lake::check(&site.lake(), &Default::default()).unwrap().problems;
+    assert_eq!(problems(), 1);
+    site.compact();
+    assert_eq!(problems(), 0);
+    site.assert_holds_ids_below(8);
+}
+
+#[test]
+fn lakes_of_every_version_open_and_take_appends() {
+    for version in ["lake-v1", "lake-v2"] {
+        let site = Site::of_fixture(version);
+        assert_eq!(site.ids_where("kind = 'b'").len(), 2);
+        let (before, more) =
+            (folders(&site), site.input(6, [point("a", 2.5, 0.5), point("a", 0.1, 0.5)]));
+        site.append(&more).unwrap();
+        site.assert_holds_ids_below(8);
+        assert_eq!(folders(&site), before);
+    }
+}
+
+#[test]
+fn a_manifest_cannot_lead_out_of_its_lake() {
+    let site = Site::of_fixture("lake-v1");
+    let (more, text) = (
+        site.input(6, [point("a", 2.5, 0.5)]),
+        std::fs::read_to_string(site.path("lake/_geoshard.json")).unwrap(),
+    );
     for (from, to, reason) in [
-        ("\"version\": 1", "\"version\": 2", "format version 2"),
+        ("\"version\": 1", "\"version\": 3", "format version 3"),
         ("\"strays\": []", "\"strays\": [\"../x.parquet\"]", "not a manifest"),
     ] {
         std::fs::write(site.path("lake/_geoshard.json"), text.replace(from, to)).unwrap();
-        assert!(
-            site.write(&more, |options| options.mode = Mode::Overwrite)
-                .unwrap_err()
-                .to_string()
-                .contains(reason)
-        );
+        let refusal = site.write(&more, |options| options.mode = Mode::Overwrite).unwrap_err();
+        assert!(refusal.to_string().contains(reason), "{refusal}");
     }
+}
+
+#[test]
+fn what_an_interrupted_write_of_version_1_left_is_no_part_of_the_lake() {
+    let site = Site::of_fixture("lake-v1");
+    let (manifest, stray) =
+        (site.path("lake/_geoshard.json"), "kind=b/cell=all/part-0001-0000.parquet");
+    std::fs::copy(
+        site.path("lake/kind=b/cell=all/part-0000-0000.parquet"),
+        site.path("lake").join(stray),
+    )
+    .unwrap();
+    let mut journal: Value = serde_json::from_slice(&std::fs::read(&manifest).unwrap()).unwrap();
+    journal["strays"] = [stray].into();
+    std::fs::write(&manifest, journal.to_string()).unwrap();
+    assert_eq!(
+        geoshard_lake::check(&site.lake(), &Default::default()).unwrap().findings[0].code,
+        "interrupted_write"
+    );
+    assert_eq!(Site::new().write(&site.lake(), |_| {}).unwrap().rows, 6);
+    site.append(&site.input(6, [point("a", 0.0, 0.0)])).unwrap();
+    site.assert_holds_ids_below(7);
 }
 
 #[test]
@@ -141,23 +184,5 @@ fn a_file_that_was_put_in_the_place_of_ours_is_not_deleted() {
         let refusal = site.write(&input, |options| options.mode = Mode::Overwrite).unwrap_err();
         assert!(refusal.to_string().contains("geoshard did not write"), "{refusal}");
         assert_eq!(std::fs::read(&path).unwrap(), vec![b'x'; size]);
-    }
-}
-
-#[test]
-fn an_integer_that_a_float_column_would_round_is_refused() {
-    let site = Site::new();
-    let input = |id, value: &str| {
-        let kind = format!("a\",\"v\":{value},\"w\":\"");
-        site.input(id, [point(&kind, 0.0, 0.0)])
-    };
-    for (shape, lake) in [("_", 0), ("[_]", 10), ("{\"x\":[_]}", 20)] {
-        let write = |id: usize, value, mode| {
-            site.write(&input(lake + id, &shape.replace('_', value)), |options| options.mode = mode)
-        };
-        write(0, "0.5", Mode::Overwrite).unwrap();
-        write(1, "9007199254740992", Mode::Append).unwrap();
-        let refusal = write(2, "9007199254740993", Mode::Append).unwrap_err();
-        assert!(refusal.to_string().contains("would round"), "{refusal}");
     }
 }

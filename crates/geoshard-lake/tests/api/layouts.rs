@@ -22,7 +22,7 @@ fn only_offenders_are_split_and_into_nearly_the_fewest_files() {
         .unwrap();
         let files = site.files();
         let (small, pieces) = files.split_last().unwrap();
-        assert_eq!(small.0.path, "kind=small/cell=all/part-0000-0000.parquet");
+        assert!(small.0.path.starts_with("kind=small/cell=all/part-0000-"));
         assert!(pieces.iter().all(|(file, rows)| rows.len() <= cap
             && file.path.starts_with(&format!("kind=large/cell={grid}_"))));
         assert!(
@@ -40,10 +40,8 @@ fn with_no_offender_there_is_no_cell_level() {
     let written = site
         .write(&site.input(0, scattered("a", 50, 1)), |options| options.partitioning = by_kind())
         .unwrap();
-    assert_eq!(
-        (written.keys, site.files()[0].0.path.as_str()),
-        (vec!["kind".to_owned()], "kind=a/part-0000-0000.parquet")
-    );
+    assert_eq!(written.keys, ["kind"]);
+    assert!(site.files()[0].0.path.starts_with("kind=a/part-0000-"));
 }
 
 #[test]
@@ -126,11 +124,7 @@ fn the_bytes_are_the_same_on_any_threads_and_spilling_keeps_every_row() {
         })
         .unwrap();
         Vec::from_iter(
-            site.lake()
-                .list()
-                .unwrap()
-                .iter()
-                .map(|file| site.lake().join(&file.path).read().unwrap()),
+            site.files().iter().map(|(file, _)| site.lake().join(&file.path).read().unwrap()),
         )
     };
     assert!(bytes_with(1) == bytes_with(4));

@@ -1,18 +1,21 @@
 //! Lakes written through the public interface, and read back.
 
 mod appends;
+mod commits;
 mod conditions;
 mod costs;
 mod layouts;
 mod logs;
 mod paths;
+mod receipts;
+mod upkeep;
 
 use std::path::PathBuf;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use geoshard_io::{Bounds, Listed, Location, Table, Wkb};
-use geoshard_lake::{LakeError, WriteOptions, Written};
+use geoshard_lake::{LakeError, Mode, ReadOptions, WriteOptions, Written};
 
 /// A scratch folder with room for one lake.
 struct Site(tempfile::TempDir);
@@ -55,6 +58,39 @@ impl Site {
         geoshard_lake::write(std::slice::from_ref(input), &self.lake(), &options, &())
     }
 
+    fn append(&self, input: &Location) -> Result<Written, LakeError> {
+        self.write(input, |options| options.mode = Mode::Append)
+    }
+
+    fn compact(&self) -> Written {
+        geoshard_lake::compact(&self.lake(), &Default::default(), &()).unwrap()
+    }
+
+    fn delete(&self, condition: &str) -> Written {
+        geoshard_lake::delete(&self.lake(), condition, &Default::default(), &()).unwrap()
+    }
+
+    fn ids_where(&self, condition: &str) -> Vec<i64> {
+        ids_where(&self.lake(), condition)
+    }
+
+    fn save(&self, name: &str, text: impl AsRef<[u8]>) -> Location {
+        std::fs::write(self.path(name), text).unwrap();
+        self.path(name).into()
+    }
+
+    fn of_fixture(name: &str) -> Self {
+        let site = Self::new();
+        let fixture = Location::from(
+            PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name),
+        );
+        for file in fixture.list().unwrap() {
+            site.save("copy", fixture.join(&file.path).read().unwrap().unwrap());
+            site.lake().join(&file.path).move_in(&site.path("copy")).unwrap();
+        }
+        site
+    }
+
     /// Each data file, with the id and box of each of its rows.
     fn files(&self) -> Vec<(Listed, Vec<Row>)> {
         let rows = |file: &Listed| {
@@ -85,6 +121,19 @@ impl Site {
         ids.sort_unstable();
         assert!(ids.iter().copied().eq(0..count), "{} rows, not {count}", ids.len());
     }
+}
+
+/// In order.
+fn ids_where(lake: &Location, condition: &str) -> Vec<i64> {
+    let (mut options, mut ids) = (ReadOptions::default(), Vec::new());
+    options.condition = Some(condition.to_owned());
+    let add = |batch: arrow_array::RecordBatch| {
+        ids.extend(batch["id"].as_primitive::<Int64Type>().values());
+        Ok(())
+    };
+    geoshard_lake::read(lake, &options).unwrap().for_each(&(), add).unwrap();
+    ids.sort_unstable();
+    ids
 }
 
 /// Points that crowd towards one spot.

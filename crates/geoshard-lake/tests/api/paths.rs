@@ -89,7 +89,7 @@ fn a_wrong_path_is_told_what_there_is() {
     let input = features(&site, 0, &[living_in("DE")]);
     for (path, expected) in [
         ("owner.address.land", "the members of owner.address are country"),
-        ("id.x", "id is Int64, which has no members"),
+        ("id.x", "id is BIGINT, which has no members"),
         ("nothing.x", "the columns are "),
         ("owner.address", "a partition needs text, a number or a date"),
     ] {
@@ -122,7 +122,7 @@ fn a_distributed_write_takes_a_path_and_a_null_struct_has_no_value() {
 
     let mut options = WriteOptions::default();
     options.partitioning = by("address.country");
-    let mut driver = Driver::begin(&table, &site.lake(), &options).unwrap();
+    let mut driver = Driver::begin(&table, &site.lake(), &options, false).unwrap();
     let batches = [Ok::<_, geoshard_lake::LakeError>(batch)].into_iter();
     let surveys = Task::new(&driver.brief()).unwrap().survey(&table, batches, 1.0).unwrap();
     assert_eq!(driver.divide(surveys, 1, true).unwrap(), 1);

@@ -41,6 +41,7 @@ pub(super) struct FilePlan {
     pub(super) blocks: Vec<(Range<Key>, Size)>,
     estimated_bytes: u64,
     pub(super) cell: String,
+    pub(super) loose: bool,
 }
 
 /// What the rows at hand are of a whole write.
@@ -48,8 +49,10 @@ pub(super) struct FilePlan {
 pub(super) struct Scope<'a> {
     /// For each partition, its index in the manifest, and its stretch if others write the rest.
     pub(super) partitions: Vec<(usize, Option<&'a Stretch>)>,
-    /// Of the partitions of the whole write.
-    pub(super) median_rows: f64,
+    /// The rows that the skew limit allows, where partitions are split for it.
+    pub(super) skew_rows: Option<f64>,
+    /// Whether a directory that its rows overfill is split, and does not roll over into more files.
+    pub(super) splits_cells: bool,
     pub(super) always_measure: bool,
 }
 
@@ -71,6 +74,7 @@ impl FilePlan {
             rows,
             bytes: self.estimated_bytes,
             bbox: None,
+            loose: self.loose,
         }
     }
 }
@@ -95,6 +99,7 @@ struct Planner<'a> {
     skew_rows: f64,
     /// Whether rows with no place get a directory even where nothing else is split.
     adaptive: bool,
+    splits_cells: bool,
     always_measure: bool,
 }
 
@@ -107,9 +112,10 @@ pub(super) fn check_count(rows: u64, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// An append splits no directory.
-pub(super) fn skew_rows(manifest: &Manifest, settings: &Settings, median_rows: f64) -> f64 {
-    if manifest.files.is_empty() { settings.skew_limit * median_rows } else { f64::INFINITY }
+/// The position at which the directory of this name starts.
+fn start_of(grid: Grid, name: &str) -> Result<u64> {
+    let cell = grid.parse_cell(name.split_once('_').map_or("", |(_, cell)| cell));
+    Ok(cell.during("read", "the lake's cells")?.position())
 }
 
 /// Plans every file, in order. They have no names yet.
@@ -128,7 +134,8 @@ pub(super) fn plan(
         settings,
         budget,
         grid: manifest.layout.grid.parse().during("read", "the lake's grid")?,
-        skew_rows: skew_rows(manifest, settings, scope.median_rows),
+        skew_rows: scope.skew_rows.unwrap_or(f64::INFINITY),
+        splits_cells: scope.splits_cells,
         adaptive: manifest.layout.partitioning == By::AdaptiveCell,
         always_measure: scope.always_measure,
     };
@@ -136,13 +143,15 @@ pub(super) fn plan(
         let (entry, stretch) = scope.partitions[partition];
         let cells = match manifest.layout.keys.cell {
             None => Cells::None,
-            Some(_) if naming::has_files(manifest, entry) => {
+            Some(_) if !manifest.partitions[entry].is_uncut => {
                 Cells::Stored(planner.starts(&manifest.partitions[entry].cells)?)
             }
             Some(_) => Cells::New,
         };
         let mut files = planner.plan_partition(partition as u32, &cells, stretch)?;
         stretch.inspect(|stretch| stretch.confine(&mut files));
+        let loose = !scope.splits_cells && !manifest.partitions[entry].is_uncut;
+        files.iter_mut().for_each(|file| file.loose = loose);
         Ok(files)
     })?;
     Ok(planned.into_iter().flatten().collect())
@@ -164,14 +173,7 @@ impl Stretch {
 
 impl Planner<'_> {
     fn starts<'a>(&self, names: &'a [String]) -> Result<Vec<(u64, &'a str)>> {
-        let start = |name: &'a String| {
-            let cell = self
-                .grid
-                .parse_cell(name.split_once('_').map_or("", |(_, cell)| cell))
-                .during("read", "the lake's cells")?;
-            Ok((cell.position(), name.as_str()))
-        };
-        names.iter().map(start).collect()
+        names.iter().map(|name| Ok((start_of(self.grid, name)?, name.as_str()))).collect()
     }
 
     fn plan_partition(
@@ -256,6 +258,7 @@ impl Planner<'_> {
             let weight = range(piece.clone()).1.weight;
             files.push(FilePlan {
                 stem: String::new(),
+                loose: false,
                 partition,
                 cell: self.cell_of(&points[piece.start], cells, is_split, files.last(), stretch)?,
                 blocks: points::cut(&points, piece, block_cap).into_iter().map(range).collect(),
@@ -284,7 +287,7 @@ impl Planner<'_> {
         Ok(match (cells, last) {
             _ if position == NOWHERE && (has_ranges || self.adaptive) => NO_PLACE.to_owned(),
             _ if !has_ranges => ALL.to_owned(),
-            (Cells::Stored(starts), _) => starts
+            (Cells::Stored(starts), _) if start.forced || !self.splits_cells => starts
                 [starts.partition_point(|(start, _)| *start <= position).saturating_sub(1)]
             .1
             .to_owned(),

@@ -1,46 +1,39 @@
 //! The paths of planned files.
 
-use crate::manifest::{By, Manifest};
+use std::collections::BTreeMap;
+
+use super::start_of;
+use crate::error::{During, Result};
+use crate::manifest::Manifest;
 use crate::names::{ALL, NO_PLACE};
 
-/// The first level of a partition's paths.
-fn prefix(manifest: &Manifest, entry: usize) -> String {
-    let key = manifest.layout.keys.partition.as_ref();
-    key.map(|key| format!("{key}={}/", manifest.partitions[entry].name)).unwrap_or_default()
-}
-
-pub(super) fn has_files(manifest: &Manifest, entry: usize) -> bool {
-    let prefix = prefix(manifest, entry);
-    manifest.files.iter().any(|file| file.path.starts_with(&prefix))
-}
-
 /// Gives each file's path with no extension, and records in the manifest which partitions are split.
-/// A file is its partition's index there and its cell. Those of a partition are together, and in order.
+/// A file is its partition's index there and its cell. `names` gives each a name that no other has had.
 pub(in crate::write) fn name_files(
     manifest: &mut Manifest,
     files: &[(usize, &str)],
-) -> Vec<String> {
-    if manifest.files.is_empty()
-        && manifest.layout.partitioning != By::AdaptiveCell
-        && files.iter().all(|(_, cell)| *cell == ALL)
-    {
-        manifest.layout.keys.cell = None;
-    }
+    mut names: impl FnMut() -> String,
+) -> Result<Vec<String>> {
+    let (grid, keys) =
+        (manifest.layout.grid.parse().during("read", "the lake's grid")?, &manifest.layout.keys);
     let mut stems = Vec::new();
-    for partition in files.chunk_by(|a, b| a.0 == b.0) {
-        let (entry, generation) = (partition[0].0, manifest.generation);
-        let (prefix, is_new) = (prefix(manifest, entry), !has_files(manifest, entry));
-        for folder in partition.chunk_by(|a, b| a.1 == b.1) {
-            let (cell, key) = (folder[0].1, manifest.layout.keys.cell.as_ref());
-            let level = key.map(|key| format!("{key}={cell}/")).unwrap_or_default();
-            stems.extend(
-                (0..folder.len())
-                    .map(|number| format!("{prefix}{level}part-{generation:04}-{number:04}")),
-            );
-            if is_new && cell != ALL && cell != NO_PLACE {
-                manifest.partitions[entry].cells.push(cell.to_owned());
-            }
-        }
+    for files in files.chunk_by(|a, b| a.0 == b.0) {
+        let partition = &mut manifest.partitions[files[0].0];
+        let level = |key: &Option<String>, value: &str| {
+            key.as_ref().map(|key| format!("{key}={value}/")).unwrap_or_default()
+        };
+        let prefix = level(&keys.partition, &partition.name);
+        stems.extend(
+            files.iter().map(|(_, cell)| format!("{prefix}{}{}", level(&keys.cell, cell), names())),
+        );
+
+        let ranges =
+            files.iter().map(|(_, cell)| *cell).filter(|cell| ![ALL, NO_PLACE].contains(cell));
+        let cells = partition.cells.iter().map(String::as_str).chain(ranges);
+        let cells: Result<BTreeMap<_, _>> =
+            cells.map(|name| Ok((start_of(grid, name)?, name))).collect();
+        partition.cells = cells?.into_values().map(str::to_owned).collect();
+        partition.is_uncut = false;
     }
-    stems
+    Ok(stems)
 }

@@ -1,83 +1,99 @@
-//! The one process that holds the lake's lock, divides the work and commits it.
+//! The one process that divides the work and commits it.
 
 use std::num::NonZeroUsize;
 
-use geoshard_core::{Grid, Plan};
+use geoshard_core::Plan;
 use geoshard_io::{Location, Table};
 
 use super::{CHANGED, JobSpec, Report, Staging, Survey, division};
+use crate::commit::Writer;
+use crate::commit::hive::staged_name;
 use crate::error::{During, Result};
+use crate::load::{fit, operation_of};
 use crate::manifest::Manifest;
-use crate::write::ingest::Anomalies;
-use crate::write::partitioner::{Partitioner, check_count};
-use crate::write::publish::Target;
+use crate::write::encoder::Encoder;
+use crate::write::partitioner::check_count;
 use crate::write::{
-    Partitioning, WriteOptions, Written, areas_plan, choose_partitioning, cuts, encoder,
-    fit_append, layout,
+    Selection, Start, Transaction, WriteOptions, Written, cuts, layout, partitioning,
 };
-use crate::{LakeError, Skew};
+use crate::{LakeError, Operation};
 
 /// A write from its start to its commit. Dropping it clears the staging directory, and leaves the lake as it was.
 pub struct Driver {
-    target: Target,
+    transaction: Transaction,
     table: Table,
-    partitioning: Partitioning,
-    grid: Grid,
-    /// The boundaries of a new lake.
-    areas: Option<Plan>,
+    options: WriteOptions,
+    operation: Operation,
+    /// How the rows widen the lake's schema.
+    changes: Vec<String>,
     brief: JobSpec,
-    notes: Vec<String>,
     /// The surveyed rows of each of the manifest's partitions.
     rows: Vec<u64>,
 }
 
+/// What tasks need of a manifest.
+fn outline(manifest: &Manifest) -> Manifest {
+    let mut outline = Manifest::new(manifest.layout.clone());
+    (outline.schema, outline.partitions) = (manifest.schema.clone(), manifest.partitions.clone());
+    outline
+}
+
 impl Driver {
-    /// Takes the lake's lock. `table` has the columns, and needs no rows.
+    /// Opens the lake. `table` has the columns, and needs no rows. `is_rewrite` says that they come from that lake.
     ///
     /// # Errors
     /// As [`write`](crate::write), for all that can be told without the rows.
-    pub fn begin(table: &Table, lake: &Location, options: &WriteOptions) -> Result<Self> {
-        options.budget().and(options.settings(None))?;
-        let (target, mut notes) = (Target::open(lake, options)?, Vec::new());
-        target.check_overwrite(table, &mut notes)?;
-        let stored = target.appending_to();
-        let settings = options.settings(stored.map(|manifest| manifest.layout.settings))?;
-        let table = match stored {
-            Some(stored) => fit_append(table, lake, stored, options, &mut notes)?,
-            None => table.clone(),
+    pub fn begin(
+        table: &Table,
+        lake: &Location,
+        options: &WriteOptions,
+        is_rewrite: bool,
+    ) -> Result<Self> {
+        options.check()?;
+        let writer = Writer::open(lake, false)?;
+        let (start, operation) =
+            (Start::check(&writer, options, &[])?, operation_of(&writer, options));
+        let inherited = writer.base().filter(|_| is_rewrite).map(|base| base.sources.clone());
+        let (transaction, table, changes) = if options.appends() && writer.base().is_some() {
+            let mut transaction = Transaction::on_lake(writer, options)?;
+            let (table, changes) = fit(&mut transaction, table, options)?;
+            transaction.set_schema(&table.table_schema());
+            (transaction, table, changes)
+        } else {
+            let mut transaction = Transaction::afresh(writer, start, options, table, is_rewrite)?;
+            transaction.next().sources = inherited.unwrap_or_default();
+            (transaction, table.clone(), Vec::new())
         };
-        let (partitioning, grid) = choose_partitioning(options, lake, stored, settings)?;
-        Partitioner::new(&partitioning, grid, settings.cluster, &table)?;
-        let areas = areas_plan(&partitioning);
-        let manifest = match stored {
-            Some(stored) => stored.clone(),
-            None => Manifest::new(layout::choose(
-                &table,
-                &partitioning,
-                areas.as_ref(),
-                grid,
-                settings,
-                &[],
-                &mut Vec::new(),
-            )?),
-        };
-        encoder::Encoder::new(&table, &manifest.layout, settings)?;
-        // Tasks start in other directories.
-        let absolute =
-            lake.local_path().map(std::path::absolute).transpose().during("find", lake)?;
+        let (manifest, settings) = (outline(&transaction.commit.next), transaction.settings);
+        Encoder::new(&table, &manifest.layout, settings)?;
+        let folder =
+            transaction.writer.shared_staging().ok_or("this is a dry run").during("write", lake)?;
         let brief = JobSpec {
-            lake: absolute.map_or_else(|| lake.to_string(), |path| path.display().to_string()),
-            staging: Staging::open(lake, &target.folder_for_tasks())?,
+            lake: lake.to_string(),
+            staging: Staging::open(&folder, &transaction.writer.id)?,
             manifest,
-            areas: areas.as_ref().map(Plan::to_json),
+            areas: partitioning::areas_plan(&transaction.partitioning).as_ref().map(Plan::to_json),
             settings,
             memory: options.memory,
             threads: options.threads.map_or(1, NonZeroUsize::get),
-            median_rows: 0.0,
+            skew_rows: None,
             shares: Vec::new(),
         };
-        let areas = areas.filter(|_| stored.is_none());
-        Ok(Self { target, table, partitioning, grid, areas, brief, notes, rows: Vec::new() })
+        Ok(Self {
+            transaction,
+            table,
+            options: options.clone(),
+            operation,
+            changes,
+            brief,
+            rows: Vec::new(),
+        })
+    }
+
+    /// Whether the lake has taken a batch of this id. If so, [`commit`](Self::commit) with no reports.
+    pub fn is_repeat(&self) -> bool {
+        let batches = &self.transaction.commit.next.sources.batches;
+        self.options.batch_id.as_ref().is_some_and(|id| batches.contains(id))
     }
 
     /// The text for [`Task::new`](super::Task::new). Ask again after [`divide`](Self::divide).
@@ -91,33 +107,26 @@ impl Driver {
     /// # Errors
     /// If there are too many partitions or files, or a new lake would have no rows.
     pub fn divide(&mut self, mut surveys: Vec<Survey>, tasks: u32, is_exact: bool) -> Result<u32> {
-        let JobSpec { manifest, settings, shares, median_rows, .. } = &mut self.brief;
+        let settings = self.brief.settings;
         surveys.sort_by(|a, b| a.value.cmp(&b.value));
         let rows = || surveys.iter().map(|survey| survey.rows);
-        check_count(surveys.len()).and(cuts::check_count(rows().sum(), settings))?;
+        check_count(surveys.len()).and(cuts::check_count(rows().sum(), &settings))?;
         let values = Vec::from_iter(surveys.iter().map(|survey| survey.value.clone()));
-        if manifest.files.is_empty() {
-            if surveys.is_empty() {
-                return Err(crate::write::no_rows());
-            }
-            let (table, areas) = (&self.table, self.areas.as_ref());
-            manifest.layout = layout::choose(
-                table,
-                &self.partitioning,
-                areas,
-                self.grid,
-                *settings,
-                &values,
-                &mut self.notes,
-            )?;
+        match (self.transaction.is_fresh, surveys.is_empty()) {
+            (true, true) => return Err(crate::write::no_rows()),
+            (true, false) => self.transaction.choose_layout(&self.table, &values)?,
+            (false, true) => return Ok(0),
+            (false, false) => self.evolve(&values)?,
         }
-        manifest.generation = self.target.generation();
-        let entries = layout::name_partitions(manifest, &values)?;
-        *median_rows = Skew::of(rows()).median_rows;
+        let entries = layout::name_partitions(self.transaction.next(), &values);
+        let JobSpec { manifest, shares, skew_rows, .. } = &mut self.brief;
+        *manifest = outline(&self.transaction.commit.next);
+        *skew_rows = self.transaction.skew_rows(rows()).filter(|_| self.transaction.is_fresh);
 
         let tasks = if is_exact { tasks.max(1) } else { division::task_count(&surveys, tasks) };
-        let skew_rows = cuts::skew_rows(manifest, settings, *median_rows);
-        let divided = division::divide(&surveys, settings, skew_rows, self.grid, tasks);
+        let most_rows = skew_rows.unwrap_or(f64::INFINITY);
+        let divided =
+            division::divide(&surveys, &settings, most_rows, self.transaction.grid, tasks);
         shares.resize_with(manifest.partitions.len(), Vec::new);
         self.rows.resize(manifest.partitions.len(), 0);
         for ((entry, own), rows) in entries.into_iter().zip(divided).zip(rows()) {
@@ -126,18 +135,35 @@ impl Driver {
         Ok(shares.iter().flatten().map(|share| share.task + 1).max().unwrap_or(0))
     }
 
+    /// Writes the older files again here, if the new rows need that.
+    fn evolve(&mut self, values: &[Option<String>]) -> Result<()> {
+        let Self { transaction, table, changes, options, .. } = self;
+        let fault = layout::fault_among(transaction.next(), values);
+        if changes.is_empty() && fault.is_none() {
+            return Ok(());
+        }
+        let files = transaction.evolve(table, changes, fault.as_deref(), options.allow_rewrite)?;
+        let Some(older) = transaction.rows_of(&files, &table.table_schema())? else {
+            return Ok(());
+        };
+        let ingested = transaction.ingest(&[Selection::all(&older)], &())?;
+        transaction.add(ingested, &older, &())
+    }
+
     /// Makes the files of one report for each task the lake, or part of it.
     ///
     /// # Errors
     /// If they do not hold the surveyed rows, or cannot be moved.
-    pub fn commit(mut self, reports: &[String]) -> Result<Written> {
-        let JobSpec { manifest, settings, shares, staging, .. } = &mut self.brief;
-        let (mut staged, mut anomalies, mut rows) =
-            (Vec::new(), Anomalies::default(), vec![0; self.rows.len()]);
+    pub fn commit(self, reports: &[String]) -> Result<Written> {
+        let is_repeat = self.is_repeat();
+        let Self {
+            mut transaction, table, options, brief: JobSpec { shares, staging, .. }, ..
+        } = self;
+        let (mut staged, mut rows) = (Vec::new(), vec![0; self.rows.len()]);
         for report in reports {
-            let Report { task, files, anomalies: own } =
+            let Report { task, files, anomalies } =
                 serde_json::from_str(report).during("read", "a task's report")?;
-            anomalies = anomalies + own;
+            transaction.anomalies = transaction.anomalies + anomalies;
             for file in files {
                 rows[file.entry] += file.file.rows;
                 staged.push((shares[file.entry].iter().position(|share| share.task == task), file));
@@ -149,29 +175,19 @@ impl Driver {
         staging.check()?;
         staged.sort_by_key(|(share, file)| (file.entry, *share));
 
-        let (is_new, location) = (manifest.files.is_empty(), staging.location()?);
         let cells = Vec::from_iter(staged.iter().map(|(_, file)| (file.entry, file.cell.as_str())));
-        let stems = cuts::name_files(manifest, &cells);
-        let (sources, added): (Vec<_>, Vec<_>) = (staged.into_iter().zip(stems))
-            .map(|((_, mut staged), stem)| {
-                let name = std::mem::replace(&mut staged.file.path, format!("{stem}.parquet"));
-                (location.join(&name), staged.file)
-            })
-            .unzip();
-        let mut notes = std::mem::take(&mut self.notes);
-        notes.extend(anomalies.notes(&self.partitioning));
-        if !added.is_empty() {
-            let areas = self.areas.as_ref().map(Plan::to_json);
-            notes.extend(self.target.publish(manifest, &added, Some(&sources), areas)?);
+        let (stems, location) = (transaction.name_files(&cells)?, staging.location()?);
+        for ((_, mut staged), stem) in staged.into_iter().zip(stems) {
+            let path = std::mem::replace(&mut staged.file.path, format!("{stem}.parquet"));
+            transaction.stage(staged.file, location.join(&staged_name(&path)));
         }
-        Ok(Written::new(manifest, &added, anomalies.no_place, notes)
-            .with_size_notes(manifest, &added, settings, is_new))
-    }
-}
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        // What cannot be cleared now is cleared by the next write.
-        let _ = self.brief.staging.clear();
+        let new_rows = rows.iter().sum();
+        match options.batch_id {
+            Some(id) if is_repeat => transaction.notes.push(crate::load::repeated_batch(&id)),
+            Some(id) if new_rows > 0 => transaction.next().sources.add_batch(&id),
+            _ => {}
+        }
+        transaction.set_schema(&table.table_schema());
+        transaction.finish(self.operation, new_rows)
     }
 }

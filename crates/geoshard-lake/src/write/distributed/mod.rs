@@ -6,7 +6,7 @@
 //! ```
 //!
 //! A task writes whole partitions, or stretches of the cell order of large ones. It stages files
-//! outside the lake under names of its own attempt. The driver takes one report for each task and
+//! out of readers' sight under names of its own attempt. The driver takes one report for each task and
 //! moves only those files in, so other attempts leave no trace.
 
 mod division;
@@ -43,13 +43,14 @@ pub struct Survey {
 struct JobSpec {
     lake: String,
     staging: Staging,
+    /// With the layout, the partitions and any schema that the rows must take, but no files.
     manifest: Manifest,
     /// The boundaries, as a plan file.
     areas: Option<String>,
     settings: Settings,
     memory: Option<u64>,
     threads: usize,
-    median_rows: f64,
+    skew_rows: Option<f64>,
     /// For each of the manifest's partitions, in the grid's order. There are none before the survey.
     shares: Vec<Vec<Share>>,
 }
@@ -76,7 +77,7 @@ struct Staged {
     /// Its partition's index in the manifest.
     entry: usize,
     cell: String,
-    /// Its path is its name in the staging directory.
+    /// Its path is the one that its staged name comes from.
     file: DataFile,
 }
 

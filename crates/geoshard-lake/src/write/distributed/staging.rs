@@ -1,17 +1,15 @@
-//! Where tasks leave their files: beside the lake, in the same file system or bucket.
+//! Where tasks leave their files: in the lake's file system or bucket.
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 
 use geoshard_io::Location;
 use serde::{Deserialize, Serialize};
 
 use crate::LakeError;
+use crate::commit::MARKER;
 use crate::error::{During, Result};
-
-/// It has the id of the write that is under way.
-const MARKER: &str = "write";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Staging {
@@ -24,19 +22,9 @@ pub(super) fn new_id() -> String {
 }
 
 impl Staging {
-    /// `folder` is the directory for a lake on disk, which the lake's lock guards and clears.
-    pub(super) fn open(lake: &Location, folder: &Path) -> Result<Self> {
-        let url = lake.to_string();
-        let address = match url.rsplit_once('/') {
-            _ if lake.local_path().is_some() => folder.display().to_string(),
-            Some((parent, name)) if !name.is_empty() => format!("{parent}/.{name}.geoshard-stage"),
-            _ => {
-                let reason = "is a whole bucket, so tasks have no room beside it: add a prefix";
-                return Err(LakeError::Refused(format!("{lake} {reason}")));
-            }
-        };
-        let staging = Self { address, id: new_id() };
-        staging.clear()?;
+    /// The lake's table format clears `folder` when the write ends.
+    pub(super) fn open(folder: &Location, id: &str) -> Result<Self> {
+        let staging = Self { address: folder.to_string(), id: id.to_owned() };
         let location = staging.location()?;
         location
             .local_path()
@@ -62,11 +50,11 @@ impl Staging {
     }
 
     /// Stages each local file under its name. An attempt that outlives the write takes its files back.
-    pub(super) fn put<'a>(&self, files: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<()> {
+    pub(super) fn put<'a>(&self, files: impl Iterator<Item = (PathBuf, &'a str)>) -> Result<()> {
         let (location, mut staged) = (self.location()?, Vec::new());
         let put = files.into_iter().try_for_each(|(file, name)| {
             let target = staged.push_mut(location.join(name));
-            let Some(path) = target.local_path() else { return target.move_in(file) };
+            let Some(path) = target.local_path() else { return target.move_in(&file) };
             // This makes no folder, so it cannot bring back a staging directory that was cleared.
             let mut copy = File::create_new(path)?;
             io::copy(&mut File::open(file)?, &mut copy).and_then(|_| copy.sync_all())
@@ -75,16 +63,5 @@ impl Staging {
             // What cannot be removed here goes when the staging directory is next cleared.
             staged.iter().for_each(|file| drop(file.remove()));
         })
-    }
-
-    /// The marker goes first. So a late file is either listed here, or taken back by its attempt.
-    pub(super) fn clear(&self) -> Result<()> {
-        let location = self.location()?;
-        location.join(MARKER).remove().during("clear", &location)?;
-        let files = location.list()?;
-        files
-            .iter()
-            .try_for_each(|file| location.join(&file.path).remove())
-            .during("clear", &location)
     }
 }

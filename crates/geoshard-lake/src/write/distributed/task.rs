@@ -5,17 +5,16 @@ use std::num::NonZeroUsize;
 
 use arrow_array::RecordBatch;
 use geoshard_core::Grid;
-use geoshard_io::{Input, Location, Table};
+use geoshard_io::{Input, Table, TableSchema};
 
 use super::{CHANGED, JobSpec, Report, Share, Staged, Survey, staging};
 use crate::LakeError;
+use crate::commit::hive::staged_name;
 use crate::error::{During, Result};
 use crate::write::encoder::Encoder;
 use crate::write::partitioner::{Local, Partitioner};
 use crate::write::sort::gather;
-use crate::write::{
-    Partitioning, WriteOptions, cuts, files, ingest, layout, stored_partitioning, weight,
-};
+use crate::write::{Budget, Partitioning, Selection, cuts, files, ingest, partitioning, weight};
 
 /// A survey encodes one batch in this many, to learn how well the rows compress.
 const BATCHES_A_TRIAL: usize = 32;
@@ -25,6 +24,8 @@ pub struct Task {
     brief: JobSpec,
     partitioning: Partitioning,
     grid: Grid,
+    /// That of the lake, if the rows are appended.
+    schema: Option<TableSchema>,
     /// Each value's index among the manifest's partitions.
     entries: HashMap<Option<String>, usize>,
 }
@@ -41,9 +42,11 @@ impl Task {
             .during("read", "the driver's brief, perhaps of another release")?;
         brief.staging.check()?;
         let (partitioning, grid) =
-            stored_partitioning(&brief.manifest.layout, &brief.lake, || Ok(brief.areas.take()))?;
+            partitioning::stored(&brief.manifest.layout, &brief.lake, || Ok(brief.areas.take()))?;
         let values = brief.manifest.partitions.iter().map(|partition| partition.value.clone());
-        Ok(Self { entries: values.zip(0..).collect(), brief, partitioning, grid })
+        let schema =
+            brief.manifest.schema.as_ref().map(|schema| schema.decode(&brief.lake)).transpose()?;
+        Ok(Self { entries: values.zip(0..).collect(), brief, partitioning, grid, schema })
     }
 
     fn partitioner(&self, table: &Table) -> Result<Partitioner<'_>> {
@@ -60,7 +63,8 @@ impl Task {
         batches: impl Iterator<Item = Result<RecordBatch, E>>,
         fraction: f64,
     ) -> Result<Vec<Survey>, E> {
-        let (partitioner, mut local) = (self.partitioner(table)?, Local::default());
+        let (partitioner, mut local) =
+            (self.partitioner(table)?.with_key_type(self.schema.as_ref()), Local::default());
         let encoder = Encoder::new(table, &self.brief.manifest.layout, self.brief.settings)?;
         let (mut surveys, mut tried, mut rng): (Vec<Survey>, _, _) = (Vec::new(), (0, 0), None);
         for (number, batch) in batches.enumerate() {
@@ -103,7 +107,8 @@ impl Task {
     /// # Errors
     /// If a row is of a partition that the survey did not meet.
     pub fn assign(&self, table: &Table, batch: &RecordBatch) -> Result<Vec<u32>> {
-        let (partitioner, mut keys) = (self.partitioner(table)?, Vec::new());
+        let (partitioner, mut keys) =
+            (self.partitioner(table)?.with_key_type(self.schema.as_ref()), Vec::new());
         partitioner.assign(batch, &mut Local::default(), |partition, position| {
             keys.push((partition, position))
         })?;
@@ -128,17 +133,25 @@ impl Task {
     pub fn write(&self, task: u32, rows: &Input) -> Result<String> {
         let JobSpec { manifest, settings, staging, .. } = &self.brief;
         let mut table = Table::open(std::slice::from_ref(rows), &mut |_| Ok(()))?;
-        if !manifest.files.is_empty() {
-            table = layout::conform(&table, &Location::parse(&self.brief.lake)?, manifest)?;
+        if let Some(schema) = &self.schema {
+            table = table.under(schema)?;
+            if let [change, ..] = &table.table_schema().changes_from(schema)[..] {
+                return Err(LakeError::Refused(format!(
+                    "the rows need a change that their columns' types did not show ({change}): cast them first"
+                )));
+            }
         }
-        let (memory, threads) = (self.brief.memory, NonZeroUsize::new(self.brief.threads));
-        let budget = WriteOptions { memory, threads, ..WriteOptions::default() }.budget()?;
+        let budget = Budget::new(self.brief.memory, NonZeroUsize::new(self.brief.threads))?;
         let scratch = tempfile::tempdir().during("create", "a temporary directory")?;
-        let ingested =
-            ingest::run(&table, &self.partitioner(&table)?, budget, scratch.path(), &())?;
+        let ingested = ingest::run(
+            &[Selection::all(&table)],
+            &self.partitioner(&table)?,
+            budget,
+            scratch.path(),
+            &(),
+        )?;
 
-        let mut scope =
-            cuts::Scope { median_rows: self.brief.median_rows, ..cuts::Scope::default() };
+        let mut scope = cuts::Scope { skew_rows: self.brief.skew_rows, ..cuts::Scope::default() };
         for value in &ingested.values {
             let (entry, shares) = self.entry(value)?;
             let share = shares.iter().find(|share| share.task == task).ok_or_else(changed)?;
@@ -146,7 +159,11 @@ impl Task {
         }
         let encoder = Encoder::new(&table, &manifest.layout, *settings)?;
         let mut plans = cuts::plan(&ingested, &scope, &encoder, manifest, settings, budget)?;
-        plans.iter_mut().enumerate().for_each(|(number, plan)| plan.stem = number.to_string());
+        let attempt = staging::new_id();
+        plans
+            .iter_mut()
+            .enumerate()
+            .for_each(|(number, plan)| plan.stem = format!("{attempt}-{number}"));
         let written = files::write_all(
             &plans,
             &ingested,
@@ -157,16 +174,14 @@ impl Task {
             &(),
         )?;
 
-        let (attempt, mut paths, mut files) = (staging::new_id(), Vec::new(), Vec::new());
-        for (number, (plan, mut file)) in written.into_iter().enumerate() {
-            // No glob for Parquet may meet it.
-            let name = format!("{attempt}-{number}.staged");
-            paths.push(scratch.path().join(std::mem::replace(&mut file.path, name)));
-            let (entry, cell) = (scope.partitions[plan.partition as usize].0, plan.cell.clone());
-            files.push(Staged { entry, cell, file });
-        }
-        staging
-            .put(paths.iter().zip(&files).map(|(path, staged)| (&**path, &*staged.file.path)))?;
+        let names = Vec::from_iter(written.iter().map(|(_, file)| staged_name(&file.path)));
+        staging.put(names.iter().map(|name| (scratch.path().join(name), &**name)))?;
+        let staged = |(plan, file): (&cuts::FilePlan, _)| Staged {
+            entry: scope.partitions[plan.partition as usize].0,
+            cell: plan.cell.clone(),
+            file,
+        };
+        let files = written.into_iter().map(staged).collect();
         serde_json::to_string(&Report { task, files, anomalies: ingested.anomalies })
             .during("write", "a task's report")
     }

@@ -1,0 +1,61 @@
+//! An input under the schema and layout of the lake that it is appended to.
+
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
+use geoshard_core::{Areas, NO_AREA};
+use geoshard_io::Table;
+
+use super::inputs::area_column;
+use crate::error::{During, Result};
+use crate::names::NO_PLACE;
+use crate::write::{Transaction, layout};
+use crate::{LakeError, Partitioning, WriteOptions};
+
+/// Gives the same rows under the lake's schema, and in words how they widen it.
+pub(crate) fn fit(
+    transaction: &mut Transaction,
+    given: &Table,
+    options: &WriteOptions,
+) -> Result<(Table, Vec<String>)> {
+    let (stored, schema) = (&transaction.commit.next, transaction.schema()?);
+    layout::check_append(stored, options, given)?;
+    if let (Partitioning::Areas(areas), Some(name)) =
+        (&transaction.partitioning, area_column(stored))
+    {
+        check_area_column(given, name, areas)?;
+    }
+    let table = given.under(&schema)?;
+    let is_made =
+        |name: &str| name == schema.geometries[0].name || area_column(stored) == Some(name);
+    let names = schema.declared.fields().iter().map(|field| field.name().as_str());
+    let missing =
+        Vec::from_iter(names.filter(|name| !is_made(name) && given.column(name).is_err()));
+    if !missing.is_empty() {
+        let missing = missing.join(", ");
+        transaction.notes.push(format!(
+            "The input lacks these columns of the lake, which are null in its rows: {missing}."
+        ));
+    }
+    let changes = table.table_schema().changes_from(&schema);
+    Ok((table, changes))
+}
+
+/// The writer fills that column in. Rows that came from the lake have it, but a user's own values would be lost.
+fn check_area_column(table: &Table, name: &str, areas: &Areas) -> Result<()> {
+    let Ok(index) = table.column(name) else { return Ok(()) };
+    let known: foldhash::HashSet<&str> =
+        areas.names().iter().map(|name| &**name).chain([NO_AREA, NO_PLACE]).collect();
+    let column = table.projected(&[index]);
+    for rows in column.read(0..column.parts()) {
+        let texts =
+            arrow_cast::cast(rows?.batch.column(0), &DataType::LargeUtf8).during("read", name)?;
+        if let Some(value) =
+            texts.as_string::<i64>().iter().flatten().find(|value| !known.contains(value))
+        {
+            return Err(LakeError::Refused(format!(
+                "the lake keeps each row's area in column {name:?}, but the input has values of its own there, such as {value:?}: rename that column"
+            )));
+        }
+    }
+    Ok(())
+}

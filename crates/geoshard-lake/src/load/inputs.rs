@@ -1,0 +1,287 @@
+//! Which of the inputs' files and rows a write takes, and the receipts that it leaves for them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+
+use geoshard_io::{Input, InputFile, Location, Rejected, Table, TableSchema};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::receipts::{Known, Receipts};
+use crate::commit::Writer;
+use crate::error::Result;
+use crate::manifest::{By, Digest, Manifest, Offsets, Receipt, RowDigests, Sources};
+use crate::write::{Budget, check_cancelled, workers};
+use crate::{LakeError, Mode, Observer, WriteOptions, snapshot};
+
+/// An input that goes on, such as a topic.
+pub trait Feed {
+    /// Its rows from where `stored` says.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    fn read(
+        &self,
+        stored: &Offsets,
+        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
+    ) -> io::Result<FeedRows>;
+}
+
+/// What a [`Feed`] has that a lake lacks.
+pub struct FeedRows {
+    /// The rows.
+    pub input: Input,
+    /// The entries to store with them.
+    pub offsets: Offsets,
+    /// For each row, a number that grows with the time at which it was sent.
+    pub order: Vec<u128>,
+}
+
+/// The files that the inputs stand for.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub(super) files: Vec<InputFile>,
+    /// The records of the inputs that are whole lakes of ours.
+    lakes: Vec<Sources>,
+    pub(super) notes: Vec<String>,
+}
+
+/// One file of the table that is written.
+pub(super) struct Taken {
+    receipt: Option<Receipt>,
+    /// How many of its first rows the lake has.
+    pub(super) known_rows: u64,
+    /// Whether a lake that did not record its sources may have rows of it.
+    pub(super) is_unknown: bool,
+    /// For a feed's rows.
+    pub(super) order: Option<Vec<u128>>,
+}
+
+pub(super) struct Opened {
+    /// `None` if nothing is left to read.
+    pub(super) table: Option<Table>,
+    pub(super) taken: Vec<Taken>,
+    /// The hashes of the lake's rows that were read while they were half written.
+    pub(super) cut_rows: Vec<u64>,
+    pub(super) rejected: u64,
+    /// The lake's record, but for the receipts of `taken`.
+    sources: Sources,
+    pub(super) notes: Vec<String>,
+}
+
+impl Listing {
+    /// `pipes` keeps what can be read only once for another attempt.
+    pub(super) fn of(inputs: &[Input], pipes: &mut HashMap<usize, InputFile>) -> Result<Self> {
+        let mut listing = Self::default();
+        for (index, input) in inputs.iter().enumerate() {
+            if let Some(copy) = pipes.get(&index) {
+                listing.files.push(copy.clone());
+                continue;
+            }
+            let (files, manifest) = snapshot::files_of(input, &mut listing.notes)?;
+            pipes.extend(
+                files
+                    .first()
+                    .filter(|file| file.address().is_none())
+                    .map(|copy| (index, copy.clone())),
+            );
+            listing.lakes.extend(manifest.map(|manifest| manifest.sources));
+            listing.files.extend(files);
+        }
+        Ok(listing)
+    }
+
+    /// Which of its files are the lake's own.
+    pub(super) fn own_files(&self, lake: &Location, stored: Option<&Manifest>) -> Vec<bool> {
+        let root = format!("{}/", lake.address().trim_end_matches('/'));
+        let is_own =
+            |file: &InputFile| stored?.file(file.address()?.strip_prefix(&root)?).map(drop);
+        self.files.iter().map(|file| is_own(file).is_some()).collect()
+    }
+}
+
+pub(super) fn area_column(manifest: &Manifest) -> Option<&str> {
+    manifest
+        .layout
+        .partitioning
+        .column()
+        .filter(|_| matches!(manifest.layout.partitioning, By::Area { .. }))
+}
+
+/// Counts each file's rejected records, and passes over those that an earlier write has reported.
+#[derive(Default)]
+struct Tally {
+    /// How many there are, and the last one's digest.
+    seen: (u64, Digest<u64>),
+    reported: (u64, Digest<u64>),
+}
+
+impl Tally {
+    fn is_new(&mut self, record: &Rejected) -> bool {
+        self.seen = (self.seen.0 + 1, Digest(xxh3_64(&record.bytes)));
+        // The last may have been half a line, which is now whole.
+        self.seen.0 >= self.reported.0 && self.seen != self.reported
+    }
+}
+
+/// Opens the files that the lake lacks any of, and the feeds from where it left them. `schema` is the lake's,
+/// if this is an append. `report` is given the rejected records.
+pub(super) fn open(
+    writer: &Writer,
+    listing: Listing,
+    feeds: &[&dyn Feed],
+    (options, schema): (&WriteOptions, Option<&TableSchema>),
+    observer: &dyn Observer,
+    report: &dyn Fn(&[Rejected]) -> io::Result<()>,
+) -> Result<Opened> {
+    let is_own = listing.own_files(&writer.lake, writer.base());
+    let (nothing, mut sources) = (Sources::default(), Sources::default());
+    match writer.base() {
+        Some(_) if options.appends() && is_own.contains(&true) => {
+            return Err(LakeError::Refused(format!(
+                "the input is in {}, so `append=` would double its rows",
+                writer.lake
+            )));
+        }
+        Some(base) if options.appends() || is_own.contains(&true) => sources.inherit(&base.sources),
+        _ => listing.lakes.iter().for_each(|lake| sources.inherit(lake)),
+    }
+    let skips = options.mode == Mode::Append && !options.replace_partitions;
+    let stored = writer.base().filter(|_| skips).map_or(&nothing, |base| &base.sources);
+    let receipts = Receipts::new(
+        stored,
+        !options.upsert_by.is_empty(),
+        schema,
+        writer.base().and_then(area_column),
+    );
+    let is_temporary = |file: &InputFile| {
+        options
+            .temporary
+            .as_ref()
+            .zip(file.input().local_path())
+            .is_some_and(|(folder, path)| path.starts_with(folder))
+    };
+    let judged = workers::run(
+        listing.files.len(),
+        Budget::new(options.memory, options.threads)?.workers,
+        |index| {
+            check_cancelled(observer)?;
+            let file = &listing.files[index];
+            (!is_own[index] && !is_temporary(file)).then(|| receipts.judge(file)).transpose()
+        },
+    )?;
+
+    let (mut files, mut taken, mut cut_rows, mut notes) =
+        (Vec::new(), Vec::new(), Vec::new(), listing.notes);
+    let (mut tallies, mut contents, listed) = (HashMap::new(), HashSet::new(), listing.files.len());
+    for (file, judged) in listing.files.into_iter().zip(judged) {
+        let (known, receipt) =
+            judged.map_or((Known::Nothing, None), |(known, receipt)| (known, Some(receipt)));
+        let is_copy = skips
+            && options.upsert_by.is_empty()
+            && receipt.as_ref().is_some_and(|own| !contents.insert(own.content));
+        let (known_rows, reported) = match known {
+            _ if is_copy => continue,
+            Known::Everything => continue,
+            Known::Nothing => Default::default(),
+            Known::Start(earlier) => (earlier.rows.rows, (earlier.rejected, earlier.last_rejected)),
+            Known::StartWithCutRow(earlier) => {
+                cut_rows.push(earlier.rows.last_row.0);
+                (earlier.rows.rows.saturating_sub(1), (earlier.rejected, earlier.last_rejected))
+            }
+            Known::EverythingByStamp => (u64::MAX, (u64::MAX, Digest(0))),
+        };
+        tallies.insert(file.input().to_string(), Tally { reported, ..Tally::default() });
+        let is_unknown = stored.is_partial && receipt.is_some() && matches!(known, Known::Nothing);
+        taken.push(Taken { receipt, known_rows, is_unknown, order: None });
+        files.push(file);
+    }
+    let left_out =
+        listed - files.len() + taken.iter().filter(|one| one.known_rows == u64::MAX).count();
+    notes.extend((left_out > 0).then(|| {
+        format!("Input files whose content the lake has taken before are left out: {left_out} of {listed}. `again=` adds them once more.")
+    }));
+
+    let mut rejected = 0;
+    let mut on_rejected = |records: &[Rejected]| {
+        let is_new = |record: &&Rejected| {
+            tallies.get_mut(&*record.file).is_none_or(|tally| tally.is_new(record))
+        };
+        let new = Vec::from_iter(records.iter().filter(is_new).cloned());
+        rejected += new.len() as u64;
+        report(&new)
+    };
+    // A topic that is named twice, or by both sides of a migration, is read once.
+    let mut offsets =
+        if options.mode == Mode::AppendAgain { Offsets::new() } else { sources.topics.clone() };
+    for feed in feeds {
+        let rows = feed.read(&offsets, &mut on_rejected).map_err(LakeError::Feed)?;
+        let is_unknown =
+            stored.is_partial && rows.offsets.keys().all(|topic| !offsets.contains_key(topic));
+        offsets.extend(rows.offsets);
+        if !rows.order.is_empty() {
+            files.extend(rows.input.files(&mut notes)?);
+            taken.push(Taken { receipt: None, known_rows: 0, is_unknown, order: Some(rows.order) });
+        }
+    }
+    sources.topics.extend(offsets);
+    let table =
+        (!files.is_empty()).then(|| Table::of_files(&files, &mut on_rejected)).transpose()?;
+    for (receipt, file) in
+        taken.iter_mut().zip(&files).filter_map(|(one, file)| Some((one.receipt.as_mut()?, file)))
+    {
+        (receipt.rejected, receipt.last_rejected) = tallies[&file.input().to_string()].seen;
+    }
+    notes.extend(table.iter().flat_map(Table::notes).cloned());
+    Ok(Opened { table, taken, cut_rows, rejected, sources, notes })
+}
+
+/// Each batch's digests, by its file, its part and its first row there.
+pub(super) type BatchDigests = BTreeMap<(usize, usize, usize), RowDigests>;
+
+impl Taken {
+    pub(super) fn needs_digests(&self) -> bool {
+        self.receipt.is_some()
+    }
+}
+
+impl Opened {
+    /// The lake's record once it has these rows.
+    pub(super) fn into_sources(mut self, digests: &BatchDigests) -> Sources {
+        for (&(file, ..), batch) in digests {
+            self.taken[file]
+                .receipt
+                .iter_mut()
+                .for_each(|receipt| receipt.rows = receipt.rows.followed_by(*batch));
+        }
+        let receipts = self.taken.into_iter().filter_map(|one| one.receipt);
+        self.sources
+            .files
+            .extend(receipts.filter(|receipt| receipt.rows.rows + receipt.rejected > 0));
+        self.sources
+    }
+}
+
+/// Hive keys count only below an input, but DuckDB takes them from a whole path.
+pub(super) fn note_keys_in_paths(
+    table: &Table,
+    inputs: &[Input],
+    lake: &Location,
+    notes: &mut Vec<String>,
+) {
+    let keys = |location: &Location| {
+        let path = location.to_string();
+        Vec::from_iter(
+            path.split(['/', '\\']).filter_map(|part| Some(part.split_once('=')?.0.to_owned())),
+        )
+    };
+    if let Some(key) =
+        inputs.iter().flat_map(|input| keys(input)).find(|key| table.column(key).is_err())
+    {
+        notes.push(format!("An input's own path has the key {key:?}, which does not become a column. Give the directory above it to keep it."));
+    }
+    if let Some(key) = keys(lake).first() {
+        notes.push(format!(
+            "The lake's own path has the key {key:?}, which DuckDB reads as a column of every row."
+        ));
+    }
+}

@@ -1,0 +1,344 @@
+//! Loading inputs into a lake, so that it has each of their rows once.
+
+mod fit;
+mod inputs;
+mod new_rows;
+mod old_rows;
+mod receipts;
+mod row_hash;
+mod unrecorded;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+
+pub(crate) use fit::fit;
+use geoshard_io::{Bounds, Input, InputFile, Location, Rejected, Rows, Table};
+use inputs::{BatchDigests, Listing, Opened};
+pub use inputs::{Feed, FeedRows};
+use new_rows::NewRows;
+use old_rows::OldRows;
+
+use crate::column::Column;
+use crate::commit::{self, Writer};
+use crate::error::Result;
+use crate::manifest::{By, DataFile, RowDigests};
+use crate::write::workers::lock;
+use crate::write::{Selection, Start, Transaction, check_cancelled, layout, no_rows};
+use crate::{LakeError, MaxRejects, Mode, Observer, Operation, WriteOptions, Written};
+
+/// Writes the rows of `inputs` to a lake of balanced, clustered GeoParquet files, in one commit.
+///
+/// # Errors
+/// If an option is wrong, an input cannot be read, what is at `lake` rules it out, or a write fails.
+pub fn write(
+    inputs: &[impl Clone + Into<Input>],
+    lake: &Location,
+    options: &WriteOptions,
+    observer: &dyn Observer,
+) -> Result<Written> {
+    write_with_feeds(&Vec::from_iter(inputs.iter().map(Input::from)), &[], lake, options, observer)
+}
+
+/// As [`write`], also from inputs that go on.
+///
+/// # Errors
+/// As there.
+pub fn write_with_feeds(
+    inputs: &[Input],
+    feeds: &[&dyn Feed],
+    lake: &Location,
+    options: &WriteOptions,
+    observer: &dyn Observer,
+) -> Result<Written> {
+    options.check()?;
+    if options.replace_partitions && !feeds.is_empty() {
+        let reason = "`replace_partitions=` needs all of a partition's rows, and a topic gives only its new ones";
+        return Err(LakeError::Option(reason.into()));
+    }
+    let (mut pipes, reported) = (HashMap::new(), Mutex::new(0));
+    commit::retrying(lake, options.dry_run, |writer| {
+        // Another attempt meets the same rejected records first.
+        let met = Mutex::new(0);
+        let report = |records: &[Rejected]| {
+            let (mut met, mut reported) = (lock(&met), lock(&reported));
+            let repeated = records.len().min(*reported - *met);
+            *met += records.len();
+            *reported = (*reported).max(*met);
+            observer.rejected(&records[repeated..])
+        };
+        let repeat = options
+            .batch_id
+            .as_ref()
+            .zip(writer.base())
+            .filter(|(id, base)| base.sources.batches.contains(id));
+        if let Some((id, base)) = repeat.filter(|_| options.mode == Mode::Append) {
+            return Ok(Written::new(&base.layout, &[], vec![repeated_batch(id)]));
+        }
+        let listing = Listing::of(inputs, &mut pipes)?;
+        let start = Start::check(&writer, options, &listing.files)?;
+        let is_rewrite = listing.own_files(lake, writer.base()).contains(&true);
+        let reprojects = listing.files.iter().any(InputFile::is_read_as_projected);
+        let appended_to = writer.base().filter(|_| options.appends());
+        let schema = appended_to.map(|base| base.table_schema(lake)).transpose()?;
+        let mut opened =
+            inputs::open(&writer, listing, feeds, (options, schema.as_ref()), observer, &report)?;
+        opened
+            .table
+            .iter()
+            .for_each(|table| inputs::note_keys_in_paths(table, inputs, lake, &mut opened.notes));
+
+        if is_rewrite && reprojects && opened.rejected == 0 {
+            refuse_degrees(&writer)?;
+        }
+
+        let load = Load {
+            options,
+            observer,
+            operation: operation_of(&writer, options),
+            digests: Mutex::default(),
+        };
+        match schema {
+            Some(schema) => {
+                let mut transaction = Transaction::on_lake(writer, options)?;
+                transaction.set_schema(&schema);
+                load.append(transaction, opened)
+            }
+            None => load.afresh(writer, start, opened, is_rewrite),
+        }
+    })
+}
+
+/// Degrees are valid metres in most CRSs. So a wrong one may reject no row, and still put all in one spot for good.
+fn refuse_degrees(writer: &Writer) -> Result<()> {
+    let is_degrees = |own: Bounds| {
+        own.xmin.abs().max(own.xmax.abs()) <= 360.0 && own.ymin.abs().max(own.ymax.abs()) <= 90.0
+    };
+    let mut boxes =
+        writer.base().into_iter().flat_map(|base| &base.files).filter_map(|file| file.bbox);
+    match boxes.all(is_degrees) {
+        true => Err(LakeError::Refused(format!(
+            "{} is in degrees, so rewriting it with a projected `crs=` would lose its places: leave that out, or write to another place",
+            writer.lake
+        ))),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn repeated_batch(id: &str) -> String {
+    format!("The lake has taken batch {id:?} before, so it is left out.")
+}
+
+pub(crate) fn operation_of(writer: &Writer, options: &WriteOptions) -> Operation {
+    match writer.base() {
+        None => Operation::Create,
+        Some(_) if !options.appends() => Operation::Overwrite,
+        Some(_) if options.replace_partitions => Operation::ReplacePartitions,
+        Some(_) if options.upsert_by.is_empty() => Operation::Append,
+        Some(_) => Operation::Upsert,
+    }
+}
+
+struct Load<'a> {
+    options: &'a WriteOptions,
+    observer: &'a dyn Observer,
+    operation: Operation,
+    digests: Mutex<BatchDigests>,
+}
+
+impl Load<'_> {
+    fn afresh(
+        self,
+        writer: Writer,
+        start: Start,
+        mut opened: Opened,
+        is_rewrite: bool,
+    ) -> Result<Written> {
+        let table = opened.table.take().filter(|table| table.rows() > 0);
+        self.check_rejects(&writer, &opened, table.as_ref().map_or(0, Table::rows))?;
+        let table = table.ok_or_else(|| match opened.rejected {
+            0 => no_rows(),
+            _ => LakeError::Refused(
+                "every record was rejected, and a lake needs at least one row".into(),
+            ),
+        })?;
+        let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
+        self.check_replacing(&transaction)?;
+        let new = NewRows::find(
+            &table,
+            &opened.taken,
+            &Default::default(),
+            &self.options.upsert_by,
+            self.observer,
+        )?;
+        let area_column = inputs::area_column(&transaction.commit.next).map(str::to_owned);
+        let sieve = self.sieve(&new, &opened, area_column.as_deref());
+        let ingested =
+            transaction.ingest(&[Selection { table: &table, sieve: &sieve }], self.observer)?;
+        drop(sieve);
+        transaction.anomalies = ingested.anomalies;
+        transaction.choose_layout(&table, &ingested.values)?;
+        transaction.set_schema(&table.table_schema());
+        transaction.add(ingested, &table, self.observer)?;
+        self.finish(transaction, opened, new.count)
+    }
+
+    fn append(self, mut transaction: Transaction, mut opened: Opened) -> Result<Written> {
+        self.check_replacing(&transaction)?;
+        let Some(given) = opened.table.take().filter(|table| table.rows() > 0) else {
+            self.check_rejects(&transaction.writer, &opened, 0)?;
+            return self.finish(transaction, opened, 0);
+        };
+        let (table, changes) = fit(&mut transaction, &given, self.options)?;
+        let held = unrecorded::held_rows(&mut transaction, &table, &opened.taken, self.observer)?;
+        let new =
+            NewRows::find(&table, &opened.taken, &held, &self.options.upsert_by, self.observer)?;
+        self.check_rejects(&transaction.writer, &opened, new.count)?;
+        let grown = opened.taken.iter().map(|one| one.known_rows).filter(|&rows| rows < u64::MAX);
+        let known =
+            grown.sum::<u64>() + held.values().flatten().filter(|&&is_held| is_held).count() as u64;
+        opened.notes.extend((known > 0).then(|| {
+            format!("Rows of the inputs that the lake has taken before are left out: {known}. `again=` adds them once more.")
+        }));
+
+        let area_column = inputs::area_column(&transaction.commit.next).map(str::to_owned);
+        let sieve = self.sieve(&new, &opened, area_column.as_deref());
+        let selection = Selection { table: &table, sieve: &sieve };
+        if new.count == 0 {
+            // For the receipts alone.
+            transaction.ingest(&[selection], self.observer)?;
+        } else {
+            let old = OldRows::find(
+                &mut transaction,
+                &table.table_schema(),
+                &new,
+                &opened.cut_rows,
+                self.observer,
+            )?;
+            self.add(&mut transaction, selection, &old, &changes)?;
+        }
+        drop(sieve);
+        self.finish(transaction, opened, new.count)
+    }
+
+    /// Writes the new rows, with the rest of each file that loses some. If the schema or the keys must change,
+    /// that is every file.
+    fn add(
+        &self,
+        transaction: &mut Transaction,
+        new: Selection<'_>,
+        old: &OldRows<'_>,
+        changes: &[String],
+    ) -> Result<()> {
+        let (table, schema) = (new.table, new.table.table_schema());
+        let ingest_with = |transaction: &Transaction, files: &[DataFile]| {
+            let (older, sieve) = (transaction.rows_of(files, &schema)?, |_, _, rows: &Rows| {
+                old.staying(files, rows)
+            });
+            let older = older.iter().map(|table| Selection { table, sieve: &sieve });
+            transaction.ingest(&Vec::from_iter(older.chain([new])), self.observer)
+        };
+        let mut ingested = ingest_with(transaction, &[])?;
+        transaction.anomalies = ingested.anomalies;
+        if self.options.replace_partitions {
+            remove_partitions(transaction, table, &ingested.values)?;
+        }
+        let fault = layout::fault_among(transaction.next(), &ingested.values);
+        let files = match changes.is_empty() && fault.is_none() {
+            true => transaction.remove(|file| old.paths.contains(&file.path)),
+            false => {
+                transaction.evolve(table, changes, fault.as_deref(), self.options.allow_rewrite)?
+            }
+        };
+        if !files.is_empty() {
+            drop(ingested);
+            ingested = ingest_with(transaction, &files)?;
+        }
+        transaction.set_schema(&schema);
+        transaction.add(ingested, table, self.observer)
+    }
+
+    /// Keeps the new rows, and sums up all for their files' receipts.
+    fn sieve<'a>(
+        &'a self,
+        new: &'a NewRows,
+        opened: &'a Opened,
+        area_column: Option<&'a str>,
+    ) -> impl Fn(usize, usize, &Rows) -> Result<Option<arrow_array::BooleanArray>> + Sync + 'a {
+        move |part, start, rows| {
+            if opened.taken[rows.file_index].needs_digests() {
+                let digests = RowDigests::of(&row_hash::of_rows(&rows.batch, area_column)?);
+                lock(&self.digests).insert((rows.file_index, part, start), digests);
+            }
+            Ok(new.among(part, start, rows.batch.num_rows()))
+        }
+    }
+
+    fn check_rejects(&self, writer: &Writer, opened: &Opened, rows: u64) -> Result<()> {
+        let (rejected, records) = (opened.rejected, opened.rejected + rows);
+        let is_allowed = match self.options.max_rejects {
+            Some(MaxRejects::Count(most)) => rejected <= most,
+            Some(MaxRejects::Share(most)) => rejected as f64 <= most * records as f64,
+            None => rejected == 0 || writer.base().is_none(),
+        };
+        is_allowed.then_some(()).ok_or_else(|| LakeError::Rejects {
+            lake: writer.lake.to_string(),
+            rejected,
+            records,
+        })
+    }
+
+    fn check_replacing(&self, transaction: &Transaction) -> Result<()> {
+        match self.options.replace_partitions && transaction.commit.next.layout.partitioning == By::AdaptiveCell {
+            true => Err(LakeError::Refused(
+                "`replace_partitions=` needs a lake that is partitioned by a column, by areas or by fixed cells".into(),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    fn finish(
+        self,
+        mut transaction: Transaction,
+        mut opened: Opened,
+        new_rows: u64,
+    ) -> Result<Written> {
+        check_cancelled(self.observer)?;
+        transaction.notes.splice(..0, std::mem::take(&mut opened.notes));
+        let sources = &mut transaction.next().sources;
+        *sources = opened.into_sources(&lock(&self.digests));
+        self.options.batch_id.iter().filter(|_| new_rows > 0).for_each(|id| sources.add_batch(id));
+        transaction.finish(self.operation, new_rows)
+    }
+}
+
+fn remove_partitions(
+    transaction: &mut Transaction,
+    table: &Table,
+    values: &[Option<String>],
+) -> Result<()> {
+    if let By::Column { column } = &transaction.commit.next.layout.partitioning {
+        let type_in = |fields| {
+            Column::find(fields, column).ok().map(|column| geoshard_io::sql_type(&column.data_type))
+        };
+        let stored = transaction.schema()?;
+        if type_in(stored.declared.fields()) != type_in(table.declared_schema().fields()) {
+            return Err(LakeError::Refused(format!(
+                "column {column:?} has another type here than in the lake, so `replace_partitions=` cannot match their values"
+            )));
+        }
+    }
+    transaction.forget_missing()?;
+    let (next, values) = (transaction.next(), HashSet::<_>::from_iter(values));
+    next.partitions
+        .iter_mut()
+        .filter(|partition| values.contains(&partition.value))
+        .for_each(|partition| partition.uncut());
+    let partition_of = next.partition_finder();
+    let is_replaced =
+        |file: &&DataFile| partition_of(file).is_some_and(|at| next.partitions[at].is_uncut);
+    let paths: HashSet<String> =
+        next.files.iter().filter(is_replaced).map(|file| file.path.clone()).collect();
+    drop(partition_of);
+    transaction.remove(|file| paths.contains(&file.path));
+    Ok(())
+}

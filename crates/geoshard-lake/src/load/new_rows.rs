@@ -1,0 +1,128 @@
+//! Which rows of the inputs are written: those that the lake lacks, and in an upsert the last of each id.
+
+use arrow_array::{BooleanArray, RecordBatch};
+use foldhash::HashMap;
+use geoshard_io::{Rows, Table};
+
+use super::inputs::Taken;
+use super::row_hash;
+use crate::column::Column;
+use crate::error::Result;
+use crate::write::check_cancelled;
+use crate::{LakeError, Observer};
+
+pub(super) struct NewRows {
+    /// For each row of each part, whether it is written. With no parts, all are.
+    is_new: Vec<Vec<bool>>,
+    pub(super) count: u64,
+    /// In an upsert, the columns of the id.
+    id_columns: Vec<Column>,
+    /// The last row with each id.
+    last: HashMap<u128, Latest>,
+}
+
+#[derive(Clone, Copy)]
+struct Latest {
+    /// When it was sent. Rows of files have 0, and so count in their order.
+    sent: u128,
+    part: u32,
+    row: u32,
+}
+
+impl NewRows {
+    /// `held` says of some files, for each row, whether the lake has it already.
+    pub(super) fn find(
+        table: &Table,
+        taken: &[Taken],
+        held: &HashMap<usize, Vec<bool>>,
+        upsert_by: &[String],
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let find =
+            |name: &String| Column::find(table.schema().fields(), name).map_err(LakeError::Option);
+        let id_columns = upsert_by.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let mut found =
+            Self { is_new: Vec::new(), count: table.rows(), id_columns, last: HashMap::default() };
+        if upsert_by.is_empty() && held.is_empty() && taken.iter().all(|one| one.known_rows == 0) {
+            return Ok(found);
+        }
+        let mut rows_read = vec![0; taken.len()];
+        for part in 0..table.parts() {
+            found.is_new.push(Vec::new());
+            for rows in table.read(part..part + 1) {
+                check_cancelled(observer)?;
+                let rows = rows?;
+                let (file, held) = (&taken[rows.file_index], held.get(&rows.file_index));
+                let first = rows_read[rows.file_index];
+                rows_read[rows.file_index] += rows.batch.num_rows();
+                let is_new = |row: usize| {
+                    row as u64 >= file.known_rows && held.is_none_or(|held| !held[row])
+                };
+                let start = found.is_new[part].len();
+                found.is_new[part].extend((first..rows_read[rows.file_index]).map(is_new));
+                if !upsert_by.is_empty() {
+                    found.keep_last(
+                        &rows,
+                        file.order.as_ref().map(|order| &order[first..]),
+                        part,
+                        start,
+                    )?;
+                }
+            }
+        }
+        found.count = found.is_new.iter().flatten().filter(|&&is_new| is_new).count() as u64;
+        Ok(found)
+    }
+
+    fn keep_last(
+        &mut self,
+        rows: &Rows,
+        sent: Option<&[u128]>,
+        part: usize,
+        start: usize,
+    ) -> Result<()> {
+        for (index, id) in row_hash::of_ids(&rows.batch, &self.id_columns)?.into_iter().enumerate()
+        {
+            if !self.is_new[part][start + index] {
+                continue;
+            }
+            let Some(id) = id else {
+                let names =
+                    Vec::from_iter(self.id_columns.iter().map(|column| column.name.as_str()));
+                return Err(LakeError::Refused(format!(
+                    "{}: row {} has no {}, so it cannot be upserted, and nothing was written",
+                    rows.file,
+                    rows.offset + index as u64 + 1,
+                    names.join(" or no ")
+                )));
+            };
+            let own = Latest {
+                sent: sent.map_or(0, |sent| sent[index]),
+                part: part as u32,
+                row: (start + index) as u32,
+            };
+            let latest = self.last.entry(id).or_insert(own);
+            let earlier =
+                if own.sent >= latest.sent { std::mem::replace(latest, own) } else { own };
+            if (earlier.part, earlier.row) != (latest.part, latest.row) {
+                self.is_new[earlier.part as usize][earlier.row as usize] = false;
+            }
+        }
+        Ok(())
+    }
+
+    /// Which of some rows of a part are written, if not all.
+    pub(super) fn among(&self, part: usize, start: usize, count: usize) -> Option<BooleanArray> {
+        self.is_new.get(part).map(|is_new| is_new[start..start + count].to_vec().into())
+    }
+
+    pub(super) fn id_columns(&self) -> &[Column] {
+        &self.id_columns
+    }
+
+    /// Which of the lake's rows have the id of a new one.
+    pub(super) fn replace(&self, batch: &RecordBatch) -> Result<Vec<bool>> {
+        let ids = row_hash::of_ids(batch, &self.id_columns)?;
+        Ok(ids.into_iter().map(|id| id.is_some_and(|id| self.last.contains_key(&id))).collect())
+    }
+}

@@ -1,0 +1,244 @@
+//! `_geoshard.json`: a lake as its last commit left it.
+
+mod layout;
+mod schema;
+mod sources;
+mod v1;
+
+use std::collections::HashMap;
+
+use geoshard_io::{Bounds, Listed, Location};
+pub(crate) use layout::{By, Keys, Layout, Settings};
+pub(crate) use schema::StoredSchema;
+use serde::{Deserialize, Serialize};
+pub use sources::Offsets;
+pub(crate) use sources::{Digest, Receipt, RowDigests, Sources};
+
+use crate::error::Result;
+use crate::names::is_plain_key;
+use crate::{CommitSummary, LakeError};
+
+pub(crate) const MANIFEST: &str = "_geoshard.json";
+
+/// The boundaries of a lake that is partitioned by area, as a plan file.
+pub(crate) const AREAS: &str = "_geoshard_areas.json";
+
+const FORMAT: &str = "geoshard-lake";
+const VERSION: u64 = 2;
+
+/// The hexadecimal digits of a commit's id.
+pub(crate) const ID_LENGTH: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Manifest {
+    format: String,
+    version: u64,
+    pub(crate) layout: Layout,
+    /// Version 1 has none.
+    pub(crate) schema: Option<StoredSchema>,
+    /// Counts the commits, from 0.
+    pub(crate) generation: u64,
+    /// The latest, oldest first.
+    pub(crate) commits: Vec<CommitSummary>,
+    pub(crate) sources: Sources,
+    /// What an interrupted write of version 1 may have left. It is no part of the lake.
+    #[serde(skip)]
+    pub(crate) strays: Vec<String>,
+    pub(crate) partitions: Vec<Partition>,
+    /// In the order of their paths.
+    pub(crate) files: Vec<DataFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Partition {
+    pub(crate) value: Option<String>,
+    /// The value in its directory's name.
+    pub(crate) name: String,
+    /// If it is split, the cell that each piece starts at, in the grid's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cells: Vec<String>,
+    /// During a write, whether its cells are still to be chosen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_uncut: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DataFile {
+    pub(crate) path: String,
+    pub(crate) rows: u64,
+    pub(crate) bytes: u64,
+    pub(crate) bbox: Option<Bounds>,
+    /// Whether it was put into a directory that had been sized for other rows. A compaction looks at these.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) loose: bool,
+}
+
+impl DataFile {
+    pub(crate) fn listed(&self) -> Listed {
+        Listed::new(self.path.clone(), self.bytes)
+    }
+
+    pub(crate) fn folder(&self) -> &str {
+        folder_of(&self.path)
+    }
+
+    /// That of the commit that its writer followed, and 1.
+    pub(crate) fn generation(&self) -> u64 {
+        self.commit().split('-').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0)
+    }
+
+    /// What its name shares with those of the other files that were written with it.
+    pub(crate) fn commit(&self) -> &str {
+        let name = self.path.rsplit('/').next().unwrap_or_default();
+        let parts = if commit_id(&self.path).is_some() { 3 } else { 2 };
+        &name[..name.match_indices('-').nth(parts - 1).map_or(name.len(), |(end, _)| end)]
+    }
+}
+
+pub(crate) fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The id in a name of ours: `part-GENERATION-ID-NUMBER`.
+pub(crate) fn commit_id(path: &str) -> Option<&str> {
+    match Vec::from_iter(path.rsplit('/').next()?.split('-'))[..] {
+        ["part", _, id, _, ..] if is_commit_id(id) => Some(id),
+        _ => None,
+    }
+}
+
+pub(crate) fn is_commit_id(text: &str) -> bool {
+    text.len() == ID_LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-=.".contains(&byte))
+}
+
+/// A stored path is written and deleted, so it must not lead out of the lake.
+pub(crate) fn stays_inside(path: &str) -> bool {
+    path.ends_with(".parquet")
+        && path.split('/').all(|part| is_plain_name(part) && part.starts_with(char::is_alphabetic))
+}
+
+impl Partition {
+    /// Has the next write choose its cells afresh.
+    pub(crate) fn uncut(&mut self) {
+        (self.cells, self.is_uncut) = (Vec::new(), true);
+    }
+}
+
+impl Manifest {
+    pub(crate) fn new(layout: Layout) -> Self {
+        let (commits, sources, strays, partitions, files) = Default::default();
+        Self {
+            format: FORMAT.to_owned(),
+            version: VERSION,
+            layout,
+            schema: None,
+            generation: 0,
+            commits,
+            sources,
+            strays,
+            partitions,
+            files,
+        }
+    }
+
+    pub(crate) fn load(lake: &Location) -> Result<Option<Self>> {
+        let file = lake.join(MANIFEST);
+        file.read()?.map(|bytes| Self::parse(&bytes, &file)).transpose()
+    }
+
+    pub(crate) fn parse(bytes: &[u8], file: &Location) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Heading {
+            version: u64,
+        }
+        let refuse =
+            |reason: &dyn std::fmt::Display| LakeError::Refused(format!("{file}: {reason}"));
+        let parsed = match serde_json::from_slice::<Self>(bytes) {
+            Ok(manifest) if manifest.version == VERSION => Ok(manifest),
+            current => match serde_json::from_slice(bytes).map_err(|error| refuse(&error))? {
+                Heading { version: 1 } => v1::parse(bytes),
+                Heading { version: VERSION } => current,
+                Heading { version } => {
+                    return Err(refuse(&format!(
+                        "it has format version {version}, which this release cannot read: upgrade geoshard"
+                    )));
+                }
+            },
+        };
+        let mut manifest = parsed.map_err(|error| refuse(&error))?;
+        if manifest.format != FORMAT || !manifest.stays_inside() {
+            return Err(refuse(&"it is not a manifest that geoshard wrote"));
+        }
+        manifest.sort_files();
+        Ok(manifest)
+    }
+
+    fn stays_inside(&self) -> bool {
+        let Keys { partition, cell, .. } = &self.layout.keys;
+        self.files.iter().map(|file| &file.path).chain(&self.strays).all(|path| stays_inside(path))
+            && partition.iter().chain(cell).all(|key| is_plain_key(key))
+            && self.partitions.iter().all(|partition| is_plain_name(&partition.name))
+    }
+
+    pub(crate) fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a manifest has only plain fields")
+    }
+
+    pub(crate) fn sort_files(&mut self) {
+        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+    }
+
+    /// Version 1 wrote a manifest with no files before a first write, which may then have been interrupted.
+    pub(crate) fn is_lake(&self) -> bool {
+        self.schema.is_some() || !self.files.is_empty()
+    }
+
+    /// The id of its commit. Version 1 has none.
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.commits.last().map(|commit| commit.id.as_str())
+    }
+
+    pub(crate) fn has_commit(&self, id: &str) -> bool {
+        self.commits.iter().any(|commit| commit.id == id)
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<&DataFile> {
+        let found = self.files.binary_search_by(|file| file.path.as_str().cmp(path));
+        found.ok().map(|index| &self.files[index])
+    }
+
+    /// Its files that another manifest lacks.
+    pub(crate) fn files_beyond(&self, other: Option<&Self>) -> Vec<&DataFile> {
+        let mut theirs = other.map_or(&[][..], |other| &other.files).iter().peekable();
+        let is_new = |file: &&DataFile| {
+            while theirs.next_if(|their| their.path < file.path).is_some() {}
+            theirs.peek().is_none_or(|their| their.path != file.path)
+        };
+        self.files.iter().filter(is_new).collect()
+    }
+
+    /// Finds the index of a file's partition.
+    pub(crate) fn partition_finder(&self) -> impl Fn(&DataFile) -> Option<usize> {
+        let indices: HashMap<&str, usize> =
+            self.partitions.iter().map(|partition| partition.name.as_str()).zip(0..).collect();
+        move |file| match self.layout.keys.partition {
+            Some(_) => indices.get(file.path.split_once('/')?.0.split_once('=')?.1).copied(),
+            None => indices.values().copied().next(),
+        }
+    }
+
+    /// A value may be personal, so it must not outlast its rows.
+    pub(crate) fn drop_empty_partitions(&mut self) {
+        let mut has_files = vec![false; self.partitions.len()];
+        self.files.iter().filter_map(self.partition_finder()).for_each(|at| has_files[at] = true);
+        let mut has_files = has_files.into_iter();
+        self.partitions.retain(|_| has_files.next().unwrap_or(true));
+    }
+}

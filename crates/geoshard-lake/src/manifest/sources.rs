@@ -1,0 +1,145 @@
+//! How far each of a lake's sources has been read.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Only the latest are kept, since only those are run again.
+const BATCH_IDS: usize = 10_000;
+
+/// Where to go on reading each topic, by its identity. The values are the stream crate's.
+pub type Offsets = BTreeMap<String, serde_json::Value>;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sources {
+    /// Oldest first. A file that has grown has one for each time that it was read.
+    pub(crate) files: Vec<Receipt>,
+    pub(crate) topics: Offsets,
+    pub(crate) batches: Vec<String>,
+    /// From version 1: a digest of the path, size and stamp of each file that was appended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) appended: Vec<String>,
+    /// Whether the lake has rows from version 1, which did not record every source.
+    #[serde(default, rename = "partial", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
+}
+
+/// A file whose rows the lake has taken.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// Its real path or its URL. A pipe has none.
+    pub(crate) path: Option<String>,
+    /// An object's ETag, which saves fetching it again.
+    pub(crate) stamp: Option<String>,
+    pub(crate) bytes: u64,
+    /// Of its Hive keys, any files that are read with it, and its bytes.
+    pub(crate) content: Digest<u128>,
+    /// Of its first bytes, by which a longer file finds the receipts that it may start with.
+    pub(crate) head: Digest<u64>,
+    #[serde(flatten)]
+    pub(crate) rows: RowDigests,
+    pub(crate) rejected: u64,
+    pub(crate) last_rejected: Digest<u64>,
+}
+
+/// What tells that a file starts with the same rows, though it was saved afresh.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RowDigests {
+    pub(crate) rows: u64,
+    pub(crate) first_row: Digest<u64>,
+    pub(crate) last_row: Digest<u64>,
+    /// The sum of each row's hash.
+    pub(crate) all_rows: Digest<u64>,
+}
+
+/// It is stored in hexadecimal, since many readers of JSON round large numbers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Digest<T>(pub(crate) T);
+
+impl<T: std::fmt::LowerHex> Serialize for Digest<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:x}", self.0))
+    }
+}
+
+impl<'de, T: TryFrom<u128>> Deserialize<'de> for Digest<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = u128::from_str_radix(&String::deserialize(deserializer)?, 16).ok();
+        number
+            .and_then(|number| number.try_into().ok())
+            .map(Self)
+            .ok_or(D::Error::custom("a digest is damaged"))
+    }
+}
+
+impl RowDigests {
+    pub(crate) fn of(hashes: &[u64]) -> Self {
+        let or_zero = |hash: Option<&u64>| Digest(hash.copied().unwrap_or(0));
+        Self {
+            rows: hashes.len() as u64,
+            first_row: or_zero(hashes.first()),
+            last_row: or_zero(hashes.last()),
+            all_rows: Digest(hashes.iter().copied().fold(0, u64::wrapping_add)),
+        }
+    }
+
+    pub(crate) fn followed_by(self, later: Self) -> Self {
+        match (self.rows, later.rows) {
+            (0, _) => later,
+            (_, 0) => self,
+            _ => Self {
+                rows: self.rows + later.rows,
+                last_row: later.last_row,
+                all_rows: Digest(self.all_rows.0.wrapping_add(later.all_rows.0)),
+                ..self
+            },
+        }
+    }
+}
+
+impl Sources {
+    pub(crate) fn add_batch(&mut self, id: &str) {
+        self.batches.push(id.to_owned());
+        self.batches.drain(..self.batches.len().saturating_sub(BATCH_IDS));
+    }
+
+    /// Takes over the record of a lake whose rows are all copied.
+    pub(crate) fn inherit(&mut self, other: &Self) {
+        self.files.extend_from_slice(&other.files);
+        self.topics.extend(other.topics.clone());
+        other.batches.iter().for_each(|id| self.add_batch(id));
+        self.appended.extend_from_slice(&other.appended);
+        self.is_partial |= other.is_partial;
+    }
+
+    /// `theirs` with what this record has added to `base`, unless both may have read the same rows.
+    pub(crate) fn rebased(&self, base: &Self, theirs: &Self) -> Option<Self> {
+        let own_files = self.files.strip_prefix(&base.files[..])?;
+        let their_files = theirs.files.strip_prefix(&base.files[..])?;
+        let may_overlap = |own: &Receipt| {
+            their_files.iter().any(|their| own.rows.first_row == their.rows.first_row)
+        };
+        if own_files.iter().any(may_overlap) {
+            return None;
+        }
+        let mut merged = theirs.clone();
+        merged.files.extend_from_slice(own_files);
+        for (topic, offsets) in
+            self.topics.iter().filter(|(topic, own)| base.topics.get(*topic) != Some(own))
+        {
+            if merged.topics.insert(topic.clone(), offsets.clone()).as_ref()
+                != base.topics.get(topic)
+            {
+                return None;
+            }
+        }
+        match self.batches.last().filter(|_| self.batches != base.batches) {
+            Some(id) if theirs.batches.contains(id) => return None,
+            Some(id) => merged.add_batch(id),
+            None => {}
+        }
+        Some(merged)
+    }
+}

@@ -1,0 +1,66 @@
+//! One version of a lake, for a reader that takes no lock.
+
+use std::time::Duration;
+
+use geoshard_io::{Input, InputFile, Location};
+
+use crate::LakeError;
+use crate::commit::Writer;
+use crate::commit::hive::PENDING;
+use crate::error::Result;
+use crate::manifest::{Manifest, commit_id};
+
+/// How long to wait for a commit on disk that is under way.
+const WAITS: u32 = 100;
+const WAIT: Duration = Duration::from_millis(50);
+
+/// The manifest of a lake of ours, all of whose files were there when it was read.
+pub(crate) fn manifest(lake: &Location) -> Result<Option<Manifest>> {
+    if lake.local_path().is_some_and(|path| !path.is_dir()) {
+        return Ok(None);
+    }
+    // In an object store, old files stay until the manifest no longer names them. On disk they do not.
+    let is_changing = || lake.local_path().is_some_and(|path| path.join(PENDING).exists());
+    for waits in 0.. {
+        if !is_changing() {
+            break;
+        }
+        // If its writer was killed, opening the lake completes it.
+        match Writer::open(lake, false) {
+            Ok(_) => break,
+            Err(LakeError::Refused(_)) if waits < WAITS => std::thread::sleep(WAIT),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Manifest::load(lake)?.filter(Manifest::is_lake))
+}
+
+/// The files of an input. If it is a lake of ours, they are those of one commit, whose manifest comes with them.
+pub(crate) fn files_of(
+    input: &Input,
+    notes: &mut Vec<String>,
+) -> Result<(Vec<InputFile>, Option<Manifest>)> {
+    let mut files = input.files(notes)?;
+    if files[0].listed().path.is_empty() {
+        return Ok((files, None));
+    }
+    while let Some(manifest) = manifest(input)? {
+        files = input.files(&mut Vec::new())?;
+        // A commit that began meanwhile has either left its journal or changed the manifest.
+        if self::manifest(input)?.is_some_and(|now| now.generation == manifest.generation) {
+            files.retain(|file| {
+                let path = &file.listed().path;
+                manifest.file(path).is_some()
+                    || !(commit_id(path).is_some() || manifest.strays.contains(path))
+            });
+            return Ok((files, Some(manifest)));
+        }
+    }
+    Ok((files, None))
+}
+
+pub(crate) fn no_lake(lake: &Location) -> LakeError {
+    LakeError::Refused(format!(
+        "there is no lake that geoshard wrote at {lake}: `geoshard lake write` makes one"
+    ))
+}

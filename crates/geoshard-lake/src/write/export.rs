@@ -1,0 +1,81 @@
+//! Rows as one GeoParquet file, in the order in which they come.
+
+use std::fs::File;
+
+use arrow_array::RecordBatch;
+use arrow_select::concat::concat_batches;
+use geoshard_core::Grid;
+use geoshard_io::Table;
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::encoder::{Encoded, Encoder, Extent, GROUP_BYTES, MOST_GROUPS};
+use super::{DEFAULTS, GeoParquet, Partitioning, layout};
+use crate::error::{During, Result};
+use crate::manifest::{Layout, Settings};
+
+pub(crate) struct Export {
+    encoder: Encoder,
+    layout: Layout,
+    writer: SerializedFileWriter<File>,
+    extents: Vec<Extent>,
+    group_rows: usize,
+    /// The batches of the next row group.
+    waiting: Vec<RecordBatch>,
+}
+
+impl Export {
+    /// `file` is open for reading too.
+    pub(crate) fn new(table: &Table, geoparquet: GeoParquet, file: File) -> Result<Self> {
+        let settings = Settings { geoparquet, ..DEFAULTS };
+        let mut layout = layout::choose(
+            table,
+            &Partitioning::AdaptiveCells,
+            None,
+            Grid::S2,
+            settings,
+            &[],
+            &mut Vec::new(),
+        )?;
+        layout.keys.cell = None;
+        let encoder = Encoder::new(table, &layout, settings)?;
+        Ok(Self {
+            writer: encoder.start_file(file).during("write", "the output")?,
+            encoder,
+            layout,
+            extents: vec![Extent::default(); table.geometry_columns().len()],
+            group_rows: settings.row_group_rows.max(2 * table.rows() as usize / MOST_GROUPS),
+            waiting: Vec::new(),
+        })
+    }
+
+    pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.waiting.push(batch);
+        let rows: usize = self.waiting.iter().map(RecordBatch::num_rows).sum();
+        let bytes: usize = self.waiting.iter().map(RecordBatch::get_array_memory_size).sum();
+        if rows >= self.group_rows || bytes as u64 >= GROUP_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let batches = std::mem::take(&mut self.waiting);
+        let Some(first) = batches.first() else { return Ok(()) };
+        let rows = concat_batches(first.schema_ref(), &batches).during("write", "the output")?;
+        let group = self.encoder.encode(&rows, None)?;
+        self.append(group).during("write", "the output")
+    }
+
+    fn append(&mut self, group: Encoded) -> Result<(), ParquetError> {
+        self.extents.iter_mut().zip(&group.extents).for_each(|(all, own)| all.add(own));
+        let mut writer = self.writer.next_row_group()?;
+        group.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+        writer.close().map(drop)
+    }
+
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        for pair in self.encoder.file_metadata(&self.extents, &self.layout) {
+            self.writer.append_key_value_metadata(pair);
+        }
+        self.encoder.finish(self.writer).map(drop).during("write", "the output")
+    }
+}

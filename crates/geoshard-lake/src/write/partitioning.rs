@@ -1,0 +1,68 @@
+//! Which partitioning a write uses: the lake's own, or the one that it is given.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use geoshard_core::{Grid, Plan, PlanOptions};
+use geoshard_io::Location;
+
+use super::{Partitioning, WriteOptions};
+use crate::LakeError;
+use crate::error::Result;
+use crate::manifest::{AREAS, By, Layout, Settings};
+
+/// The form in which boundaries are stored.
+pub(super) fn areas_plan(partitioning: &Partitioning) -> Option<Plan> {
+    let Partitioning::Areas(areas) = partitioning else { return None };
+    Plan::by_area(PlanOptions::default(), areas.clone()).ok()
+}
+
+pub(super) fn of_lake(layout: &Layout, lake: &Location) -> Result<(Partitioning, Grid)> {
+    stored(layout, lake, || {
+        Ok(lake.join(AREAS).read()?.and_then(|bytes| String::from_utf8(bytes).ok()))
+    })
+}
+
+pub(super) fn of_options(
+    options: &WriteOptions,
+    settings: Settings,
+) -> Result<(Partitioning, Grid)> {
+    let partitioning = options.partitioning.clone().unwrap_or(Partitioning::AdaptiveCells);
+    if !settings.cluster
+        && !matches!(partitioning, Partitioning::Column(_) | Partitioning::Areas(_))
+    {
+        return Err(LakeError::Option(
+            "only a lake that is partitioned by a column or by areas can be left unclustered"
+                .into(),
+        ));
+    }
+    // S2's order is a continuous curve, so its ranges are the most compact.
+    let usual =
+        if matches!(partitioning, Partitioning::FixedCells(_)) { Grid::H3 } else { Grid::S2 };
+    Ok((partitioning, options.grid.unwrap_or(usual)))
+}
+
+/// `areas` gives the text of the boundaries, if there is any.
+pub(super) fn stored(
+    layout: &Layout,
+    lake: &dyn Display,
+    areas: impl FnOnce() -> Result<Option<String>>,
+) -> Result<(Partitioning, Grid)> {
+    let damaged =
+        |reason: &dyn Display| LakeError::Refused(format!("cannot write to {lake}: {reason}"));
+    let partitioning = match &layout.partitioning {
+        By::Column { column } => Partitioning::Column(column.clone()),
+        By::FixedCell { resolution } => Partitioning::FixedCells(*resolution),
+        By::AdaptiveCell => Partitioning::AdaptiveCells,
+        By::Area { areas: id, .. } => {
+            let text = areas()?.unwrap_or_default();
+            let plan = Plan::from_json(&text).ok().filter(|plan| plan.id().as_str() == id);
+            let areas = plan
+                .as_ref()
+                .and_then(Plan::areas)
+                .ok_or_else(|| damaged(&format!("its {AREAS} is missing or changed")))?;
+            Partitioning::Areas(Arc::clone(areas))
+        }
+    };
+    Ok((partitioning, layout.grid.parse().map_err(|error| damaged(&error))?))
+}

@@ -1,0 +1,115 @@
+use geoshard_lake::Mode;
+
+use crate::{Site, point, scattered};
+
+fn csv(ids: std::ops::Range<usize>) -> String {
+    ids.fold("id,lon,lat\n".to_owned(), |text, id| text + &format!("{id},9.5,47.125\n"))
+}
+
+fn collection(ids: std::ops::Range<usize>) -> String {
+    let feature = |id| {
+        format!(
+            r#"{{"type":"Feature","properties":{{"id":{id}}},"geometry":{}}}"#,
+            point("", 9.5, 47.0).1
+        )
+    };
+    format!(
+        r#"{{"type":"FeatureCollection","features":[{}]}}"#,
+        Vec::from_iter(ids.map(feature)).join(",")
+    )
+}
+
+#[test]
+fn a_file_is_known_by_its_content_from_the_first_write_on() {
+    let site = Site::new();
+    site.write(&site.save("a.csv", csv(0..5)), |_| {}).unwrap();
+    let added = |name, ids| site.append(&site.save(name, csv(ids))).unwrap().rows;
+    assert_eq!([added("a.csv", 0..5), added("copy.csv", 0..5), added("a.csv", 5..9)], [0, 0, 4]);
+    site.assert_holds_ids_below(9);
+}
+
+#[test]
+fn of_a_file_that_has_grown_only_the_new_rows_are_added_whatever_became_of_the_old() {
+    for (name, text) in [("log.csv", csv as fn(_) -> _), ("log.geojson", collection)] {
+        let site = Site::new();
+        let added = |end| site.append(&site.save(name, text(0..end))).unwrap().rows;
+        assert_eq!([added(3), added(700), added(700)], [3, 697, 0]);
+        site.delete("id < 500");
+        site.write(&site.lake(), |options| options.mode = Mode::Overwrite).unwrap();
+        assert_eq!(added(710), 10);
+        assert_eq!(site.ids_where("TRUE"), Vec::from_iter(500..710));
+    }
+}
+
+#[test]
+fn a_longer_export_under_another_name_adds_only_its_new_rows() {
+    let site = Site::new();
+    let added = |end: usize| {
+        site.append(&site.save(&format!("up-to-{end}.csv"), csv(0..end))).unwrap().rows
+    };
+    assert_eq!([added(2), added(900), added(1000)], [2, 898, 100]);
+}
+
+#[test]
+fn a_line_that_was_read_while_it_was_half_written_is_replaced_by_the_whole_one() {
+    let (site, text) = (Site::new(), csv(0..6));
+    let cut = csv(0..3).len() - "25\n".len();
+    site.append(&site.save("log.csv", &text[..cut])).unwrap();
+    assert_eq!(site.ids_where("lat = 47.1"), [2]);
+    let written = site.append(&site.save("log.csv", &text)).unwrap();
+    assert_eq!((written.rows, written.rows_removed), (4, 1));
+    assert_eq!((site.ids_where("lat = 47.125").len(), site.ids_where("TRUE").len()), (6, 6));
+}
+
+#[test]
+fn a_file_that_was_edited_is_not_added_twice() {
+    let site = Site::new();
+    site.append(&site.save("a.csv", csv(0..5))).unwrap();
+    let edited = site.save("a.csv", csv(0..5).replace("2,9.5", "2,8.5"));
+    assert!(site.append(&edited).unwrap_err().to_string().contains("has changed since"));
+    site.write(&edited, |options| {
+        (options.mode, options.upsert_by) = (Mode::Append, vec!["id".into()])
+    })
+    .unwrap();
+    assert_eq!((site.ids_where("lon = 8.5"), site.ids_where("TRUE").len()), (vec![2], 5));
+}
+
+#[test]
+fn an_upsert_may_put_earlier_values_back() {
+    let site = Site::new();
+    for (day, lon) in [1, 2, 1].into_iter().enumerate() {
+        let input = site.save(&format!("{day}.csv"), format!("id,lon,lat\n0,{lon},0\n"));
+        site.write(&input, |options| {
+            (options.mode, options.upsert_by) = (Mode::Append, vec!["id".into()])
+        })
+        .unwrap();
+        assert_eq!(site.ids_where(&format!("lon = {lon}")), [0]);
+    }
+}
+
+#[test]
+fn a_batch_is_taken_once() {
+    let site = Site::new();
+    let added = |first, id: &str| {
+        let input = site.input(first, scattered("a", 5, 1));
+        site.write(&input, |options| {
+            (options.mode, options.batch_id) = (Mode::Append, Some(id.into()))
+        })
+        .unwrap()
+        .rows
+    };
+    assert_eq!([added(0, "0"), added(5, "1"), added(50, "0")], [5, 5, 0]);
+}
+
+#[test]
+fn a_lake_of_version_1_knows_its_first_input_by_its_rows() {
+    let site = Site::of_fixture("lake-v1");
+    let mut lines = Vec::new();
+    geoshard_lake::read(&site.lake(), &Default::default())
+        .unwrap()
+        .write_lines(&mut lines, &())
+        .unwrap();
+    lines.extend(site.input(6, [point("a", 0.1, 0.5)]).read().unwrap().unwrap());
+    assert_eq!(site.append(&site.save("first.geojsonl", lines)).unwrap().rows, 1);
+    site.assert_holds_ids_below(7);
+}
