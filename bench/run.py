@@ -23,6 +23,7 @@ from osm import osm
 from scipy.spatial import KDTree
 from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
 from topics import chunks, topics
+from upkeep import appends, compaction
 
 PLANS = [("world", 12, 5.0), ("world", 64, 5.0), ("valley", 12, 0.2), ("quakes", 64, 50.0)]
 
@@ -121,7 +122,7 @@ def replans(folder: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    of_lakes = (lakes, areas, row_groups, advice, one_query, advice_time)
+    of_lakes = (lakes, areas, row_groups, compaction, appends, advice, one_query, advice_time)
     of_streams = (keys, encoder, validity, plans, replans, compare, topics, migration, distant, chunks)
     tables = {table.__name__: table for table in (formats, *of_streams, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
