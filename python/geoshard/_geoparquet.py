@@ -15,7 +15,7 @@ def load(path: str) -> pa.Table:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
-        table = file.read()
+        table = file.read().replace_schema_metadata(file.schema_arrow.metadata)
     geo = json.loads(table.schema.metadata[b"geo"])
     covering = geo["columns"][geo["primary_column"]].pop("covering")
     table = table.drop_columns([covering["bbox"]["xmin"][0]])

@@ -252,6 +252,81 @@ fn a_topic_is_appended_from_where_the_lake_left_it() {
 }
 
 #[test]
+fn an_append_that_would_spoil_the_lake_is_refused_and_the_advice_works() {
+    let here = Folder::new();
+    let feature = |properties| {
+        format!(
+            r#"{{"type":"Feature","id":"a","properties":{properties},"geometry":{SAN_FRANCISCO}}}"#
+        )
+    };
+    let cases = [
+        (
+            "x,y\n530268,179640",
+            "--crs EPSG:27700",
+            "x,y\n530300,179700",
+            "",
+            "--crs",
+            "--crs EPSG:27700",
+            2,
+        ),
+        (
+            "lon,lat,a,b\n1,1,2,2",
+            "--lon-column a --lat-column b",
+            "lon,lat,a,b\n1,1,3,3",
+            "",
+            "--lon-column a",
+            "--lon-column a --lat-column b",
+            2,
+        ),
+        (
+            "at,lon,lat\n2026-01-05 10:00:00,1,1",
+            "",
+            "at,lon,lat\nsoon,1,1",
+            "",
+            "--type at=TIMESTAMP",
+            "--allow-rewrite",
+            2,
+        ),
+        (
+            &feature("{}"),
+            "",
+            &feature(r#"{"id":7}"#),
+            "--upsert-by id",
+            "--upsert-by feature_id",
+            "--upsert-by feature_id",
+            1,
+        ),
+    ];
+    for (number, (first, flags, later, later_flags, advice, mended, rows)) in
+        cases.into_iter().enumerate()
+    {
+        let format = if first.starts_with('{') { "geojson" } else { "csv" };
+        let write = |text: &str, flags: &str| {
+            here.feed(
+                format!("lake write - --to {number} --append --input-format {format} {flags}")
+                    .trim(),
+                text,
+            )
+        };
+        write(first, flags).ok();
+        write(later, later_flags).fails(1, advice);
+        write(later, mended).ok();
+        assert_eq!(here.run(&format!("lake info {number} --json")).json()["rows"], rows);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_lake_that_cannot_be_exchanged_is_rewritten_in_place() {
+    let here = Folder::new();
+    here.run("lake write towns --to lake --by country_code").ok();
+    let script =
+        "cd lake && $0 lake write . --to . --overwrite --by-cell && $0 lake check . --json";
+    assert_eq!(here.shell(script).json()["rows"], 18_000);
+    assert_eq!(std::fs::read_dir(here.path("lake")).unwrap().count(), 2);
+}
+
+#[test]
 fn a_wrong_crs_on_a_rewrite_loses_no_rows() {
     let here = Folder::new();
     here.run("lake write towns --to lake").ok();

@@ -135,7 +135,7 @@ geoshard.lake.write("-", sys.argv[1])
 
 
 def test_a_lake_is_kept_up_and_read(towns, tmp_path):
-    path, some = tmp_path / "lake", towns[:100].assign(id=range(100))
+    path, some = tmp_path / "lake", towns[:100].assign(id=range(100)).astype({"id": "Int64"})
     lake.write(some, path, by="country_code")
     # What Python holds is no file, so only a batch id keeps it from being added again.
     added = [lake.write(some[:10], path, append=True, batch_id=id)["rows"] for id in (None, None, 0, 0)]
@@ -148,7 +148,7 @@ def test_a_lake_is_kept_up_and_read(towns, tmp_path):
     assert (lake.info(path)["rows"], lake.info(path)["sources"]["files"]) == (20, [])
 
     back = type(towns).from_arrow(lake.read(path, where="name = 'New'")).sort_values("id")
-    assert list(back.geometry) == list(some.geometry[:10]) and back.crs.is_geographic
+    assert list(back.geometry) == list(some.geometry[:10]) and back.crs.is_geographic and back["id"].dtype == "Int64"
     assert lake.read(path, bbox=(0, 0, 0, 0)).num_rows == 0
     assert lake.read(path, output=tmp_path / "all.parquet")["rows"] == 20
     with pytest.raises(geoshard.OptionError, match="where=.*no column"):

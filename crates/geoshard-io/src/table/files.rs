@@ -93,6 +93,13 @@ impl InputFile {
         self.input.options().crs.as_ref().is_some_and(|crs| crs.is_projected())
     }
 
+    /// The one or two columns that its options name for the geometry, if any.
+    pub fn named_columns(&self) -> Vec<String> {
+        let options = self.input.options();
+        let pair = options.coordinate_columns.iter().flat_map(|(x, y)| [x, y]);
+        pair.chain(&options.geometry_column).cloned().collect()
+    }
+
     /// Its size, and its path under the input.
     pub fn listed(&self) -> &Listed {
         &self.listed

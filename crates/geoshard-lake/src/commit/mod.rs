@@ -10,9 +10,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use geoshard_io::Location;
 use serde::{Deserialize, Serialize};
 
-use crate::LakeError;
 use crate::error::{During, Result};
 use crate::manifest::Manifest;
+use crate::{LakeError, snapshot};
 
 /// How many commits a manifest remembers.
 const HISTORY: usize = 100;
@@ -160,7 +160,7 @@ impl Writer {
         hive::check_place(lake)?;
         let mut format = (!dry_run).then(|| hive::open(lake, &id)).transpose()?;
         let stored =
-            format.as_mut().map_or_else(|| Manifest::load(lake), |format| format.current())?;
+            format.as_mut().map_or_else(|| snapshot::manifest(lake), |format| format.current())?;
         let strays = stored.iter().filter(|_| !dry_run).flat_map(|manifest| &manifest.strays);
         for path in strays {
             lake.join(path).remove().during("remove old files from", lake)?;

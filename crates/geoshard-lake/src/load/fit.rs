@@ -5,6 +5,7 @@ use arrow_schema::DataType;
 use geoshard_core::{Areas, NO_AREA};
 use geoshard_io::Table;
 
+use super::guards;
 use super::inputs::area_column;
 use crate::error::{During, Result};
 use crate::names::NO_PLACE;
@@ -25,6 +26,7 @@ pub(crate) fn fit(
         check_area_column(given, name, areas)?;
     }
     let table = given.under(&schema)?;
+    guards::refuse_respelling(&schema, &table.table_schema(), options)?;
     let is_made =
         |name: &str| name == schema.geometries[0].name || area_column(stored) == Some(name);
     let names = schema.declared.fields().iter().map(|field| field.name().as_str());

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::sync::Arc;
 
 use geoshard_io::{Input, InputFile, Location, Rejected, Table, TableSchema};
 use xxhash_rust::xxh3::xxh3_64;
@@ -47,7 +48,9 @@ pub(super) struct Listing {
 
 /// One file of the table that is written.
 pub(super) struct Taken {
-    receipt: Option<Receipt>,
+    pub(super) receipt: Option<Receipt>,
+    /// For a file of a directory, that directory, and all that it holds now.
+    folder: Option<(String, Arc<HashSet<String>>)>,
     /// How many of its first rows the lake has.
     pub(super) known_rows: u64,
     /// Whether a lake that did not record its sources may have rows of it.
@@ -63,6 +66,8 @@ pub(super) struct Opened {
     /// The hashes of the lake's rows that were read while they were half written.
     pub(super) cut_rows: Vec<u64>,
     pub(super) rejected: u64,
+    /// The columns that the options name for the geometry, if any.
+    pub(super) geometry_from: Option<Vec<String>>,
     /// The lake's record, but for the receipts of `taken`.
     sources: Sources,
     pub(super) notes: Vec<String>,
@@ -173,12 +178,12 @@ pub(super) fn open(
     let (mut files, mut taken, mut cut_rows, mut notes) =
         (Vec::new(), Vec::new(), Vec::new(), listing.notes);
     let (mut tallies, mut contents, listed) = (HashMap::new(), HashSet::new(), listing.files.len());
+    let paths = Arc::new(HashSet::from_iter(listing.files.iter().filter_map(InputFile::address)));
+    let mut geometry_from = None;
     for (file, judged) in listing.files.into_iter().zip(judged) {
         let (known, receipt) =
             judged.map_or((Known::Nothing, None), |(known, receipt)| (known, Some(receipt)));
-        let is_copy = skips
-            && options.upsert_by.is_empty()
-            && receipt.as_ref().is_some_and(|own| !contents.insert(own.content));
+        let is_copy = skips && receipt.as_ref().is_some_and(|own| !contents.insert(own.content));
         let (known_rows, reported) = match known {
             _ if is_copy => continue,
             Known::Everything => continue,
@@ -192,7 +197,12 @@ pub(super) fn open(
         };
         tallies.insert(file.input().to_string(), Tally { reported, ..Tally::default() });
         let is_unknown = stored.is_partial && receipt.is_some() && matches!(known, Known::Nothing);
-        taken.push(Taken { receipt, known_rows, is_unknown, order: None });
+        let under = Some(&file.listed().path).filter(|path| !path.is_empty());
+        let folder = under
+            .and_then(|path| Some((file.address()?.strip_suffix(path)?.to_owned(), paths.clone())));
+        geometry_from =
+            Some(file.named_columns()).filter(|names| !names.is_empty()).or(geometry_from);
+        taken.push(Taken { receipt, folder, known_rows, is_unknown, order: None });
         files.push(file);
     }
     let left_out =
@@ -220,7 +230,13 @@ pub(super) fn open(
         offsets.extend(rows.offsets);
         if !rows.order.is_empty() {
             files.extend(rows.input.files(&mut notes)?);
-            taken.push(Taken { receipt: None, known_rows: 0, is_unknown, order: Some(rows.order) });
+            taken.push(Taken {
+                receipt: None,
+                folder: None,
+                known_rows: 0,
+                is_unknown,
+                order: Some(rows.order),
+            });
         }
     }
     sources.topics.extend(offsets);
@@ -232,7 +248,7 @@ pub(super) fn open(
         (receipt.rejected, receipt.last_rejected) = tallies[&file.input().to_string()].seen;
     }
     notes.extend(table.iter().flat_map(Table::notes).cloned());
-    Ok(Opened { table, taken, cut_rows, rejected, sources, notes })
+    Ok(Opened { table, taken, cut_rows, rejected, geometry_from, sources, notes })
 }
 
 /// Each batch's digests, by its file, its part and its first row there.
@@ -242,17 +258,26 @@ impl Taken {
     pub(super) fn needs_digests(&self) -> bool {
         self.receipt.is_some()
     }
+
+    /// Whether it has taken the place of the file that was at this path, or is in the directory which that has left.
+    pub(super) fn replaces(&self, path: &str) -> bool {
+        self.receipt.as_ref().is_some_and(|own| own.path.as_deref() == Some(path))
+            || self
+                .folder
+                .as_ref()
+                .is_some_and(|(folder, now)| path.starts_with(folder) && !now.contains(path))
+    }
 }
 
 impl Opened {
     /// The lake's record once it has these rows.
     pub(super) fn into_sources(mut self, digests: &BatchDigests) -> Sources {
         for (&(file, ..), batch) in digests {
-            self.taken[file]
-                .receipt
-                .iter_mut()
-                .for_each(|receipt| receipt.rows = receipt.rows.followed_by(*batch));
+            self.taken[file].receipt.iter_mut().for_each(|receipt| {
+                receipt.rows = std::mem::take(&mut receipt.rows).followed_by(batch.clone())
+            });
         }
+        self.sources.geometry_from = self.geometry_from.unwrap_or(self.sources.geometry_from);
         let receipts = self.taken.into_iter().filter_map(|one| one.receipt);
         self.sources
             .files

@@ -1,10 +1,13 @@
 //! Loading inputs into a lake, so that it has each of their rows once.
 
 mod fit;
+mod guards;
 mod inputs;
+mod lake_rows;
 mod new_rows;
 mod old_rows;
 mod receipts;
+mod repeats;
 mod row_hash;
 mod unrecorded;
 
@@ -12,11 +15,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 pub(crate) use fit::fit;
-use geoshard_io::{Bounds, Input, InputFile, Location, Rejected, Rows, Table};
+use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
 use inputs::{BatchDigests, Listing, Opened};
 pub use inputs::{Feed, FeedRows};
+use lake_rows::LakeRows;
 use new_rows::NewRows;
 use old_rows::OldRows;
+pub(crate) use unrecorded::keep_sample;
 
 use crate::column::Column;
 use crate::commit::{self, Writer};
@@ -88,7 +93,7 @@ pub fn write_with_feeds(
             .for_each(|table| inputs::note_keys_in_paths(table, inputs, lake, &mut opened.notes));
 
         if is_rewrite && reprojects && opened.rejected == 0 {
-            refuse_degrees(&writer)?;
+            guards::refuse_degrees(&writer)?;
         }
 
         let load = Load {
@@ -106,22 +111,6 @@ pub fn write_with_feeds(
             None => load.afresh(writer, start, opened, is_rewrite),
         }
     })
-}
-
-/// Degrees are valid metres in most CRSs. So a wrong one may reject no row, and still put all in one spot for good.
-fn refuse_degrees(writer: &Writer) -> Result<()> {
-    let is_degrees = |own: Bounds| {
-        own.xmin.abs().max(own.xmax.abs()) <= 360.0 && own.ymin.abs().max(own.ymax.abs()) <= 90.0
-    };
-    let mut boxes =
-        writer.base().into_iter().flat_map(|base| &base.files).filter_map(|file| file.bbox);
-    match boxes.all(is_degrees) {
-        true => Err(LakeError::Refused(format!(
-            "{} is in degrees, so rewriting it with a projected `crs=` would lose its places: leave that out, or write to another place",
-            writer.lake
-        ))),
-        false => Ok(()),
-    }
 }
 
 pub(crate) fn repeated_batch(id: &str) -> String {
@@ -163,13 +152,7 @@ impl Load<'_> {
         })?;
         let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
         self.check_replacing(&transaction)?;
-        let new = NewRows::find(
-            &table,
-            &opened.taken,
-            &Default::default(),
-            &self.options.upsert_by,
-            self.observer,
-        )?;
+        let new = self.new_rows(&transaction, &table, &mut opened)?;
         let area_column = inputs::area_column(&transaction.commit.next).map(str::to_owned);
         let sieve = self.sieve(&new, &opened, area_column.as_deref());
         let ingested =
@@ -189,20 +172,18 @@ impl Load<'_> {
             return self.finish(transaction, opened, 0);
         };
         let (table, changes) = fit(&mut transaction, &given, self.options)?;
-        let held = unrecorded::held_rows(&mut transaction, &table, &opened.taken, self.observer)?;
-        let new =
-            NewRows::find(&table, &opened.taken, &held, &self.options.upsert_by, self.observer)?;
+        if opened.geometry_from.is_none() {
+            guards::refuse_other_geometry(&transaction, &given)?;
+        }
+        let new = self.new_rows(&transaction, &table, &mut opened)?;
         self.check_rejects(&transaction.writer, &opened, new.count)?;
-        let grown = opened.taken.iter().map(|one| one.known_rows).filter(|&rows| rows < u64::MAX);
-        let known =
-            grown.sum::<u64>() + held.values().flatten().filter(|&&is_held| is_held).count() as u64;
-        opened.notes.extend((known > 0).then(|| {
-            format!("Rows of the inputs that the lake has taken before are left out: {known}. `again=` adds them once more.")
-        }));
 
         let area_column = inputs::area_column(&transaction.commit.next).map(str::to_owned);
         let sieve = self.sieve(&new, &opened, area_column.as_deref());
         let selection = Selection { table: &table, sieve: &sieve };
+        if self.operation != Operation::Append {
+            keep_sample(&mut transaction, self.observer)?;
+        }
         if new.count == 0 {
             // For the receipts alone.
             transaction.ingest(&[selection], self.observer)?;
@@ -218,6 +199,28 @@ impl Load<'_> {
         }
         drop(sieve);
         self.finish(transaction, opened, new.count)
+    }
+
+    fn new_rows(
+        &self,
+        transaction: &Transaction,
+        table: &Table,
+        opened: &mut Opened,
+    ) -> Result<NewRows> {
+        let lake = LakeRows { transaction, schema: table.table_schema(), observer: self.observer };
+        let held = repeats::find(&lake, table, &opened.taken, self.options, &mut opened.notes)?;
+        let new =
+            NewRows::find(table, &opened.taken, &held, &self.options.upsert_by, self.observer)?;
+        let known = opened.taken.iter().enumerate().map(|(index, one)| match held.get(&index) {
+            _ if one.known_rows == u64::MAX => 0,
+            Some(held) => held.iter().filter(|&&is_held| is_held).count() as u64,
+            None => one.known_rows,
+        });
+        let known: u64 = known.sum();
+        opened.notes.extend((known > 0).then(|| {
+            format!("Rows of the inputs that the lake has taken before are left out: {known}. `again=` adds them once more.")
+        }));
+        Ok(new)
     }
 
     /// Writes the new rows, with the rest of each file that loses some. If the schema or the keys must change,
@@ -239,6 +242,7 @@ impl Load<'_> {
         };
         let mut ingested = ingest_with(transaction, &[])?;
         transaction.anomalies = ingested.anomalies;
+        guards::refuse_metres(transaction, ingested.anomalies.off_earth, ingested.rows())?;
         if self.options.replace_partitions {
             remove_partitions(transaction, table, &ingested.values)?;
         }
@@ -305,7 +309,11 @@ impl Load<'_> {
         check_cancelled(self.observer)?;
         transaction.notes.splice(..0, std::mem::take(&mut opened.notes));
         let sources = &mut transaction.next().sources;
+        let sample = std::mem::take(&mut sources.sample);
         *sources = opened.into_sources(&lock(&self.digests));
+        if !sample.is_empty() {
+            sources.sample = sample;
+        }
         self.options.batch_id.iter().filter(|_| new_rows > 0).for_each(|id| sources.add_batch(id));
         transaction.finish(self.operation, new_rows)
     }

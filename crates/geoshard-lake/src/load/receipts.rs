@@ -8,7 +8,6 @@ use sha2::{Digest as _, Sha256};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::row_hash;
-use crate::LakeError;
 use crate::error::{During, Result};
 use crate::manifest::{Digest, Receipt, RowDigests, Sources};
 
@@ -35,8 +34,8 @@ pub(super) struct Receipts<'a> {
     sizes_by_head: HashMap<Digest<u64>, Vec<u64>>,
     short_sizes: BTreeSet<u64>,
     appended: HashSet<&'a str>,
-    /// In an upsert, a file with an earlier one's content may put old values back, and so must be taken.
-    by_path_only: bool,
+    /// In an upsert, a file that goes back to an earlier content of its own puts old values back, and so must be taken.
+    is_upsert: bool,
     schema: Option<&'a TableSchema>,
     area_column: Option<&'a str>,
 }
@@ -51,7 +50,7 @@ struct Content<'a> {
 impl<'a> Receipts<'a> {
     pub(super) fn new(
         sources: &'a Sources,
-        by_path_only: bool,
+        is_upsert: bool,
         schema: Option<&'a TableSchema>,
         area_column: Option<&'a str>,
     ) -> Self {
@@ -75,7 +74,7 @@ impl<'a> Receipts<'a> {
                 .filter(|&bytes| bytes < HEAD_BYTES)
                 .collect(),
             appended: sources.appended.iter().map(String::as_str).collect(),
-            by_path_only,
+            is_upsert,
             schema,
             area_column,
         }
@@ -105,10 +104,12 @@ impl<'a> Receipts<'a> {
     }
 
     fn find(&self, content: Digest<u128>, latest: Option<&'a Receipt>) -> Option<&'a Receipt> {
-        match self.by_path_only {
-            true => latest.filter(|latest| latest.content == content),
-            false => self.by_content.get(&content).copied(),
-        }
+        let goes_back = |earlier: &&Receipt| {
+            self.is_upsert
+                && latest
+                    .is_some_and(|latest| latest.path == earlier.path && latest.content != content)
+        };
+        self.by_content.get(&content).copied().filter(|earlier| !goes_back(earlier))
     }
 
     fn read(&self, file: &InputFile, latest: Option<&'a Receipt>) -> Result<Content<'a>> {
@@ -155,27 +156,20 @@ impl<'a> Receipts<'a> {
         let Some(Ok(table)) = self.schema.map(|schema| table?.under(schema)) else {
             return Ok(Known::Nothing);
         };
-        let (mut start, wanted) = (RowDigests::default(), earlier.rows);
+        let (mut start, wanted) = (RowDigests::default(), &earlier.rows);
         for rows in table.read(0..table.parts()) {
             let hashes = row_hash::of_rows(&rows?.batch, self.area_column)?;
-            start = start.followed_by(RowDigests::of(
-                &hashes[..hashes.len().min((wanted.rows - start.rows) as usize)],
-            ));
+            let count = hashes.len().min((wanted.rows - start.rows) as usize);
+            start = start.followed_by(RowDigests::of(&hashes[..count]));
             if start.rows == wanted.rows {
                 break;
             }
         }
-        let shares_rows = start.first_row == wanted.first_row || start.last_row == wanted.last_row;
-        match () {
-            () if start == wanted => Ok(Known::Start(earlier)),
-            () if goes_on => Ok(Known::StartWithCutRow(earlier)),
-            () if shares_rows && !self.by_path_only => Err(LakeError::Refused(format!(
-                "{} has changed since the lake took it, and still has some of those rows, so `append=` would add them twice. \
-                 Add `upsert_by=COLUMN` or `replace_partitions=` to replace them, or `again=` to add every row",
-                file.input()
-            ))),
-            () => Ok(Known::Nothing),
-        }
+        Ok(match (start == *wanted, goes_on) {
+            (true, _) => Known::Start(earlier),
+            (false, true) => Known::StartWithCutRow(earlier),
+            (false, false) => Known::Nothing,
+        })
     }
 }
 

@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Only the latest are kept, since only those are run again.
 const BATCH_IDS: usize = 10_000;
 
+const LEAST_ROWS: usize = 8;
+
 /// Where to go on reading each topic, by its identity. The values are the stream crate's.
 pub type Offsets = BTreeMap<String, serde_json::Value>;
 
@@ -24,6 +26,12 @@ pub(crate) struct Sources {
     /// Whether the lake has rows from version 1, which did not record every source.
     #[serde(default, rename = "partial", skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_partial: bool,
+    /// Of such a lake, the least hashes of its rows before any was removed, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sample: Vec<Digest<u64>>,
+    /// The columns that a write was last told to make geometries from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) geometry_from: Vec<String>,
 }
 
 /// A file whose rows the lake has taken.
@@ -45,13 +53,15 @@ pub(crate) struct Receipt {
 }
 
 /// What tells that a file starts with the same rows, though it was saved afresh.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RowDigests {
     pub(crate) rows: u64,
     pub(crate) first_row: Digest<u64>,
     pub(crate) last_row: Digest<u64>,
     /// The sum of each row's hash.
     pub(crate) all_rows: Digest<u64>,
+    /// The least of those hashes, in order. A file that shares many of its rows is likely to have one.
+    pub(crate) least_rows: Vec<Digest<u64>>,
 }
 
 /// It is stored in hexadecimal, since many readers of JSON round large numbers.
@@ -74,6 +84,17 @@ impl<'de, T: TryFrom<u128>> Deserialize<'de> for Digest<T> {
     }
 }
 
+fn least(hashes: impl Iterator<Item = u64>) -> Vec<Digest<u64>> {
+    let mut least = [u64::MAX; LEAST_ROWS];
+    for hash in hashes {
+        if hash < least[LEAST_ROWS - 1] && !least.contains(&hash) {
+            least[LEAST_ROWS - 1] = hash;
+            least.sort_unstable();
+        }
+    }
+    least.into_iter().take_while(|&hash| hash < u64::MAX).map(Digest).collect()
+}
+
 impl RowDigests {
     pub(crate) fn of(hashes: &[u64]) -> Self {
         let or_zero = |hash: Option<&u64>| Digest(hash.copied().unwrap_or(0));
@@ -82,7 +103,13 @@ impl RowDigests {
             first_row: or_zero(hashes.first()),
             last_row: or_zero(hashes.last()),
             all_rows: Digest(hashes.iter().copied().fold(0, u64::wrapping_add)),
+            least_rows: least(hashes.iter().copied()),
         }
+    }
+
+    /// In any order.
+    pub(crate) fn has_same_rows(&self, other: &Self) -> bool {
+        (self.rows, self.all_rows) == (other.rows, other.all_rows)
     }
 
     pub(crate) fn followed_by(self, later: Self) -> Self {
@@ -93,6 +120,9 @@ impl RowDigests {
                 rows: self.rows + later.rows,
                 last_row: later.last_row,
                 all_rows: Digest(self.all_rows.0.wrapping_add(later.all_rows.0)),
+                least_rows: least(
+                    self.least_rows.iter().chain(&later.least_rows).map(|hash| hash.0),
+                ),
                 ..self
             },
         }
@@ -112,6 +142,10 @@ impl Sources {
         other.batches.iter().for_each(|id| self.add_batch(id));
         self.appended.extend_from_slice(&other.appended);
         self.is_partial |= other.is_partial;
+        if self.sample.is_empty() {
+            self.sample.clone_from(&other.sample);
+        }
+        self.geometry_from.clone_from(&other.geometry_from);
     }
 
     /// `theirs` with what this record has added to `base`, unless both may have read the same rows.

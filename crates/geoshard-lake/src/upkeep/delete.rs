@@ -8,6 +8,7 @@ use geoshard_io::{Input, Location, Rows};
 use super::UpkeepOptions;
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::load::keep_sample;
 use crate::read::Wanted;
 use crate::write::{Selection, Transaction, check_cancelled, workers};
 use crate::{Observer, Operation, Written};
@@ -29,6 +30,9 @@ pub fn delete(
             Filter::parse(condition, schema.declared.fields())?,
             observer,
         )?;
+        if !doomed.is_empty() {
+            keep_sample(&mut transaction, observer)?;
+        }
         transaction.remove(|file| doomed.get(&file.path) == Some(&file.rows));
         let files = transaction.remove(|file| doomed.contains_key(&file.path));
         if let Some(table) = transaction.rows_of(&files, &schema)? {

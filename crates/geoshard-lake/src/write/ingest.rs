@@ -34,6 +34,8 @@ pub(crate) struct Ingested {
 pub(crate) struct Anomalies {
     pub(super) not_wkb: u64,
     pub(crate) no_place: u64,
+    /// Those of them that have coordinates.
+    pub(crate) off_earth: u64,
     pub(super) no_area: u64,
 }
 
@@ -43,6 +45,7 @@ impl Add for Anomalies {
         Self {
             not_wkb: self.not_wkb + other.not_wkb,
             no_place: self.no_place + other.no_place,
+            off_earth: self.off_earth + other.off_earth,
             no_area: self.no_area + other.no_area,
         }
     }
@@ -120,6 +123,12 @@ pub(super) fn run(
     runs.finish()?;
     let anomalies = counts.into_iter().fold(Anomalies::default(), Add::add);
     Ok(Ingested { sizes: runs.sizes(), runs, values: partitioner.values(), anomalies })
+}
+
+impl Ingested {
+    pub(crate) fn rows(&self) -> u64 {
+        self.sizes.iter().map(|size| size.rows).sum()
+    }
 }
 
 impl Anomalies {

@@ -197,10 +197,15 @@ impl<'a> Partitioner<'a> {
             let Some(bytes) = bytes else { continue };
             if let Some(own) = point_bounds(bytes) {
                 *point = LonLat::new(own.xmin, own.ymin).ok();
+                anomalies.off_earth += u64::from(point.is_none());
                 continue;
             }
             match Wkb::parse(bytes) {
-                Some(wkb) => *point = self.point(&wkb),
+                Some(wkb) => {
+                    *point = self.point(&wkb);
+                    anomalies.off_earth +=
+                        u64::from(point.is_none() && wkb.bounds(false).is_some());
+                }
                 None => anomalies.not_wkb += 1,
             }
         }

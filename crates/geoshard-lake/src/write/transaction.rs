@@ -214,6 +214,8 @@ impl Transaction {
             present.insert(file.path);
         }
         let missing = self.remove(|file| !present.contains(&file.path));
+        // This commit does not remove their rows.
+        self.removed.0 -= missing.iter().map(|file| file.rows).sum::<u64>();
         self.notes.extend(missing.first().map(|first| {
             format!(
                 "Files that were removed by hand are taken off the manifest: {}, such as {}.",

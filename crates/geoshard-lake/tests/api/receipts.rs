@@ -1,4 +1,4 @@
-use geoshard_lake::Mode;
+use geoshard_lake::{Mode, WriteOptions};
 
 use crate::{Site, point, scattered};
 
@@ -77,8 +77,8 @@ fn a_file_that_was_edited_is_not_added_twice() {
 #[test]
 fn an_upsert_may_put_earlier_values_back() {
     let site = Site::new();
-    for (day, lon) in [1, 2, 1].into_iter().enumerate() {
-        let input = site.save(&format!("{day}.csv"), format!("id,lon,lat\n0,{lon},0\n"));
+    for lon in [1, 2, 1] {
+        let input = site.save("today.csv", format!("id,lon,lat\n0,{lon},0\n"));
         site.write(&input, |options| {
             (options.mode, options.upsert_by) = (Mode::Append, vec!["id".into()])
         })
@@ -112,4 +112,70 @@ fn a_lake_of_version_1_knows_its_first_input_by_its_rows() {
     lines.extend(site.input(6, [point("a", 0.1, 0.5)]).read().unwrap().unwrap());
     assert_eq!(site.append(&site.save("first.geojsonl", lines)).unwrap().rows, 1);
     site.assert_holds_ids_below(7);
+}
+
+#[test]
+fn a_lake_of_version_1_knows_its_first_input_after_any_of_its_rows_were_deleted() {
+    for (condition, left) in
+        [("id < 2", vec![2, 3, 4, 5, 6]), ("id > 3", vec![0, 1, 2, 3, 6]), ("TRUE", vec![6])]
+    {
+        let (site, mut lines) = (Site::of_fixture("lake-v1"), Vec::new());
+        geoshard_lake::read(&site.lake(), &Default::default())
+            .unwrap()
+            .write_lines(&mut lines, &())
+            .unwrap();
+        site.delete(condition);
+        lines.extend(site.input(6, [point("a", 0.1, 0.5)]).read().unwrap().unwrap());
+        site.append(&site.save("first.geojsonl", lines)).unwrap();
+        assert_eq!(site.ids_where("TRUE"), left);
+    }
+}
+
+#[test]
+fn rows_are_known_in_a_file_that_was_respelled_sorted_or_joined_with_others() {
+    let site = Site::new();
+    let added = |name, text: String| site.append(&site.save(name, text)).unwrap().rows;
+    assert_eq!([added("mon.csv", csv(0..20)), added("tue.csv", csv(20..40))], [20, 20]);
+    let backwards = (0..20).rev().fold(csv(0..0), |text, id| text + &format!("{id},9.5,47.125\n"));
+    assert_eq!(
+        [added("dos.csv", csv(0..20).replace('\n', "\r\n")), added("sorted.csv", backwards)],
+        [0, 0]
+    );
+    assert_eq!(added("week.csv", csv(40..45) + &csv(0..40)[csv(0..0).len()..]), 5);
+    site.assert_holds_ids_below(45);
+}
+
+#[test]
+fn of_two_states_of_a_file_in_one_write_each_row_is_taken_once() {
+    let site = Site::new();
+    let (inputs, mut options) =
+        ([site.save("b.csv", csv(0..5)), site.save("a.csv", csv(0..3))], WriteOptions::default());
+    options.mode = Mode::Append;
+    geoshard_lake::write(&inputs, &site.lake(), &options, &()).unwrap();
+    site.assert_holds_ids_below(5);
+}
+
+#[test]
+fn a_mended_line_is_added_alone_and_a_rolling_feed_is_refused() {
+    let site = Site::new();
+    site.append(&site.save("a.csv", csv(0..100).replace("\n50,9.5,47.125", ""))).unwrap();
+    assert_eq!(site.append(&site.save("a.csv", csv(0..100))).unwrap().rows, 1);
+    assert!(
+        site.append(&site.save("a.csv", csv(10..110)))
+            .unwrap_err()
+            .to_string()
+            .contains("has changed since")
+    );
+    site.assert_holds_ids_below(100);
+}
+
+#[test]
+fn a_lake_that_feeds_another_may_be_compacted() {
+    let (bronze, silver) = (Site::new(), Site::new());
+    for day in 0..3 {
+        bronze.append(&bronze.input(20 * day, scattered("a", 20, day as u64))).unwrap();
+        assert_eq!(silver.append(&bronze.lake()).unwrap().rows, 20);
+    }
+    bronze.compact();
+    assert_eq!(silver.append(&bronze.lake()).unwrap().rows, 0);
 }

@@ -133,7 +133,7 @@ impl TableFormat for Disk {
         let (lake, journal) = (&self.lake, Journal::new(base, commit));
         self.gather(commit).during("write in", self.staging.files().display())?;
         if commit.is_whole
-            && self.staging.is_beside()
+            && self.staging.may_exchange_lake()
             && self.exchange_lake(&journal, commit).during("put the new lake at", lake)?
         {
             let kept = self.staging.clear().during("remove old files from", lake)?;

@@ -77,7 +77,8 @@ impl StagingDir {
             Some(staging.lake.join(INSIDE)).filter(|inside| staging.is_beside() && inside.exists());
         (left_inside.map_or(Ok(()), fs::remove_dir_all))
             .and_then(|()| staging.clear())
-            .and_then(|_| fs::create_dir(&staging.files))
+            .map(|_| share_group(&staging.lake, &staging.folder))
+            .and_then(|()| fs::create_dir(&staging.files))
             .during("stage the lake in", staging.folder.display())?;
         Ok(staging)
     }
@@ -86,8 +87,12 @@ impl StagingDir {
         &self.lake
     }
 
-    /// Otherwise the lake's own directory cannot be exchanged.
-    pub(super) fn is_beside(&self) -> bool {
+    /// A shell that is in the lake would be left in the old directory.
+    pub(super) fn may_exchange_lake(&self) -> bool {
+        self.is_beside() && !std::env::current_dir().is_ok_and(|here| here.starts_with(&self.lake))
+    }
+
+    fn is_beside(&self) -> bool {
         !self.folder.starts_with(&self.lake)
     }
 
@@ -150,6 +155,22 @@ impl Drop for StagingDir {
             .and_then(|()| fs::remove_dir(&self.folder));
     }
 }
+
+/// Has new files take the lake's group, as they would in its own directory. A writer outside that group cannot.
+#[cfg(unix)]
+fn share_group(lake: &Path, folder: &Path) {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+    const SETGID: u32 = 0o2000;
+    if let (Ok(lake), Ok(own)) = (lake.metadata(), folder.metadata())
+        && lake.mode() & SETGID != 0
+        && chown(folder, None, Some(lake.gid())).is_ok()
+    {
+        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(own.mode() | SETGID));
+    }
+}
+
+#[cfg(not(unix))]
+fn share_group(_: &Path, _: &Path) {}
 
 fn resolve(lake: &Path) -> io::Result<PathBuf> {
     lake.canonicalize().or_else(|_| Ok(std::path::absolute(lake)?.components().collect()))

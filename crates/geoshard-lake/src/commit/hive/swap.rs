@@ -133,10 +133,19 @@ impl<'a> Change<'a> {
             }
         }
         if draft.exists() {
-            fs::set_permissions(draft, source.metadata()?.permissions())?;
+            copy_access(&source, draft)?;
         }
         Ok(())
     }
+}
+
+fn copy_access(from: &Path, to: &Path) -> io::Result<()> {
+    let metadata = from.metadata()?;
+    // A writer outside that group may not give it.
+    #[cfg(unix)]
+    let _ =
+        std::os::unix::fs::chown(to, None, Some(std::os::unix::fs::MetadataExt::gid(&metadata)));
+    fs::set_permissions(to, metadata.permissions())
 }
 
 fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {

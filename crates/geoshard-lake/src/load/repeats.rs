@@ -1,0 +1,161 @@
+//! Rows that a lake has taken, in a file whose bytes do not show it: one that was compressed, converted,
+//! joined with others, mended or edited.
+
+use foldhash::HashMap;
+use geoshard_io::Table;
+
+use super::inputs::Taken;
+use super::lake_rows::LakeRows;
+use super::unrecorded;
+use crate::error::Result;
+use crate::manifest::RowDigests;
+use crate::{LakeError, Mode, WriteOptions};
+
+/// A shorter run of rows in the middle of a file may equal an earlier file by chance.
+const FEWEST_INNER_ROWS: usize = 8;
+
+/// For the files of a table that have any, which of their rows the lake has taken.
+pub(super) fn find(
+    lake: &LakeRows<'_>,
+    table: &Table,
+    taken: &[Taken],
+    options: &WriteOptions,
+    notes: &mut Vec<String>,
+) -> Result<HashMap<usize, Vec<bool>>> {
+    let (mut found, file) = (HashMap::default(), |index| table.pruned(|own, _| own == index));
+    for (index, one) in taken.iter().enumerate().filter(|(_, one)| one.is_unknown) {
+        found.extend(
+            unrecorded::taken_rows(lake, &file(index), one.order.as_deref())?
+                .map(|rows| (index, rows)),
+        );
+    }
+    // In an upsert or a reload, rows that come again replace themselves.
+    let only_adds =
+        options.mode == Mode::Append && options.upsert_by.is_empty() && !options.replace_partitions;
+    let receipts = &lake.transaction.commit.next.sources.files;
+    if !only_adds || receipts.len() + taken.len() < 2 {
+        return Ok(found);
+    }
+    let mut earlier = Earlier::default();
+    receipts.iter().for_each(|receipt| earlier.add(receipt.rows.clone(), receipt.path.as_deref()));
+    // Of two states of one growing file, the shorter goes first.
+    let mut files = Vec::from_iter(
+        taken
+            .iter()
+            .enumerate()
+            .filter_map(|(index, one)| Some((index, one, one.receipt.as_ref()?))),
+    );
+    files.sort_by_key(|(_, _, receipt)| receipt.bytes);
+    for (index, one, receipt) in files {
+        let (hashes, name) =
+            (lake.of_table(&file(index))?, receipt.path.as_deref().unwrap_or("the input"));
+        let known = (0..hashes.len() as u64).map(|row| row < one.known_rows);
+        let mut is_taken = found.remove(&index).unwrap_or_else(|| known.collect());
+        earlier.mark_whole_files(&hashes, &mut is_taken);
+        let shared = earlier.sharing_rows(&hashes, &is_taken);
+        let replaced = Vec::from_iter(
+            shared
+                .iter()
+                .filter(|(_, path, _)| path.is_some_and(|path| one.replaces(path)))
+                .map(|(rows, ..)| *rows),
+        );
+        if !replaced.is_empty() {
+            is_taken = by_the_lakes_rows(lake, &hashes, &replaced)?.ok_or_else(|| {
+                LakeError::Refused(format!(
+                    "{name} has changed since the lake took it, and still has some of those rows, so `append=` would add them twice. \
+                     Add `upsert_by=COLUMN` to replace rows by their id, or `again=` to add every row"
+                ))
+            })?;
+        } else if let Some((_, path, _)) = shared.iter().find(|(.., hits)| *hits > 1) {
+            let other = path.unwrap_or("an earlier input");
+            notes.push(format!("{name} shares rows with {other}, and both are kept. `upsert_by=COLUMN` would keep one of each id."));
+        }
+        earlier.add(RowDigests::of(&hashes), None);
+        found.extend(is_taken.contains(&true).then_some((index, is_taken)));
+    }
+    Ok(found)
+}
+
+/// A file that was only rearranged has no row that the lake lacks. One whose rejected lines were mended
+/// has all the rows of its earlier state, and more. Of any other, it cannot be told which rows are new.
+fn by_the_lakes_rows(
+    lake: &LakeRows<'_>,
+    hashes: &[u64],
+    replaced: &[&RowDigests],
+) -> Result<Option<Vec<bool>>> {
+    let is_held = lake.hold(hashes)?;
+    let held = Vec::from_iter(
+        hashes.iter().zip(&is_held).filter(|(_, is_held)| **is_held).map(|(hash, _)| *hash),
+    );
+    let held = RowDigests::of(&held);
+    let is_certain =
+        held.rows == hashes.len() as u64 || replaced.iter().any(|rows| rows.has_same_rows(&held));
+    Ok(is_certain.then_some(is_held))
+}
+
+/// The files that were taken before, by the few rows that their receipts name.
+#[derive(Default)]
+struct Earlier<'a> {
+    files: Vec<(RowDigests, Option<&'a str>)>,
+    by_row: HashMap<u64, Vec<usize>>,
+}
+
+impl<'a> Earlier<'a> {
+    fn add(&mut self, rows: RowDigests, path: Option<&'a str>) {
+        for hash in rows.least_rows.iter().chain([&rows.first_row, &rows.last_row]) {
+            let files = self.by_row.entry(hash.0).or_default();
+            if files.last() != Some(&self.files.len()) {
+                files.push(self.files.len());
+            }
+        }
+        self.files.push((rows, path));
+    }
+
+    /// Marks each run of rows that is all of an earlier file, and every row if they are one's in another order.
+    fn mark_whole_files(&self, hashes: &[u64], is_taken: &mut [bool]) {
+        let mut sums = vec![0u64; hashes.len() + 1];
+        hashes
+            .iter()
+            .enumerate()
+            .for_each(|(row, hash)| sums[row + 1] = sums[row].wrapping_add(*hash));
+        for (row, hash) in hashes.iter().enumerate() {
+            for (earlier, _) in
+                self.by_row.get(hash).into_iter().flatten().map(|&file| &self.files[file])
+            {
+                let count = earlier.rows as usize;
+                let start = if count == hashes.len() { 0 } else { row };
+                let is_same = sums
+                    .get(start + count)
+                    .is_some_and(|sum| sum.wrapping_sub(sums[start]) == earlier.all_rows.0);
+                let may_start_here = start == 0 || (count >= FEWEST_INNER_ROWS && !is_taken[row]);
+                if is_same
+                    && may_start_here
+                    && earlier.first_row.0 == *hash
+                    && count > 0
+                    && !is_taken[start + count - 1]
+                {
+                    is_taken[start..start + count].fill(true);
+                }
+            }
+        }
+    }
+
+    /// The earlier files that have some of the other rows, and how many of their named rows those are.
+    fn sharing_rows(
+        &self,
+        hashes: &[u64],
+        is_taken: &[bool],
+    ) -> Vec<(&RowDigests, Option<&'a str>, usize)> {
+        let rows =
+            || hashes.iter().zip(is_taken).filter(|(hash, _)| self.by_row.contains_key(hash));
+        // A file that has grown may repeat a row of its own.
+        let own: foldhash::HashSet<_> =
+            rows().filter(|(_, is_taken)| **is_taken).map(|(hash, _)| hash).collect();
+        let named: foldhash::HashSet<_> =
+            rows().map(|(hash, _)| hash).filter(|hash| !own.contains(hash)).collect();
+        let mut files = Vec::from_iter(named.into_iter().flat_map(|hash| &self.by_row[hash]));
+        files.sort_unstable();
+        let count = |same: &[&usize]| (&self.files[*same[0]].0, self.files[*same[0]].1, same.len());
+        files.chunk_by(|a, b| a == b).map(count).collect()
+    }
+}
