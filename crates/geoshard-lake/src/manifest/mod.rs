@@ -160,7 +160,8 @@ impl Manifest {
         }
         let refuse =
             |reason: &dyn std::fmt::Display| LakeError::Refused(format!("{file}: {reason}"));
-        let parsed = match serde_json::from_slice::<Self>(bytes) {
+        let text = str::from_utf8(bytes).map_err(|error| refuse(&error))?;
+        let parsed = match serde_json::from_str::<Self>(text) {
             Ok(manifest) if manifest.version == VERSION => Ok(manifest),
             current => match serde_json::from_slice(bytes).map_err(|error| refuse(&error))? {
                 Heading { version: 1 } => v1::parse(bytes),
@@ -188,7 +189,10 @@ impl Manifest {
     }
 
     pub(crate) fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a manifest has only plain fields")
+        // Growing a buffer of megabytes costs as much as filling it.
+        let mut text = Vec::with_capacity(200 * self.files.len());
+        serde_json::to_writer(&mut text, self).expect("a manifest has only plain fields");
+        text
     }
 
     pub(crate) fn sort_files(&mut self) {

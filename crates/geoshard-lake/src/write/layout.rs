@@ -1,8 +1,7 @@
 //! The names in a lake's layout, and whether an append fits the stored one.
 
-use std::collections::{HashMap, HashSet};
-
 use arrow_schema::DataType;
+use foldhash::{HashMap, HashSet};
 use geoshard_core::{Grid, NO_AREA, Plan, PlanOptions};
 use geoshard_io::{Table, sql_type};
 
@@ -118,12 +117,31 @@ pub(crate) fn evolve(
 
 /// The first of these values that the lake's directories cannot carry, if they are named after its column.
 pub(crate) fn fault_among(manifest: &Manifest, values: &[Option<String>]) -> Option<String> {
-    let known: HashSet<_> = manifest.partitions.iter().map(|partition| &partition.value).collect();
-    let new = Vec::from_iter(values.iter().filter(|value| !known.contains(value)));
-    if new.is_empty() || !manifest.layout.column_is_key() {
+    let indices = known_among(manifest, values);
+    if indices.len() == values.len() || !manifest.layout.column_is_key() {
         return None;
     }
-    first_fault(known.into_iter().chain(new).map(Option::as_deref))
+    let new = values.iter().filter(|value| !indices.contains_key(value));
+    first_fault(
+        manifest
+            .partitions
+            .iter()
+            .map(|partition| &partition.value)
+            .chain(new)
+            .map(Option::as_deref),
+    )
+}
+
+/// The index of each of these values that is a partition's. A lake may have far more than an append touches.
+fn known_among<'a>(
+    manifest: &Manifest,
+    values: &'a [Option<String>],
+) -> HashMap<&'a Option<String>, usize> {
+    let wanted: HashSet<_> = values.iter().collect();
+    let partitions = manifest.partitions.iter().zip(0..);
+    partitions
+        .filter_map(|(partition, index)| Some((*wanted.get(&partition.value)?, index)))
+        .collect()
 }
 
 /// The first of some distinct values that cannot be a directory's, in words.
@@ -142,16 +160,17 @@ pub(crate) fn first_fault<'a>(values: impl Iterator<Item = Option<&'a str>>) -> 
 
 /// Adds the partitions that the manifest lacks. Gives each value's index among its partitions.
 pub(crate) fn name_partitions(manifest: &mut Manifest, values: &[Option<String>]) -> Vec<usize> {
-    let mut indices: HashMap<Option<String>, usize> =
-        manifest.partitions.iter().map(|partition| partition.value.clone()).zip(0..).collect();
-    let mut taken: Taken = manifest.partitions.iter().map(|partition| &partition.name).collect();
+    let mut indices = known_among(manifest, values);
+    let names = manifest.partitions.iter().map(|partition| &partition.name);
+    let mut taken: Taken =
+        if indices.len() < values.len() { names.collect() } else { Taken::default() };
     let mut new: Vec<&Option<String>> =
         values.iter().filter(|value| !indices.contains_key(value)).collect();
     // Plain values go first, so that they keep their own spelling.
     new.sort_by_key(|value| (!value.as_deref().is_some_and(is_plain_value), *value));
     for value in new {
         let name = taken.take(&value_for(value.as_deref()));
-        indices.insert(value.clone(), manifest.partitions.len());
+        indices.insert(value, manifest.partitions.len());
         manifest.partitions.push(Partition {
             value: value.clone(),
             name,
