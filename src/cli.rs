@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use crate::commands::{
     assemble, chunk, compare, consume, dead_letters, key, lake, migrate, normalize, plan, produce,
-    ranges, watch,
+    ranges, territory, watch,
 };
 use crate::exit::{self, Outcome};
 use crate::output;
@@ -38,6 +38,7 @@ enum Command {
     Plan(plan::Args),
     Compare(compare::Args),
     Ranges(ranges::Args),
+    Territory(territory::Args),
     Produce(produce::Args),
     Consume(consume::Args),
     Watch(watch::Args),
@@ -73,6 +74,7 @@ pub fn main(words: Vec<OsString>) -> u8 {
         Command::Plan(args) => plan::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Ranges(args) => ranges::run(args),
+        Command::Territory(args) => territory::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),
         Command::Watch(args) => watch::run(args),

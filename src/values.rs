@@ -2,7 +2,9 @@
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use geoshard_io::Location;
-pub use geoshard_jobs::units::{batch_size, duration, kilometres, size, size_in_memory, window};
+pub use geoshard_jobs::units::{
+    batch_size, duration, kilometres, metres, size, size_in_memory, window,
+};
 
 /// Parses a path or a URL.
 pub fn location() -> impl TypedValueParser<Value = Location> {

@@ -7,7 +7,7 @@ Route(key='86283082fffffff', partition=3)
 
 from geoshard import dead_letters, lake, migrate
 from geoshard._chunks import Reassembler, chunk
-from geoshard._consumer import Consumer, Message
+from geoshard._consumer import Consumer, Message, Partitions
 from geoshard._errors import DataWarning, Error, IncompleteError, OptionError, RejectedError
 from geoshard._native import VERSION as _VERSION
 from geoshard._plan import Plan
@@ -24,6 +24,7 @@ __all__ = [
     "IncompleteError",
     "Message",
     "OptionError",
+    "Partitions",
     "Plan",
     "Producer",
     "Reassembler",

@@ -11,6 +11,7 @@ from geoshard._errors import OptionError
 Path: TypeAlias = str | os.PathLike[str]
 Size: TypeAlias = int | str  # Bytes, or text such as "256MiB".
 Time: TypeAlias = float | str | datetime.timedelta  # Seconds, or text such as "5m".
+Distance: TypeAlias = str  # With its unit, such as "500m" or "1.5km".
 Names: TypeAlias = str | Sequence[str]
 Box: TypeAlias = Iterable[float] | str  # West, south, east and north.
 
@@ -82,6 +83,19 @@ class MapOptions(TypedDict, total=False):
     geojson: Path
 
 
+class HaloOptions(TypedDict, total=False):
+    halo: Distance
+
+
+class TerritoryOptions(TypedDict, total=False):
+    clip: Box
+    tolerance: Distance
+
+
+class WindowOptions(TypedDict, total=False):
+    bbox: Box
+
+
 class LearningOptions(TypedDict, total=False):
     assign: str
     max_imbalance: float
@@ -94,7 +108,9 @@ class LearningOptions(TypedDict, total=False):
     radius: float
 
 
-class LearnOptions(LearningOptions, KeyOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+class LearnOptions(
+    LearningOptions, KeyOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, HaloOptions, total=False
+):
     last: int
 
 
@@ -152,7 +168,7 @@ class AssemblyOptions(ClaimOptions, total=False):
     max_held_bytes: Size
 
 
-class ProducerOptions(ReplayOptions, total=False):
+class ProducerOptions(ReplayOptions, HaloOptions, total=False):
     accept_risk: bool
 
 
@@ -162,16 +178,16 @@ class ProduceOptions(ProducerOptions, PlanOptions, LearningOptions, RecordOption
     until_end: bool
 
 
-class ConsumerOptions(BrokerOptions, AssemblyOptions, total=False):
+class ConsumerOptions(BrokerOptions, AssemblyOptions, WindowOptions, total=False):
     group: str
     until_end: bool
     follow: bool
     partition: int | Sequence[int]
-    bbox: Box
     parts: bool
+    with_halo: bool
 
 
-_JOINED_BY_COMMAS = ("bounds", "bbox", "partition")
+_JOINED_BY_COMMAS = ("bounds", "bbox", "clip", "partition")
 
 
 def located(path: Path) -> str:

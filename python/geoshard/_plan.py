@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from geoshard import _inputs, _native, _tables
 from geoshard._errors import OptionError, RejectedError, warn
-from geoshard._options import BrokerOptions, ColumnOptions, LearnOptions, Path, PlanOptions, keywords, located
+from geoshard._options import (
+    BrokerOptions,
+    ColumnOptions,
+    LearnOptions,
+    Path,
+    PlanOptions,
+    TerritoryOptions,
+    WindowOptions,
+    keywords,
+    located,
+)
 from geoshard._values import Record, Route
 
 if TYPE_CHECKING:
@@ -145,6 +155,21 @@ class Plan:
         if min(one, other) < 0:
             raise OptionError("partitions are numbered from 0")
         return self._of(self._native.merge(one, other))
+
+    def territory(self, **options: Unpack[TerritoryOptions]) -> dict[str, Any]:
+        """A FeatureCollection with one valid shape for each `partition`, as `geoshard territory` prints it.
+
+        Its `tolerance_m` is the most that a shape errs by. `clip=` draws only a window, and `tolerance="50m"`
+        draws more closely. Like `partitions_for`, it raises `OptionError` for a plan that does not route by place.
+        """
+        return dict(json.loads(self._native.territory(keywords(TerritoryOptions, options))))
+
+    def partitions_for(self, geometry: Record | None = None, **options: Unpack[WindowOptions]) -> list[int]:
+        """The partitions that can hold an anchor in a geometry, or in the window `bbox=`. None is ever missed.
+
+        It takes a geometry in any form that `route` does, and raises `RejectedError` for a bad one.
+        """
+        return self._native.partitions_for(geometry, keywords(WindowOptions, options))
 
     def route(self, geometry: Record, **options: Unpack[ColumnOptions]) -> Route:
         """The key and partition of a geometry or a feature, in WGS 84.

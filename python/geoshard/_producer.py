@@ -15,7 +15,7 @@ class Producer:
     """Writes records to a topic, as `geoshard produce` does: `kafka://`, `redis://` or a directory.
 
     With no `plan` it takes the topic's, or the default for a new topic. The topic also stores `id_field=`,
-    `cover=` and the columns of plain dicts, which are sent in their own shape. It cuts large records into
+    `cover=`, `halo=` and the columns of plain dicts, which are sent in their own shape. It cuts large records into
     chunks, and follows a migration. Threads may share it. Leaving its `with` block waits until the topic
     has acknowledged everything. After Ctrl-C it waits for 3 seconds at most.
     """

@@ -22,6 +22,7 @@ Examples:
   geoshard consume topic --partition 3
   geoshard consume kafka://localhost:9092/events --group mapper
   geoshard consume redis://localhost:6379/events --group nightly --until-end --envelope --coarsen 4
+  geoshard consume topic --partition 3 --with-halo --envelope
   geoshard consume topic --bbox 5.9,45.8,10.5,47.8 --parts")]
 pub struct Args {
     /// A directory, kafka://host:port/name or redis://host:port/name
@@ -59,6 +60,10 @@ pub struct Args {
     #[arg(long)]
     parts: bool,
 
+    /// Also print the copies of other partitions' events that `produce --halo` sent; envelopes mark them
+    #[arg(long)]
+    with_halo: bool,
+
     /// Keep each dead letter of this run in this file too, as JSON lines
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
@@ -80,6 +85,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         partitions: args.partition.clone(),
         bbox: args.bbox,
         parts: args.parts,
+        with_halo: args.with_halo,
         assembly: args.assembly.job(),
     });
     let options = options!(ConsumeOptions {

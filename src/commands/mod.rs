@@ -10,4 +10,5 @@ pub mod normalize;
 pub mod plan;
 pub mod produce;
 pub mod ranges;
+pub mod territory;
 pub mod watch;

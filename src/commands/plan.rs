@@ -48,6 +48,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Report the share of extra messages that `produce --halo` would send, such as for 500m
+    #[arg(long, value_name = "DISTANCE", value_parser = crate::values::metres)]
+    halo: Option<f64>,
+
     #[command(flatten)]
     keys: KeyFlags,
 
@@ -75,15 +79,17 @@ pub fn run(args: &Args) -> Result<Outcome> {
         last: args.last,
         output: args.output.clone().filter(|_| !prints_plan),
         map: args.report.job(),
+        halo_m: args.halo,
     });
     let planned = plans::learn(&args.input.job()?, &options, &Terminal::observer())?;
+    let halo = planned.halo.map(|cost| format!("\n{cost}\n")).unwrap_or_default();
     if prints_plan {
-        tell(table(&planned.report));
+        tell(table(&planned.report) + &halo);
         output::print(planned.plan.to_json().as_bytes())?;
     } else if args.json {
-        output::print_json(&planned.report)?;
+        output::print_json(&planned)?;
     } else {
-        output::print_report(&table(&planned.report))?;
+        output::print_report(&(table(&planned.report) + &halo))?;
     }
     if args.output.is_none() && !args.json {
         tell("The plan is not saved: -o FILE would save it.".to_owned());

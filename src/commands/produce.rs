@@ -11,17 +11,19 @@ use crate::plan_flags::{LearnFlags, RouteFlags};
 use crate::plan_table::PlanTable;
 use crate::terminal::Terminal;
 use crate::topic_flags::{AssemblyFlags, MessageFlags, RiskFlags};
+use crate::values::metres;
 
 /// Write records to the partitions of a topic
 #[derive(clap::Args)]
 #[command(
     mut_group("LearnFlags", |group| group.requires("balance")),
     after_help = "\
-A new topic stores its plan, --id-field, --cover and the columns of plain JSON, so later runs need no options.
+A new topic stores its plan, --id-field, --cover, --halo and the columns of plain JSON, so later runs need no options.
 
 Examples:
   geoshard produce events.geojsonl --to topic --balance
   geoshard produce events.geojsonl --to kafka://localhost:9092/events --plan plan.json -F kcat.conf
+  geoshard produce vehicles.geojsonl --to topic --balance --halo 500m
   tail -f events.geojsonl | geoshard produce - --to redis://localhost:6379/events
   geoshard produce kafka://localhost:9092/raw --to kafka://localhost:9092/events --group keyer"
 )]
@@ -48,6 +50,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["plan", "areas", "strategy", "key_field", "bounds", "batch_bytes"])]
     balance: bool,
 
+    /// Also send a marked copy of each event to every other partition within this distance, such as 500m
+    #[arg(long, value_name = "DISTANCE", value_parser = metres)]
+    halo: Option<f64>,
+
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
@@ -72,6 +78,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         sending: options!(SendOptions {
             envelopes: args.route.envelopes.job(),
             max_message_bytes: args.messages.max_message_bytes,
+            halo_m: args.halo,
         }),
         group: args.group.clone(),
         until_end: args.until_end,
@@ -97,9 +104,14 @@ fn summary(produced: &Produced) -> String {
         format!("{}: {}, plan {}", to.topic, counted(to.partitions.into(), "partition"), to.plan_id)
     });
     let earlier = produced.migrated_from.as_ref();
+    let copies = produced.halo_copies.map(|count| match count {
+        1 => " and 1 halo copy".to_owned(),
+        _ => format!(" and {count} halo copies"),
+    });
     format!(
-        "Wrote {} to {}{}",
+        "Wrote {}{} to {}{}",
         counted(produced.produced, "record"),
+        copies.unwrap_or_default(),
         earlier.map(|old| format!("{old} and, after its migration, to ")).unwrap_or_default(),
         Vec::from_iter(topics).join(", and to ")
     )

@@ -5,7 +5,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import shapely
@@ -32,6 +34,35 @@ def test_records_and_chunks_arrive_once_and_a_group_resumes(topic):
     }
     assert len(messages) == 3001
     assert all(plan.route(message.value) == (message.key, message.partition) for message in messages)
+
+
+def test_members_are_told_of_the_partitions_that_they_share(topic):
+    command("produce", TOWNS, "--to", topic, "--partitions=4", "--halo=1km")
+    held, is_over = [set(), set()], threading.Event()
+
+    def member(own):
+        callbacks = {"on_assign": own.update, "on_revoke": own.difference_update}
+        with Consumer(topic, group="g", with_halo=True, **callbacks) as consumer:
+            while not is_over.is_set():
+                message = consumer.poll(0.1)
+                assert message is None or message.partition in own
+
+    def until(has_happened):
+        deadline = time.monotonic() + 120
+        while not has_happened():
+            assert time.monotonic() < deadline, held
+            time.sleep(0.05)
+
+    with ThreadPoolExecutor() as pool:
+        try:
+            members = [pool.submit(member, held[0])]
+            until(lambda: len(held[0]) == 4)
+            members.append(pool.submit(member, held[1]))
+            until(lambda: len(held[0]) == len(held[1]) == 2)
+            assert held[0] | held[1] == {0, 1, 2, 3}
+        finally:
+            is_over.set()
+    assert [each.result() for each in members] == [None, None] and held == [set(), set()]
 
 
 def interrupt(script, topic):

@@ -14,4 +14,5 @@ mod records;
 mod schemas;
 mod strategies;
 mod support;
+mod territory;
 mod topic;

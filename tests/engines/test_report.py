@@ -82,17 +82,35 @@ def test_a_city_pans_zooms_and_marks_its_hot_cell(report, tmp_path):
     assert drawn(page).evaluate(brightness) < light
 
 
-@pytest.mark.parametrize(("grid", "resolution"), [("h3", 3), ("s2", 6), ("quadkey", 8), ("geohash", 3)])
-def test_cells_meet_across_the_antimeridian(report, tmp_path, grid, resolution):
-    page, features = report("plan", scatter(tmp_path, 179.9, -17, 1), "--grid", grid, "--resolution", resolution)
+@pytest.mark.parametrize("grid", ["h3", "s2", "quadkey", "geohash"])
+def test_territories_meet_across_the_antimeridian(report, tmp_path, grid):
+    points, plan = scatter(tmp_path, 179.9, -17, 1), tmp_path / "plan.json"
+    page, features = report("plan", points, "--grid", grid, "-o", plan)
     assert abs(page.evaluate("map.lon")) > 178 and page.evaluate("map.zoom") > 40
     assert page.evaluate("new Set(map.places.map((place) => place.shape.properties)).size") == len(features)
+    assert [feature["properties"]["partition"] for feature in features] == list(range(12))
+    shapes = [shapely.geometry.shape(feature["geometry"]) for feature in features]
+    assert all(shape.is_valid and 0 < shape.area < 100 for shape in shapes)
+    geoshard("produce", points, "--plan", plan, "--to", tmp_path / "topic")
+    lines = [line for path in (tmp_path / "topic").glob("partition-*") for line in path.read_text().splitlines()]
+    is_inside = [
+        shapes[each["partition"]].intersects(shapely.geometry.shape(each["value"]["geometry"]))
+        for each in map(json.loads, lines)
+    ]
+    assert len(is_inside) == 3000 and sum(is_inside) > 2900
+
+
+@pytest.mark.parametrize(("grid", "resolution"), [("h3", 7), ("s2", 12), ("quadkey", 14), ("geohash", 6)])
+def test_a_hash_of_many_cells_shows_those_of_its_sample(report, tmp_path, grid, resolution):
+    points = scatter(tmp_path, 179.9, -17, 1)
+    _, features = report("plan", points, "--strategy=hash", "--grid", grid, "--resolution", resolution)
+    assert len(features) > 1000
     for feature in features:
         shape = shapely.geometry.shape(feature["geometry"])
-        assert shape.is_valid and 0 < shape.area < 4
+        assert shape.is_valid and 0 < shape.area < 0.01
         if grid == "h3":
-            cell, inside = feature["properties"]["key"].split("/")[-1], shape.representative_point()
-            assert h3.latlng_to_cell(inside.y, inside.x, h3.get_resolution(cell)) == cell
+            inside = shape.representative_point()
+            assert h3.latlng_to_cell(inside.y, inside.x, resolution) == feature["properties"]["key"]
 
 
 def test_users_text_stays_text(report, tmp_path):

@@ -21,9 +21,11 @@
 //! - Measure how even some loads are: [`metrics`].
 //! - Key by country or district: [`Areas`] and [`Plan::by_area`].
 //! - Roll a key up: [`Cell::coarsen`]. List the cells that a geometry touches: [`Cover`].
+//! - Find where a partition is: [`Borders`]. Find the partitions near an anchor: [`Halo`].
 //! - Carry a large record in small messages: [`Split`] and [`Reassembler`].
 
 mod areas;
+mod borders;
 mod chunk;
 mod compare;
 mod cover;
@@ -41,9 +43,11 @@ mod printable;
 mod record;
 mod rejection;
 mod sphere;
+mod territory;
 mod window;
 
 pub use areas::{Areas, NO_AREA};
+pub use borders::{BorderError, Borders, Halo};
 pub use chunk::{Chunk, Claim, DeliveryId, Reassembler, Split, Unfinished};
 pub use compare::{
     CompareOptions, Compared, Comparer, Comparison, Extracted, HeaviestKey, KeyExtractor,
@@ -70,4 +74,5 @@ pub use plan::{
 pub use printable::{login_in, printable};
 pub use record::{GeoJson, Record, RecordContent, RecordFormat};
 pub use rejection::{Rejection, RejectionKind};
+pub use territory::{Territory, TerritoryOptions};
 pub use window::Window;

@@ -29,3 +29,9 @@ pub const MAX_KEY_FIELDS: usize = 8;
 
 /// The longest value of a key's field, in bytes.
 pub const MAX_KEY_BYTES: usize = 1000;
+
+/// The widest halo, in metres.
+pub const MAX_HALO_METRES: f64 = 1_000_000.0;
+
+/// The most cells of a hash that one drawing of territories may have.
+pub const MAX_TERRITORY_CELLS: usize = 100_000;

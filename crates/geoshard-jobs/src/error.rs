@@ -1,7 +1,7 @@
 use std::io;
 use std::path::Path;
 
-use geoshard_core::PlanError;
+use geoshard_core::{BorderError, PlanError, Rejection};
 use geoshard_io::ReadError;
 use geoshard_lake::LakeError;
 use geoshard_stream::TopicError;
@@ -35,6 +35,23 @@ pub enum JobError {
         name: String,
         /// What is wrong.
         source: PlanError,
+    },
+    /// A plan has no borders, or they cannot be drawn as asked.
+    #[error(transparent)]
+    Borders(#[from] BorderError),
+    /// A shape of a region fails validation.
+    #[error("{place}: {source}")]
+    BadRegion {
+        /// The file, and the line or row.
+        place: String,
+        /// What is wrong.
+        source: Rejection,
+    },
+    /// A region has no shape.
+    #[error("{name} has no geometry")]
+    EmptyRegion {
+        /// The file.
+        name: String,
     },
     /// A topic or a directory was named for its plan, and has none.
     #[error("{name} has no plan")]
@@ -133,7 +150,7 @@ impl JobError {
     /// Whether the options are at fault, and not the data or the system.
     pub fn is_option(&self) -> bool {
         match self {
-            Self::Option(_) | Self::Lake(LakeError::Option(_)) => true,
+            Self::Option(_) | Self::Borders(_) | Self::Lake(LakeError::Option(_)) => true,
             Self::Topic(error) => error.is_option(),
             Self::Stopped { source, .. } => source.is_option(),
             _ => false,

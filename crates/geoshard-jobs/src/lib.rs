@@ -12,6 +12,7 @@ mod observer;
 mod rejects;
 pub mod routing;
 mod source;
+pub mod territory;
 pub mod units;
 
 pub mod lake;

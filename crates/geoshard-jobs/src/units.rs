@@ -66,6 +66,19 @@ pub fn max_rejects(text: &str) -> Result<MaxRejects, String> {
     limit.ok_or_else(|| "give a count such as 10, or a share such as 0.1%".to_owned())
 }
 
+/// A distance above zero in metres, from text such as `500m` or `1.5km`. A bare number could mean either.
+pub fn metres(text: &str) -> Result<f64, String> {
+    // An exponent is exact where a product is not, so 1.001km is the same number as 1001m.
+    let number = match text.trim().strip_suffix('m').map(|rest| (rest, rest.strip_suffix('k'))) {
+        Some((_, Some(kilometres))) => format!("{}e3", kilometres.trim()).parse().ok(),
+        Some((metres, None)) => metres.trim().parse().ok(),
+        None => None,
+    };
+    number
+        .filter(|metres: &f64| *metres > 0.0 && metres.is_finite())
+        .ok_or_else(|| "give a distance above zero with its unit, such as 500m or 1.5km".to_owned())
+}
+
 /// "1 record", "2 records".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -13,12 +13,14 @@ use crate::keywords::Keywords;
 use crate::worker::{Pending, Worker};
 
 /// The members of a `geoshard.Message`, in order.
-type Members = (Vec<u8>, Option<String>, u32, u64, Option<String>, Option<String>);
+type Members = (Vec<u8>, Option<String>, u32, u64, Option<String>, Option<String>, bool, String);
 
 #[derive(IntoPyObject)]
 enum Step {
     Message(Members),
     Problem((String,)),
+    /// Each topic's address, with the partitions that were revoked and assigned.
+    Reassigned(Vec<(String, Vec<u32>, Vec<u32>)>),
     /// `due`, `idle` or `end`.
     Other(&'static str),
 }
@@ -32,6 +34,8 @@ fn step(consumer: &mut stream::Consumer) -> anyhow::Result<Step> {
             message.offset(),
             message.event_id().map(str::to_owned),
             message.delivery_id().map(str::to_owned),
+            message.is_halo(),
+            message.topic().to_string(),
         )),
         Polled::Problem(problem) => Step::Problem((problem.to_string(),)),
         Polled::CommitDue => Step::Other("due"),
@@ -42,11 +46,29 @@ fn step(consumer: &mut stream::Consumer) -> anyhow::Result<Step> {
 
 struct Reading {
     consumer: stream::Consumer,
-    /// How many messages the thread has handed over.
+    /// How many messages the thread has taken from it.
     handed: u64,
+    /// A step that waits until Python has heard of the reassignments that came with it.
+    held: Option<Step>,
 }
 
 impl Reading {
+    fn step(&mut self) -> anyhow::Result<Step> {
+        if let Some(held) = self.held.take() {
+            return Ok(held);
+        }
+        let step = step(&mut self.consumer)?;
+        self.handed += u64::from(matches!(step, Step::Message(_)));
+        let changes = self.consumer.reassignments();
+        if changes.is_empty() {
+            return Ok(step);
+        }
+        self.held = Some(step);
+        Ok(Step::Reassigned(
+            changes.into_iter().map(|own| (own.topic, own.revoked, own.assigned)).collect(),
+        ))
+    }
+
     /// Ctrl-C may have come between a message and Python. It must then be delivered again.
     fn commit(&mut self, taken: u64) -> anyhow::Result<()> {
         if self.handed == taken {
@@ -77,9 +99,11 @@ impl Consumer {
             partitions: keywords.with("partition", numbers)?.unwrap_or_default(),
             bbox: keywords.with("bbox", units::window)?,
             parts: keywords.flag("parts")?,
+            with_halo: keywords.flag("with_halo")?,
             assembly: keywords.assembly()?,
         });
-        let open = move || Ok(Reading { consumer: subscription.consumer()?, handed: 0 });
+        let open =
+            move || Ok(Reading { consumer: subscription.consumer()?, handed: 0, held: None });
         Ok(Self { worker: Worker::start(py, open, |_| ())?, pending: Mutex::default() })
     }
 
@@ -88,11 +112,7 @@ impl Consumer {
         let interrupted = slot().take();
         let mut pending = match interrupted {
             Some(pending) => pending,
-            None => self.worker.begin(|reading| {
-                let step = step(&mut reading.consumer)?;
-                reading.handed += u64::from(matches!(step, Step::Message(_)));
-                Ok(step)
-            })?,
+            None => self.worker.begin(Reading::step)?,
         };
         let answer = pending.wait(py);
         Ok(answer.inspect_err(|_| *slot() = Some(pending))??)

@@ -203,6 +203,7 @@ impl Keywords<'_> {
                 cover: self.get("cover")?
             }),
             max_message_bytes: self.with("max_message_bytes", units::size_in_memory)?,
+            halo_m: self.with("halo", units::metres)?,
         }))
     }
 

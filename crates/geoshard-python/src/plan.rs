@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::available_parallelism;
 
-use geoshard_core::{self as core, KeylessPartitioner, LonLat, Record, Rejection, Route};
-use geoshard_jobs::options;
+use geoshard_core::{self as core, Borders, KeylessPartitioner, LonLat, Record, Rejection, Route};
 use geoshard_jobs::plans::{self, OldPlan, PlanningOptions, RangeChange, RangesOptions};
 use geoshard_jobs::routing::plan_at;
+use geoshard_jobs::territory::{self, TerritoryOptions};
+use geoshard_jobs::{JobError, options, units};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -17,7 +18,7 @@ use pyo3::types::{PyTuple, PyType};
 use pyo3::{intern, types::PyDict};
 
 use crate::error::Result;
-use crate::keywords::Keywords;
+use crate::keywords::{Keywords, misuse};
 use crate::observer::observed;
 use crate::record::{Columns, json_of, plain_point, with_record};
 
@@ -34,6 +35,8 @@ pub struct Plan {
     goes_by_anchor: bool,
     /// For a strategy with no key. Its users never wait for the GIL while they hold it.
     partitioner: Option<Mutex<KeylessPartitioner>>,
+    /// Made at the first question about them.
+    borders: OnceLock<std::result::Result<Borders, core::BorderError>>,
 }
 
 impl Plan {
@@ -44,6 +47,7 @@ impl Plan {
         Self {
             goes_by_anchor: plan.keeps_order() && plan.field_key().is_none(),
             partitioner,
+            borders: OnceLock::new(),
             plan,
             seed,
         }
@@ -57,6 +61,13 @@ impl Plan {
             }
             None => assign(&mut self.plan.keyless_partitioner(0)),
         }
+    }
+
+    fn borders(&self) -> std::result::Result<&Borders, JobError> {
+        self.borders
+            .get_or_init(|| Borders::new(&self.plan))
+            .as_ref()
+            .map_err(|own| own.clone().into())
     }
 
     fn changed(&self, py: Python<'_>, change: Option<RangeChange>) -> Result<plans::Ranges> {
@@ -147,13 +158,11 @@ impl Plan {
             }),
             last: keywords.get("last")?,
             map: keywords.map()?,
+            halo_m: keywords.with("halo", units::metres)?,
         });
         let made = observed(py, move |observer| plans::learn(&input, &options, observer))?;
-        Ok((
-            Self::new(made.plan, seed),
-            serde_json::to_string(&made.report)?,
-            made.counts.left_out(),
-        ))
+        let report = serde_json::to_string(&made)?;
+        Ok((Self::new(made.plan, seed), report, made.counts.left_out()))
     }
 
     #[staticmethod]
@@ -197,6 +206,34 @@ impl Plan {
     fn scan(&self, py: Python<'_>, first: String, last: String) -> Result<Vec<u32>> {
         let plan = self.plan.clone();
         Ok(observed(py, move |observer| plans::scan(&plan, &first, &last, observer))?.partitions)
+    }
+
+    /// A FeatureCollection, as JSON.
+    fn territory(&self, py: Python<'_>, keywords: Keywords<'_>) -> Result<String> {
+        let options = options!(TerritoryOptions {
+            clip: keywords.with("clip", units::window)?,
+            tolerance_m: keywords.with("tolerance", units::metres)?,
+        });
+        let plan = self.plan.clone();
+        Ok(serde_json::to_string(&observed(py, move |_| territory::territories(&plan, &options))?)?)
+    }
+
+    fn partitions_for(
+        &self,
+        py: Python<'_>,
+        geometry: Option<&Bound<'_, PyAny>>,
+        keywords: Keywords<'_>,
+    ) -> Result<Vec<u32>> {
+        match (geometry, keywords.with("bbox", units::window)?) {
+            (None, Some(window)) => {
+                Ok(py.detach(|| self.borders().map(|own| own.partitions_in(window)))?)
+            }
+            (Some(geometry), None) => with_record(&json_of(geometry, true)?, None, |record| {
+                let geometry = record.geometry();
+                Ok(py.detach(|| self.borders().map(|own| own.partitions_for(geometry)))?)
+            }),
+            _ => Err(misuse("give either a geometry or bbox=")),
+        }
     }
 
     fn joinability(&self, other: &Self) -> Result<String> {

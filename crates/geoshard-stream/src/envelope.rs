@@ -10,6 +10,9 @@ use geoshard_core::{Cell, Grid, KeylessPartitioner, Plan, PlanId, RecordFormat, 
 use crate::chunker::Large;
 use crate::wire::{Header, VERSION, Wire};
 
+/// What a halo copy adds to a message: its mark, and its partition in the delivery id and in a chunk's label.
+const HALO_BYTES: usize = 12 + 2 * 5;
+
 /// Routed records in order, ready to send. A [`Keyer`](crate::Keyer) fills it.
 #[derive(Default)]
 pub struct Envelopes {
@@ -28,6 +31,15 @@ struct Entry {
     /// Where the resolution, the id, the cover and the value start, and where the value ends.
     marks: [usize; 5],
     large: Option<Box<Large>>,
+    halo: HaloCopies,
+}
+
+/// Where an event's halo copies go.
+#[derive(Debug, Default)]
+pub(crate) struct HaloCopies {
+    /// The distance that they were found for.
+    pub(crate) metres: Option<f64>,
+    pub(crate) partitions: Vec<u32>,
 }
 
 pub(crate) enum EventId<'a> {
@@ -72,7 +84,7 @@ impl Envelopes {
     pub(crate) fn push(
         &mut self,
         plan: &Plan,
-        route: Route,
+        (route, halo): (Route, HaloCopies),
         id: EventId<'_>,
         cover: &[Cell],
         value: &[u8],
@@ -103,6 +115,7 @@ impl Envelopes {
             scheme: plan.scheme(),
             marks,
             large: None,
+            halo,
         };
         entry.large =
             fit(Envelope { text, entry: &entry }).inspect_err(|_| text.truncate(marks[0]))?;
@@ -149,12 +162,18 @@ impl<'a> Envelope<'a> {
         self.entry.large.as_deref()
     }
 
+    pub(crate) fn halo(self) -> &'a HaloCopies {
+        &self.entry.halo
+    }
+
     /// What the envelope adds to the value, if that could take it past `budget`.
     pub(crate) fn overhead_past(self, budget: usize) -> Option<usize> {
         // JSON spends at most six bytes on one, so most records need no exact count.
         let routing = self.span(3).start - self.span(0).start + self.route().key().as_bytes().len();
         let length = self.span(3).len();
-        let overhead = (length + 6 * routing + 400 > budget).then(|| self.wire().overhead())?;
+        let for_copies = if self.halo().partitions.is_empty() { 0 } else { HALO_BYTES };
+        let is_near = length + 6 * routing + 400 + for_copies > budget;
+        let overhead = is_near.then(|| self.wire().overhead() + for_copies)?;
         (length + overhead > budget).then_some(overhead)
     }
 

@@ -1,16 +1,17 @@
 use std::sync::Arc;
 
 use geoshard_core::{
-    Cell, Cover, FieldKey, GridError, Plan, Record, RecordFormat, Rejection, RejectionKind, Route,
+    Cell, Cover, FieldKey, GridError, Halo, Plan, Record, RecordFormat, Rejection, RejectionKind,
+    Route,
 };
 
-use crate::envelope::EventId;
+use crate::envelope::{EventId, HaloCopies};
 use crate::wire::Header;
 use crate::{Chunker, Envelope, Envelopes};
 
 /// Puts records into envelopes under one plan. Threads can share one.
 ///
-/// One from [`Producer::keyer`](crate::Producer::keyer) also cuts large records to fit that topic.
+/// One from [`Producer::keyer`](crate::Producer::keyer) also cuts large records to fit that topic, and finds their halo.
 #[derive(Clone)]
 pub struct Keyer {
     plan: Plan,
@@ -18,12 +19,14 @@ pub struct Keyer {
     id_fields: Vec<String>,
     cover: Option<Cover>,
     pub(crate) chunker: Option<Chunker>,
+    /// It is of the same plan.
+    pub(crate) halo: Option<Arc<Halo>>,
 }
 
 impl Keyer {
     /// Takes each event id from the record's content, and adds no covering.
     pub fn new(plan: Plan) -> Self {
-        Self { plan, format: None, id_fields: Vec::new(), cover: None, chunker: None }
+        Self { plan, format: None, id_fields: Vec::new(), cover: None, chunker: None, halo: None }
     }
 
     /// Takes each event id from this field. See [`Record::field`].
@@ -131,6 +134,17 @@ impl Keyer {
             let overhead = envelope.overhead_past(chunker.budget);
             overhead.map(|overhead| chunker.fit(record, overhead).map(Box::new)).transpose()
         };
-        envelopes.push(&self.plan, self.plan.route(record)?, id, cover, &record.bytes(), fit)
+        envelopes.push(&self.plan, self.route_with_halo(record)?, id, cover, &record.bytes(), fit)
+    }
+
+    #[inline]
+    fn route_with_halo(&self, record: &Record<'_>) -> Result<(Route, HaloCopies), Rejection> {
+        let Some(halo) = &self.halo else {
+            return Ok((self.plan.route(record)?, HaloCopies::default()));
+        };
+        let anchor = record.geometry().anchor(self.plan.anchor());
+        let route = self.plan.route_anchor(anchor, || record.content_id())?;
+        let partitions = halo.partitions(anchor, route.partition());
+        Ok((route, HaloCopies { metres: Some(halo.metres()), partitions }))
     }
 }

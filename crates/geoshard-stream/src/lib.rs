@@ -37,6 +37,7 @@
 //! - Key on many threads: [`Keyer`] and [`Producer::send`].
 //! - Key again what is in another topic: [`Producer::relay`].
 //! - Store offsets with your own output, and take each event exactly once: [`Checkpoint`].
+//! - See just across a partition's border: [`ProducerOptions::halo_m`] and [`ConsumerOptions::with_halo`].
 //! - See skew and lag: [`Watcher`]. Change a live topic's plan: [`Migrator`].
 //! - List and replay what was rejected: [`DeadLetters`].
 //! - Carry large records over a transport of your own: [`Chunker`] and [`Assembler`].
@@ -73,7 +74,7 @@ pub use assembler::{Assembled, Assembler, AssemblyOptions};
 pub use checkpoint::Checkpoint;
 pub use chunker::Chunker;
 pub use claims::ClaimStore;
-pub use consumer::{Consumer, ConsumerOptions, Polled, Problem};
+pub use consumer::{Consumer, ConsumerOptions, Polled, Problem, Reassignment};
 pub use dead_letters::{DeadLetters, Replayed};
 pub use envelope::{Envelope, Envelopes};
 pub use error::TopicError;

@@ -41,9 +41,20 @@ impl<'a> Message<'a> {
         self.text(Header::Id)
     }
 
-    /// The id of this sending of the event. Other producers' messages have none.
+    /// The id of this sending of the event. A halo copy has its event's, and then `@PARTITION`. Other producers' messages have none.
     pub fn delivery_id(self) -> Option<&'a str> {
         self.text(Header::DeliveryId)
+    }
+
+    /// Whether it is a halo copy, whose own partition is another. Only a consumer
+    /// [with the halo](crate::ConsumerOptions::with_halo) gets any.
+    pub fn is_halo(self) -> bool {
+        self.received.wire.is_halo()
+    }
+
+    /// The topic that it was read from, which after a migration is not the one that was named.
+    pub fn topic(self) -> &'a Topic {
+        self.topic
     }
 
     /// Appends the value and a newline. JSON that spans lines loses the space between its tokens.

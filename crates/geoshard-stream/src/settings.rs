@@ -1,4 +1,4 @@
-//! What a topic stores beside its plan: how its event ids are made, its covering, and its record format.
+//! What a topic stores beside its plan: how its event ids are made, its covering, its halo, and its record format.
 
 use geoshard_core::{Grid, LonLat};
 use serde::de::IgnoredAny;
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
 use crate::error::{Conflict, Result};
-use crate::{Topic, TopicError, slices};
+use crate::{ProducerOptions, Topic, TopicError, slices};
 
 /// What every producer of a topic must agree on. A topic of 0.1.0 has none until a producer gives some.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -28,6 +28,9 @@ pub struct EnvelopeSettings {
     pub id_fields: Vec<String>,
     /// The grid's name, and the resolution.
     cover: Option<(String, u8)>,
+    /// Each event is copied to the other partitions within this many metres of its anchor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halo_m: Option<f64>,
 }
 
 /// On Kafka, the log holds plans and migrations as well.
@@ -47,11 +50,17 @@ struct Entry {
 }
 
 impl EnvelopeSettings {
-    pub(crate) fn new(id_fields: &[String], cover: Option<u8>, grid: Grid) -> Self {
+    pub(crate) fn new(options: &ProducerOptions, grid: Grid) -> Self {
         Self {
-            id_fields: id_fields.to_vec(),
-            cover: cover.map(|resolution| (grid.to_string(), resolution)),
+            id_fields: options.id_fields.clone(),
+            cover: options.cover.map(|resolution| (grid.to_string(), resolution)),
+            halo_m: options.halo_m,
         }
+    }
+
+    /// The same, with whichever halo a topic has.
+    pub(crate) fn with_any_halo(&self) -> Self {
+        Self { halo_m: None, ..self.clone() }
     }
 
     /// The resolution of the covering. On another grid than its own, that has cells of about the same size.
@@ -73,7 +82,9 @@ impl EnvelopeSettings {
             _ if *self == Self::default() => false,
             Some(stored) => *stored == Self::default() && topic.is_empty()?,
             // It has events from before settings were stored, and a covering says nothing of their ids.
-            None => !self.id_fields.is_empty(),
+            None if self.halo_m.is_none() => !self.id_fields.is_empty(),
+            // Earlier events would have no copies.
+            None => topic.is_empty()?,
         };
         if is_open {
             append(&*topic.0, Entry { envelopes: Some(self.clone()), ..Entry::default() })?;
@@ -85,6 +96,13 @@ impl EnvelopeSettings {
                 topic,
                 stored: stored.id_fields,
                 wanted: self.id_fields.clone(),
+            }
+            .into());
+        }
+        if let Some(wanted) = self.halo_m.filter(|&wanted| stored.halo_m != Some(wanted)) {
+            return Err(match stored.halo_m {
+                Some(stored) => Conflict::Halo { topic, stored, wanted },
+                None => Conflict::NoHalo { topic, wanted },
             }
             .into());
         }
@@ -101,6 +119,11 @@ impl EnvelopeSettings {
 }
 
 impl RecordSettings {
+    /// The distance of the topic's halo, in metres.
+    pub fn halo_m(&self) -> Option<f64> {
+        self.envelopes.as_ref()?.halo_m
+    }
+
     /// The first entry to make a choice wins, so racing producers agree.
     pub(crate) fn read(topic: &Topic) -> Result<Self> {
         let (mut settings, mut plan_entry) = (Self::default(), None);
@@ -138,9 +161,11 @@ impl RecordSettings {
         }
     }
 
-    /// Gives them to a migration's new topic, which gets the same events.
+    /// Gives them to a migration's new topic, which gets the same events. One that was created with a halo keeps that.
     pub(crate) fn pass_to(&self, topic: &Topic, grid: Grid) -> Result<()> {
         if let Some(ours) = &self.envelopes {
+            let has_halo = Self::read(topic)?.halo_m().is_some();
+            let ours = if has_halo { &ours.with_any_halo() } else { ours };
             let stored = ours.agree(topic, grid)?.id_fields;
             if stored != ours.id_fields {
                 return Err(Conflict::IdFields {

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 pub(crate) const VERSION: &[u8] = b"1";
+/// A halo copy has a version of its own, so that a release which knows none refuses it and does not take it for an event.
+pub(crate) const HALO_VERSION: &[u8] = b"2";
 
 /// The names of the headers, in the order of [`Header`].
-pub(crate) const HEADERS: [&str; 9] = [
+pub(crate) const HEADERS: [&str; 10] = [
     "geoshard",
     "scheme",
     "resolution",
@@ -15,6 +17,7 @@ pub(crate) const HEADERS: [&str; 9] = [
     "cover",
     "chunk",
     "migration",
+    "halo",
 ];
 
 #[derive(Clone, Copy)]
@@ -31,6 +34,8 @@ pub(crate) enum Header {
     Chunk,
     /// [Marks](crate::migration::Mark), with commas between them.
     Migration,
+    /// `true`, on a halo copy.
+    Halo,
 }
 
 pub(crate) const CLAIM: &[u8] = b"claim";
@@ -38,7 +43,7 @@ pub(crate) const CLAIM: &[u8] = b"claim";
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Wire<'a> {
     pub(crate) key: Option<&'a [u8]>,
-    pub(crate) headers: [Option<&'a [u8]>; 9],
+    pub(crate) headers: [Option<&'a [u8]>; HEADERS.len()],
     pub(crate) value: &'a [u8],
 }
 
@@ -55,9 +60,26 @@ impl<'a> Wire<'a> {
         str::from_utf8(self.header(header)?).ok()
     }
 
-    /// The producer's id and the sequence number.
+    /// Whether it is the copy of an event, or of a chunk, whose own partition is another.
+    #[inline]
+    pub(crate) fn is_halo(&self) -> bool {
+        is_halo(self.header(Header::Version), self.header(Header::Halo))
+    }
+
+    pub(crate) fn mark_as_halo(&mut self) {
+        self.set(Header::Version, Some(HALO_VERSION));
+        self.set(Header::Halo, Some(b"true"));
+    }
+
+    /// Whether it is an event, or the first chunk of one.
+    pub(crate) fn begins_event(&self) -> bool {
+        !self.is_halo() && self.chunk().is_none_or(|(index, _)| index == 0)
+    }
+
+    /// The producer's id and the sequence number, which a halo copy shares with its event.
     pub(crate) fn delivery(&self) -> Option<(u64, u64)> {
         let (producer, sequence) = self.text(Header::DeliveryId)?.split_once('-')?;
+        let sequence = sequence.split_once('@').map_or(sequence, |(sequence, _)| sequence);
         Some((u64::from_str_radix(producer, 16).ok()?, sequence.parse().ok()?))
     }
 
@@ -73,7 +95,11 @@ impl<'a> Wire<'a> {
 
     /// Appends a JSON envelope up to where its last members follow, each after a comma.
     pub(crate) fn open_json(&self, partition: u32, out: &mut Vec<u8>) {
-        out.extend_from_slice(b"{\"v\":1,\"key\":");
+        out.extend_from_slice(if self.is_halo() {
+            b"{\"v\":2,\"key\":"
+        } else {
+            b"{\"v\":1,\"key\":"
+        });
         write_string(self.key, out);
         out.extend_from_slice(b",\"partition\":");
         out.extend_from_slice(itoa::Buffer::new().format(partition).as_bytes());
@@ -96,6 +122,9 @@ impl<'a> Wire<'a> {
                 out.extend_from_slice(opening.as_bytes());
                 write_string(Some(text), out);
             }
+        }
+        if self.is_halo() {
+            out.extend_from_slice(b",\"halo\":true");
         }
         if let Some(cover) = self.header(Header::Cover) {
             out.extend_from_slice(b",\"cover\":[");
@@ -126,6 +155,11 @@ impl<'a> Wire<'a> {
 }
 
 #[inline]
+fn is_halo(version: Option<&[u8]>, halo: Option<&[u8]>) -> bool {
+    halo.is_some() && version == Some(HALO_VERSION)
+}
+
+#[inline]
 fn write_string(text: Option<&[u8]>, out: &mut Vec<u8>) {
     let Some(text) = text else { return out.extend_from_slice(b"null") };
     // No early exit, so that the test is vectorised.
@@ -146,7 +180,7 @@ fn write_string(text: Option<&[u8]>, out: &mut Vec<u8>) {
 pub(crate) struct OwnedWire {
     bytes: Vec<u8>,
     key: Option<Range<usize>>,
-    headers: [Option<Range<usize>>; 9],
+    headers: [Option<Range<usize>>; HEADERS.len()],
     pub(crate) value: Vec<u8>,
 }
 
@@ -177,6 +211,11 @@ impl OwnedWire {
 
     pub(crate) fn header(&self, header: Header) -> Option<&[u8]> {
         self.headers[header as usize].clone().map(|span| &self.bytes[span])
+    }
+
+    #[inline]
+    pub(crate) fn is_halo(&self) -> bool {
+        is_halo(self.header(Header::Version), self.header(Header::Halo))
     }
 
     pub(crate) fn remove_header(&mut self, header: Header) {

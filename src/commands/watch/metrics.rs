@@ -73,6 +73,7 @@ impl Page<'_> {
             "Events that loads and hot cells are measured on.",
             count(view.events),
         );
+        self.one("window_halo_copies", "Halo copies beside those events.", count(view.halo_copies));
         self.one("imbalance_ratio", "The fullest partition over the mean.", view.imbalance);
         self.one(
             "chance_imbalance_ratio",

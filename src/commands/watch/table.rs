@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use geoshard_jobs::units::percent;
 use geoshard_stream::{PartitionState, PartitionView, Phase, View};
 
 use crate::exit::counted;
@@ -29,6 +30,10 @@ pub fn of(view: &View) -> Result<String, fmt::Error> {
             counted(view.events, "event")
         )?,
         None => writeln!(out, "\nThere are no events yet.\n")?,
+    }
+    if view.halo_copies > 0 {
+        let extra = percent(view.halo_copies as f64 / view.events.max(1) as f64);
+        writeln!(out, "Halo copies add {extra} to those events. Rates and lags include them.\n")?;
     }
     partitions(view, &mut out)?;
     if !view.hottest.is_empty() {

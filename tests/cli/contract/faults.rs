@@ -40,6 +40,14 @@ fn a_message_that_the_broker_refuses_becomes_a_dead_letter() {
 }
 
 #[test]
+fn a_halo_copy_that_the_broker_refuses_stops_the_producer() {
+    let bed = Bed::mock();
+    bed.run("produce - --to TOPIC --partitions 4 --halo 100km").ok();
+    bed.mock.as_ref().unwrap().request_errors(Produce, &[RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE; 2]);
+    bed.feed("produce - --to TOPIC", SAN_FRANCISCO).fails(1, "stopped after writing");
+}
+
+#[test]
 fn a_dead_broker_is_an_error_with_the_acknowledged_count() {
     let bed = Bed::mock();
     bed.create("");

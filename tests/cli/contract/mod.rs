@@ -2,6 +2,7 @@
 
 mod bed;
 mod faults;
+mod halo;
 mod large;
 mod migration;
 mod plain;
@@ -28,6 +29,9 @@ macro_rules! suite {
             suite!(@cases $(#[$skip])? $kind: large a_huge_part_is_kept_whole_and_replayed_by_claim);
             suite!(@cases $(#[$skip])? $kind: large a_commit_never_passes_an_unfinished_group);
             suite!(@cases $(#[$skip])? $kind: large a_group_expires_on_a_timer_and_not_for_being_behind);
+            suite!(@cases $(#[$skip])? $kind: halo each_partition_sees_its_neighbours_and_later_runs_need_no_flag);
+            suite!(@cases $(#[$skip])? $kind: halo nothing_counts_a_copy_as_an_event);
+            suite!(@cases $(#[$skip])? $kind: halo copies_survive_chunks_and_claims_and_are_no_dead_letters);
         }
     )+};
     (@cases $(#[$skip:meta])? $kind:ident: $module:ident $case:ident) => {
@@ -61,6 +65,8 @@ macro_rules! operations {
             suite!(@cases $(#[$skip])? $kind: migration the_first_name_leads_to_the_latest_migration);
             suite!(@cases $(#[$skip])? $kind: migration two_operators_agree_and_empty_topics_cross);
             suite!(@cases $(#[$skip])? $kind: records a_migration_passes_the_settings_on);
+            suite!(@cases $(#[$skip])? $kind: halo a_migration_copies_by_each_topics_own_borders);
+            suite!(@cases $(#[$skip])? $kind: halo a_new_topic_keeps_the_halo_that_it_was_created_with);
             suite!(@cases $(#[$skip])? $kind: watch a_plan_is_learned_from_the_newest_events_in_their_order);
         }
     )+};

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use geo_types::{Coord, Line, MultiPolygon, Polygon};
 use raster::Raster;
 use snap::BoundaryIndex;
+pub(crate) use snap::snap_distance_km;
 
 use crate::geometry::area;
 use crate::geometry::parts::rings;
@@ -98,6 +99,11 @@ impl Areas {
             .first_holding(point)
             .or_else(|| self.boundaries.as_ref()?.nearest(point, self.snap_km))?;
         Some(self.owners[polygon])
+    }
+
+    /// As [`locate`](Self::locate), with no snapping.
+    pub(crate) fn holding(&self, point: Coord) -> Option<usize> {
+        Some(self.owners[self.raster.first_holding(point)?])
     }
 
     /// The distinct names, in the order they first came.

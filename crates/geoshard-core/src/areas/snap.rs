@@ -51,6 +51,11 @@ impl BoundaryIndex {
     }
 }
 
+/// How far a point is from an edge, as snapping measures it.
+pub(crate) fn snap_distance_km(point: Coord, edge: Line) -> f64 {
+    distance_km(point, &Segment::new(edge.start.into(), edge.end.into()))
+}
+
 /// Finds the edge's closest point on a map that is true at `point`, and measures to it on the sphere.
 fn distance_km(point: Coord, edge: &Segment<[f64; 2]>) -> f64 {
     let (from, along) = (Coord::from(edge.from), Coord::from(edge.to) - Coord::from(edge.from));

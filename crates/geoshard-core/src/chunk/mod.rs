@@ -29,18 +29,27 @@ const MEMBER: &str = "geoshard_chunk";
 pub struct DeliveryId {
     source: u64,
     sequence: u64,
+    /// The partition of a halo copy.
+    copied_to: Option<u32>,
 }
 
 impl DeliveryId {
     /// The id of a source's event with this number.
     pub fn new(source: u64, sequence: u64) -> Self {
-        Self { source, sequence }
+        Self { source, sequence, copied_to: None }
+    }
+
+    /// The id of this sending's [halo](crate::Halo) copy in a partition, which ends in `@PARTITION`.
+    #[must_use]
+    pub fn copied_to(self, partition: u32) -> Self {
+        Self { copied_to: Some(partition), ..self }
     }
 }
 
 impl fmt::Display for DeliveryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}-{}", self.source, self.sequence)
+        write!(f, "{:016x}-{}", self.source, self.sequence)?;
+        self.copied_to.map_or(Ok(()), |partition| write!(f, "@{partition}"))
     }
 }
 

@@ -258,6 +258,11 @@ impl Comparer {
         }
     }
 
+    /// The anchors of an even sample of the records.
+    pub fn anchors(&self) -> Vec<LonLat> {
+        self.samples.even().iter().map(|sampled| sampled.anchor).collect()
+    }
+
     /// The share of the sample whose key is on another partition under `new`, if both plans have keys.
     pub fn moved(&self, old: &Plan, new: &Plan) -> Option<f64> {
         let partition = |plan: &Plan, sampled: &Sampled| {

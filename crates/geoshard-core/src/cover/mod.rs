@@ -8,6 +8,7 @@ mod region;
 
 use geo_types::{Coord, Line};
 use region::{Reach, Region};
+pub(crate) use region::{h3_descendants_radius, longest_arc, touches_box};
 
 use crate::geometry::interior::Interior;
 use crate::geometry::parts::{Part, for_each_part};

@@ -77,9 +77,7 @@ impl Region {
         if cell.grid() != Grid::H3 {
             return Self::of(cell);
         }
-        // On a face's plane, base cells are 0.382 apart, and each level moves a centre by at most
-        // 1/√7 of the step before. That sums to 0.233, and the sphere only shrinks it.
-        let radius = 0.24 / 7f64.sqrt().powi(cell.resolution().into());
+        let radius = h3_descendants_radius(cell.resolution());
         let known = BASE_CELLS.binary_search_by_key(&cell, |base| base.0);
         Self::Cap {
             center: known.map_or_else(|_| center(cell), |index| BASE_CELLS[index].1),
@@ -153,15 +151,22 @@ impl Region {
     }
 }
 
+/// How far from an H3 cell's centre its descendants reach, in radians.
+pub(crate) fn h3_descendants_radius(resolution: u8) -> f64 {
+    // On a face's plane, base cells are 0.382 apart, and each level moves a centre by at most
+    // 1/√7 of the step before. That sums to 0.233, and the sphere only shrinks it.
+    0.24 / 7f64.sqrt().powi(resolution.into())
+}
+
 /// An upper bound on the length, in radians, of an edge that is straight in longitude and latitude.
-fn longest_arc(edge: Line) -> f64 {
+pub(crate) fn longest_arc(edge: Line) -> f64 {
     let (from, to) = (edge.start.y, edge.end.y);
     let nearest_equator = if from * to > 0.0 { from.abs().min(to.abs()) } else { 0.0 };
     (edge.dx() * nearest_equator.to_radians().cos()).hypot(edge.dy()).to_radians()
 }
 
 /// They are apart only if an axis or the edge's own line separates them.
-fn touches_box(edge: Line, rect: &Rect) -> bool {
+pub(crate) fn touches_box(edge: Line, rect: &Rect) -> bool {
     let (half_width, half_height) =
         (rect.width() / 2.0 + SLACK_DEGREES, rect.height() / 2.0 + SLACK_DEGREES);
     let half = edge.delta() / 2.0;

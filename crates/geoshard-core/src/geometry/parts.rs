@@ -87,7 +87,7 @@ pub(crate) fn member_bounds(shape: &Shape) -> Vec<Option<Rect>> {
     }
 }
 
-fn bounds_of(coords: impl IntoIterator<Item = Coord>) -> Option<Rect> {
+pub(crate) fn bounds_of(coords: impl IntoIterator<Item = Coord>) -> Option<Rect> {
     let mut low = Coord { x: f64::INFINITY, y: f64::INFINITY };
     let mut high = -low;
     coords.into_iter().for_each(|coord| {

@@ -151,6 +151,17 @@ impl Grid {
         Cell::new(self, path, resolution)
     }
 
+    /// True only if the H3 cell of a point also holds all within this many radians of it.
+    #[inline]
+    pub(crate) fn h3_cell_holds(point: LonLat, resolution: u8, radians: f64) -> bool {
+        h3::holds_disc(point, resolution, radians)
+    }
+
+    /// The northern edge of a row of the finest quadkeys.
+    pub(crate) fn quadkey_row_latitude(row: u32) -> f64 {
+        quadkey::lat(row.into())
+    }
+
     #[inline]
     fn bits_per_level(self) -> u32 {
         match self {

@@ -26,7 +26,7 @@ fn lon(column: f64) -> f64 {
     column / f64::from(TILES) * 360.0 - 180.0
 }
 
-fn lat(row: f64) -> f64 {
+pub(super) fn lat(row: f64) -> f64 {
     (PI * (1.0 - 2.0 * row / f64::from(TILES))).sinh().atan().to_degrees()
 }
 

@@ -77,6 +77,11 @@ impl Sample {
         }
     }
 
+    /// The anchors of the records that it has kept.
+    pub fn anchors(&self) -> Vec<LonLat> {
+        self.observations().iter().map(|observed| observed.anchor).collect()
+    }
+
     fn last_kept_rank(&self) -> u64 {
         if self.kept.len() <= self.options.sample_size {
             return u64::MAX;

@@ -282,6 +282,13 @@ impl Plan {
         }
     }
 
+    pub(crate) fn hashed(&self) -> Option<&Hashed> {
+        match &self.assignment {
+            Assignment::Hash(hashed) => Some(hashed),
+            _ => None,
+        }
+    }
+
     pub(crate) fn with_assignment(&self, resolution: u8, assignment: Assignment) -> Self {
         Self { resolution, assignment, ..*self }.identified()
     }

@@ -1,6 +1,7 @@
 //! The public interface, against its own promises and against outside references.
 
 mod areas;
+mod borders;
 mod chunks;
 mod compare;
 mod corpus;

@@ -30,11 +30,12 @@ const most = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 
 // One shape for each part, so that a cell cut at the antimeridian has two small boxes.
 function shapesOf({ geometry: { type, coordinates }, properties }, index) {
-  const rings = { Point: () => [[coordinates]], LineString: () => [coordinates], Polygon: () => [coordinates[0]] }[type];
-  return (rings?.() ?? coordinates.map((part) => part[0])).map((ring) => {
-    const [lons, lats] = [0, 1].map((axis) => ring.map((point) => point[axis]));
+  const parts = { Point: [[[coordinates]]], LineString: [[coordinates]], Polygon: [coordinates] }[type] ?? coordinates;
+  const isTerritory = type === "MultiPolygon" && properties.key === null;
+  return parts.map((rings) => {
+    const [lons, lats] = [0, 1].map((axis) => rings[0].map((point) => point[axis]));
     const [west, east, south, north] = [least(lons), most(lons), least(lats), most(lats)];
-    return { ring, west, east, south, north, properties, index, area: (east - west) * (north - south) };
+    return { rings, isTerritory, west, east, south, north, properties, index, area: (east - west) * (north - south) };
   });
 }
 
@@ -93,7 +94,9 @@ function placesOf(shape, shifts) {
   return shifts.flatMap((shift) => {
     const [left, right] = [toX(shape.west + shift), toX(shape.east + shift)];
     if (right < -9 || left > canvas.clientWidth + 9 || bottom < -9 || top > canvas.clientHeight + 9) return [];
-    const [x, y, isMark] = [(left + right) / 2, (top + bottom) / 2, Math.max(right - left, bottom - top) < SMALLEST];
+    const [x, y] = [(left + right) / 2, (top + bottom) / 2];
+    // A territory's small pieces would bury the rest under their marks.
+    const isMark = !shape.isTerritory && Math.max(right - left, bottom - top) < SMALLEST;
     return [{ shape, shift, x, y, isMark, size: Math.min(right - left, bottom - top) }];
   });
 }
@@ -101,10 +104,10 @@ function placesOf(shape, shifts) {
 function drawPlace({ shape, shift, x, y, isMark, size }, ink) {
   const strength = map.only === null || map.only === shape.index ? 1 : 0.08;
   pen.beginPath();
-  isMark ? traceMark(x, y, roundOf(shape.index)) : trace(shape.ring, shift);
+  isMark ? traceMark(x, y, roundOf(shape.index)) : shape.rings.forEach((ring) => trace(ring, shift));
   pen.fillStyle = pen.strokeStyle = colourOf(shape.index);
   // Files overlap, so they must show what lies under them.
-  pen.globalAlpha = strength * (isMark ? 0.95 : goesRound(shape) ? 0 : "file" in shape.properties ? 0.2 : 0.7);
+  pen.globalAlpha = strength * (isMark ? 0.95 : goesRound(shape) ? 0 : "file" in shape.properties ? 0.2 : shape.isTerritory ? 0.5 : 0.7);
   pen.fill();
   if (!isMark && roundOf(shape.index)) {
     pen.fillStyle = HATCHES[roundOf(shape.index)];
@@ -116,7 +119,9 @@ function drawPlace({ shape, shift, x, y, isMark, size }, ink) {
   if (!isMark || shape.properties === map.hovered) pen.stroke();
   pen.setLineDash([]);
   pen.fillStyle = ink;
-  if (size > 26 && !("file" in shape.properties)) pen.fillText(shape.properties.partition, x, y);
+  // The middle of a territory's box may be another's ground.
+  const isLabelled = size > 26 && !("file" in shape.properties) && pen.isPointInPath(x * devicePixelRatio, y * devicePixelRatio);
+  if (isLabelled) pen.fillText(shape.properties.partition, x, y);
 }
 
 function draw() {
@@ -178,7 +183,7 @@ function placeAt(x, y) {
   return map.places.findLast((place) => {
     if (place.isMark) return Math.hypot(place.x - x, place.y - y) < 6;
     pen.beginPath();
-    trace(place.shape.ring, place.shift);
+    place.shape.rings.forEach((ring) => trace(ring, place.shift));
     return pen.isPointInPath(x, y) || pen.isPointInStroke(x, y);
   });
 }

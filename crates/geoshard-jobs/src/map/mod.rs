@@ -2,6 +2,7 @@
 
 mod pages;
 mod shapes;
+mod territories;
 
 use std::path::{Path, PathBuf};
 

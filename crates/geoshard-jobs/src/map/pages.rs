@@ -1,10 +1,10 @@
 //! What each workflow's page shows.
 
-use geoshard_core::{Compared, Comparison, Figures, Learned};
+use geoshard_core::{Compared, Comparison, Figures, Learned, Plan, PlanOptions};
 use geoshard_lake::{Advice, Audit, Candidate, PartitionSize};
 use serde_json::Value;
 
-use super::{Bar, Chart, Page, View, shapes};
+use super::{Bar, Chart, Page, View, shapes, territories};
 use crate::plans::columns::{COLUMNS, summary};
 use crate::units::{in_units, percent};
 
@@ -32,18 +32,26 @@ fn facts<const N: usize>(facts: [(&str, Option<String>); N]) -> Vec<(String, Str
 }
 
 impl Page {
-    /// A learned plan's cells and loads, beside those of the old plan or the default hash.
-    pub fn of_plan(Learned { plan, report, .. }: &Learned) -> Self {
+    /// A learned plan's territories and loads, beside those of the old plan or the default hash.
+    pub fn of_plan(learned: &Learned) -> Self {
+        Self::of_new_plan(learned, None)
+    }
+
+    /// With the plan that it was learned from, whose territories the report lacks.
+    pub(crate) fn of_new_plan(Learned { plan, report, .. }: &Learned, old: Option<&Plan>) -> Self {
+        let default_hash =
+            Plan::new(crate::options!(PlanOptions { partitions: Some(plan.partitions()) }));
+        let other = if report.old_plan.is_some() { old } else { default_hash.as_ref().ok() };
         let old = report.old_plan.as_ref().map(|figures| ("old plan", figures));
         let (rival, before) = old.unwrap_or(("default hash", &report.default_hash));
-        let view = |name: &str, figures: &Figures, chart| View {
+        let view = |name: &str, plan, figures: &Figures, chart| View {
             name: name.to_owned(),
             facts: facts([
                 ("imbalance", Some(format!("{:.3}", figures.imbalance))),
                 ("by chance", Some(format!("{:.3}", report.chance_imbalance))),
                 ("neighbours split", figures.split.map(percent)),
             ]),
-            features: shapes::of_keys(&figures.patches, figures.loads.len()),
+            features: territories::of(plan, &figures.patches, &figures.loads),
             chart,
         };
         let after = || Some(loads("After: this plan".to_owned(), &report.plan.loads));
@@ -52,7 +60,10 @@ impl Page {
         Self {
             title: format!("Plan {}: {} partitions", plan.id(), plan.partitions()),
             notes: [opening].into_iter().chain(moved).chain(report.notes.clone()).collect(),
-            views: vec![view("this plan", &report.plan, after()), view(rival, before, after())],
+            views: vec![
+                view("this plan", Some(plan), &report.plan, after()),
+                view(rival, other, before, after()),
+            ],
             chart: Some(loads(format!("Before: {rival}"), &before.loads)),
         }
     }
@@ -70,7 +81,7 @@ impl Page {
                 .iter()
                 .filter_map(|(heading, cell)| Some((heading.join(" "), cell(row)?)))
                 .collect(),
-            features: shapes::of_keys(&row.patches, row.loads.len()),
+            features: territories::of(Some(&row.plan), &row.patches, &row.loads),
             chart: Some(loads(format!("After: {}", row.name), &row.loads)),
         };
         let mut views = Vec::from_iter(all.strategies.iter().map(view));

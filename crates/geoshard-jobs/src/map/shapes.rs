@@ -15,7 +15,7 @@ fn position(lon: f64, lat: f64) -> [f64; 2] {
     [lon, lat].map(|degrees| (degrees * 1e7).round() / 1e7)
 }
 
-fn feature(geometry: &Value, properties: &Value) -> Value {
+pub fn feature(geometry: &Value, properties: &Value) -> Value {
     json!({"type": "Feature", "geometry": geometry, "properties": properties})
 }
 

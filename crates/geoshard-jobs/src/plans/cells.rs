@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use geoshard_core::{Assign, LearnOptions, Observation, Plan, Sample};
 use geoshard_stream::{SendingOrder, Topic};
 
-use super::{PlanReport, Planned, PlanningOptions};
+use super::{HaloCost, PlanReport, Planned, PlanningOptions};
 use crate::routing::learning::observe;
 use crate::source::Source;
 use crate::{Counts, JobError, Result};
@@ -50,7 +50,13 @@ pub(super) fn learn(
     };
     let learned = old.as_ref().map_or_else(|| sample.learn(), |old| sample.learn_from(old));
     let learned = learned.map_err(JobError::plan(name))?;
-    Ok(Planned { plan: learned.plan.clone(), report: PlanReport::Cells(learned.into()), counts })
+    let halo = HaloCost::measure(asked.halo_m, &learned.plan, &|| sample.anchors())?;
+    Ok(Planned {
+        plan: learned.plan.clone(),
+        report: PlanReport::Cells(learned.into()),
+        counts,
+        halo,
+    })
 }
 
 /// Adds a topic's newest records to the sample, in the order that they were sent.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use geoshard_core::{Learned, Plan, PlanOptions};
 use serde::{Serialize, Serializer};
 
-use super::{Measured, cells, measured, save};
+use super::{HaloCost, Measured, cells, measured, save};
 use crate::map::{MapOptions, Page};
 use crate::routing::{Learning, StrategyOptions, check_plan_output, plan_at};
 use crate::source::Source;
@@ -33,6 +33,8 @@ pub struct PlanningOptions {
     pub output: Option<PathBuf>,
     /// The files to draw the report in.
     pub map: MapOptions,
+    /// Measure the messages that a halo of this many metres would add.
+    pub halo_m: Option<f64>,
 }
 
 /// The plan that a new one is to replace.
@@ -45,16 +47,22 @@ pub enum OldPlan {
     Loaded(Box<Plan>),
 }
 
-/// What [`learn`] made.
-#[derive(Debug, Clone)]
+/// What [`learn`] made. It serializes as its report, with any `halo`.
+#[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Planned {
     /// The plan.
+    #[serde(skip)]
     pub plan: Plan,
     /// How it does on the sample.
+    #[serde(flatten)]
     pub report: PlanReport,
     /// The records that were read, and those that were left out.
+    #[serde(skip)]
     pub counts: Counts,
+    /// What the halo that was asked about would cost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halo: Option<HaloCost>,
 }
 
 /// How a plan does beside the old plan, or else the default hash. It serializes as `docs/formats.md` describes.
@@ -104,9 +112,9 @@ pub fn learn(
         false => old.as_ref().is_none_or(|old| old.field_key().is_none()),
     };
     let make = if is_of_cells { cells::learn } else { measured::make };
-    let planned = make(&Source::new(input, observer), options, old, &used)?;
+    let planned = make(&Source::new(input, observer), options, old.clone(), &used)?;
     map.write(|| match &planned.report {
-        PlanReport::Cells(learned) => Page::of_plan(learned),
+        PlanReport::Cells(learned) => Page::of_new_plan(learned, old.as_ref()),
         PlanReport::Measured(measured) => measured.page(),
     })?;
     output.map_or(Ok(()), |path| save(&planned.plan, path))?;

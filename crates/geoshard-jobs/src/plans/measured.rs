@@ -6,7 +6,7 @@ use geoshard_core::{CompareOptions, Comparer, Comparison, FieldKey, Plan, PlanOp
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::{PlanReport, Planned, PlanningOptions};
+use super::{HaloCost, PlanReport, Planned, PlanningOptions};
 use crate::map::Page;
 use crate::routing::{StrategyOptions, learning};
 use crate::source::Source;
@@ -141,6 +141,7 @@ pub(super) fn make(
         .compare_only(&[(OURS.to_owned(), plan.clone()), (other_name.to_owned(), other)])
         .map_err(JobError::plan(name))?;
     Ok(Planned {
+        halo: HaloCost::measure(asked.halo_m, &plan, &|| comparer.anchors())?,
         plan,
         report: PlanReport::Measured(Measured { comparison, moved }.into()),
         counts,

@@ -3,6 +3,7 @@
 mod cells;
 pub mod columns;
 mod compare;
+mod halo;
 mod learn;
 mod measured;
 mod ranges;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 pub use compare::{ComparedStrategies, ComparisonOptions, Joinability, compare, joinability};
 use geoshard_core::Plan;
+pub use halo::HaloCost;
 pub use learn::{OldPlan, PlanReport, Planned, PlanningOptions, learn};
 pub use measured::Measured;
 pub use ranges::{Range, RangeChange, Ranges, RangesOptions, Scan, ranges, scan};

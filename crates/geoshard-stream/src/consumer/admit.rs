@@ -44,6 +44,7 @@ impl TopicReader {
         }
         let read = self.tracker.as_ref().map(|_| LastMessage::of(&self.received));
         let wanted = verdict == Verdict::Deliver
+            && (self.options.with_halo || !self.received.wire.is_halo())
             && self.is_recent()
             && self.admit_once(damage, was_delivered)?;
         if let Some((tracker, read)) = self.tracker.as_mut().zip(read) {
@@ -74,7 +75,7 @@ impl TopicReader {
                 return Ok(false);
             }
         }
-        let version = wire.header(Header::Version).filter(|version| *version != VERSION);
+        let version = wire.header(Header::Version).filter(|own| *own != VERSION && !wire.is_halo());
         let unknown = version.map(|v| {
             later_version("the envelope", v[..v.len().min(20)].escape_ascii()).to_string()
         });
@@ -128,7 +129,7 @@ impl TopicReader {
     }
 
     fn reject(&mut self, rejection: &Rejection) -> Result<()> {
-        let value = self.received.wire.value.clone();
-        self.reports.reject(DeadLetter::new(self.here(), rejection, value))
+        let (value, is_halo) = (self.received.wire.value.clone(), self.received.wire.is_halo());
+        self.reports.reject(DeadLetter::new(self.here(), rejection, value), is_halo)
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Assignment {
     pub(super) revoking: Vec<u32>,
     /// The group has assigned it partitions, if only none.
     pub(super) has_joined: bool,
+    /// Its partitions may have changed since its user was last told.
+    pub(super) is_untold: bool,
     /// Outside a group, the partitions whose turn has not come.
     queued: VecDeque<u32>,
     /// How many the topic has.
@@ -28,12 +30,34 @@ pub(super) struct Assignment {
 impl Assignment {
     pub(super) fn new(partitions: u32, queued: Vec<u32>) -> Self {
         let (owned, paused, revoking) = Default::default();
-        Self { owned, paused, revoking, has_joined: false, queued: queued.into(), partitions }
+        Self {
+            owned,
+            paused,
+            revoking,
+            has_joined: false,
+            is_untold: true,
+            queued: queued.into(),
+            partitions,
+        }
     }
 
     pub(super) fn grow(&mut self, partitions: u32, takes_added: bool) {
         let added = std::mem::replace(&mut self.partitions, partitions)..partitions;
         self.queued.extend(added.filter(|_| takes_added));
+    }
+
+    pub(super) fn own(&mut self, partition: u32, progress: Progress) {
+        self.owned.insert(partition, progress);
+        self.is_untold = true;
+    }
+
+    pub(super) fn revoke(&mut self, partitions: Vec<u32>) {
+        (self.revoking, self.is_untold) = (partitions, true);
+    }
+
+    /// The partitions that it owns and is not about to give up.
+    pub(super) fn kept(&self) -> impl Iterator<Item = u32> {
+        self.owned.keys().copied().filter(|partition| !self.revoking.contains(partition))
     }
 
     /// The next partition to start. If they `take_turns`, the one before must be done.

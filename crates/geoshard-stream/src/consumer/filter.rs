@@ -28,7 +28,7 @@ impl WindowFilter {
             Some(_) => Chunk::parse(value).ok().flatten().and_then(|chunk| chunk.bbox()),
             None => self.format.of(message)?.parse(value).ok().map(|own| own.geometry().bbox()),
         };
-        self.without_geometry += u64::from(bbox.is_none());
+        self.without_geometry += u64::from(bbox.is_none() && !message.is_halo());
         Ok(bbox.is_some_and(|bbox| self.window.meets(bbox)))
     }
 }

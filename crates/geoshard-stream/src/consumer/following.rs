@@ -97,6 +97,13 @@ impl Consumer {
         if self.journal_refusal.is_none() && journal.is_cut()? {
             self.notes.push(Problem::JournalLost { topic: journal.topic.to_string() });
         }
+        if self.options.with_halo
+            && reader.is_some()
+            && self.journal_refusal.is_none()
+            && journal.topic.record_settings()?.halo_m().is_none()
+        {
+            self.notes.push(Problem::NoHalo { topic: journal.topic.to_string() });
+        }
         self.rule.observe(self.chain.len(), &journal.history);
         if reader.is_none() {
             self.rule.lose(self.chain.len());

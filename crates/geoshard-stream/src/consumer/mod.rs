@@ -12,6 +12,7 @@ mod problem;
 mod progress;
 mod reader;
 mod reassembly;
+mod reassignment;
 mod reports;
 mod resuming;
 mod timers;
@@ -23,6 +24,8 @@ use std::time::{Duration, Instant};
 pub use options::ConsumerOptions;
 pub use problem::Problem;
 use reader::{Step, TopicReader};
+pub use reassignment::Reassignment;
+use reassignment::ToldPartitions;
 use resuming::Resumption;
 
 use crate::backend::joined;
@@ -55,6 +58,7 @@ pub struct Consumer {
     /// How many topics in a row had nothing.
     quiet: usize,
     without_geometry: u64,
+    told: ToldPartitions,
 }
 
 /// One topic of the chain.
@@ -105,6 +109,7 @@ impl Consumer {
             steps: 0,
             quiet: 0,
             without_geometry: 0,
+            told: ToldPartitions::default(),
         };
         consumer.open_chain()?;
         Ok(consumer)

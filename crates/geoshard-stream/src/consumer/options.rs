@@ -22,6 +22,8 @@ pub struct ConsumerOptions {
     pub last: Option<u64>,
     /// Hand over chunks as they arrive, not whole events.
     pub parts: bool,
+    /// Also hand over the [halo copies](crate::Message::is_halo) of other partitions' events.
+    pub with_halo: bool,
     /// Hand over only events, or parts, whose box meets this window.
     pub window: Option<Window>,
     /// Makes the topic's record format, for the window. With none, only GeoJSON can be in it.
@@ -46,7 +48,7 @@ impl ConsumerOptions {
             Some(_) if self.last.is_some() => WrongOption::GroupWithLast,
             group
                 if self.resume_from.is_some()
-                    && (group.is_some() || self.is_partial() || self.parts) =>
+                    && (group.is_some() || self.is_partial() || self.parts || self.with_halo) =>
             {
                 WrongOption::PartialCheckpoint
             }

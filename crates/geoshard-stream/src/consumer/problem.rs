@@ -8,6 +8,18 @@ use crate::DeadLetter;
 pub enum Problem {
     /// A message or a chunk group was given up. In a group, the letter is already stored.
     DeadLetter(DeadLetter),
+    /// A halo copy was given up. It becomes no dead letter.
+    #[non_exhaustive]
+    HaloCopyLost {
+        /// Where it is, and what is wrong with it.
+        reason: String,
+    },
+    /// A consumer was asked for the halo of a topic that has none.
+    #[non_exhaustive]
+    NoHalo {
+        /// Which topic.
+        topic: String,
+    },
     /// The broker removed messages that had not been read.
     #[non_exhaustive]
     Trimmed {
@@ -86,8 +98,10 @@ impl Problem {
             Self::Expired { .. }
             | Self::Unfinished { .. }
             | Self::Moved { .. }
+            | Self::NoHalo { .. }
             | Self::Replaced { .. } => false,
             Self::DeadLetter(_)
+            | Self::HaloCopyLost { .. }
             | Self::Rewound { .. }
             | Self::Recreated { .. }
             | Self::DeletedUnread { .. }
@@ -100,6 +114,11 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::DeadLetter(letter) => letter.fmt(f),
+            Self::HaloCopyLost { reason } => write!(f, "a halo copy was given up: {reason}"),
+            Self::NoHalo { topic } => write!(
+                f,
+                "{topic} has no halo, so `with_halo=` adds nothing from it: a topic gets one when it is created with `halo=`"
+            ),
             Self::Trimmed { partition, count, before_start: false } => {
                 write!(f, "partition {partition}: {count} of its messages were trimmed unread")
             }

@@ -153,12 +153,12 @@ impl TopicReader {
             Event::Assigned(commits) => {
                 self.assignment.has_joined = true;
                 for (partition, commit) in commits {
-                    self.assignment.owned.insert(partition, Progress::new(commit));
+                    self.assignment.own(partition, Progress::new(commit));
                     self.stop_if_done(partition, false)?;
                 }
             }
             Event::Revoking(partitions) => {
-                self.assignment.revoking = partitions;
+                self.assignment.revoke(partitions);
                 return Ok(Step::Tell(Polled::CommitDue));
             }
             Event::AtEnd(partition, _) if self.assignment.paused.contains_key(&partition) => {}
@@ -203,7 +203,7 @@ impl TopicReader {
                 Some(start) => self.source.seek(partition, start)?,
                 None => self.source.resume(partition, from)?,
             }
-            self.assignment.owned.insert(partition, progress);
+            self.assignment.own(partition, progress);
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ const ASK_EVERY: Duration = Duration::from_millis(500);
 pub(super) struct Origin {
     pub(super) partition: u32,
     pub(super) position: Position,
+    pub(super) is_halo: bool,
 }
 
 pub(super) struct Reassembly {
@@ -40,7 +41,8 @@ impl Reassembly {
     }
 
     pub(super) fn add(&mut self, received: &Received) -> Result<Assembled<Origin>> {
-        let origin = Origin { partition: received.partition, position: received.before };
+        let Received { partition, before: position, .. } = *received;
+        let origin = Origin { partition, position, is_halo: received.wire.is_halo() };
         let assembled = self.assembler.add(&received.wire.value, origin, self.opened.elapsed())?;
         if matches!(assembled, Assembled::Taken) {
             let group = received.wire.header(Header::DeliveryId).map(String::from_utf8_lossy);

@@ -23,9 +23,17 @@ impl Reports {
         Self { problems: VecDeque::new(), unstored: Vec::new(), log }
     }
 
-    pub(super) fn reject(&mut self, letter: DeadLetter) -> Result<()> {
-        self.unstored.push(letter);
+    pub(super) fn reject(&mut self, letter: DeadLetter, is_halo: bool) -> Result<()> {
+        self.add(letter, is_halo);
         self.store_letters()
+    }
+
+    /// A halo copy is only told of, since replaying its letter would send its event a second time.
+    fn add(&mut self, letter: DeadLetter, is_halo: bool) {
+        match is_halo {
+            true => self.problems.push_back(Problem::HaloCopyLost { reason: letter.to_string() }),
+            false => self.unstored.push(letter),
+        }
     }
 
     pub(super) fn give_up(
@@ -35,7 +43,7 @@ impl Reports {
     ) -> Result<()> {
         for Unfinished { origin, rejection, fragments, .. } in events {
             let source = whereabouts(topic, origin.partition, origin.position.offset);
-            self.unstored.push(DeadLetter::of_fragments(source, &rejection, fragments));
+            self.add(DeadLetter::of_fragments(source, &rejection, fragments), origin.is_halo);
         }
         self.store_letters()
     }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::backend::{Received, now_ms};
 use crate::error::later_version;
-use crate::wire::{Header, VERSION, Wire};
+use crate::wire::{HALO_VERSION, Header, VERSION, Wire};
 
 pub(super) fn write(partition: u32, wire: &Wire<'_>, out: &mut Vec<u8>) {
     wire.open_json(partition, out);
@@ -36,6 +36,8 @@ struct Stored<'a> {
     delivery_id: Option<Text<'a>>,
     chunk: Option<Text<'a>>,
     migration: Option<Text<'a>>,
+    #[serde(default)]
+    halo: bool,
     cover: Option<Vec<&'a str>>,
     time_ms: Option<u64>,
     value: &'a RawValue,
@@ -45,7 +47,7 @@ struct Stored<'a> {
 pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
     into.sent = None;
     let stored = match serde_json::from_slice::<Stored<'_>>(line) {
-        Ok(stored) if stored.v == 1 => stored,
+        Ok(stored) if stored.v == 1 || (stored.v == 2 && stored.halo) => stored,
         other => {
             into.wire.reset(None, line);
             return match (other, serde_json::from_slice::<IgnoredAny>(line)) {
@@ -61,7 +63,7 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
     };
     let wire = &mut into.wire;
     wire.reset(stored.key.as_ref().map(|key| key.0.as_bytes()), stored.value.get().as_bytes());
-    wire.add_header(b"geoshard", VERSION);
+    wire.add_header(b"geoshard", if stored.v == 1 { VERSION } else { HALO_VERSION });
     let texts = [
         ("scheme", stored.scheme),
         ("resolution", stored.resolution.map(|number| Text(number.get().into()))),
@@ -70,6 +72,7 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
         ("delivery_id", stored.delivery_id),
         ("chunk", stored.chunk),
         ("migration", stored.migration),
+        ("halo", stored.halo.then(|| Text("true".into()))),
         ("cover", stored.cover.map(|cells| Text(cells.join(",").into()))),
     ];
     for (name, text) in texts {

@@ -43,6 +43,14 @@ pub enum Conflict {
     )]
     Cover { topic: String, stored: u8, wanted: u8 },
     #[error(
+        "{topic} has a halo of {stored} m, which conflicts with {wanted} m: leave out `halo=`, or create a new topic with it and migrate to that"
+    )]
+    Halo { topic: String, stored: f64, wanted: f64 },
+    #[error(
+        "{topic} was created with no halo, which conflicts with one of {wanted} m: its events have no copies. Create a new topic with `halo=`, and relay or migrate to that"
+    )]
+    NoHalo { topic: String, wanted: f64 },
+    #[error(
         "{topic} has records of the format {stored}, which conflicts with {wanted}, and a topic has one format. Normalize these records first, or write to a new topic"
     )]
     Format { topic: String, stored: String, wanted: String },

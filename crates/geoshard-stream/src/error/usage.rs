@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use geoshard_core::GridError;
+use geoshard_core::{BorderError, GridError};
 
 const KINDS: &str = "give a directory, kafka://host:port/name or redis://host:port/name";
 
@@ -47,6 +47,10 @@ pub enum WrongOption {
     MessageSize { least: usize, given: usize },
     #[error("`cover=`: {0}")]
     Cover(#[source] GridError),
+    #[error("`halo=`: {0}")]
+    Halo(#[source] BorderError),
+    #[error("{topic} has a halo, which its new topic must keep, but {source}")]
+    HaloLost { topic: String, source: BorderError },
     #[error(
         "the imbalance is the fullest partition over the mean, so its limit is 1 or more, such as 1.1, and not {given}"
     )]
@@ -60,7 +64,7 @@ pub enum WrongOption {
     )]
     GroupWithLast,
     #[error(
-        "a checkpoint covers whole events of all partitions, so `resume_from=` goes with none of `group=`, `partitions=`, `last=` and `parts=`"
+        "a checkpoint covers whole events of all partitions, so `resume_from=` goes with none of `group=`, `partitions=`, `last=`, `parts=` and `with_halo=`"
     )]
     PartialCheckpoint,
     #[error("there is no claim store")]

@@ -59,29 +59,32 @@ impl ClientContext for Deliveries {
     }
 }
 
+const HALO_COPY: usize = 2;
+
 impl ProducerContext for Deliveries {
-    /// 1 for the last message of an event.
+    /// 1 for the last message of an event, and [`HALO_COPY`] for a copy's.
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, ends_event: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, kind: usize) {
         let (Ok(message) | Err((_, message))) = result;
         let Some(answers) = self.partitions.get(message.partition() as usize) else { return };
         answers.messages.fetch_add(1, Relaxed);
         match result {
-            Ok(_) => _ = answers.events.fetch_add(ends_event as u64, Relaxed),
-            Err((error, _)) => self.fail(error, message.payload().unwrap_or_default()),
+            Ok(_) => _ = answers.events.fetch_add((kind == 1).into(), Relaxed),
+            Err((error, _)) => self.fail(error, message.payload().unwrap_or_default(), kind),
         }
     }
 }
 
 impl Deliveries {
-    fn fail(&self, error: &KafkaError, value: &[u8]) {
+    /// A halo copy can be no dead letter, since a replay would make an event of it. So its refusal stops the producer.
+    fn fail(&self, error: &KafkaError, value: &[u8], kind: usize) {
         use RDKafkaErrorCode::*;
         match error.rdkafka_error_code() {
             Some(
                 code @ (MessageSizeTooLarge | MessageBatchTooLarge | InvalidRecord
                 | InvalidTimestamp),
-            ) => {
+            ) if kind != HALO_COPY => {
                 lock(&self.refused)
                     .push((value.to_vec(), format!("the broker refused it: {code}")));
             }
@@ -157,6 +160,7 @@ impl KafkaSink {
 
 impl Sink for KafkaSink {
     fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
+        let kind = if wire.is_halo() { HALO_COPY } else { ends_event.into() };
         loop {
             let add =
                 |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
@@ -169,7 +173,7 @@ impl Sink for KafkaSink {
                 headers: Some(
                     wire.named_headers().fold(OwnedHeaders::new_with_capacity(HEADERS.len()), add),
                 ),
-                delivery_opaque: usize::from(ends_event),
+                delivery_opaque: kind,
             };
             match self.producer.send(record).map_err(|(error, _)| error) {
                 Ok(()) => break,
@@ -177,7 +181,7 @@ impl Sink for KafkaSink {
                     self.serve(Duration::from_millis(2))?;
                 }
                 Err(error) => {
-                    self.producer.context().fail(&error, wire.value);
+                    self.producer.context().fail(&error, wire.value, kind);
                     return self.push();
                 }
             }

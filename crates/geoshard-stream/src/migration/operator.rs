@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use geoshard_core::Plan;
+use geoshard_core::{Halo, Plan};
 
 use super::status::needed_in_new;
 use super::{Entry, Journal, Migration, MigrationStatus, Phase, ProducerStatus};
 use crate::backend::{NewTopic, check_same_plan, random_id, when_free};
-use crate::error::{Busy, MigrationConflict, Result};
+use crate::error::{Busy, MigrationConflict, Result, WrongOption};
 use crate::{ProducerOptions, Topic, TopicError};
 
 /// A message's own time may be anything, so `finish` also listens for this long.
@@ -242,6 +242,9 @@ fn claim(old: &Topic, to: &Topic, plan: &Plan) -> Result<()> {
     if !is_taken(&journal) {
         journal.secure()?;
         let (stored, settings) = (to.stored_plan()?, old.record_settings()?);
+        if let Some(Err(source)) = settings.halo_m().map(|metres| Halo::new(plan, metres)) {
+            return Err(WrongOption::HaloLost { topic: old.to_string(), source }.into());
+        }
         if stored.is_none() || journal.history.source.is_none() {
             to.0.prepare_to_succeed(&*old.0, plan)?;
         }

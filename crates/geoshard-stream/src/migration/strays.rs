@@ -106,7 +106,8 @@ pub(crate) fn only_in_new(new: &Topic, history: &History) -> Result<u64> {
     let spans = source.spans()?;
     let mut starts = source.recent(&spans, MOST_READ)?.starts;
     read_between(&mut *source, &mut starts, &spans, |_, received| {
-        found += u64::from(!is_copy(received, Copy::New, |id| history.find(id).is_some()));
+        let is_in_both = is_copy(received, Copy::New, |id| history.find(id).is_some());
+        found += u64::from(!is_in_both && !received.wire.is_halo());
     })?;
     Ok(found)
 }
@@ -126,8 +127,8 @@ impl Strays {
                 let producer = wire.delivery().map(|(producer, _)| format!("{producer:016x}"));
                 let is_known = tally.sources.contains_key(&producer);
                 let producer = producer.filter(|_| is_known || tally.sources.len() < MOST_SOURCES);
-                let is_event = wire.chunk().is_none_or(|(index, _)| index == 0);
-                tally.sources.entry(producer.clone()).or_default().0 += u64::from(is_event);
+                tally.sources.entry(producer.clone()).or_default().0 +=
+                    u64::from(wire.begins_event());
                 tally.undated.entry(received.partition).or_default().insert(producer);
             }
             received.sent.inspect(|&time| tally.date(received.partition, time));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chain::TopicChain;
-use geoshard_core::{GeoJson, Plan, Record, RecordFormat, Rejection, RejectionKind};
+use geoshard_core::{GeoJson, Halo, Plan, Record, RecordFormat, Rejection, RejectionKind};
 use heartbeat::Heartbeat;
 use writers::TopicWriters;
 
@@ -40,6 +40,9 @@ pub struct ProducerOptions {
     pub id_fields: Vec<String>,
     /// The resolution of each event's covering, on the plan's grid. It is stored and taken in the same way.
     pub cover: Option<u8>,
+    /// Copy each event to the other partitions within this many metres of its anchor. A new topic stores it, and
+    /// every producer then keeps to it.
+    pub halo_m: Option<f64>,
 }
 
 impl Default for ProducerOptions {
@@ -50,6 +53,7 @@ impl Default for ProducerOptions {
             seed: None,
             id_fields: Vec::new(),
             cover: None,
+            halo_m: None,
         }
     }
 }
@@ -71,6 +75,7 @@ pub struct Producer {
     plan_ids: Vec<String>,
     notes: Vec<String>,
     plan_checked: Instant,
+    is_halo_settled: bool,
     sequence: u64,
     letters: Vec<DeadLetter>,
     letter_bytes: usize,
@@ -86,13 +91,22 @@ impl Producer {
         };
         // All that can be refused comes first, so that a mistake creates no topic.
         covering(Keyer::new(plan.clone()), options.cover)?;
+        options
+            .halo_m
+            .map(|metres| Halo::new(plan, metres))
+            .transpose()
+            .map_err(WrongOption::Halo)?;
         let mut chain = TopicChain::from(topic)?;
-        let writers = TopicWriters::open(&mut chain, plan, options)?;
-        let asked = EnvelopeSettings::new(&options.id_fields, options.cover, plan.grid());
+        let mut writers = TopicWriters::open(&mut chain, plan, options)?;
+        let asked = EnvelopeSettings::new(options, plan.grid());
         let agreed = asked.agree(&writers.main.topic, plan.grid())?;
-        writers.copy.iter().try_for_each(|copy| asked.agree(&copy.topic, plan.grid()).map(drop))?;
+        writers.main.set_halo(agreed.halo_m)?;
+        if let Some(copy) = &writers.copy {
+            asked.with_any_halo().agree(&copy.topic, plan.grid())?;
+        }
         let mut keyer = covering(Keyer::new(plan.clone()), agreed.cover_on(plan.grid()))?
             .with_id_fields(agreed.id_fields);
+        keyer.halo = writers.main.halo().filter(|_| writers.main.plan.id() == plan.id()).cloned();
         keyer.chunker = Some(writers.main.chunker.clone());
         Ok(Self {
             topic: topic.clone(),
@@ -105,6 +119,7 @@ impl Producer {
             heartbeat: Heartbeat::start(chain, writers.main.id),
             writers,
             plan_checked: Instant::now(),
+            is_halo_settled: agreed.halo_m.is_some(),
             sequence: 0,
             letters: Vec::new(),
             letter_bytes: 0,
@@ -129,7 +144,7 @@ impl Producer {
         &self.plan
     }
 
-    /// A keyer whose envelopes fit this topic, with its event ids and covering.
+    /// A keyer whose envelopes fit this topic, with its event ids, covering and halo.
     pub fn keyer(&self) -> Keyer {
         self.keyer.clone()
     }
@@ -158,7 +173,9 @@ impl Producer {
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
         // Under another plan, that would mix up each key's order. With no key, it would mix up the turns.
+        // With a halo, it would mix up the order of a partition's events and copies.
         if self.writers.main.marks.is_empty()
+            && self.writers.main.halo().is_none()
             && envelopes.iter().next().is_some_and(|first| first.route().key().is_some())
         {
             numbered.sort_by_key(|(_, envelope)| envelope.route().partition());
@@ -249,6 +266,12 @@ impl Producer {
         self.writers.acknowledged()
     }
 
+    /// How many halo copies it has queued, if it has written to a topic with a halo. They count as no record. During
+    /// a migration they are those of the old topic.
+    pub fn halo_copies(&self) -> Option<u64> {
+        self.writers.halo_copies
+    }
+
     /// How many messages the broker refused for good, or that no longer fitted after a migration. Each has become a dead letter.
     pub fn refused(&self) -> u64 {
         self.refused
@@ -303,6 +326,11 @@ impl Producer {
             if topic.stored_plan()?.is_none_or(|stored| stored.id() != id) {
                 return Err(Conflict::PlanDeleted { topic: topic.to_string(), plan: *id }.into());
             }
+        }
+        // A topic takes a halo only while it is empty, so one look after the first event settles it.
+        if !self.is_halo_settled {
+            self.writers.main.read_halo()?;
+            self.is_halo_settled = self.sequence > 0;
         }
         self.plan_checked = Instant::now();
         Ok(())

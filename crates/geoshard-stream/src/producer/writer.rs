@@ -1,6 +1,8 @@
 //! One topic that a producer writes to.
 
-use geoshard_core::{DeliveryId, KeylessPartitioner, Plan, RecordFormat, Rejection};
+use std::sync::Arc;
+
+use geoshard_core::{DeliveryId, Halo, KeylessPartitioner, Plan, RecordFormat, Rejection};
 
 use crate::backend::{NewTopic, Sink, random_id};
 use crate::chunker::Large;
@@ -18,6 +20,8 @@ pub(super) struct TopicWriter {
     pub(super) topic: Topic,
     pub(super) plan: Plan,
     pub(super) chunker: Chunker,
+    /// For envelopes that were made for another topic. It holds this topic's halo.
+    keyer: Keyer,
     pub(super) sink: Box<dyn Sink>,
     /// What its delivery ids start with.
     pub(super) id: u64,
@@ -55,43 +59,102 @@ impl TopicWriter {
         chunker.budget = chunker.budget.min(sink.message_limit());
         let id = sink.producer_id().or(id).map_or_else(random_id, Ok)?;
         let partitioner = plan.keyless_partitioner(options.seed.unwrap_or(id));
-        let (topic, plan) = (topic.clone(), plan.clone());
-        Ok(Self { topic, plan, chunker, sink, id, partitioner, marks: String::new(), held: None })
+        let (topic, plan, keyer) = (topic.clone(), plan.clone(), Keyer::new(plan.clone()));
+        Ok(Self {
+            topic,
+            plan,
+            chunker,
+            keyer,
+            sink,
+            id,
+            partitioner,
+            marks: String::new(),
+            held: None,
+        })
     }
 
     pub(super) fn marked(self, marks: String) -> Self {
         Self { marks, ..self }
     }
 
+    pub(super) fn halo(&self) -> Option<&Arc<Halo>> {
+        self.keyer.halo.as_ref()
+    }
+
+    pub(super) fn set_halo(&mut self, metres: Option<f64>) -> Result<()> {
+        let halo = metres.map(|metres| Halo::new(&self.plan, metres).map(Arc::new));
+        self.keyer.halo = halo.transpose().map_err(WrongOption::Halo)?;
+        Ok(())
+    }
+
+    /// Takes the halo that the topic has stored, unless it has one.
+    pub(super) fn read_halo(&mut self) -> Result<()> {
+        match self.halo() {
+            Some(_) => Ok(()),
+            None => self.set_halo(self.topic.record_settings()?.halo_m()),
+        }
+    }
+
     /// The envelope made again for this topic, unless it will do as it is.
     pub(super) fn refit(
-        &self,
+        &mut self,
         envelope: Envelope<'_>,
         format: &dyn RecordFormat,
     ) -> Result<Option<Envelopes>, Rejection> {
-        let is_routed = envelope.plan_id() == self.plan.id();
+        let is_routed = envelope.plan_id() == self.plan.id()
+            && envelope.halo().metres == self.halo().map(|halo| halo.metres());
         let budget = self.chunker.budget.saturating_sub(self.marks.len() + MARK_FRAMING);
         if is_routed && (self.marks.is_empty() || envelope.overhead_past(budget).is_none()) {
             return Ok(None);
         }
-        let mut keyer = Keyer::new(self.plan.clone());
-        keyer.chunker = Some(self.chunker.with_budget(budget));
+        self.keyer.chunker = Some(self.chunker.with_budget(budget));
         let mut again = Envelopes::default();
-        keyer.add_again(&format.parse(envelope.value())?, envelope, &mut again)?;
+        self.keyer.add_again(&format.parse(envelope.value())?, envelope, &mut again)?;
         Ok(Some(again))
     }
 
-    pub(super) fn send(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<()> {
+    /// Sends an event and then its halo copies, and says how many of those there are.
+    pub(super) fn send(&mut self, sequence: u64, envelope: Envelope<'_>) -> Result<usize> {
+        match envelope.large() {
+            None if envelope.overhead_past(self.chunker.budget).is_some() => {
+                return Err(WrongOption::ForeignEnvelope.into());
+            }
+            Some(Large::Claimed(claim)) => {
+                claims::store(self.chunker.store.as_deref(), claim, envelope.value())?;
+            }
+            _ => {}
+        }
         let partition = self
             .partitioner
             .partition(envelope.value().len())
             .unwrap_or(envelope.route().partition());
-        let mut spelling = [b'-'; 37];
-        let mut wire = envelope.wire();
+        let (mut wire, mut spelling) = (envelope.wire(), [b'-'; 37]);
         wire.set(Header::DeliveryId, Some(spell_delivery_id(self.id, sequence, &mut spelling)));
-        wire.set(Header::Migration, Some(self.marks.as_bytes()).filter(|marks| !marks.is_empty()));
-        let mut send = |label: Option<&[u8]>, value: &[u8], ends_event| {
-            let mut wire = Wire { value, ..wire };
+        let id = DeliveryId::new(self.id, sequence);
+        self.send_messages(partition, id, wire, envelope.large())?;
+        for &partition in &envelope.halo().partitions {
+            // With an id of its own, a consumer of both partitions keeps its chunks apart and takes it for no repeat.
+            let (id, mut wire) = (id.copied_to(partition), wire);
+            let spelling = id.to_string();
+            wire.set(Header::DeliveryId, Some(spelling.as_bytes()));
+            wire.mark_as_halo();
+            self.send_messages(partition, id, wire, envelope.large())?;
+        }
+        Ok(envelope.halo().partitions.len())
+    }
+
+    #[inline]
+    fn send_messages(
+        &mut self,
+        partition: u32,
+        id: DeliveryId,
+        wire: Wire<'_>,
+        large: Option<&Large>,
+    ) -> Result<()> {
+        let marks = Some(self.marks.as_bytes()).filter(|marks| !marks.is_empty());
+        let mut send = |label: Option<&[u8]>, value: &[u8], is_last: bool| {
+            let (mut wire, ends_event) = (Wire { value, ..wire }, is_last && !wire.is_halo());
+            wire.set(Header::Migration, marks);
             wire.set(Header::Chunk, label);
             let Some(held) = &mut self.held else {
                 return self.sink.send(partition, &wire, ends_event);
@@ -100,17 +163,11 @@ impl TopicWriter {
             held.messages.push((partition, OwnedWire::from(&wire), ends_event));
             Ok(())
         };
-        match envelope.large() {
-            None if envelope.overhead_past(self.chunker.budget).is_some() => {
-                Err(WrongOption::ForeignEnvelope.into())
-            }
-            None => send(None, envelope.value(), true),
-            Some(Large::Claimed(claim)) => {
-                claims::store(self.chunker.store.as_deref(), claim, envelope.value())?;
-                send(Some(CLAIM), claim.to_string().as_bytes(), true)
-            }
+        match large {
+            None => send(None, wire.value, true),
+            Some(Large::Claimed(claim)) => send(Some(CLAIM), claim.to_string().as_bytes(), true),
             Some(Large::Chunks(split)) => {
-                let chunks = split.chunks(DeliveryId::new(self.id, sequence));
+                let chunks = split.chunks(id);
                 let total = chunks.len();
                 chunks.enumerate().try_for_each(|(index, chunk)| {
                     let label = format!("{index}/{total}");

@@ -20,6 +20,8 @@ pub(super) struct TopicWriters {
     earlier: Vec<u64>,
     /// What `main` had acknowledged while it was the copy, which `earlier` counts already.
     copied: Vec<u64>,
+    /// How many `main` was given, once it has had a halo.
+    pub(super) halo_copies: Option<u64>,
 }
 
 impl TopicWriters {
@@ -35,11 +37,16 @@ impl TopicWriters {
             &main.topic,
             stored.as_ref().filter(|_| is_known).unwrap_or(plan),
             options,
-            &EnvelopeSettings::new(&options.id_fields, options.cover, plan.grid()),
+            &EnvelopeSettings::new(options, plan.grid()),
             None,
         )?;
-        let mut writers =
-            Self { main: writer, copy: None, earlier: Vec::new(), copied: Vec::new() };
+        let mut writers = Self {
+            main: writer,
+            copy: None,
+            earlier: Vec::new(),
+            copied: Vec::new(),
+            halo_copies: None,
+        };
         writers.turn_to(main, copy, options)?;
         Ok(writers)
     }
@@ -67,7 +74,7 @@ impl TopicWriters {
             Some(writer) => Ok(writer),
             None => {
                 let plan = to.stored_plan()?;
-                when_free(|| {
+                let mut writer = when_free(|| {
                     TopicWriter::open(
                         &to.topic,
                         &plan,
@@ -75,7 +82,8 @@ impl TopicWriters {
                         &EnvelopeSettings::default(),
                         Some(id),
                     )
-                })
+                })?;
+                writer.read_halo().map(|()| writer)
             }
         };
         if !is_at(&self.main, &main) {
@@ -101,7 +109,7 @@ impl TopicWriters {
         envelope: Envelope<'_>,
         format: &dyn RecordFormat,
     ) -> Result<Result<(), Rejection>> {
-        let for_copy = self.copy.as_ref().map_or(Ok(None), |copy| copy.refit(envelope, format));
+        let for_copy = self.copy.as_mut().map_or(Ok(None), |copy| copy.refit(envelope, format));
         let (for_copy, for_main) = match (for_copy, self.main.refit(envelope, format)) {
             (Ok(copy), Ok(main)) => (copy, main),
             (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
@@ -109,8 +117,11 @@ impl TopicWriters {
         let send = |writer: &mut TopicWriter, again: Option<Envelopes>| {
             writer.send(sequence, again.iter().flat_map(Envelopes::iter).next().unwrap_or(envelope))
         };
-        self.copy.as_mut().map_or(Ok(()), |copy| send(copy, for_copy))?;
-        send(&mut self.main, for_main)?;
+        self.copy.as_mut().map(|copy| send(copy, for_copy)).transpose()?;
+        let halo_copies = send(&mut self.main, for_main)?;
+        if self.main.halo().is_some() {
+            *self.halo_copies.get_or_insert(0) += halo_copies as u64;
+        }
         if self.main.held.as_ref().is_some_and(|held| held.bytes >= HELD_BYTES) {
             self.release()?;
         }

@@ -237,9 +237,12 @@ impl Watched {
         read_between(&mut *self.source, &mut self.positions, spans, |source, received| {
             let wire = received.wire.borrow();
             self.last_messages[received.partition as usize] = received.after.cursor;
-            self.chunks.add(&wire);
-            let is_event = wire.chunk().is_none_or(|(index, _)| index == 0);
-            if is_event && (since == 0 || source.stamp(received).is_none_or(|stamp| stamp >= since))
+            if !wire.is_halo() {
+                self.chunks.add(&wire);
+            }
+            let is_first_chunk = wire.chunk().is_none_or(|(index, _)| index == 0);
+            if is_first_chunk
+                && (since == 0 || source.stamp(received).is_none_or(|stamp| stamp >= since))
             {
                 // In a directory only a few messages have a time, so none of them counts.
                 let sent = received.sent.filter(|_| is_first && source.has_times());
@@ -259,7 +262,9 @@ impl Watched {
     ) -> View {
         let (loads, rates) = (self.traffic.loads(), self.pace.rates());
         let (events, count) = (loads.iter().sum::<u64>(), loads.len() as u32);
-        let rate = rates.iter().sum();
+        let (rate, halo_copies) = (rates.iter().sum(), self.traffic.halo_copies());
+        // The rate is of messages, of which only the events have a share in a key.
+        let event_rate = rate * (events as f64 / (events + halo_copies).max(1) as f64);
         let partitions = (0..loads.len()).map(|index| PartitionView {
             partition: index as u32,
             rate: rates[index],
@@ -286,11 +291,12 @@ impl Watched {
             lag: unread.map(|unread| unread.iter().map(|one| one.count).sum()),
             old_topic_lag: 0,
             events,
+            halo_copies,
             imbalance: metrics::imbalance(&loads),
             chance_imbalance: (events > 0).then(|| metrics::chance_imbalance(events, count)),
             skewed: false,
             partitions: partitions.collect(),
-            hottest: self.traffic.hottest(events, rate),
+            hottest: self.traffic.hottest(events, event_rate),
             unfinished_chunk_groups: self.chunks.count().max(held.sum()) as u64,
             dead_letters: 0,
             warnings: Vec::new(),

@@ -27,6 +27,7 @@ pub(super) struct Traffic {
 #[derive(Default)]
 struct Slot {
     events: u64,
+    halo_copies: u64,
     loads: BTreeMap<u32, u64>,
     keys: HashMap<Vec<u8>, Counted>,
 }
@@ -46,6 +47,9 @@ impl Traffic {
     pub(super) fn add(&mut self, time: SystemTime, partition: u32, wire: &Wire<'_>) {
         let number = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() / self.slot_ms;
         let slot = self.slots.entry(number).or_default();
+        if wire.is_halo() {
+            return slot.halo_copies += 1;
+        }
         slot.events += 1;
         *slot.loads.entry(partition).or_default() += 1;
         let Some(key) = wire.key.map(|key| &key[..key.len().min(LONGEST_KEY)]) else { return };
@@ -68,6 +72,10 @@ impl Traffic {
         {
             events -= oldest.remove().events;
         }
+    }
+
+    pub(super) fn halo_copies(&self) -> u64 {
+        self.slots.values().map(|slot| slot.halo_copies).sum()
     }
 
     pub(super) fn loads(&self) -> Vec<u64> {

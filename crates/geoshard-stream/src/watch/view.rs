@@ -24,6 +24,8 @@ pub struct View {
     pub old_topic_lag: u64,
     /// The events in the window, which the loads and hot cells are of.
     pub events: u64,
+    /// The halo copies in the window. They are messages, so they count in rates and lags, but they are no events.
+    pub halo_copies: u64,
     /// The fullest partition over the mean, if there is any event.
     pub imbalance: Option<f64>,
     /// What placing as many events at random would give.
@@ -85,7 +87,7 @@ pub struct BusyCell {
     pub partition: u32,
     /// Its share of the window's events. It is low by at most 0.001.
     pub share: f64,
-    /// That share of the topic's rate.
+    /// That share of the topic's rate, less its halo copies.
     pub rate: f64,
     /// The longitude of its middle, if the key is a cell.
     pub lon: Option<f64>,

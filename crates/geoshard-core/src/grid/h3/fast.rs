@@ -70,6 +70,23 @@ pub(super) fn path(point: LonLat, resolution: u8) -> Option<u64> {
     face.path(i, j, resolution)
 }
 
+/// True only if a disc of this many radians keeps clear of the edges of its centre's cell and face.
+pub(in crate::grid) fn holds_disc(point: LonLat, resolution: u8, radians: f64) -> bool {
+    let tables = &*TABLES;
+    let point = on_sphere(tables.sin_cos(point.lon()).1, tables.sin_cos(point.lat()).1);
+    let face = &tables.faces[nearest(&tables.faces, point)];
+    let Some((i, j)) = project(face, point) else { return false };
+    // The projection stretches by at most the squared secant of the angle from the face's centre.
+    let least_cosine = dot(face.center, point) - radians;
+    let reach = radians / (least_cosine * least_cosine) / 0.3819 + MARGIN;
+    let scale = 7f64.powi((resolution / 2).into());
+    let (turned, odd_scale) =
+        if resolution % 2 == 1 { ((2.0 * i + j, 3.0 * j - i), 7f64.sqrt()) } else { ((i, j), 1.0) };
+    // Both tests measure in half cells.
+    edge_reach(i, j) < 2.0 - 2.0 * reach
+        && hexagon(turned.0 * scale, turned.1 * scale, 2.0 * reach * scale * odd_scale).is_some()
+}
+
 impl Tables {
     /// The nearest table step, and the sine and cosine by angle addition from there.
     #[inline(always)]

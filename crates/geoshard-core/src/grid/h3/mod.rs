@@ -4,6 +4,7 @@ mod digits;
 mod face;
 mod fast;
 
+pub(super) use fast::holds_disc;
 use h3o::{CellIndex, LatLng, Resolution};
 
 use super::{Cell, Grid};

@@ -43,6 +43,8 @@ pub struct Subscription {
     pub bbox: Option<Window>,
     /// Give a large event's chunks as they arrive, and not the whole.
     pub parts: bool,
+    /// Also give the halo copies of other partitions' events.
+    pub with_halo: bool,
     /// How chunks become whole events.
     pub assembly: AssemblyOptions,
 }
@@ -65,6 +67,8 @@ pub struct ConsumeOptions {
 pub struct Consumed {
     /// The events, or parts, that were written.
     pub events: u64,
+    /// The halo copies, or their parts, that were written besides.
+    pub halo_copies: u64,
     /// How often the topic could not deliver something.
     pub lost: u64,
 }
@@ -93,6 +97,7 @@ impl Subscription {
             until_end: self.ends_by_itself(),
             partitions: self.partitions.clone(),
             parts: self.parts,
+            with_halo: self.with_halo,
             window: self.bbox,
             formats: Some(factory(&ReadOptions::default(), None)),
             assembly: self.topics.assembly(&self.assembly),
@@ -132,7 +137,8 @@ pub fn consume(
         let is_due = matches!(polled, Polled::CommitDue);
         match polled {
             Polled::Message(message) => {
-                consumed.events += 1;
+                consumed.events += u64::from(!message.is_halo());
+                consumed.halo_copies += u64::from(message.is_halo());
                 match options.envelope || options.coarsen.is_some() {
                     true => message.write_json_line(options.coarsen, &mut out.buffer),
                     false => message.write_line(&mut out.buffer),

@@ -60,6 +60,9 @@ pub struct Produced {
     pub rejected: u64,
     /// How many each partition took.
     pub loads: Vec<u64>,
+    /// The halo copies that were sent besides, if the topic has a halo.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halo_copies: Option<u64>,
     /// The report of a plan that was learned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub learned: Option<Report>,
@@ -196,6 +199,7 @@ impl ProduceJob {
         let is_down = matches!(fed, Err(JobError::Topic(TopicError::Unavailable(_))));
         let flushed = if is_down { Ok(()) } else { producer.flush() };
         let (loads, refused) = (producer.acknowledged(), producer.refused());
+        let halo_copies = producer.halo_copies();
         let destinations = Vec::from_iter(producer.destinations().map(|(topic, plan)| Written {
             topic: topic.to_string(),
             partitions: plan.partitions(),
@@ -237,6 +241,7 @@ impl ProduceJob {
             produced,
             rejected: rejected + refused,
             loads,
+            halo_copies,
             learned: learned.map(|learned| learned.report),
             lost,
             migrated_from: destinations.iter().all(|to| to.topic != first).then_some(first),

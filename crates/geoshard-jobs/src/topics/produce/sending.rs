@@ -19,6 +19,9 @@ pub struct SendOptions {
     pub envelopes: EnvelopeOptions,
     /// The largest message, with its key and headers. The default is 700 KiB.
     pub max_message_bytes: Option<usize>,
+    /// Copy each event to the other partitions within this many metres. A new topic stores it, and with none the
+    /// topic's is used.
+    pub halo_m: Option<f64>,
 }
 
 impl SendOptions {
@@ -34,6 +37,7 @@ impl SendOptions {
             seed,
             id_fields: self.envelopes.id_paths(),
             cover: self.envelopes.cover,
+            halo_m: self.halo_m,
         })
     }
 }
