@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use geoshard_stream::{Checkpoint, ConsumerOptions, Polled, Topic};
 use serde_json::{Value, json};
 
 use crate::support::{Folder, SAN_FRANCISCO, json_lines};
@@ -90,6 +91,37 @@ fn a_plan_predicts_the_copies_that_a_producer_sends() {
         );
     }
     assert!(here.run("plan towns --halo 5km").ok().contains("A halo of 5000 m adds"));
+}
+
+#[test]
+fn a_checkpoint_and_a_lake_take_each_event_once_and_no_copy() {
+    let here = Folder::new();
+    let towns = here.read("towns");
+    let (towns, mut checkpoint) = (Vec::from_iter(towns.lines().take(300)), Checkpoint::default());
+    here.run("produce - --to old --partitions 3 --halo 5km").ok();
+    here.run("plan towns --partitions 4 -o new.json").ok();
+    let steps = ["status old", "start old --to new --plan new.json", "finish old --force"];
+    let mut delivered = Vec::new();
+    for (step, batch) in steps.iter().zip(towns.chunks(100)) {
+        here.run(&format!("migrate {step}")).ok();
+        here.feed("produce - --to old", batch.join("\n")).fails(0, "halo cop");
+        let mut options = ConsumerOptions::default();
+        (options.resume_from, options.until_end) = (Some(checkpoint), true);
+        let topic = Topic::at(here.path("old")).unwrap();
+        let mut consumer = topic.consumer(&options).unwrap();
+        loop {
+            match consumer.poll().unwrap() {
+                Polled::Message(message) => delivered.push(message.value().to_vec()),
+                Polled::End => break,
+                _ => {}
+            }
+        }
+        (checkpoint, options.with_halo) = (consumer.delivered(), true);
+        assert!(topic.consumer(&options).is_err_and(|error| error.is_option()));
+    }
+    assert_eq!(delivered.len(), 300);
+    assert!(towns.iter().all(|town| delivered.contains(&town.as_bytes().to_vec())));
+    assert_eq!(here.run("lake write old --to lake --json").json()["rows"], 300);
 }
 
 #[test]

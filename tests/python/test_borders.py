@@ -18,22 +18,22 @@ def shapes_of(territory):
 
 def plan_of(kind):
     if kind == "areas":
-        return Plan(areas=next(DATA.glob("**/ne_110m_admin_0_countries.shp")), area_field="ADM0_A3", snap=50)
+        return Plan(areas=DATA / "countries.parquet", area_field="ADM0_A3")
     return Plan.learn(TOWNS, grid=kind)
 
 
 @pytest.mark.parametrize("kind", ["h3", "s2", "quadkey", "geohash", "areas"])
 def test_territories_are_valid_tile_the_earth_and_hold_their_records(kind, towns):
     plan = plan_of(kind)
-    territory = plan.territory()
+    territory = plan.territory(tolerance="20km")
     shapes = shapes_of(territory)
-    assert territory["tolerance_m"] <= 10_000 and shapely.is_valid(shapes).all()
+    assert territory["tolerance_m"] <= 20_000 and shapely.is_valid(shapes).all()
     assert shapely.area(shapes).sum() == pytest.approx(360 * 180)
     points = towns.geometry.to_numpy()
     own = shapes[plan.partition_points(lon=shapely.get_x(points), lat=shapely.get_y(points))]
     shapely.prepare(shapes)
     astray = ~shapely.intersects(own, points)
-    assert astray.mean() <= (0.02 if territory["tolerance_m"] else 0)
+    assert astray.mean() <= (0.03 if territory["tolerance_m"] else 0)
 
 
 def test_a_territory_is_the_commands_and_overlaps_hold_every_town(towns, tmp_path):

@@ -91,18 +91,18 @@ impl EnvelopeSettings {
             stored = RecordSettings::read(topic)?.envelopes;
         }
         let (mut stored, topic) = (stored.unwrap_or_default(), topic.to_string());
+        if let Some(wanted) = self.halo_m.filter(|&wanted| stored.halo_m != Some(wanted)) {
+            return Err(match stored.halo_m {
+                Some(stored) => Conflict::Halo { topic, stored, wanted },
+                None => Conflict::NoHalo { topic, wanted },
+            }
+            .into());
+        }
         if !self.id_fields.is_empty() && self.id_fields != stored.id_fields {
             return Err(Conflict::IdFields {
                 topic,
                 stored: stored.id_fields,
                 wanted: self.id_fields.clone(),
-            }
-            .into());
-        }
-        if let Some(wanted) = self.halo_m.filter(|&wanted| stored.halo_m != Some(wanted)) {
-            return Err(match stored.halo_m {
-                Some(stored) => Conflict::Halo { topic, stored, wanted },
-                None => Conflict::NoHalo { topic, wanted },
             }
             .into());
         }

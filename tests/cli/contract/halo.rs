@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::bed::{Bed, PARTITIONS};
 use super::plain::sorted;
-use crate::support::{islands, json_lines, road};
+use crate::support::{eventually, islands, json_lines, road};
 
 const READ: &str = "consume TOPIC --until-end";
 const START: &str = "migrate start TOPIC --to OTHER --plan new.json";
@@ -178,6 +178,9 @@ pub fn a_new_topic_keeps_the_halo_that_it_was_created_with(bed: &Bed) {
     running.write(events(200..201).trim());
     bed.start("consume TOPIC --follow").prints(201);
     bed.run(START).ok();
+    eventually(|| {
+        bed.run("migrate status TOPIC --json").json()["producers"][0]["switched"] == true
+    });
     running.write(events(201..400).trim());
     bed.start("consume OTHER --follow").prints(199);
     assert_eq!(running.end("TERM"), Some(0));

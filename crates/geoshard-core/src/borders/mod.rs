@@ -134,6 +134,21 @@ impl Borders {
         near
     }
 
+    /// The same ground, in pieces that are not kept. A sweep that will open a great many starts from these, so
+    /// that each is opened once and freed when the sweep has moved on.
+    pub(crate) fn set_apart(&self, pieces: Vec<PieceRef>) -> Vec<PieceRef> {
+        let mut apart = Vec::new();
+        for piece in pieces {
+            if piece.is_kept && !piece.is_final() {
+                let children = self.split(&piece, false);
+                apart.extend((0..children.len()).map(|index| PieceRef::new(&children, index)));
+            } else {
+                apart.push(piece);
+            }
+        }
+        apart
+    }
+
     fn keep_near(&self, all: &Arc<[Piece]>, index: usize, probe: &Probe, near: &mut Vec<PieceRef>) {
         let piece = &all[index];
         if !(piece.disc_meets(probe) && piece.outline_meets(probe)) {

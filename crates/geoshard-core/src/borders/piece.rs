@@ -18,7 +18,7 @@ pub(crate) struct Piece {
     pub(super) ground: Ground,
     pub(super) depth: u8,
     /// It hangs from the roots, and so outlives the search that made it.
-    pub(super) is_kept: bool,
+    pub(crate) is_kept: bool,
     pub(super) children: OnceLock<Arc<[Piece]>>,
     /// Whether no other partition is within the [halo](super::Halo) of any of its points.
     pub(super) is_interior: OnceLock<bool>,
@@ -52,7 +52,7 @@ impl Piece {
 
     /// Whether its children would tell no more than it does.
     #[inline]
-    pub(super) fn is_final(&self) -> bool {
+    pub(crate) fn is_final(&self) -> bool {
         match &self.ground {
             Ground::Cell(cell) => self.owners.is_settled() && cell.has_outline(),
             Ground::Tile(_) => self.owners.is_settled() || !self.has_children(),

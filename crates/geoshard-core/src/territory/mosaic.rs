@@ -42,6 +42,8 @@ struct Laying<'a> {
     lattice: Lattice,
     fineness: Fineness,
     most_boxes: usize,
+    /// A box this small is drawn from pieces of its own.
+    patch_radius: f64,
     salted_labels: HashMap<Owners, u32>,
     mosaic: Mosaic,
 }
@@ -58,7 +60,9 @@ impl Mosaic {
         let owners = (0..borders.plan().partitions()).map(Owners::One).collect();
         let mosaic = Self { frame, nodes: Vec::new(), owners, largest_undecided: 0.0, visited: 0 };
         let salted_labels = HashMap::new();
-        let mut laying = Laying { borders, lattice, fineness, most_boxes, salted_labels, mosaic };
+        let patch_radius = Probe::of_box(lattice.rect(frame)).radius / 32.0;
+        let mut laying =
+            Laying { borders, lattice, fineness, most_boxes, patch_radius, salted_labels, mosaic };
         let root = laying.node(frame, &borders.roots(), 0.0)?;
         laying.mosaic.nodes.push(root);
         Some(laying.mosaic)
@@ -88,6 +92,9 @@ impl Laying<'_> {
         let Some((axis, at)) = self.cut(frame).filter(|_| probe.radius > small) else {
             return Some(self.by_center(&probe));
         };
+        let is_patch = probe.radius < self.patch_radius
+            && near.iter().any(|piece| piece.is_kept && !piece.is_final());
+        let near = if is_patch { self.borders.set_apart(near) } else { near };
         let (mut lower, mut upper) = (frame, frame);
         (lower[1][axis], upper[0][axis]) = (at, at);
         let halves = [self.node(lower, &near, small)?, self.node(upper, &near, small)?];
