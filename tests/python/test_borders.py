@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import shapely
+import shapely.affinity
 from conftest import DATA, POINT, ROOT, TOWNS, command
 from geoshard import Consumer, DataWarning, OptionError, Plan, Producer, RejectedError, migrate, produce
 
@@ -33,7 +34,13 @@ def test_territories_are_valid_tile_the_earth_and_hold_their_records(kind, towns
     own = shapes[plan.partition_points(lon=shapely.get_x(points), lat=shapely.get_y(points))]
     shapely.prepare(shapes)
     astray = ~shapely.intersects(own, points)
-    assert astray.mean() <= (0.03 if territory["tolerance_m"] else 0)
+    # A great many towns are on a coast, which is a border between areas.
+    assert astray.mean() <= (0.1 if kind == "areas" else 0.03 if territory["tolerance_m"] else 0)
+    for point in points[astray][:100]:
+        up = territory["tolerance_m"] / 111_000
+        within = shapely.affinity.scale(point.buffer(up), 1 / np.cos(np.radians(abs(point.y) + up)))
+        near = plan.partitions_for(shapely.clip_by_rect(within, -180, -90, 180, 90))
+        assert {*np.flatnonzero(shapely.intersects(shapes, point))} <= {*near}
 
 
 def test_a_territory_is_the_commands_and_overlaps_hold_every_town(towns, tmp_path):
