@@ -125,8 +125,10 @@ fn cells_that_touch_a_pole_keep_to_their_quarter_of_it() {
     here.write("polar.csv", "lon,lat\n".to_owned() + &rows.concat());
     here.run("plan polar.csv --strategy hash --grid s2 --resolution 1 --geojson cells.json").ok();
     let cells: Value = serde_json::from_str(&here.read("cells.json")).unwrap();
-    assert_eq!(cells["features"].as_array().unwrap().len(), 8);
-    for cell in cells["features"].as_array().unwrap() {
+    // Each is hot, so it follows the territories.
+    let cells = &cells["features"].as_array().unwrap()[12..];
+    assert_eq!(cells.len(), 8);
+    for cell in cells {
         let ring = cell["geometry"]["coordinates"][0].as_array().unwrap();
         let mut lons = Vec::from_iter(ring.iter().map(|corner| corner[0].as_f64().unwrap()));
         lons.sort_by(f64::total_cmp);
