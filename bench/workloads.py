@@ -60,6 +60,16 @@ def write_plain_events(folder: Path) -> None:
     rows.write_csv(as_csv)
 
 
+def write_days(path: Path, seed: int) -> None:
+    """Two days of events in time order. Each place is busy in its own morning and evening."""
+    points, _ = places(480_000, seed)
+    rng = np.random.default_rng([seed, 1])
+    local = rng.normal(rng.choice([9, 17], len(points)), 3)
+    hours = (local - points[:, 0] / 15) % 24 + 24 * rng.integers(2, size=len(points))
+    order = np.argsort(hours)
+    write_features(path, shapely.points(points[order]), [{"second": int(hour * 3600)} for hour in hours[order]])
+
+
 def write_all(folder: Path) -> None:
     """Writes the inputs that the folder lacks."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -69,6 +79,9 @@ def write_all(folder: Path) -> None:
             points, properties = places(count, seed)
             shapes = footprints(points, seed) if name == "buildings" else shapely.points(points)
             write_features(path, shapes, properties)
+    for seed, half in enumerate(("learn", "score"), start=len(sizes)):
+        if not (path := folder / f"sun-{half}.geojsonl").exists():
+            write_days(path, seed)
     write_plain_events(folder)
     for seed, (name, count) in enumerate({"points": 6_000_000, "buildings": 2_000_000}.items()):
         if not (path := folder / f"{name}.parquet").exists():

@@ -34,7 +34,7 @@ events() {
 delivered() { until (($(wc -l <"$work/delivered") >= $1)); do sleep 0.1; done; }
 
 say "A plan that suits the world's towns, one producer and one consumer"
-"$geoshard" plan "$towns" --partitions 8 --ranges-per-partition 1 -o "$work/old.json" | sed -n 1,6p
+"$geoshard" plan "$towns" --partitions 8 --ranges-per-partition 1 -o "$work/old.json" | sed -n 1,7p
 "$geoshard" produce - --to "$old" --plan "$work/old.json" </dev/null
 mkfifo "$work/input"
 "$geoshard" consume "$old" --group mapper >"$work/delivered" &
@@ -50,7 +50,7 @@ sleep 2
 "$geoshard" watch "$old" --group mapper --once
 
 say "A new plan from the newest events, which moves as little as it can"
-"$geoshard" plan "$old" --last 35000 --from "$old" -o "$work/new.json" | sed -n 1,8p
+"$geoshard" plan "$old" --last 35000 --from "$old" -o "$work/new.json" | sed -n 1,9p
 
 say "The migration, with the same producer and consumer still running"
 "$geoshard" migrate start "$old" --to "$new" --plan "$work/new.json"

@@ -109,7 +109,7 @@ impl EnvelopeFlags {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum AssignName {
-    /// Ranges of the grid's cell order: even load, and neighbours together
+    /// Ranges of cells: even load, and neighbours together
     Range,
     /// A hash of the cell, refined only where cells are too hot
     Hash,
@@ -126,7 +126,7 @@ pub struct LearnFlags {
     #[arg(long, value_name = "RATIO")]
     max_imbalance: Option<f64>,
 
-    /// Give each partition this many ranges [default: as many as drift calls for]
+    /// Cut the plain cell order into this many ranges a partition [default: cut where few neighbours are parted]
     #[arg(long, value_name = "N")]
     ranges_per_partition: Option<u32>,
 

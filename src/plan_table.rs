@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use geoshard_core::{Figures, Learned};
+use geoshard_core::{Cut, Figures, HeldOut, Learned};
 
 const BAR_WIDTH: usize = 20;
 
@@ -14,10 +14,13 @@ pub struct PlanTable<'a>(pub &'a Learned);
 impl fmt::Display for PlanTable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Learned { plan, report, .. } = self.0;
-        let assignment = match report.ranges_per_partition {
-            Some(1) => "one range each".to_owned(),
-            Some(ranges) => format!("{ranges} ranges each"),
-            None => "by hash".to_owned(),
+        let pieces = report.pieces_per_partition.filter(|_| report.cut == Some(Cut::Graph));
+        let assignment = match (pieces, report.ranges_per_partition) {
+            (Some(1), _) => "one piece each".to_owned(),
+            (Some(pieces), _) => format!("{pieces} pieces each"),
+            (None, Some(1)) => "one range each".to_owned(),
+            (None, Some(ranges)) => format!("{ranges} ranges each"),
+            (None, None) => "by hash".to_owned(),
         };
         writeln!(
             f,
@@ -38,15 +41,16 @@ impl fmt::Display for PlanTable<'_> {
             "imbalance (fullest / mean)",
             both.map(|figures| format!("{:.3}", figures.imbalance)),
         )?;
-        let split = |figures: &Figures| {
-            figures
-                .split
-                .map_or("no neighbours".to_owned(), |split| format!("{:.1}%", 100.0 * split))
-        };
-        row(f, &format!("neighbours split ({} km)", report.radius_km), both.map(split))?;
-        if let Some(later) = report.later_imbalance {
-            row(f, "imbalance, later half held out", [format!("{later:.3}"), String::new()])?;
-        }
+        row(
+            f,
+            "  in the worst stretch",
+            both.map(|figures| format!("{:.3}", figures.worst_stretch)),
+        )?;
+        row(
+            f,
+            &format!("neighbours split ({} km)", report.radius_km),
+            both.map(|figures| split(figures.split)),
+        )?;
         row(
             f,
             "imbalance by chance alone",
@@ -55,6 +59,7 @@ impl fmt::Display for PlanTable<'_> {
         if let Some(moved) = report.moved {
             row(f, "load that moves", [format!("{:.1}%", 100.0 * moved), String::new()])?;
         }
+        report.held_out.iter().try_for_each(|later| held_out(f, later))?;
         writeln!(f)?;
         loads(f, both)?;
 
@@ -80,6 +85,33 @@ pub fn bar(load: u64, fullest: u64) -> String {
 
 fn row(f: &mut fmt::Formatter<'_>, label: &str, [ours, theirs]: [String; 2]) -> fmt::Result {
     writeln!(f, "{}", format!("{label:<32}{ours:<31}{theirs}").trim_end())
+}
+
+fn split(share: Option<f64>) -> String {
+    match share.map(|share| 100.0 * share) {
+        Some(percent @ ..1.0) => format!("{percent:.2}%"),
+        Some(percent) => format!("{percent:.1}%"),
+        None => "no neighbours".to_owned(),
+    }
+}
+
+fn held_out(f: &mut fmt::Formatter<'_>, later: &HeldOut) -> fmt::Result {
+    let both = [&later.plan, &later.default_hash];
+    writeln!(f)?;
+    row(
+        f,
+        "Later half held out",
+        ["learned on the earlier half", "default hash"].map(str::to_owned),
+    )?;
+    row(f, "imbalance", both.map(|figures| format!("{:.3}", figures.imbalance)))?;
+    let worst = format!("  in the worst stretch of {}", later.stretches);
+    row(f, &worst, both.map(|figures| format!("{:.3}", figures.worst_stretch)))?;
+    row(f, "neighbours split", both.map(|figures| split(figures.split)))?;
+    row(
+        f,
+        "worst stretch by chance alone",
+        [format!("{:.3}", later.chance_worst_stretch), String::new()],
+    )
 }
 
 fn loads(f: &mut fmt::Formatter<'_>, both: [&Figures; 2]) -> fmt::Result {

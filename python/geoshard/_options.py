@@ -112,6 +112,7 @@ class LearnOptions(
     LearningOptions, KeyOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, HaloOptions, total=False
 ):
     last: int
+    since: Time
 
 
 class CompareOptions(CandidateOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use geoshard_jobs::options;
@@ -12,12 +13,14 @@ use crate::plan_table::PlanTable;
 use crate::report::ReportFlags;
 use crate::strategy_flags::StrategyFlags;
 use crate::terminal::Terminal;
+use crate::values::duration;
 use crate::{compare_table, output};
 
 /// Learn a balanced plan from a sample, and report on it beside the default hash
 #[derive(clap::Args)]
 #[command(after_help = "\
-Give the sample in time order, so that drift can be measured. Of a topic it takes the newest events.
+Give the sample in time order, so that each stretch of time can be made even. If load comes in cycles, give two
+or more of them. Of a topic it takes the newest events.
 
 With no --strategy it learns ranges of cells. --assign hash learns a resolution for a hash, and
 --strategy hash learns nothing.
@@ -27,6 +30,7 @@ Examples:
   geoshard plan sample.geojsonl --partitions 64 --salt --json -o plan.json
   geoshard plan sample.geojsonl --assign hash --rate 50000 --capacity 5000 -o plan.json
   geoshard plan orders.csv --strategy range --key-field tenant,time --report plan.html -o plan.json
+  geoshard plan kafka://localhost:9092/events --since 2d -o plan.json
   geoshard plan kafka://localhost:9092/events --from plan.json --partitions 13 -o next.json")]
 pub struct Args {
     #[command(flatten)]
@@ -40,9 +44,13 @@ pub struct Args {
     #[arg(long, value_name = "OLD_PLAN")]
     from: Option<OsString>,
 
-    /// Of a topic, learn from about this many of the newest messages [default: 1000000]
+    /// Of a topic, learn from about this many of the newest messages [default: 1000000, or all of --since]
     #[arg(long, value_name = "N")]
     last: Option<u64>,
+
+    /// Of a topic on a broker, learn from the messages that were sent within this time, such as 10m or 2d
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    since: Option<Duration>,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -77,6 +85,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         learning: args.learn.job(),
         from: args.from.clone().map(OldPlan::At),
         last: args.last,
+        since: args.since,
         output: args.output.clone().filter(|_| !prints_plan),
         map: args.report.job(),
         halo_m: args.halo,

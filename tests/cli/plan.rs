@@ -18,6 +18,8 @@ fn the_report_tells_what_the_plan_then_does() {
         report["plan"]["split"].as_f64() < Some(0.05)
             && report["default_hash"]["split"].as_f64() > Some(0.5)
     );
+    assert!(report["held_out"]["plan"]["worst_stretch"].as_f64() > Some(1.0), "{report}");
+    assert!(here.run("plan towns").ok().contains("in the worst stretch of"));
     assert_eq!(here.run("plan towns --partitions 8 --threads 7 -o -").ok(), here.read("plan.json"));
     here.run("key towns --plan plan.json --partitions 9")
         .fails(2, "the plan has partitions 8, not 9");
@@ -37,6 +39,7 @@ fn flags_that_would_have_no_effect_are_refused() {
     here.run("plan towns --hash crc32").fails(2, "--assign hash");
     here.run("plan towns --assign hash --rate 5").fails(2, "--capacity");
     here.run("plan towns --max-imbalance 0.05").fails(2, "such as 1.05");
+    here.run("plan towns --since 10m").fails(2, "--since needs a topic");
     here.run("plan towns -o towns").fails(2, "would overwrite");
     here.run("produce towns --to topic --salt").fails(2, "--balance");
 }
@@ -47,11 +50,12 @@ fn plans_stay_even_and_local_on_records_they_have_not_seen() {
     let here = Folder::new();
     let [python, workloads] =
         ["GEOSHARD_PYTHON", "GEOSHARD_WORKLOADS"].map(|name| std::env::var(name).expect(name));
-    for (name, partitions, radius, imbalance, split) in [
-        ("world", "12", "5", 1.05, 0.015),
-        ("world", "64", "5", 1.10, 0.04),
-        ("valley", "12", "0.2", 1.05, 0.12),
-        ("quakes", "64", "50", 1.5, 0.55),
+    for (name, partitions, radius, (measure, imbalance), split) in [
+        ("sun", "12", "5", ("worst_hour", 1.2), 0.015),
+        ("world", "12", "5", ("imbalance", 1.05), 0.0015),
+        ("world", "64", "5", ("imbalance", 1.08), 0.005),
+        ("valley", "12", "0.2", ("imbalance", 1.05), 0.03),
+        ("quakes", "64", "50", ("imbalance", 1.4), 0.45),
     ] {
         let later = format!("{workloads}/{name}-score.geojsonl");
         here.run(&format!(
@@ -68,7 +72,7 @@ fn plans_stay_even_and_local_on_records_they_have_not_seen() {
         let score: Value = serde_json::from_slice(&scorer.output().unwrap().stdout).unwrap();
         let within = |figure: &str, most: f64| score[figure].as_f64().unwrap() <= most;
         assert!(
-            within("imbalance", imbalance) && within("split", split),
+            within(measure, imbalance) && within("split", split),
             "{name} on {partitions}: {score}"
         );
     }

@@ -134,7 +134,27 @@ fn a_first_run_that_writes_nothing_does_not_fix_the_plan() {
 fn the_order_of_partitions_is_not_taken_for_drift() {
     let here = Folder::new();
     here.run("produce towns --to topic --balance").ok();
-    assert_eq!(here.run("plan topic --json").json()["ranges_per_partition"], 1);
+    assert_eq!(here.run("plan topic --json").json()["pieces_per_partition"], 1);
+}
+
+#[test]
+fn a_topic_is_balanced_in_the_order_that_it_was_sent() {
+    let here = Folder::new();
+    let mut rng = fastrand::Rng::with_seed(1);
+    // The busy half of the land changes four times.
+    let events = String::from_iter((0..12_000).map(|step| {
+        let (lon, lat) = (rng.f64() + f64::from(step / 3000 % 2), rng.f64());
+        format!("{{\"type\":\"Point\",\"coordinates\":[{lon:.5},{lat:.5}]}}\n")
+    }));
+    here.write("events.geojsonl", events);
+    here.run("produce events.geojsonl --to first").ok();
+    let learned = |input: &str, to: &str| {
+        let command = format!("produce {input} --to {to} --balance --partitions 4 --json");
+        here.run(&command).json()["learned"].clone()
+    };
+    let of_topic = learned("first", "second");
+    assert_eq!(of_topic, learned("events.geojsonl", "third"));
+    assert!(of_topic["pieces_per_partition"].as_u64() > Some(1), "{of_topic}");
 }
 
 #[test]

@@ -61,8 +61,8 @@ pub use geometry::{Anchor, Geometry};
 pub use grid::{Cell, Grid, GridError};
 pub use hash::KeyHash;
 pub use learn::{
-    Assign, Figures, HashOptions, HotCell, LearnOptions, Learned, Observation, Patch, RangeOptions,
-    Report, Sample,
+    Assign, Cut, Figures, Forecast, HashOptions, HeldOut, HotCell, LearnOptions, Learned,
+    Observation, Patch, RangeOptions, Report, Sample,
 };
 pub use lonlat::LonLat;
 pub use names::UnknownName;

@@ -109,7 +109,7 @@ impl Source {
     /// A topic is read up to its current end.
     pub(crate) fn open(&self) -> Result<Reader> {
         match self.topic()? {
-            Some(topic) => self.open_topic(&topic, None, |_| ()),
+            Some(topic) => self.open_topic(&topic, ConsumerOptions::default(), |_| ()),
             None => self.open_file(&self.file()?),
         }
     }
@@ -130,15 +130,13 @@ impl Source {
         if self.options.read.crs.is_some() { reader } else { reader.verbatim() }
     }
 
-    /// Reads whole events, from about `last` messages before the end if that is given. `note` sees each.
+    /// Reads whole events, from where `options` start. `note` sees each.
     pub(crate) fn open_topic(
         &self,
         topic: &Topic,
-        last: Option<u64>,
+        options: ConsumerOptions,
         mut note: impl FnMut(Message<'_>) + Send + 'static,
     ) -> Result<Reader> {
-        let mut options = ConsumerOptions::default();
-        options.last = last;
         let (mut consumer, source) = (self.consumer(topic, options)?, self.clone());
         self.read_events(topic, move |bytes| {
             source.next_event(&mut consumer, bytes, &mut note, || Ok(()))

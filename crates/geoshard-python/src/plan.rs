@@ -157,6 +157,7 @@ impl Plan {
                 Old::At(address) => OldPlan::At(address),
             }),
             last: keywords.get("last")?,
+            since: keywords.with("since", units::duration)?,
             map: keywords.map()?,
             halo_m: keywords.with("halo", units::metres)?,
         });

@@ -68,6 +68,7 @@ macro_rules! operations {
             suite!(@cases $(#[$skip])? $kind: halo a_migration_copies_by_each_topics_own_borders);
             suite!(@cases $(#[$skip])? $kind: halo a_new_topic_keeps_the_halo_that_it_was_created_with);
             suite!(@cases $(#[$skip])? $kind: watch a_plan_is_learned_from_the_newest_events_in_their_order);
+            suite!(@cases $(#[$skip])? $kind: watch a_plan_is_learned_from_a_span_of_time);
         }
     )+};
 }

@@ -67,3 +67,23 @@ pub fn a_plan_is_learned_from_the_newest_events_in_their_order(bed: &Bed) {
         recent["old_plan"]["imbalance"] == 4.0 && recent["plan"]["imbalance"].as_f64() < Some(1.05)
     );
 }
+
+pub fn a_plan_is_learned_from_a_span_of_time(bed: &Bed) {
+    bed.create("");
+    bed.feed("produce - --to TOPIC", scattered(25_000, (9.5, 47.1), 1.0)).ok();
+    if bed.is_directory() {
+        bed.run("plan TOPIC --since 1h").fails(2, "--last");
+        return;
+    }
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    bed.run("plan TOPIC --since 1s").fails(1, "no usable record");
+    let between = std::time::Instant::now();
+    bed.feed("produce - --to TOPIC", scattered(12_000, (-122.4, 37.8), 1.0)).ok();
+    let records = |flags: &str| {
+        let report = bed.run(&format!("plan TOPIC --sample 500 --json {flags}")).json();
+        report["records"].as_u64().unwrap()
+    };
+    assert_eq!(records(&format!("--since {}ms", between.elapsed().as_millis() + 1400)), 12_000);
+    assert_eq!(records("--since 1h"), 37_000);
+    assert!((2000..12_000).contains(&records("--since 1h --last 3000")));
+}

@@ -195,7 +195,7 @@ impl<'a> Evaluator<'a> {
             missing: share(partitions.iter().map(Option::is_none)).unwrap_or(0.0),
             neighbours_kept: self.neighbours.kept(|index| partitions[index]),
             mean_batch: records as f64 / batches.max(1) as f64,
-            moved: self.grown(plan).and_then(|grown| {
+            moved: self.grown(name, plan).and_then(|grown| {
                 let some = self
                     .evaluation
                     .iter()
@@ -214,7 +214,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The plan with one more partition, as its strategy would make it.
-    fn grown(&self, plan: &Plan) -> Option<Plan> {
+    fn grown(&self, name: &str, plan: &Plan) -> Option<Plan> {
         let (count, extractor) = (plan.partitions() + 1, &self.comparer.extractor);
         let options = PlanOptions { hash: plan.hash(), ..plan.options(count) };
         let some = Vec::from_iter(
@@ -228,7 +228,11 @@ impl<'a> Evaluator<'a> {
             None if plan.ranges().is_some() => Some(learn::ranges(
                 &Plan::new(options).ok()?,
                 Some(plan),
-                RangeOptions::default(),
+                // Plain ranges stay plain.
+                RangeOptions {
+                    ranges_per_partition: (name == "range").then_some(1),
+                    ..RangeOptions::default()
+                },
                 &candidates::observations(&some),
             )),
             None => Plan::new(options).ok().filter(|_| plan.has_cells()),

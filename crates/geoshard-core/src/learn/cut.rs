@@ -1,7 +1,7 @@
 //! Cutting the grid's cell order into ranges of equal load.
 
-use super::FEWEST_TO_BE_HOT;
 use super::pin::Pinned;
+use super::{FEWEST_TO_BE_HOT, MOST_ENTRIES};
 use crate::metrics::{chance_excess, expected_imbalance};
 use crate::plan::{Range, Ranges};
 use crate::{Cell, Grid};
@@ -35,7 +35,10 @@ impl Cutter<'_> {
                 * f64::from(self.partitions)
                 / total as f64;
             let ranges = self.fill(leaves, total, pinned, per_partition);
-            let reached = expected_imbalance(&self.loads(&ranges, leaves));
+            if best.is_some() && ranges.ranges.len() + ranges.pins.len() > MOST_ENTRIES {
+                break;
+            }
+            let reached = self.imbalance(&ranges, leaves);
             if best.as_ref().is_none_or(|(before, _)| reached < *before) {
                 best = Some((reached, ranges));
             }
@@ -58,6 +61,15 @@ impl Cutter<'_> {
             }
         }
         loads
+    }
+
+    pub(super) fn imbalance(self, ranges: &Ranges, leaves: &[Leaf]) -> f64 {
+        expected_imbalance(&self.loads(ranges, leaves))
+    }
+
+    /// Whether an imbalance meets the aim, or comes as near to it as a `rival` does.
+    pub(super) fn is_as_even(self, imbalance: f64, rival: f64) -> bool {
+        imbalance <= self.max_imbalance.max(rival * (1.0 + 1e-9))
     }
 
     /// The part of the aim that sampling error, in this sample and in a like one to come, leaves over.

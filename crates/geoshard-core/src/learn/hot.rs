@@ -1,24 +1,19 @@
 //! What a range plan's report says of single spots.
 
 use super::cut::{Cutter, Leaf};
+use super::located::Located;
 use super::{FEWEST_TO_BE_HOT, Findings, Observation, tally};
 use crate::plan::Ranges;
 use crate::{Cell, Grid};
 
 /// The busy cells in which one repeated record is more than half of all.
-pub(super) fn uniform_cells(
-    cells: &[Cell],
-    leaves: &[Leaf],
-    observations: &[Observation],
-) -> Vec<Cell> {
-    let repeats =
-        tally(cells.iter().zip(observations).map(|(cell, observed)| (*cell, observed.content_id)));
-    let load =
-        |cell: Cell| leaves.binary_search_by_key(&cell, |leaf| leaf.0).map_or(0, |at| leaves[at].1);
-    let dominant = repeats
+pub(super) fn uniform_cells(sample: &Located, observations: &[Observation]) -> Vec<Cell> {
+    let leaves = sample.records.iter().map(|&leaf| sample.leaves[leaf as usize]);
+    let busy = leaves.zip(observations).filter(|(leaf, _)| leaf.1 >= FEWEST_TO_BE_HOT);
+    let dominant = tally(busy.map(|(leaf, observed)| (leaf, observed.content_id)))
         .into_iter()
-        .filter(|&((cell, _), count)| count >= FEWEST_TO_BE_HOT && 2 * count > load(cell));
-    dominant.map(|((cell, _), _)| cell).collect()
+        .filter(|&((leaf, _), count)| count >= FEWEST_TO_BE_HOT && 2 * count > leaf.1);
+    dominant.map(|((leaf, _), _)| leaf.0).collect()
 }
 
 pub(super) fn note(

@@ -1,23 +1,29 @@
 //! Learning a plan from a sample.
 
+mod choice;
 mod cut;
-mod drift;
+mod graph;
+mod held_out;
 mod hot;
 mod keys;
+mod located;
 mod options;
+mod partition;
 mod pin;
 mod refine;
 mod replan;
 mod report;
 mod sample;
+mod trial;
 
+pub use held_out::{Forecast, HeldOut};
 pub(crate) use keys::KeyTally;
 pub use keys::Patch;
 pub use options::{Assign, HashOptions, LearnOptions, RangeOptions};
-pub use report::{Figures, HotCell, Report};
+pub use report::{Cut, Figures, HotCell, Report};
 pub use sample::{Observation, Sample};
 
-use crate::plan::Assignment;
+use crate::plan::{Assignment, Ranges};
 use crate::{Plan, PlanError};
 
 /// A plan, and what was measured while learning it.
@@ -34,7 +40,10 @@ pub struct Learned {
 #[derive(Default)]
 struct Findings {
     ranges_per_partition: Option<u32>,
-    later_imbalance: Option<f64>,
+    cut: Option<Cut>,
+    pieces_per_partition: Option<u32>,
+    /// The ranges that the earlier half of the sample gives, when it is cut in the same way.
+    earlier: Option<Ranges>,
     /// Cells whose records are spread over several keys.
     salted: Vec<crate::Cell>,
     notes: Vec<String>,
@@ -83,7 +92,18 @@ impl Sample {
                 refine::learn(base, options, hash, &observations, &mut findings)
             }
         };
-        let report = Report::new(self, &plan, old, &observations, findings)?;
+        let earlier = match options.assign {
+            Assign::Range(_) => (findings.earlier.take())
+                .map(|ranges| base.with_assignment(base.resolution(), Assignment::Range(ranges))),
+            Assign::Hash(hash) => (observations.len() > 1).then(|| {
+                // The resolution is one number, which says next to nothing of the records held out.
+                let mut options = *options;
+                options.plan.resolution = Some(plan.resolution());
+                let half = &observations[..observations.len() / 2];
+                refine::learn(base, &options, hash, half, &mut Findings::default())
+            }),
+        };
+        let report = Report::new(self, &plan, earlier.as_ref(), old, &observations, findings)?;
         Ok(Learned { plan, report })
     }
 }
@@ -97,7 +117,7 @@ fn salted_ranges(
     findings: &mut Findings,
 ) -> Plan {
     let Some(old) = old else {
-        let ranges = drift::learn(base, salts, options, observations, findings);
+        let ranges = choice::learn(base, None, salts, options, observations, findings);
         return base.with_assignment(base.resolution(), Assignment::Range(ranges));
     };
     replan::learn(base, old, salts, options, observations, findings)
@@ -122,3 +142,7 @@ pub(crate) fn tally<T: Ord + Copy>(items: impl Iterator<Item = T>) -> Vec<(T, us
 
 /// With fewer records than this in a cell, its share of the sample says little.
 const FEWEST_TO_BE_HOT: usize = 10;
+
+/// The most ranges and pins that learning chooses to make. A line of a plan file has about 70 bytes at
+/// most, so the file stays within 1 MB.
+const MOST_ENTRIES: usize = 14_000;

@@ -19,7 +19,8 @@ pub struct LearnOptions {
     /// The distance within which the report counts records as neighbours. By default it follows
     /// from how dense they are. It does not change the plan.
     pub radius_km: Option<f64>,
-    /// Whether records are added in time order, as by default. If not, no drift is looked for.
+    /// Whether records are added in time order, as by default. If not, they are shuffled, so that no
+    /// change in time is found.
     pub in_time_order: bool,
 }
 
@@ -39,7 +40,8 @@ pub enum Assign {
 pub struct RangeOptions {
     /// The aim for the fullest partition over the mean. The default is 1.05.
     pub max_imbalance: f64,
-    /// Gives each partition this many ranges, instead of as many as drift calls for.
+    /// Cuts the plain cell order into this many ranges a partition. By default the graph of neighbours is
+    /// tried too, and each partition has as many pieces as the changes in load call for.
     pub ranges_per_partition: Option<u32>,
 }
 

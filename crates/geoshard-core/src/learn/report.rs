@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Assign, Findings, HashOptions, KeyTally, Observation, Patch, Sample};
-use crate::metrics::{self, Neighbours, chance_imbalance};
+use super::{Assign, Findings, HashOptions, HeldOut, KeyTally, Observation, Patch, Sample};
+use crate::metrics::{self, Neighbours, Stretches, chance_imbalance};
 use crate::{Plan, PlanError, PlanOptions};
 
 const HOTTEST_LISTED: usize = 5;
@@ -37,14 +37,31 @@ pub struct Report {
     pub sample_too_small: bool,
     /// The resolution of the keys, where load does not make them finer.
     pub resolution: u8,
-    /// How many ranges each partition has, in a plan that assigns by range.
+    /// How many ranges a partition has on average, in a plan that assigns by range.
     pub ranges_per_partition: Option<u32>,
+    /// How the ranges were cut, unless they are those of the old plan.
+    pub cut: Option<Cut>,
+    /// How many pieces in different places each partition was given, unless old ranges were kept.
+    pub pieces_per_partition: Option<u32>,
     /// The imbalance of the sample's later half, under ranges cut on its earlier half.
     pub later_imbalance: Option<f64>,
+    /// How the later half of the sample fares under a plan that is learned from the earlier half alone.
+    pub held_out: Option<HeldOut>,
     /// The cells whose records are spread over several keys, and so lose their order.
     pub salted_cells: Vec<String>,
     /// What a reader should know, in sentences.
     pub notes: Vec<String>,
+}
+
+/// What was cut to make a plan's ranges.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cut {
+    /// The graph of neighbours, so that borders run where records are few.
+    Graph,
+    /// The grid's own cell order.
+    CellOrder,
 }
 
 /// Balance and locality under one plan.
@@ -55,6 +72,8 @@ pub struct Figures {
     pub loads: Vec<u64>,
     /// The fullest partition over the mean.
     pub imbalance: f64,
+    /// The same in the stretch of the sample where it is highest.
+    pub worst_stretch: f64,
     /// The share of pairs of neighbours that are on different partitions, if there are any pairs.
     pub split: Option<f64>,
     /// The keys with the most records, the hottest first.
@@ -84,6 +103,7 @@ impl Report {
     pub(super) fn new(
         sample: &Sample,
         plan: &Plan,
+        earlier: Option<&Plan>,
         old: Option<&Plan>,
         observations: &[Observation],
         findings: Findings,
@@ -96,26 +116,39 @@ impl Report {
             ..PlanOptions::default()
         })?;
         let wanted = FEWEST_PER_PARTITION * plan.partitions() as usize;
+        let measure = |plan: &Plan| Figures::measure(plan, observations, &neighbours);
+        let ((figures, ours), (default_hash, hashed)) = (measure(plan), measure(&default_hash));
+        let (old_plan, before) = old.map(measure).unzip();
+        let half = observations.len() / 2;
+        let held_out = earlier.map(|earlier| {
+            let radius_km = neighbours.radius_km;
+            HeldOut::measure(
+                earlier,
+                &observations[half..],
+                &hashed[half..],
+                radius_km,
+                options.seed,
+            )
+        });
         let mut report = Self {
             plan_id: plan.id().to_string(),
             records: sample.offered(),
             sampled: observations.len(),
-            plan: Figures::measure(plan, observations, &neighbours),
-            default_hash: Figures::measure(&default_hash, observations, &neighbours),
-            old_plan: old.map(|old| Figures::measure(old, observations, &neighbours)),
-            moved: old.and_then(|old| {
-                metrics::moved(
-                    observations
-                        .iter()
-                        .map(|observed| [old, plan].map(|plan| observed.route(plan).partition())),
-                )
+            plan: figures,
+            default_hash,
+            old_plan,
+            moved: before.and_then(|before| {
+                metrics::moved(before.into_iter().zip(ours).map(<[u32; 2]>::from))
             }),
             radius_km: neighbours.radius_km,
             chance_imbalance: chance_imbalance(observations.len() as u64, plan.partitions()),
             sample_too_small: observations.len() < wanted && plan.partitions() > 1,
             resolution: plan.resolution(),
             ranges_per_partition: findings.ranges_per_partition,
-            later_imbalance: findings.later_imbalance,
+            cut: findings.cut,
+            pieces_per_partition: findings.pieces_per_partition,
+            later_imbalance: plan.ranges().and(held_out.as_ref()).map(|later| later.plan.imbalance),
+            held_out,
             salted_cells: findings.salted.iter().map(ToString::to_string).collect(),
             notes: findings.notes,
         };
@@ -133,6 +166,7 @@ impl Report {
             ));
         }
         report.notes.extend(report.shortfall(options.assign));
+        report.notes.extend(report.held_out.as_ref().and_then(HeldOut::warning));
         Ok(report)
     }
 
@@ -163,18 +197,26 @@ impl Report {
 }
 
 impl Figures {
-    fn measure(plan: &Plan, observations: &[Observation], neighbours: &Neighbours) -> Self {
+    /// Also gives the partition of each record.
+    fn measure(
+        plan: &Plan,
+        observations: &[Observation],
+        neighbours: &Neighbours,
+    ) -> (Self, Vec<u32>) {
         let mut keys = KeyTally::default();
         let partitions = Vec::from_iter(
             observations.iter().map(|observed| keys.add(observed.route(plan), observed.anchor)),
         );
-        let loads = metrics::loads(plan.partitions(), partitions.iter().copied());
-        Self {
+        let stretches = Stretches::new(plan.partitions(), &partitions);
+        let loads = stretches.whole();
+        let figures = Self {
+            worst_stretch: stretches.worst(),
             imbalance: metrics::imbalance(&loads).unwrap_or(1.0),
             split: neighbours.split(|index| Some(partitions[index])),
             hottest: keys.hottest(HOTTEST_LISTED),
             patches: keys.patches(),
             loads,
-        }
+        };
+        (figures, partitions)
     }
 }

@@ -63,7 +63,7 @@ impl Sample {
         Ok(Self { options, base, offered: 0, kept: Vec::new(), highest_rank: u64::MAX })
     }
 
-    /// Adds the next record. Order matters: drift is measured from the earlier to the later half.
+    /// Adds the next record. Order matters: load is evened within each stretch, and the later half is held out.
     pub fn add(&mut self, observation: Observation) {
         let rank = scramble(self.options.seed, self.offered);
         self.offered += 1;

@@ -32,6 +32,11 @@ pub(crate) fn chance_excess(records: u64, partitions: u32) -> f64 {
     (2.0 * partitions.ln() * partitions / records as f64).sqrt()
 }
 
+/// About the highest of so many normal deviates.
+pub(crate) fn highest_deviate(count: f64) -> f64 {
+    (2.0 * count.ln()).sqrt()
+}
+
 /// Whether a partition with `load` of all `records` is over `max_imbalance` by more than chance explains.
 ///
 /// Chance passes [`chance_imbalance`] about one time in ten, and more often with few records. So this

@@ -11,8 +11,10 @@
 mod balance;
 mod neighbours;
 mod shares;
+mod stretches;
 
-pub(crate) use balance::{chance_excess, expected_imbalance, loads};
+pub(crate) use balance::{chance_excess, expected_imbalance, highest_deviate, loads};
 pub use balance::{chance_imbalance, imbalance, is_hot};
 pub(crate) use neighbours::Neighbours;
 pub(crate) use shares::{mean, moved, share};
+pub(crate) use stretches::{ChiSquare, Stretches, stretch_count};

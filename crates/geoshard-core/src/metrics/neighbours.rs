@@ -14,6 +14,9 @@ const PROBES: u64 = 4_000;
 /// With no radius given, a typical indexed record has about this many neighbours.
 const USUAL_NEIGHBOURS: usize = 10;
 
+/// A record that has this many neighbours among a small part of the indexed ones is in a crowd.
+const CROWD: usize = 16;
+
 pub(crate) struct Neighbours {
     pub(crate) radius_km: f64,
     /// Indices into the sample: a random record, and a random one within the radius of it.
@@ -30,10 +33,13 @@ impl Neighbours {
             (scramble(scramble(seed, stream), counter) % below as u64) as usize
         };
         let count = anchors.len();
-        let indexed = (0..count).filter(|&index| draw(0, index as u64, count) < MOST_INDEXED);
-        let tree = RTree::bulk_load(
-            indexed.map(|index| GeomWithData::new(on_sphere(index), index)).collect(),
-        );
+        let index_of = |most: usize| {
+            let indexed = (0..count).filter(|&index| draw(0, index as u64, count) < most);
+            RTree::bulk_load(
+                indexed.map(|index| GeomWithData::new(on_sphere(index), index)).collect(),
+            )
+        };
+        let (tree, sparse) = (index_of(MOST_INDEXED), index_of(MOST_INDEXED.min(count) / 64));
         let probes: Vec<usize> = (0..PROBES).map(|probe| draw(1, probe, count)).collect();
 
         let radius_km = radius_km.unwrap_or_else(|| {
@@ -42,10 +48,14 @@ impl Neighbours {
         let chord =
             2.0 * (radius_km / EARTH_RADIUS_KM / 2.0).min(std::f64::consts::FRAC_PI_2).sin();
         let pairs = (0..).zip(probes).filter_map(|(counter, probe)| {
-            let near = tree
-                .locate_within_distance(on_sphere(probe), chord * chord)
-                .map(|point| point.data);
-            let near: Vec<usize> = near.filter(|&other| other != probe).collect();
+            let near_in = |tree: &RTree<GeomWithData<Vector, usize>>| {
+                let near = tree.locate_within_distance(on_sphere(probe), chord * chord);
+                Vec::from_iter(near.map(|point| point.data).filter(|&other| other != probe))
+            };
+            // In a crowd, a random few are as good to draw from, and far quicker to list.
+            let near = Some(near_in(&sparse))
+                .filter(|few| few.len() >= CROWD)
+                .unwrap_or_else(|| near_in(&tree));
             (!near.is_empty()).then(|| (probe, near[draw(2, counter, near.len())]))
         });
         Self { radius_km, pairs: pairs.collect() }

@@ -61,8 +61,12 @@ impl Ranges {
 
     /// The partitions that the records at a path are spread over.
     pub(crate) fn partitions_at(&self, path: u64) -> &[u32] {
-        self.pin(path)
-            .unwrap_or_else(|| std::slice::from_ref(&self.ranges[self.range_index(path)].partition))
+        self.pin(path).unwrap_or_else(|| std::slice::from_ref(&self.range_at(path).partition))
+    }
+
+    /// The range that a path is in, whether or not a pin overrides it there.
+    pub(crate) fn range_at(&self, path: u64) -> &Range {
+        &self.ranges[self.range_index(path)]
     }
 
     #[inline]

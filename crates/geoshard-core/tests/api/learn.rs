@@ -55,11 +55,11 @@ fn by_hash(rate_and_capacity: Option<(f64, f64)>) -> Assign {
 }
 
 #[test]
-fn a_steady_stream_gets_one_even_range_a_partition_on_every_grid() {
+fn a_steady_stream_gets_one_even_piece_a_partition_on_every_grid() {
     for grid in GRIDS {
         let Learned { plan, report, .. } =
             learn(&towns(120_000, 1), |options| options.plan.grid = Some(grid));
-        assert_eq!(report.ranges_per_partition, Some(1), "{grid}");
+        assert_eq!(report.pieces_per_partition, Some(1), "{grid}");
         assert!(imbalance_on(&plan, &towns(120_000, 2)) <= 1.05, "{grid}");
         assert!(report.plan.split < report.default_hash.split.map(|split| split + 0.02));
         assert!(report.notes.is_empty(), "{:?}", report.notes);
@@ -70,13 +70,13 @@ fn a_steady_stream_gets_one_even_range_a_partition_on_every_grid() {
 fn chance_is_not_taken_for_drift() {
     for seed in 0..20 {
         let report = learn(&towns(3000, seed), |_| {}).report;
-        assert_eq!(report.ranges_per_partition, Some(1), "seed {seed}");
+        assert_eq!(report.pieces_per_partition, Some(1), "seed {seed}");
         assert!(report.sample_too_small);
     }
 }
 
 #[test]
-fn drift_gets_more_ranges_unless_the_aim_allows_it() {
+fn drift_gets_more_pieces_unless_the_aim_allows_it() {
     let stream = |from: f64, to: f64| -> Vec<LonLat> {
         let mut rng = fastrand::Rng::with_seed(from as u64);
         let place = |step| {
@@ -92,10 +92,10 @@ fn drift_gets_more_ranges_unless_the_aim_allows_it() {
         learn(&stream(0.0, 2.0), |options| options.assign = Assign::Range(range))
     };
     let (adaptive, single) = (with(|_| {}), with(|range| range.ranges_per_partition = Some(1)));
-    assert!(adaptive.report.ranges_per_partition > Some(1));
+    assert!(adaptive.report.pieces_per_partition > Some(1));
     assert!(imbalance_on(&adaptive.plan, &stream(2.0, 3.0)) < 1.15);
     assert!(imbalance_on(&single.plan, &stream(2.0, 3.0)) > 1.5);
-    assert_eq!(with(|range| range.max_imbalance = 3.0).report.ranges_per_partition, Some(1));
+    assert_eq!(with(|range| range.max_imbalance = 3.0).report.pieces_per_partition, Some(1));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod learn;
 mod plans;
 mod references;
 mod replan;
+mod streams;
 
 use geoshard_core::{Grid, LonLat};
 

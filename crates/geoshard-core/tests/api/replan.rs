@@ -3,7 +3,7 @@ use geoshard_core::{Grid, LearnOptions, Learned, LonLat, Observation, Plan, Samp
 use crate::learn::{imbalance_on, learn, towns, with_depot};
 use crate::{GRIDS, at};
 
-fn replan(old: &Plan, points: &[LonLat], adjust: impl FnOnce(&mut LearnOptions)) -> Learned {
+pub fn replan(old: &Plan, points: &[LonLat], adjust: impl FnOnce(&mut LearnOptions)) -> Learned {
     let mut options = LearnOptions::default();
     adjust(&mut options);
     options.plan = options.plan.or_those_of(old);

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use geoshard_core::{Learned, Plan, PlanOptions};
 use serde::{Serialize, Serializer};
@@ -27,8 +28,10 @@ pub struct PlanningOptions {
     pub learning: Learning,
     /// Move as little load as possible from this plan. Its grid, resolution and partitions are the defaults.
     pub from: Option<OldPlan>,
-    /// Of a topic, learn from about this many of the newest messages. The default is a million.
+    /// Of a topic, learn from about this many of the newest messages. The default is a million, or all of `since`.
     pub last: Option<u64>,
+    /// Of a topic on a broker, learn from the messages that were sent within this time.
+    pub since: Option<Duration>,
     /// A file to save the plan in.
     pub output: Option<PathBuf>,
     /// The files to draw the report in.
@@ -83,7 +86,7 @@ impl Serialize for PlanReport {
     }
 }
 
-/// Learns a balanced plan from an input. Give it in time order, so that drift can be measured.
+/// Learns a balanced plan from an input. Give it in time order, so that each stretch of time can be made even.
 ///
 /// # Errors
 /// If the options are wrong, the input fails or has no usable record, or a file cannot be written.

@@ -102,9 +102,9 @@ pub(super) fn make(
     old: Option<Plan>,
     used: &[Option<&Path>],
 ) -> Result<Planned> {
-    if asked.learning.shapes_cells() || asked.last.is_some() {
+    if asked.learning.shapes_cells() || asked.last.is_some() || asked.since.is_some() {
         return Err(JobError::option(
-            "`assign=`, `salt=`, `max_imbalance=`, `ranges_per_partition=`, `rate=` and `last=` are for learning a plan of cells",
+            "`assign=`, `salt=`, `max_imbalance=`, `ranges_per_partition=`, `rate=`, `last=` and `since=` are for learning a plan of cells",
         ));
     }
     let (strategy, mut keys) = (&asked.strategy, asked.keys);

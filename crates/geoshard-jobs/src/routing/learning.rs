@@ -1,10 +1,13 @@
 //! How a plan of cells is learned, and the passes over an input that learn from it.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use geoshard_core::{
     Assign, CompareOptions, Comparer, HashOptions, LearnOptions, Observation, Plan, PlanOptions,
     RangeOptions, Sample,
 };
 use geoshard_io::Reader;
+use geoshard_stream::{ConsumerOptions, SendingOrder, Topic};
 
 use super::RouteOptions;
 use crate::rejects::Rejects;
@@ -15,7 +18,7 @@ use crate::{Counts, JobError, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Assignment {
-    /// Ranges of the grid's cell order: even load, and neighbours together.
+    /// Ranges of cells: even load, and neighbours together.
     Range,
     /// A hash of the cell, refined only where cells are too hot.
     Hash,
@@ -29,7 +32,7 @@ pub struct Learning {
     pub assign: Option<Assignment>,
     /// The aim for the fullest partition over the mean.
     pub max_imbalance: Option<f64>,
-    /// By default there are as many as drift calls for.
+    /// Cut the plain cell order into this many ranges a partition. By default the graph of neighbours is cut.
     pub ranges_per_partition: Option<u32>,
     /// Spread a cell that is too hot to split over several partitions, at the cost of its order.
     pub salt: bool,
@@ -112,6 +115,52 @@ pub(crate) fn observe(
             Ok(())
         },
     )
+}
+
+/// Adds a topic's records to the sample, from where `reading` starts, in the order that they were sent.
+///
+/// To be sorted they are held in memory, so of a long topic the sample is offered an even part. This also
+/// gives how many usable records there were.
+pub(crate) fn observe_topic(
+    input: &Source,
+    topic: &Topic,
+    mut reading: ConsumerOptions,
+    sample: &mut Sample,
+    options: &LearnOptions,
+    rejects: Option<&mut Rejects>,
+) -> Result<(Counts, u64)> {
+    let most = options.sample_size.max(100_000).saturating_mul(3);
+    let order = Arc::new(Mutex::new(SendingOrder::of_at_most(most)));
+    let noted = order.clone();
+    reading.notes_sending_order = true;
+    let reader = input.open_topic(topic, reading, move |message| {
+        noted.lock().unwrap_or_else(PoisonError::into_inner).add(message);
+    })?;
+    let order = || order.lock().unwrap_or_else(PoisonError::into_inner);
+    let (mut kept, mut usable) = (Vec::new(), 0);
+    let drop_unwanted = |kept: &mut Vec<(u64, Observation)>| {
+        let order = order();
+        kept.retain(|(position, _)| order.keeps(*position));
+    };
+    let counts = input.pass_unparsed(
+        reader,
+        rejects,
+        |raw, position, seen: &mut Vec<_>| {
+            raw.parse().map(|record| seen.push((position, Observation::of(&record, options))))
+        },
+        |seen, _| {
+            usable += seen.len() as u64;
+            kept.extend(seen);
+            if kept.len() > most.saturating_add(most / 4) {
+                drop_unwanted(&mut kept);
+            }
+            Ok(())
+        },
+    )?;
+    drop_unwanted(&mut kept);
+    order().sort(&mut kept);
+    kept.into_iter().for_each(|(_, observation)| sample.add(observation));
+    Ok((counts, usable))
 }
 
 /// Adds an input's records to a comparison, in their order.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Event, Log, Position, Received, Source, Span};
+use super::{Event, Log, Position, Received, Source, Span, now_ms};
 use crate::TopicError;
 use crate::error::Result;
 
@@ -22,6 +22,20 @@ impl Recent {
     pub(crate) fn if_all(spans: &[Span], count: u64) -> Option<Self> {
         let starts = spans.iter().map(|span| span.first).collect();
         (spans.iter().map(Span::count).sum::<u64>() <= count).then_some(Self { starts, since: 0 })
+    }
+
+    /// Those that were sent within `span` of now, and about `most` at most. The source must have times.
+    pub(crate) fn within(source: &mut dyn Source, span: Duration, most: u64) -> Result<Self> {
+        let (spans, since) =
+            (source.spans()?, Stamp::from(now_ms()).saturating_sub(span.as_millis()));
+        let mut count = most.min(10_000);
+        loop {
+            let recent = source.recent(&spans, count)?;
+            if recent.since < since.max(1) || count == most {
+                return Ok(Self { since: since.max(recent.since), ..recent });
+            }
+            count = count.saturating_mul(3).min(most);
+        }
     }
 
     /// Steps back in whichever partition is at the newest message, so that a busy one gives more.

@@ -55,8 +55,10 @@ impl TopicReader {
 
     /// An event whose first chunks lie before the start is not one of the newest.
     fn is_recent(&mut self) -> bool {
+        if self.bounds.notes_stamps {
+            self.received.stamp = self.source.stamp(&self.received);
+        }
         let Some(Recent { since, starts }) = &self.bounds.recent else { return true };
-        self.received.stamp = self.source.stamp(&self.received);
         let wire = self.received.wire.borrow();
         let is_open =
             wire.text(Header::DeliveryId).is_some_and(|group| self.reassembly.is_open(group));

@@ -1,12 +1,14 @@
 //! Where a reader starts and stops in each partition, and which messages it is owed.
 
+use super::ConsumerOptions;
 use crate::backend::{Cursor, Position, Recent, Source, Span};
-use crate::error::Result;
+use crate::error::{Result, WrongOption};
 
 #[derive(Default)]
 pub(super) struct Bounds {
     /// Where the newest messages start, if only they are wanted.
     pub(super) recent: Option<Recent>,
+    pub(super) notes_stamps: bool,
     /// Where to stop in each partition, if it is to stop.
     pub(super) ends: Option<Vec<Cursor>>,
     /// What each partition held at the start, where the broker may remove messages.
@@ -17,10 +19,20 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
-    /// For a reader of the `last` messages, or of all.
-    pub(super) fn new(source: &mut dyn Source, last: Option<u64>) -> Result<Self> {
-        let recent = last.map(|last| source.spans().and_then(|spans| source.recent(&spans, last)));
-        Ok(Self { recent: recent.transpose()?, ..Self::default() })
+    /// For a reader of the newest messages, or of all.
+    pub(super) fn new(source: &mut dyn Source, options: &ConsumerOptions) -> Result<Self> {
+        let recent = match (options.since, options.last) {
+            (Some(_), _) if !source.has_times() => {
+                return Err(WrongOption::SinceWithoutTimes.into());
+            }
+            (Some(span), last) => Some(Recent::within(source, span, last.unwrap_or(u64::MAX))?),
+            (None, Some(last)) => {
+                Some(source.spans().and_then(|spans| source.recent(&spans, last))?)
+            }
+            (None, None) => None,
+        };
+        let notes_stamps = options.notes_sending_order || recent.is_some();
+        Ok(Self { recent, notes_stamps, ..Self::default() })
     }
 
     /// Notes what each partition holds, so that a later trim can be told from an earlier one.

@@ -53,7 +53,7 @@ impl Consumer {
     /// Decides what it means that a topic's oldest messages were gone before it was opened.
     fn note_earlier_trims(&mut self, index: usize) -> Result<()> {
         let (earlier, rest) = self.chain.split_at_mut(index);
-        let Some(reader) = rest[0].reader.as_mut().filter(|_| self.options.last.is_none()) else {
+        let Some(reader) = rest[0].reader.as_mut().filter(|_| !self.options.reads_newest()) else {
             return Ok(());
         };
         let count = reader.bounds.trimmed_at_start(&self.options.partitions);

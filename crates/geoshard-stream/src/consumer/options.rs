@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use geoshard_core::Window;
 
 use crate::error::{NotATopic, Result, WrongOption};
@@ -20,6 +22,11 @@ pub struct ConsumerOptions {
     /// With no group, start about this many messages before the end, at one moment in all partitions,
     /// and follow no migration.
     pub last: Option<u64>,
+    /// With no group, start at the messages that were sent this long ago, and follow no migration. With
+    /// `last` too, start at whichever is later. A directory keeps no times, and refuses this.
+    pub since: Option<Duration>,
+    /// Note when each message was sent, for a [`SendingOrder`](crate::SendingOrder). `last` and `since` imply it.
+    pub notes_sending_order: bool,
     /// Hand over chunks as they arrive, not whole events.
     pub parts: bool,
     /// Also hand over the [halo copies](crate::Message::is_halo) of other partitions' events.
@@ -45,7 +52,7 @@ impl ConsumerOptions {
                 WrongOption::GroupName { longest: LONGEST_GROUP }
             }
             Some(_) if !self.partitions.is_empty() => WrongOption::GroupWithPartitions,
-            Some(_) if self.last.is_some() => WrongOption::GroupWithLast,
+            Some(_) if self.reads_newest() => WrongOption::GroupWithLast,
             group
                 if self.resume_from.is_some()
                     && (group.is_some() || self.is_partial() || self.parts || self.with_halo) =>
@@ -59,7 +66,11 @@ impl ConsumerOptions {
 
     /// Whether it reads a part of one topic, which means nothing in another.
     pub(super) fn is_partial(&self) -> bool {
-        !self.partitions.is_empty() || self.last.is_some()
+        !self.partitions.is_empty() || self.reads_newest()
+    }
+
+    pub(super) fn reads_newest(&self) -> bool {
+        self.last.is_some() || self.since.is_some()
     }
 
     /// The partitions to read, in order.

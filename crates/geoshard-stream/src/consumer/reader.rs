@@ -60,7 +60,7 @@ impl TopicReader {
         Ok(Self {
             topic: topic.clone(),
             options: options.clone(),
-            bounds: Bounds::new(&mut *source, options.last)?,
+            bounds: Bounds::new(&mut *source, options)?,
             source,
             received: Received::default(),
             assignment,

@@ -64,6 +64,10 @@ pub enum WrongOption {
     )]
     GroupWithLast,
     #[error(
+        "a directory keeps no time for its messages, so `since=` cannot find them: `last=` takes a number of the newest"
+    )]
+    SinceWithoutTimes,
+    #[error(
         "a checkpoint covers whole events of all partitions, so `resume_from=` goes with none of `group=`, `partitions=`, `last=`, `parts=` and `with_halo=`"
     )]
     PartialCheckpoint,

@@ -78,6 +78,12 @@ pub(super) fn place(
 }
 
 impl Placed {
+    /// Adds to `ranges` the pins of the spots that they would put elsewhere.
+    pub(super) fn pin(mut self, ranges: Ranges) -> Ranges {
+        self.pins.retain(|pin| pin.partitions != ranges.partitions_at(pin.cell.path()));
+        Ranges { pins: self.pins, ..ranges }
+    }
+
     fn add(&mut self, pin: Pin, load: f64) {
         for &partition in &pin.partitions {
             self.loads[partition as usize] += load / pin.partitions.len() as f64;

@@ -2,7 +2,7 @@
 
 use geoshard_core::{Learned, Plan, PlanError, Sample};
 use geoshard_io::Reader;
-use geoshard_stream::Topic;
+use geoshard_stream::{ConsumerOptions, Topic};
 
 use super::ProduceOptions;
 use crate::routing::{Learning, RouteOptions, learning};
@@ -56,20 +56,30 @@ fn balance(
 ) -> Result<Chosen> {
     let mut options = learning.options(route.keys, route.seed)?;
     options.plan.partitions = options.plan.partitions.or(partitions);
-    // A topic is read one partition after another, which would look like drift.
-    options.in_time_order = source.topic()?.is_none();
     let mut sample = Sample::new(options).map_err(JobError::option)?;
     let open = source.rereadable()?;
-    let reader = open()?;
-    let name = reader.name().to_owned();
-    learning::observe(source, reader, &mut sample, &options, None)?;
+    let (name, usable) = match source.topic()? {
+        Some(topic) => {
+            let all = ConsumerOptions::default();
+            let (_, usable) =
+                learning::observe_topic(source, &topic, all, &mut sample, &options, None)?;
+            (topic.to_string(), Some(usable))
+        }
+        None => {
+            let reader = open()?;
+            let name = reader.name().to_owned();
+            learning::observe(source, reader, &mut sample, &options, None)?;
+            (name, None)
+        }
+    };
     let learned = sample.learn();
     // Rejections are reported in the second pass. If there is to be none, they are the explanation.
     if matches!(learned, Err(PlanError::EmptySample)) {
         let mut rejects = source.rejects(&[])?;
         source.pass(open()?, Some(&mut rejects), |_, (): &mut ()| Ok(()), |(), _| Ok(()))?;
     }
-    let learned = learned.map_err(JobError::plan(name))?;
+    let mut learned = learned.map_err(JobError::plan(name))?;
+    learned.report.records = usable.unwrap_or(learned.report.records);
     Ok(Chosen { plan: learned.plan.clone(), reader: Some(open()?), learned: Some(learned) })
 }
 
