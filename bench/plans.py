@@ -63,7 +63,10 @@ def by_metis(learn: Events, score: Events, count: int, radius_km: float) -> Inte
     centres = learn.points[:: max(len(learn.points) // 30_000, 2)]
     nodes = np.unique(KDTree(centres).query(learn.points)[1], return_inverse=True)[1]
     size = nodes.max() + 1
-    ends = nodes[learn.pairs(radius_km, 400_000)]
+    # Pairs within the radius are what counts. Each record's nearest keep sparse land together too.
+    nearest_few = learn.tree.query(learn.points, [2, 3, 4, 5])[1]
+    sparse_pairs = np.stack([np.arange(len(nodes)).repeat(4), nearest_few.ravel()])
+    ends = nodes[np.hstack([np.tile(learn.pairs(radius_km, 100_000), 8), sparse_pairs])]
     ends = ends[:, ends[0] != ends[1]]
     edges = coo_array((np.ones(ends.shape[1], np.int64), tuple(ends)), shape=(size, size))
     graph = (edges + edges.T).tocsr()

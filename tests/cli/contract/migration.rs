@@ -44,7 +44,7 @@ fn assert_delivered(output: &str, numbers: Range<usize>) {
 
 fn prepare(bed: &Bed) {
     bed.create("");
-    bed.run("plan towns --grid s2 --partitions 5 -o new.json").ok();
+    bed.run("plan towns --grid s2 --partitions 5 --ranges-per-partition 1 -o new.json").ok();
 }
 
 fn look(bed: &Bed) -> Value {

@@ -8,6 +8,7 @@ mod fields;
 mod file;
 mod hashed;
 mod keyless;
+mod range_index;
 mod ranges;
 mod route;
 
@@ -20,6 +21,7 @@ use fields::Fields;
 pub(crate) use fields::{FieldRange, FieldRule};
 pub(crate) use hashed::{Hashed, Refinement};
 pub use keyless::{Keyless, KeylessPartitioner};
+use range_index::RangeIndex;
 pub(crate) use ranges::{Pin, Range, Ranges};
 pub(crate) use route::CellKey;
 pub use route::{Key, Route};
@@ -43,6 +45,7 @@ pub struct Plan {
     resolution: u8,
     partitions: NonZeroU32,
     assignment: Assignment,
+    range_index: RangeIndex,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -164,8 +167,8 @@ impl Plan {
             })?;
         let assignment = Assignment::Hash(Hashed::plain(options.hash.unwrap_or_default()));
         let anchor = options.anchor.unwrap_or_default();
-        Ok(Self { id: PlanId([0; 16]), anchor, grid, resolution, partitions, assignment }
-            .identified())
+        let (id, range_index) = (PlanId([0; 16]), RangeIndex::default());
+        Ok(Self { id, anchor, grid, resolution, partitions, assignment, range_index }.identified())
     }
 
     /// A plan that hashes the name of each record's area, or [`NO_AREA`].
@@ -290,7 +293,11 @@ impl Plan {
     }
 
     pub(crate) fn with_assignment(&self, resolution: u8, assignment: Assignment) -> Self {
-        Self { resolution, assignment, ..*self }.identified()
+        let range_index = match &assignment {
+            Assignment::Range(own) => RangeIndex::new(&own.ranges),
+            _ => RangeIndex::default(),
+        };
+        Self { resolution, assignment, range_index, ..*self }.identified()
     }
 
     /// The record's key and partition. A plan with no key spreads records by their content, until a

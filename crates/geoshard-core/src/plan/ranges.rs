@@ -48,7 +48,7 @@ impl Ranges {
             }
             None => {}
         }
-        let index = self.range_index(leaf.path());
+        let index = plan.range_index.find(&self.ranges, leaf.path());
         let Range { from, partition } = self.ranges[index];
         let end = self.ranges.get(index + 1).map_or(u64::MAX, |next| next.from.path());
         // The key is the coarsest cell, from the plan's resolution down, that no cut runs through.
