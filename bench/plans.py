@@ -72,7 +72,10 @@ def by_metis(learn: Events, score: Events, count: int, radius_km: float) -> Inte
     graph = (edges + edges.T).tocsr()
     pieces = count * 16 if learn.hours.any() else count
     adjacency = pymetis.CSRAdjacency(graph.indptr, graph.indices)
-    cut = pymetis.part_graph(pieces, adjacency, vweights=np.bincount(nodes), eweights=graph.data, recursive=False)
+    within_a_percent = pymetis.Options(ufactor=10)
+    cut = pymetis.part_graph(
+        pieces, adjacency, vweights=np.bincount(nodes), eweights=graph.data, recursive=False, options=within_a_percent
+    )
     placed: Integers = np.array(cut[1])[nodes]
     if pieces > count:
         placed = dealt(placed, learn.hours, count)[placed]

@@ -161,6 +161,7 @@ def test_dead_letters_are_listed_replayed_and_dismissed(tmp_path, caplog):
         (lambda: dead_letters.dismiss("topic"), "either"),
         (lambda: dead_letters.dismiss("topic", ["a"], all=True), "either"),
         (lambda: Plan.learn(TOWNS, from_=Plan(), ranges_per_partition=2), "`from_=` does not go"),
+        (lambda: Plan.learn(TOWNS, since="10m"), "`since=` needs a topic"),
         (lambda: Plan.learn(TOWNS, last=0), "`last=` takes 1 to"),
         (lambda: Plan.learn(TOWNS, max_salts=3), "`max_salts=` needs `salt=`"),
         (lambda: Plan.learn(TOWNS, key_field="name", capacity=3), "for learning a plan of cells"),

@@ -109,7 +109,8 @@ mod tests {
     fn a_load_that_swings_is_told_from_chance_though_the_whole_is_even() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut stream = |swing: f64| {
-            let share = |index: u32| 0.5 + if index / 6000 % 2 == 0 { swing } else { -swing };
+            let share =
+                |index: u32| 0.5 + if (index / 6000).is_multiple_of(2) { swing } else { -swing };
             let partitions = (0..48_000).map(|index| u32::from(rng.f64() < share(index)));
             Stretches::new(2, &Vec::from_iter(partitions))
         };
