@@ -62,10 +62,6 @@ impl Bed {
         Self { here: Folder::new(), mock: None, prefix, name: format!("t{:x}", fastrand::u64(..)) }
     }
 
-    pub fn is_directory(&self) -> bool {
-        self.prefix.is_empty()
-    }
-
     fn expand(&self, arguments: &str) -> String {
         let topic = format!("{}{}", self.prefix, self.name);
         // The mock holds each rebalance for nearly a whole session.

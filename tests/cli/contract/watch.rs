@@ -71,10 +71,6 @@ pub fn a_plan_is_learned_from_the_newest_events_in_their_order(bed: &Bed) {
 pub fn a_plan_is_learned_from_a_span_of_time(bed: &Bed) {
     bed.create("");
     bed.feed("produce - --to TOPIC", scattered(25_000, (9.5, 47.1), 1.0)).ok();
-    if bed.is_directory() {
-        bed.run("plan TOPIC --since 1h").fails(2, "--last");
-        return;
-    }
     std::thread::sleep(std::time::Duration::from_millis(1500));
     bed.run("plan TOPIC --since 1s").fails(1, "no usable record");
     let between = std::time::Instant::now();

@@ -201,6 +201,11 @@ pub(crate) trait Source: Send {
         received.sent_ms().map(Stamp::from)
     }
 
+    /// The least stamp of the messages that were sent from this time on, if it can tell.
+    fn stamp_at(&self, time_ms: u64) -> Result<Option<Stamp>> {
+        Ok(Some(time_ms.into()))
+    }
+
     /// Whether every message has the time that it was sent.
     fn has_times(&self) -> bool {
         true

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Event, Log, Position, Received, Source, Span, now_ms};
 use crate::TopicError;
-use crate::error::Result;
+use crate::error::{Result, WrongOption};
 
 const WAIT: Duration = Duration::from_millis(50);
 
@@ -24,10 +24,11 @@ impl Recent {
         (spans.iter().map(Span::count).sum::<u64>() <= count).then_some(Self { starts, since: 0 })
     }
 
-    /// Those that were sent within `span` of now, and about `most` at most. The source must have times.
+    /// Those that were sent within `span` of now, and about `most` at most.
     pub(crate) fn within(source: &mut dyn Source, span: Duration, most: u64) -> Result<Self> {
+        let start_ms = now_ms().saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX));
         let (spans, since) =
-            (source.spans()?, Stamp::from(now_ms()).saturating_sub(span.as_millis()));
+            (source.spans()?, source.stamp_at(start_ms)?.ok_or(WrongOption::SinceWithoutTimes)?);
         let mut count = most.min(10_000);
         loop {
             let recent = source.recent(&spans, count)?;

@@ -2,7 +2,7 @@
 
 use super::ConsumerOptions;
 use crate::backend::{Cursor, Position, Recent, Source, Span};
-use crate::error::{Result, WrongOption};
+use crate::error::Result;
 
 #[derive(Default)]
 pub(super) struct Bounds {
@@ -22,9 +22,6 @@ impl Bounds {
     /// For a reader of the newest messages, or of all.
     pub(super) fn new(source: &mut dyn Source, options: &ConsumerOptions) -> Result<Self> {
         let recent = match (options.since, options.last) {
-            (Some(_), _) if !source.has_times() => {
-                return Err(WrongOption::SinceWithoutTimes.into());
-            }
             (Some(span), last) => Some(Recent::within(source, span, last.unwrap_or(u64::MAX))?),
             (None, Some(last)) => {
                 Some(source.spans().and_then(|spans| source.recent(&spans, last))?)

@@ -9,6 +9,7 @@ mod line;
 mod log;
 mod reader;
 mod tail;
+mod times;
 mod writer;
 
 use std::fs::{self, File, TryLockError};
@@ -104,7 +105,7 @@ impl Directory {
             let unused = name.starts_with("partition-") && entry.metadata()?.len() == 0;
             if !(unused
                 || name.starts_with(LEASE)
-                || [LOCK, NEW_PLAN, GROUPS, LETTERS, SETTINGS].contains(&&*name))
+                || [LOCK, NEW_PLAN, GROUPS, LETTERS, SETTINGS, times::TIMES].contains(&&*name))
             {
                 return Ok(true);
             }

@@ -240,6 +240,11 @@ impl Source for Reader {
         Some(Stamp::from(run) << 64 | Stamp::from(sequence))
     }
 
+    fn stamp_at(&self, time_ms: u64) -> Result<Option<Stamp>> {
+        super::times::stamp_at(&self.directory.0, time_ms)
+            .map_err(TopicError::on("read", &self.directory.0))
+    }
+
     fn has_times(&self) -> bool {
         false
     }

@@ -3,6 +3,7 @@ use std::io::{self, Read, Seek, Write};
 
 use geoshard_core::Plan;
 
+use super::times::Marks;
 use super::{Directory, drop_torn_tail, line};
 use crate::TopicError;
 use crate::backend::Sink;
@@ -17,6 +18,7 @@ pub(super) struct Writer {
     id: u64,
     queues: Vec<Queue>,
     queued_bytes: usize,
+    marks: Marks,
     _lock: File,
 }
 
@@ -52,7 +54,7 @@ impl Writer {
         // delivery ids put the lines of all partitions in the order that they were sent.
         let id = length << 16 | u64::from_str_radix(&plan.id().as_str()[..4], 16).unwrap_or(0);
         let queues = vec![Queue::default(); plan.partitions() as usize];
-        Ok(Self { directory, id, queues, queued_bytes: 0, _lock: lock })
+        Ok(Self { directory, id, queues, queued_bytes: 0, marks: Marks::default(), _lock: lock })
     }
 }
 
@@ -87,6 +89,7 @@ fn with_file(
 
 impl Sink for Writer {
     fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
+        self.marks.note(|| wire.delivery());
         let queue = &mut self.queues[partition as usize];
         let before = queue.lines.len();
         line::write(partition, wire, &mut queue.lines);
@@ -104,7 +107,7 @@ impl Sink for Writer {
             queue.lines.shrink_to(fair_share);
         }
         self.queued_bytes = 0;
-        Ok(())
+        self.marks.save(&self.directory.0).map_err(TopicError::on("write to", &self.directory.0))
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -64,7 +64,7 @@ pub enum WrongOption {
     )]
     GroupWithLast,
     #[error(
-        "a directory keeps no time for its messages, so `since=` cannot find them: `last=` takes a number of the newest"
+        "this directory has no times for its messages, as one that 0.1.0 wrote, so `since=` cannot find them: `last=` takes a number of the newest"
     )]
     SinceWithoutTimes,
     #[error(
