@@ -35,7 +35,11 @@ impl Survey {
     pub(super) fn new(header: &Header) -> Self {
         let mut seen = vec![Seen::default(); header.names.len()];
         if let GeometrySource::Coordinates(x, y) = header.source {
-            (seen[x], seen[y]) = (Seen::of_coordinates(), Seen::of_coordinates());
+            let empty = match header.delimiter {
+                b',' => Seen::of_coordinates_between_commas(),
+                _ => Seen::of_coordinates(),
+            };
+            (seen[x], seen[y]) = (empty, empty);
         }
         Self { seen, width: header.width(), short_line: None }
     }

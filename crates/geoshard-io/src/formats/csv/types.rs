@@ -29,6 +29,7 @@ pub(super) struct Seen {
     local: bool,
     /// Only while every cell is a date or a time.
     times: Option<Times>,
+    stops_at_a_point: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,10 +57,16 @@ impl Seen {
         Self { digits: Digits { is_long: true, ..Digits::default() }, ..Self::default() }
     }
 
+    /// Of coordinates only the decimal mark counts. Between commas, one certain point settles that.
+    pub(super) fn of_coordinates_between_commas() -> Self {
+        Self { stops_at_a_point: true, ..Self::of_coordinates() }
+    }
+
     #[inline]
     pub(super) fn add(&mut self, cell: &str) {
         let is_usual = !self.huge && self.times.is_none();
-        if !self.text && (!is_usual || self.add_plain_number(cell).is_none()) {
+        let is_settled = self.text || (self.stops_at_a_point && self.point == Fractions::Certain);
+        if !is_settled && (!is_usual || self.add_plain_number(cell).is_none()) {
             self.add_any(cell);
         }
     }
@@ -110,6 +117,7 @@ impl Seen {
                 boolean: self.boolean || later.boolean,
                 digits: self.digits.union(later.digits),
                 local: self.local || later.local,
+                stops_at_a_point: self.stops_at_a_point,
                 ..later
             };
         }
