@@ -11,6 +11,7 @@ use super::replan::renumber;
 use super::trial::{Halves, Trial};
 use super::{Cut, Findings, MOST_ENTRIES, Observation, RangeOptions, hot};
 use crate::Plan;
+use crate::metrics::Stretches;
 use crate::plan::Ranges;
 
 /// A piece needs this many records of the earlier half for its cuts to mean anything.
@@ -38,7 +39,16 @@ pub(super) fn learn(
     let uniform =
         if max_salts > 1 { hot::uniform_cells(&sample, observations) } else { Vec::new() };
     let max_imbalance = options.max_imbalance;
-    let cutter = Cutter { uniform: &uniform, grid, finest, partitions, max_salts, max_imbalance };
+    let peaks = hot::peaks(&sample, partitions);
+    let cutter = Cutter {
+        uniform: &uniform,
+        peaks: &peaks,
+        grid,
+        finest,
+        partitions,
+        max_salts,
+        max_imbalance,
+    };
 
     let (ranges, cut, pieces) = match (most_pieces(cutter, &sample), options.ranges_per_partition) {
         (0, fixed) => {
@@ -82,14 +92,21 @@ fn choose(
     let halves = Halves::by_time(cutter, sample, observations);
     let plain = Trials::plain(cutter, &halves, most);
     let lies_elsewhere = plain.is_futile;
-    let (plain_pieces, plain_trial) = plain.take();
-    let plain_ranges = cutter.cut(&sample.leaves, plain_pieces);
+    let (mut plain_pieces, plain_trial) = plain.take();
+    let mut plain_ranges = cutter.cut(&sample.leaves, plain_pieces);
 
     let better = if lies_elsewhere {
-        // The later half can judge nothing, as in an input that is sorted by place.
-        let halves = Halves::by_turns(cutter, sample, observations);
-        let rival = Trials::plain(cutter, &halves, 1).take().1;
-        Trials::graph(cutter, &halves, 1).preferred(&halves, &rival)
+        // The later half can judge nothing. Either the input is sorted by place, or a new place has joined the
+        // others, and then every stretch of the whole sample counts.
+        let is_by_time = Stretches::new(cutter.partitions, &sample.partitions(&plain_ranges))
+            .have_lasting_load();
+        let (halves, most) = (
+            Halves::by_turns(cutter, sample, observations, is_by_time),
+            if is_by_time { most } else { 1 },
+        );
+        let (pieces, rival) = Trials::plain(cutter, &halves, most).take();
+        (plain_pieces, plain_ranges) = (pieces, cutter.cut(&sample.leaves, pieces));
+        Trials::graph(cutter, &halves, most).preferred(&halves, &rival)
     } else {
         Trials::graph(cutter, &halves, most).preferred(&halves, &plain_trial)
     };

@@ -6,6 +6,9 @@ use crate::metrics::{chance_excess, expected_imbalance};
 use crate::plan::{Range, Ranges};
 use crate::{Cell, Grid};
 
+/// What a salt of a passing peak may add to its partition, as a part of a fair share.
+const PEAK_A_SALT: f64 = 0.25;
+
 /// A cell of the finest resolution and its count of records.
 pub(super) type Leaf = (Cell, usize);
 
@@ -13,6 +16,8 @@ pub(super) type Leaf = (Cell, usize);
 pub(super) struct Cutter<'a> {
     /// Hot cells whose records are mostly one and the same, so that no salt can spread them.
     pub(super) uniform: &'a [Cell],
+    /// Cells that are hot only for a time, each with its share of its busiest stretch.
+    pub(super) peaks: &'a [(Cell, f64)],
     pub(super) grid: Grid,
     pub(super) finest: u8,
     pub(super) partitions: u32,
@@ -21,6 +26,15 @@ pub(super) struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
+    /// The salts that spread a cell's busiest stretch thinly enough. It is 1 for a cell that has no such peak.
+    pub(super) fn salts_for_peak(self, cell: Cell) -> usize {
+        let peak = self.peaks.iter().find(|(own, _)| *own == cell && !self.uniform.contains(own));
+        peak.map_or(1, |(_, share)| {
+            (share * f64::from(self.partitions) / PEAK_A_SALT).ceil() as usize
+        })
+        .min(self.max_salts as usize)
+    }
+
     /// Ranges for `leaves`, which are in order, with about `per_partition` for each partition.
     pub(super) fn cut(self, leaves: &[Leaf], per_partition: u32) -> Ranges {
         // Heavy leaves can make every run of neighbours uneven. Then ever smaller ones are placed by

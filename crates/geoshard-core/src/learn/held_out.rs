@@ -9,6 +9,9 @@ use crate::metrics::{self, Neighbours, Stretches, chance_imbalance};
 /// A difference in imbalance below this is not worth a warning, however sure it is.
 const SLIGHT: f64 = 0.02;
 
+/// A hash with this imbalance is no remedy, even where a plan from half of the sample does worse.
+const HOPELESS: f64 = 2.0;
+
 /// The later half of a sample, under a plan that is learned from the earlier half and under the default hash.
 ///
 /// It is a cautious forecast, since the plan itself is learned from both halves.
@@ -74,7 +77,8 @@ impl HeldOut {
             records: later.len(),
             stretches: stretches.len(),
             hash_is_more_even: trails(ours.imbalance, theirs.imbalance, chance_imbalance)
-                || trails(ours.worst_stretch, theirs.worst_stretch, chance_worst_stretch),
+                || (trails(ours.worst_stretch, theirs.worst_stretch, chance_worst_stretch)
+                    && theirs.imbalance < HOPELESS),
             plan: ours,
             default_hash: theirs,
             chance_imbalance,
@@ -84,11 +88,16 @@ impl HeldOut {
 
     pub(super) fn warning(&self) -> Option<String> {
         let (ours, theirs) = (&self.plan, &self.default_hash);
+        let advice = match theirs.imbalance < HOPELESS {
+            true => {
+                " If it does not, and even load matters more than neighbours, use `strategy=hash`."
+            }
+            false => "",
+        };
         self.hash_is_more_even.then(|| {
             format!(
                 "The default hash is more even on the half that was held out: its imbalance is {:.2}, and {:.2} in the worst \
-                 stretch, against {:.2} and {:.2}. If load comes in cycles, learn from two or more of them. If it does not, \
-                 and even load matters more than neighbours, use `strategy=hash`.",
+                 stretch, against {:.2} and {:.2}. If load comes in cycles, learn from two or more of them.{advice}",
                 theirs.imbalance, theirs.worst_stretch, ours.imbalance, ours.worst_stretch
             )
         })

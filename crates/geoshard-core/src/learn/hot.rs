@@ -3,8 +3,12 @@
 use super::cut::{Cutter, Leaf};
 use super::located::Located;
 use super::{FEWEST_TO_BE_HOT, Findings, Observation, tally};
+use crate::metrics::stretch_count;
 use crate::plan::Ranges;
 use crate::{Cell, Grid};
+
+const FEWEST_IN_A_PEAK: usize = 50;
+const MOST_PEAKS: usize = 16;
 
 /// The busy cells in which one repeated record is more than half of all.
 pub(super) fn uniform_cells(sample: &Located, observations: &[Observation]) -> Vec<Cell> {
@@ -14,6 +18,34 @@ pub(super) fn uniform_cells(sample: &Located, observations: &[Observation]) -> V
         .into_iter()
         .filter(|&((leaf, _), count)| count >= FEWEST_TO_BE_HOT && 2 * count > leaf.1);
     dominant.map(|((leaf, _), _)| leaf.0).collect()
+}
+
+/// The cells that have well over a fair share of some stretch, and twice their usual share there. The highest is first.
+pub(super) fn peaks(sample: &Located, partitions: u32) -> Vec<(Cell, f64)> {
+    let (total, mut peaks) = (sample.records.len(), Vec::new());
+    let length = total.div_ceil(stretch_count(total, partitions)).max(1);
+    for stretch in sample.records.chunks_exact(length) {
+        let repeated = stretch
+            .iter()
+            .copied()
+            .filter(|&leaf| sample.leaves[leaf as usize].1 >= FEWEST_IN_A_PEAK);
+        for (leaf, count) in
+            tally(repeated).into_iter().filter(|(_, count)| *count >= FEWEST_IN_A_PEAK)
+        {
+            let ((cell, all), share) = (sample.leaves[leaf as usize], count as f64 / length as f64);
+            if share * f64::from(partitions) > 1.5 && share > 2.0 * all as f64 / total as f64 {
+                peaks.push((cell, share));
+            }
+        }
+    }
+    let mut highest: Vec<(Cell, f64)> = Vec::new();
+    while let Some(&top) =
+        peaks.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| highest.len() < MOST_PEAKS)
+    {
+        peaks.retain(|(cell, _)| *cell != top.0);
+        highest.push(top);
+    }
+    highest
 }
 
 pub(super) fn note(
@@ -43,6 +75,16 @@ pub(super) fn note(
                 percent(count)
             ));
         }
+    }
+
+    if let Some((cell, share)) =
+        cutter.peaks.iter().find(|(cell, _)| ranges.partitions_at(cell.path()).len() == 1)
+    {
+        findings.notes.push(format!(
+            "Cell {cell} holds {:.1}% of the load in its busiest stretch, in about a square metre. No cut evens that out, \
+             but `salt=` would, at the cost of its order.",
+            100.0 * share
+        ));
     }
 
     let jitter = jitter_resolution(cutter.grid).min(cutter.finest);

@@ -27,8 +27,11 @@ impl Pinned {
             loads: vec![0.0; partitions],
             reserved: vec![false; partitions],
         };
-        let mut heavy_leaves: Vec<Leaf> =
-            leaves.iter().copied().filter(|leaf| leaf.1 > heavy_above).collect();
+        let mut heavy_leaves: Vec<Leaf> = leaves
+            .iter()
+            .copied()
+            .filter(|leaf| leaf.1 > heavy_above || cutter.salts_for_peak(leaf.0) > 1)
+            .collect();
         heavy_leaves.sort_by_key(|leaf| Reverse(leaf.1));
         let fair_share = total as f64 / partitions as f64;
         let aim = fair_share * cutter.max_imbalance;
@@ -44,7 +47,8 @@ impl Pinned {
             };
             let salts = (1..=most_salts.min(open.len()))
                 .min_by(|a, b| fullest(a).total_cmp(&fullest(b)))
-                .unwrap_or(1);
+                .unwrap_or(1)
+                .max(cutter.salts_for_peak(cell).min(open.len()));
             let mut chosen = open[..salts].to_vec();
             chosen.sort_unstable();
             let piece = count / salts as f64;

@@ -51,16 +51,14 @@ impl<'a> Halves<'a> {
         Self::new(cutter, sample, observations, |record| record >= observations.len() / 2)
     }
 
-    /// Holds out every other record, and pays no heed to stretches.
+    /// Holds out every other record. Its stretches count only if `is_by_time`.
     pub(super) fn by_turns(
         cutter: Cutter<'a>,
         sample: &Located,
         observations: &[Observation],
+        is_by_time: bool,
     ) -> Self {
-        Self {
-            is_by_time: false,
-            ..Self::new(cutter, sample, observations, |record| record % 2 == 1)
-        }
+        Self { is_by_time, ..Self::new(cutter, sample, observations, |record| record % 2 == 1) }
     }
 
     fn new(

@@ -43,6 +43,17 @@ impl Stretches {
         self.0.iter().filter_map(|loads| imbalance(loads)).fold(1.0, f64::max)
     }
 
+    /// Whether a quarter of the partitions have load in most stretches. In an input that is sorted by place, each
+    /// has its turn.
+    pub(crate) fn have_lasting_load(&self) -> bool {
+        let whole = self.whole();
+        let is_busy = |loads: &&Vec<u64>, at: usize| 4 * self.len() as u64 * loads[at] > whole[at];
+        let lasts = |&at: &usize| {
+            4 * self.0.iter().filter(|loads| is_busy(loads, at)).count() > 3 * self.len()
+        };
+        4 * (0..whole.len()).filter(lasts).count() >= whole.len()
+    }
+
     /// About what `worst` is when each record goes to a random partition.
     pub(crate) fn worst_by_chance(&self) -> f64 {
         let (partitions, records) = (self.0[0].len() as f64, self.0[0].iter().sum::<u64>() as f64);

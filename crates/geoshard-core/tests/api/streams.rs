@@ -192,3 +192,32 @@ fn a_plan_of_many_partitions_stays_within_a_megabyte() {
         assert!([plan, grown.plan].iter().all(|plan| plan.to_json().len() <= 1_000_000));
     }
 }
+
+/// A city, and from `from` to `to` of the time something else with this share of the load.
+fn joined_by(other: fn(&mut Rng) -> LonLat, [from, to, share]: [f64; 3], seed: u64) -> Vec<LonLat> {
+    let mut rng = Rng::with_seed(seed);
+    let event = |step: u32| match (from..to).contains(&(f64::from(step) / 6e4)) && rng.f64() < share
+    {
+        true => other(&mut rng),
+        false => at(2.35 + bell(&mut rng) * 0.1, 48.85 + bell(&mut rng) * 0.1),
+    };
+    (0..60_000).map(event).collect()
+}
+
+#[test]
+fn a_city_that_joins_late_is_shared_out_in_time() {
+    let city = |rng: &mut Rng| at(139.7 + bell(rng) * 0.1, 35.7 + bell(rng) * 0.1);
+    let [sample, later] = [1, 2].map(|seed| joined_by(city, [0.75, 1.0, 0.4], seed));
+    let learned = learn(&sample, |_| ());
+    let worst = worst_of(8, &learned.plan, &later);
+    assert!(worst < 1.4, "{worst}");
+    assert!(!learned.report.notes.concat().contains("strategy=hash"));
+}
+
+#[test]
+fn a_depot_that_is_hot_at_night_is_named_and_salted_for_the_night() {
+    let sample = joined_by(|_| at(2.5, 49.0), [0.0, 0.25, 0.3], 1);
+    assert!(learn(&sample, |_| ()).report.notes.concat().contains("busiest stretch"));
+    let salted = learn(&sample, |options| options.max_salts = 16).report;
+    assert!(salted.plan.worst_stretch < 1.5, "{}", salted.plan.worst_stretch);
+}

@@ -8,7 +8,7 @@ use geoshard_stream::ConsumerOptions;
 use super::{HaloCost, PlanReport, Planned, PlanningOptions};
 use crate::routing::learning::{observe, observe_topic};
 use crate::source::Source;
-use crate::{JobError, Result};
+use crate::{JobError, Notice, Result};
 
 const USUALLY_RECENT: u64 = 1_000_000;
 const MOST_RECENT: u64 = 20_000_000;
@@ -31,8 +31,14 @@ pub(super) fn learn(
     options.plan = old.as_ref().map_or(options.plan, |old| options.plan.or_those_of(old));
     let mut sample = Sample::new(options).map_err(JobError::option)?;
     let (name, counts, usable) = match source.topic()? {
-        Some(topic) => {
-            let (topic, mut reading) = (topic.current()?, ConsumerOptions::default());
+        Some(named) => {
+            let (topic, mut reading) = (named.current()?, ConsumerOptions::default());
+            if topic.to_string() != named.to_string() {
+                let note = format!(
+                    "{named} has migrated, so this learns only from what {topic} has taken since."
+                );
+                source.observer.notice(Notice::Note(&note));
+            }
             reading.last = asked.last.or(asked.since.is_none().then_some(USUALLY_RECENT));
             reading.since = asked.since;
             let rejects = Some(&mut source.rejects(used)?);

@@ -44,7 +44,7 @@ pub fn write(
     write_with_feeds(&Vec::from_iter(inputs.iter().map(Input::from)), &[], lake, options, observer)
 }
 
-/// As [`write`], also from inputs that go on.
+/// As [`write()`], also from inputs that go on.
 ///
 /// # Errors
 /// As there.

@@ -25,6 +25,8 @@ impl Marks {
         if now >= self.next_ms
             && let Some((run, sequence)) = delivery()
         {
+            // Threads number messages in another order than they are sent in, so a run's first mark covers it all.
+            let sequence = if self.next_ms == 0 { 0 } else { sequence };
             // The newline comes first, so that a line that a kill has cut spoils no other.
             self.lines += &format!("\n{now} {run} {sequence} .");
             self.next_ms = now + STEP_MS;

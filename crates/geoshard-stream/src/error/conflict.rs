@@ -33,7 +33,7 @@ pub enum Conflict {
     )]
     JournalLost { topic: String },
     #[error(
-        "{topic} makes its event ids from {}, which conflicts with {}: the same events would get other ids. Leave out `id_field=`, or write to a new topic",
+        "{topic} makes its event ids from {}, which conflicts with {}: the same events would get other ids. Leave out `id_field=`, or write to a new topic. One that is made beforehand for a migration needs the `id_field=` of the old one",
         id_source(stored),
         id_source(wanted)
     )]

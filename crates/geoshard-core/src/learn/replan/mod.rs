@@ -45,7 +45,15 @@ pub(super) fn learn(
     let uniform =
         if max_salts > 1 { hot::uniform_cells(&sample, observations) } else { Vec::new() };
     let max_imbalance = options.max_imbalance;
-    let cutter = Cutter { uniform: &uniform, grid, finest, partitions, max_salts, max_imbalance };
+    let cutter = Cutter {
+        uniform: &uniform,
+        peaks: &[],
+        grid,
+        finest,
+        partitions,
+        max_salts,
+        max_imbalance,
+    };
     let reached = |ranges: &Ranges| cutter.imbalance(ranges, &sample.leaves);
 
     let fits = old.partitions() == partitions && (max_salts > 1 || old.keeps_order());
@@ -79,7 +87,10 @@ pub(super) fn learn(
         ranges
     };
     let stretches = Stretches::new(partitions, &sample.partitions(&ranges));
-    if stretches.worst() > UNEVEN_STRETCH * reached(&ranges) * stretches.worst_by_chance() {
+    let is_uneven =
+        stretches.worst() > UNEVEN_STRETCH * reached(&ranges) * stretches.worst_by_chance();
+    // No cut evens out a single spot's peak.
+    if is_uneven && (max_salts > 1 || hot::peaks(&sample, partitions).is_empty()) {
         findings.notes.push(format!(
             "In the worst stretch of the sample the imbalance is {:.2}. A plan that is learned without `from_=` \
              evens out each stretch, but moves most of the load.",
