@@ -124,7 +124,8 @@ def _with_wkb(df: DataFrame) -> tuple[DataFrame, pa.Schema]:
         if isinstance(kind, types.GeometryType | types.GeographyType):
             if kind.srid < 0:
                 raise OptionError(f"the column {field.name!r} mixes SRIDs: cast it to one")
-            members = {} if kind.srid in _LON_LAT_SRIDS else {"crs": f"EPSG:{kind.srid}"}
+            # SRID 0 says that the CRS is not known.
+            members = {"crs": "OGC:CRS84" if kind.srid in _LON_LAT_SRIDS else f"EPSG:{kind.srid}"} if kind.srid else {}
             members |= {"edges": "spherical"} if isinstance(kind, types.GeographyType) else {}
             marks[field.name] = {
                 "ARROW:extension:name": "geoarrow.wkb",

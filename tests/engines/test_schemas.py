@@ -100,7 +100,7 @@ def test_rows_that_come_back_are_laid_out_as_before(tmp_path, tool, flags, own):
     write(tmp_path / "a.parquet", tmp_path / "lake", *flags)
     before, out = read_with_duckdb(tmp_path / "lake"), export(tmp_path / "lake", tool, tmp_path)
     write(out, tmp_path / "new", *flags)
-    write(out, tmp_path / "lake", "--append")
+    write(out, tmp_path / "lake", "--append", "--again")
     names = ["n", *(before.keys() - {"n"})]
     for lake, copies in ("new", 1), ("lake", 2):
         after = read_with_duckdb(tmp_path / lake)

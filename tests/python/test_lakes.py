@@ -27,7 +27,8 @@ def test_each_function_gives_what_its_command_prints(tmp_path):
     written = printed("write", TOWNS, "--to", theirs, "--layout", tmp_path / "layout.json")
     assert with_flags(lake.write(TOWNS, ours, layout=advice)) == written
     assert lake.scan(ours, QUERIES) == printed("scan", theirs, QUERIES)
-    assert with_flags(lake.check(ours)) == printed("check", theirs)
+    # Each lake's files are named after its own commit.
+    assert with_flags(lake.check(theirs)) == printed("check", theirs)
     condition = printed("where", theirs, "--bbox=-5,45,10,47")["condition"]
     assert lake.where(ours, (-5, 45, 10, 47)) == condition
     assert lake.where(ours, region=shapely.box(-5, 45, 10, 47)) == condition

@@ -80,7 +80,7 @@ pub(super) fn check(
             si(TINY_BYTES),
             si(footers)
         );
-        let fix = "Write the lake afresh to merge appended files, or use fewer partitions: `geoshard lake write` with `by_cell=`.";
+        let fix = "Merge appended files with `geoshard lake compact`, or write the lake afresh with fewer partitions: `geoshard lake write` with `by_cell=`.";
         findings.add(Advice, "tiny_files", sized(&|size| size < TINY_BYTES), &message, fix);
     }
     let most_rows = LARGE_GROUP_ROWS.max(settings.row_group_rows as u64);

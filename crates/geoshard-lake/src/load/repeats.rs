@@ -111,7 +111,7 @@ impl<'a> Earlier<'a> {
         self.files.push((rows, path));
     }
 
-    /// Marks each run of rows that is all of an earlier file, and every row if they are one's in another order.
+    /// Marks each run of rows that is all of an earlier file.
     fn mark_whole_files(&self, hashes: &[u64], is_taken: &mut [bool]) {
         let mut sums = vec![0u64; hashes.len() + 1];
         hashes
@@ -123,18 +123,17 @@ impl<'a> Earlier<'a> {
                 self.by_row.get(hash).into_iter().flatten().map(|&file| &self.files[file])
             {
                 let count = earlier.rows as usize;
-                let start = if count == hashes.len() { 0 } else { row };
                 let is_same = sums
-                    .get(start + count)
-                    .is_some_and(|sum| sum.wrapping_sub(sums[start]) == earlier.all_rows.0);
-                let may_start_here = start == 0 || (count >= FEWEST_INNER_ROWS && !is_taken[row]);
+                    .get(row + count)
+                    .is_some_and(|sum| sum.wrapping_sub(sums[row]) == earlier.all_rows.0);
+                let may_start_here = row == 0 || (count >= FEWEST_INNER_ROWS && !is_taken[row]);
                 if is_same
                     && may_start_here
                     && earlier.first_row.0 == *hash
                     && count > 0
-                    && !is_taken[start + count - 1]
+                    && !is_taken[row + count - 1]
                 {
-                    is_taken[start..start + count].fill(true);
+                    is_taken[row..row + count].fill(true);
                 }
             }
         }

@@ -138,7 +138,7 @@ fn rows_are_known_in_a_file_that_was_respelled_sorted_or_joined_with_others() {
     assert_eq!([added("mon.csv", csv(0..20)), added("tue.csv", csv(20..40))], [20, 20]);
     let backwards = (0..20).rev().fold(csv(0..0), |text, id| text + &format!("{id},9.5,47.125\n"));
     assert_eq!(
-        [added("dos.csv", csv(0..20).replace('\n', "\r\n")), added("sorted.csv", backwards)],
+        [added("dos.csv", csv(0..20).replace('\n', "\r\n")), added("mon.csv", backwards)],
         [0, 0]
     );
     assert_eq!(added("week.csv", csv(40..45) + &csv(0..40)[csv(0..0).len()..]), 5);
