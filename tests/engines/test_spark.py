@@ -104,7 +104,12 @@ def test_spark_reads_a_lake_and_can_write_it_afresh(spark, towns, tmp_path, vers
     names = pq.read_schema(towns).names
     lake.write(towns, tmp_path / "lake", by="country_code", max_rows=5000, geoparquet=version)
     write_lake(spark.read.parquet(str(tmp_path / "lake")), tmp_path / "lake", overwrite=True)
-    assert rows(plain(spark.read.parquet(str(tmp_path / "lake")).toArrow()), names) == contents(towns, names)
+    read = plain(spark.read.parquet(str(tmp_path / "lake")).toArrow())
+    if version == "2.0":
+        # The lake keeps its version, so Spark still finds Parquet's geometry type, and its CRS.
+        assert {geometry["srid"] for geometry in read["geometry"]} == {4326}
+        read["geometry"] = [geometry["wkb"] for geometry in read["geometry"]]
+    assert rows(read, names) == contents(towns, names)
 
 
 def test_failed_and_repeated_tasks_leave_no_trace(frame, towns, tmp_path, monkeypatch):
