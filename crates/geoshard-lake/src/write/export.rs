@@ -4,13 +4,12 @@ use std::fs::File;
 
 use arrow_array::RecordBatch;
 use arrow_select::concat::concat_batches;
-use geoshard_core::Grid;
 use geoshard_io::Table;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::encoder::{Encoded, Encoder, Extent, GROUP_BYTES, MOST_GROUPS};
-use super::{DEFAULTS, GeoParquet, Partitioning, layout};
+use super::{DEFAULTS, GeoParquet, layout};
 use crate::error::{During, Result};
 use crate::manifest::{Layout, Settings};
 
@@ -28,15 +27,7 @@ impl Export {
     /// `file` is open for reading too.
     pub(crate) fn new(table: &Table, geoparquet: GeoParquet, file: File) -> Result<Self> {
         let settings = Settings { geoparquet, ..DEFAULTS };
-        let mut layout = layout::choose(
-            table,
-            &Partitioning::AdaptiveCells,
-            None,
-            Grid::S2,
-            settings,
-            &[],
-            &mut Vec::new(),
-        )?;
+        let mut layout = layout::unpartitioned(table, settings)?;
         layout.keys.cell = None;
         let encoder = Encoder::new(table, &layout, settings)?;
         Ok(Self {

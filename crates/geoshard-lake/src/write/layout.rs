@@ -12,6 +12,11 @@ use crate::error::Result;
 use crate::manifest::{By, Keys, Layout, Manifest, Partition, Settings};
 use crate::names::{NO_PLACE, Taken, is_plain_key, is_plain_value, key_for, value_for};
 
+/// The layout for rows that are encoded as a lake's are, outside any lake.
+pub(crate) fn unpartitioned(table: &Table, settings: Settings) -> Result<Layout> {
+    choose(table, &Partitioning::AdaptiveCells, None, Grid::S2, settings, &[], &mut Vec::new())
+}
+
 /// The layout of a new lake. It has a `cell` key for now, which is removed if nothing is split.
 pub(crate) fn choose(
     table: &Table,

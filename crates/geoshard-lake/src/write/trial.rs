@@ -10,7 +10,7 @@ use super::cuts::{FLOOR_MARGIN, SIZE_MARGIN};
 use super::encoder::{Encoded, Encoder, Extent, GROUP_BYTES, trim};
 use super::options::DEFAULTS;
 use super::sort::NOWHERE;
-use super::{GeoParquet, Partitioning, layout};
+use super::{GeoParquet, layout};
 use crate::error::{During, Result};
 use crate::manifest::{Layout, Settings};
 
@@ -68,15 +68,7 @@ impl Shape {
 impl Trial {
     pub(crate) fn new(table: &Table, geoparquet: GeoParquet) -> Result<Self> {
         let settings = Settings { geoparquet, ..DEFAULTS };
-        let layout = layout::choose(
-            table,
-            &Partitioning::AdaptiveCells,
-            None,
-            Grid::S2,
-            settings,
-            &[],
-            &mut Vec::new(),
-        )?;
+        let layout = layout::unpartitioned(table, settings)?;
         let extents = vec![Extent::default(); table.geometry_columns().len()];
         Ok(Self { encoder: Encoder::new(table, &layout, settings)?, layout, extents })
     }
