@@ -120,7 +120,7 @@ def test_types_that_arrow_lacks_survive_a_write_an_append_and_a_rewrite(tmp_path
         '01:02:03'::TIME AS local, {'a': n, 'b': ['x']}::VARIANT AS anything, {'at': '01:02:03+00'::TIMETZ} AS nested,
         'POINT(1 2)'::GEOMETRY AS geometry FROM range(3) t(n)""").to_parquet(str(source))
     write(source, lake)
-    write(source, lake, "--append")
+    write(source, lake, "--append", "--again")
     write(lake, lake, "--overwrite")
     given, kept = db.sql(f"FROM '{source}'"), db.sql(f"SELECT * EXCLUDE (bbox, cell) FROM {scan(lake)}")
     assert kept.types[:-1] == given.types[:-1]
