@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use geoshard_io::{ColumnType, Crs, Encoding, InputFormat, ReadOptions};
+use geoshard_io::{ColumnType, Crs, Encoding, InputFormat, PairOrder, ReadOptions};
 
 use crate::values::size;
 
@@ -21,9 +21,17 @@ pub struct FormatFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct RecordFlags {
-    /// geojson, jsonl, csv, tsv, parquet, osm, shapefile or flatgeobuf [default: from the file's name]
+    /// geojson, jsonl, csv, tsv, parquet, osm, shapefile, flatgeobuf or geopackage [default: from the file's name]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
+
+    /// The layer of a GeoPackage, or the data set of a zip, where there are several
+    #[arg(long, value_name = "NAME")]
+    layer: Option<String>,
+
+    /// The array of records inside each JSON object of a file, as in data.stations
+    #[arg(long, value_name = "PATH")]
+    records_path: Option<String>,
 
     #[command(flatten)]
     columns: ColumnFlags,
@@ -55,6 +63,10 @@ pub struct ColumnFlags {
     /// The column of WKT or WKB [default: geometry, geom, wkt and the like]
     #[arg(long, value_name = "PATH", conflicts_with = "lon_column")]
     geometry_column: Option<String>,
+
+    /// lat-lon or lon-lat, where that column holds a pair such as "(37.79, -122.43)"
+    #[arg(long, value_name = "ORDER", conflicts_with = "lon_column")]
+    pair_order: Option<PairOrder>,
 }
 
 /// A table is read by all that records are.
@@ -78,6 +90,7 @@ impl RecordFlags {
     pub fn options(&self) -> ReadOptions {
         let mut options = self.columns.options();
         options.format = self.input_format;
+        (options.layer, options.records_path) = (self.layer.clone(), self.records_path.clone());
         options.encoding = self.encoding;
         // The rest is for blocks, batches and the command's own work.
         options.memory = self.memory.map(|bytes| bytes / 2);
@@ -90,6 +103,7 @@ impl ColumnFlags {
         let mut options = ReadOptions::default();
         options.crs = self.crs.clone();
         options.coordinate_columns = self.lon_column.clone().zip(self.lat_column.clone());
+        options.pair_order = self.pair_order;
         options.geometry_column = self.geometry_column.clone();
         options
     }

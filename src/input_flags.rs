@@ -12,7 +12,7 @@ use crate::topic_flags::TopicInputFlags;
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// A file of GeoJSON, JSON lines, CSV, Parquet, OSM PBF, Shapefile or FlatGeobuf, a directory of Parquet, an object store URL, a topic, or - for standard input
+    /// A file of GeoJSON, JSON lines, CSV, Parquet, GeoPackage, Shapefile, FlatGeobuf or OSM PBF, a zip, directory or quoted glob of those, a URL, a topic, or - for standard input
     input: OsString,
 
     #[command(flatten)]

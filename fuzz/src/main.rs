@@ -1,7 +1,8 @@
 //! Coverage-guided fuzzing of the parsers that are our own. `fuzz/run` builds it and picks a target.
 #![no_main]
 
-// These two are taken as files, since their crate would bring all of Arrow.
+mod files;
+// These two are private to their crate, and are run with no file round them.
 #[path = "../../crates/geoshard-io/src/formats/osm/pbf.rs"]
 #[expect(dead_code, reason = "only its parser is run")]
 mod pbf;
@@ -23,6 +24,11 @@ static TARGET: LazyLock<fn(&[u8])> =
         Ok("envelopes") => envelopes,
         Ok("plans") => plans,
         Ok("osm") => osm,
+        Ok("csv") => files::csv,
+        Ok("json") => files::json,
+        Ok("shapefile") => files::shapefile,
+        Ok("flatgeobuf") => files::flatgeobuf,
+        Ok("geometry") => files::geometry,
         other => panic!("there is no target {other:?}"),
     });
 

@@ -52,10 +52,13 @@ class ColumnOptions(TypedDict, total=False):
     lon_column: str
     lat_column: str
     geometry_column: str
+    pair_order: str
 
 
 class RecordOptions(ColumnOptions, total=False):
     input_format: str
+    layer: str
+    records_path: str
     encoding: str
     memory: Size
     threads: int

@@ -55,7 +55,7 @@ fn a_csv_as_spreadsheets_save_it_reads_as_a_clean_one() {
         .fails(3, "d.csv: line 2: the text is not UTF-8: give --encoding");
     assert_eq!(read(&here, "d.csv", &latin1, "--encoding latin1").ok(), clean);
 
-    here.feed("normalize -", CLEAN).fails(3, "give --input-format csv");
+    here.feed("normalize -", CLEAN).fails(1, "give --input-format csv");
     assert_eq!(here.feed("normalize - --input-format csv", CLEAN).ok(), clean);
     assert_eq!(here.shell("gzip a.csv && $0 normalize a.csv.gz").ok(), clean);
     here.shell("head -c 60 a.csv.gz > cut.csv.gz; $0 normalize cut.csv.gz")
@@ -131,8 +131,8 @@ fn marks_between_thousands_are_read_only_where_they_are_certain() {
 #[test]
 fn a_bad_row_keeps_its_line_and_bytes_and_stops_nothing() {
     let here = Folder::new();
-    let rows = ["a,47,1,9,5", "b,47°8'N,9", "c,,", "d,95,9", "\"e\ne\",47,9", "\"f,47,9\ng,47,9"];
-    here.write("a.csv", format!("title\r\nname,lat,lon\r\n{}", rows.join("\r\n")));
+    let rows = ["a,47,1,9,5", "b,47°8'N,9", "c,,", "d,95,9", "\"e\ne\",47,9", "\"f,47"];
+    here.write("a.csv", format!("title\r\nname,lat,lon\r\n{}", rows.join("\r\n")) + "\ng,47,9");
     for (command, rejected) in
         [("normalize a.csv", vec![3, 4, 5, 6, 9]), ("lake write a.csv --to lake", vec![3, 4, 9])]
     {
@@ -142,7 +142,7 @@ fn a_bad_row_keeps_its_line_and_bytes_and_stops_nothing() {
         assert_eq!(Vec::from_iter(kept.iter().map(|one| one["line"].as_u64().unwrap())), rejected);
         assert!(kept[0]["record"] == rows[0] && kept[kept.len() - 1]["record"] == rows[5]);
     }
-    assert_eq!(here.run("lake check lake --json").json()["rows"], 3);
+    assert_eq!(here.run("lake check lake --json").json()["rows"], 4);
 }
 
 #[test]
@@ -209,7 +209,12 @@ fn what_could_give_a_row_the_wrong_geometry_is_not_guessed() {
         ("lon_err,lat_err\n0.1,0.2\n", "", 1, "no geometry column"),
         ("id,lon,lat\n1,8,47\nid,lat,lon\n2,47,8\n", "", 1, "line 3 is a second header"),
         ("lon,lat\n8,47\n", "--lon-column lon --lat-column lon", 1, "one column"),
-        ("lon\tlat\tnote\n8\t47\t\"big\n9\t48\tpipe 5\"\n", "", 3, "look like whole rows"),
+        (
+            "lon\tlat\tnote\n8\t47\t\"big\n9\t48\tpipe 5\"\n",
+            "",
+            0,
+            "line 2 has a quote that is not closed",
+        ),
         ("x,y\n2691000,1302000\n", "--crs 2056", 0, ""),
         ("x,y\n530268,179640\n", "--crs 7405", 0, ""),
     ] {

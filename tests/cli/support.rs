@@ -70,7 +70,7 @@ impl Folder {
     }
 }
 
-fn finish(mut command: Command, input: &[u8]) -> Run {
+pub fn finish(mut command: Command, input: &[u8]) -> Run {
     let mut child = command.spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
     let output = std::thread::scope(|scope| {

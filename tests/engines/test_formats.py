@@ -167,7 +167,9 @@ def capped(*arguments):
     return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900, preexec_fn=cap)
 
 
-@pytest.mark.parametrize("name", ["a.shp", "a.dbf", "a.fgb", "a.parquet", "a.osm.pbf", "a.csv.gz", "a.jsonl.zst"])
+@pytest.mark.parametrize(
+    "name", ["a.shp", "a.dbf", "a.fgb", "a.shp.zip", "a.parquet", "a.osm.pbf", "a.csv.gz", "a.jsonl.zst"]
+)
 def test_a_damaged_file_is_named_and_never_a_panic(name, tmp_path):
     path, table, chance = tmp_path / name, frame("areas").to_crs(27700), random.Random(1)
     given = path.with_suffix(".shp") if name == "a.dbf" else path
@@ -177,6 +179,8 @@ def test_a_damaged_file_is_named_and_never_a_panic(name, tmp_path):
         path.write_bytes(gzip.compress(frame("areas").to_csv().encode()))
     elif name == "a.jsonl.zst":
         path.write_bytes(pa.compress(b'{"lat":1,"lon":2}\n' * 9, "zstd", asbytes=True))
+    elif name == "a.shp.zip":
+        table.to_file(given, driver="ESRI Shapefile")
     else:
         table.to_file(given) if name == "a.fgb" else save(table, given)
     whole = path.read_bytes()

@@ -49,6 +49,8 @@ fn explain(lon: f64, lat: f64) -> Rejection {
     }
     let hint = if lon.abs().max(lat.abs()) > 360.0 {
         "it looks like projected metres, so reproject it to WGS 84 (EPSG:4326)"
+    } else if lat == 91.0 || lon == 181.0 {
+        "AIS sends a latitude of 91 or a longitude of 181 when it has no position"
     } else if LonLat::fits(lat, lon) {
         "the axes look swapped, and longitude must come first"
     } else if LonLat::fits(lon - 360.0, lat) {

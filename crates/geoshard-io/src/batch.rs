@@ -1,11 +1,12 @@
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use geoshard_core::{Record, RecordFormat, Rejection};
+use geoshard_core::{Record, RecordFormat, Rejection, RejectionKind};
 
-use crate::JsonFormat;
 use crate::rows::RowBatch;
+use crate::{JsonFormat, non_finite};
 
 /// Consecutive records of an input, not yet parsed. Reuse one to reuse its memory.
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub struct Batch {
     pub(crate) format: Option<Arc<JsonFormat>>,
     /// Its records, if they are a table's. An entry's span then starts at its row, unless it has a fault.
     pub(crate) rows: Option<RowBatch>,
+    /// Its records that have NaN or Infinity, as JSON, by where they start. Only a fault makes it look for them.
+    pub(crate) respelled: OnceLock<HashMap<usize, Vec<u8>>>,
 }
 
 #[derive(Debug)]
@@ -123,8 +126,27 @@ impl<'a> RawRecord<'a> {
         self.check_framing()?;
         match (&self.batch.rows, &self.batch.format) {
             (Some(rows), _) => rows.record(self.entry.span.start),
-            (_, Some(format)) => format.parse(self.bytes()),
+            (_, Some(format)) => format
+                .parse(self.bytes())
+                .or_else(|rejection| self.parse_respelled(format, rejection)),
             _ => Record::parse(self.bytes()),
+        }
+    }
+
+    #[cold]
+    fn parse_respelled(
+        self,
+        format: &JsonFormat,
+        rejection: Rejection,
+    ) -> Result<Record<'a>, Rejection> {
+        let respell = |raw: Self| Some((raw.entry.span.start, non_finite::respelled(raw.bytes())?));
+        let all =
+            self.batch.respelled.get_or_init(|| self.batch.iter().filter_map(respell).collect());
+        match all.get(&self.entry.span.start) {
+            Some(bytes) if rejection.kind() == RejectionKind::Unparseable => format
+                .parse(bytes)
+                .inspect(|_| format.builder.notes.add(non_finite::NOTE.to_owned())),
+            _ => Err(rejection),
         }
     }
 

@@ -23,6 +23,7 @@
 mod annotations;
 mod batch;
 mod crs;
+mod encoding;
 mod error;
 mod footer;
 mod formats;
@@ -32,9 +33,11 @@ mod hive;
 mod input;
 mod json_format;
 mod location;
+mod non_finite;
 mod normalize;
 mod notes;
 mod options;
+mod other_formats;
 mod other_tables;
 mod parallel;
 mod reader;
@@ -46,9 +49,11 @@ mod sql_type;
 mod table;
 mod text;
 mod wkb;
+mod wrapper;
 
 pub use batch::{Batch, Place, RawRecord, Rejected};
 pub use crs::Crs;
+pub use encoding::Encoding;
 pub use error::ReadError;
 pub use input::Input;
 pub use json_format::JsonFormat;
@@ -57,7 +62,7 @@ pub use normalize::Normalizer;
 /// The crate whose stores [`Location::in_store`] takes.
 #[cfg(feature = "cloud")]
 pub use object_store;
-pub use options::{Encoding, InputFormat, ReadOptions};
+pub use options::{InputFormat, PairOrder, ReadOptions};
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
 pub use sql_type::ColumnType;

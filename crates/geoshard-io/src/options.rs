@@ -1,10 +1,9 @@
 //! How to read an input, where its name and its own header do not say.
 
-use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{ColumnType, Crs};
+use crate::{ColumnType, Crs, Encoding};
 
 const USUAL_MEMORY: u64 = 1 << 30;
 
@@ -22,6 +21,12 @@ pub struct ReadOptions {
     pub coordinate_columns: Option<(String, String)>,
     /// The column of WKT or WKB, as a name or a path.
     pub geometry_column: Option<String>,
+    /// The order of the two numbers, where that column holds a pair.
+    pub pair_order: Option<PairOrder>,
+    /// The layer of a GeoPackage, or the data set of a zip archive, where there are several.
+    pub layer: Option<String>,
+    /// The array of records inside each JSON object of a file, as a path such as `data.stations`.
+    pub records_path: Option<String>,
     /// The types of columns in a [`Table`](crate::Table), in place of those that are guessed or declared. A value
     /// that does not fit is an error. Records keep their own values.
     pub types: Vec<ColumnType>,
@@ -68,14 +73,33 @@ pub enum InputFormat {
     Shapefile,
     /// FlatGeobuf.
     FlatGeobuf,
+    /// One layer of a GeoPackage.
+    GeoPackage,
 }
 
 impl InputFormat {
     pub(crate) fn of_name(name: &str) -> Option<Self> {
-        let name = name.to_ascii_lowercase();
-        let bare = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending));
-        bare.unwrap_or(&name).rsplit_once('.')?.1.parse().ok()
+        ending(name).parse().ok()
     }
+
+    /// By a file's first bytes, which only the binary formats have.
+    pub(crate) fn of_signature(start: &[u8]) -> Option<Self> {
+        Some(match start {
+            _ if start.starts_with(b"PAR1") => Self::Parquet,
+            _ if start.starts_with(b"SQLite format 3\0") => Self::GeoPackage,
+            _ if start.starts_with(b"fgb\x03") => Self::FlatGeobuf,
+            [0, 0, 0x27, 0x0a, ..] => Self::Shapefile,
+            [0, 0, 0, _, 0x0a, rest @ ..] if rest.starts_with(b"\x09OSMHeader") => Self::Osm,
+            _ => return None,
+        })
+    }
+}
+
+/// What follows the last dot of a file's name, in lower case and without that of gzip or zstd.
+pub(crate) fn ending(path: &str) -> String {
+    let name = path.rsplit(['/', '\\']).next().unwrap_or(path).to_ascii_lowercase();
+    let bare = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending));
+    bare.unwrap_or(&name).rsplit_once('.').map_or("", |(_, ending)| ending).to_owned()
 }
 
 impl FromStr for InputFormat {
@@ -84,37 +108,39 @@ impl FromStr for InputFormat {
     /// It takes a format's name, or the usual ending of its files.
     fn from_str(name: &str) -> Result<Self, String> {
         Ok(match &*name.to_ascii_lowercase() {
-            "geojson" | "geojsonl" | "geojsonseq" | "json" | "jsonl" | "ndjson" => Self::Json,
+            "geojson" | "geojsonl" | "geojsons" | "geojsonseq" | "json" | "jsonl" | "ndjson" => Self::Json,
             "csv" | "tsv" | "tab" | "psv" => Self::Csv,
-            "parquet" | "geoparquet" => Self::Parquet,
+            "parquet" | "geoparquet" | "parq" | "pq" => Self::Parquet,
             "osm" | "pbf" | "osm.pbf" | "osm-pbf" => Self::Osm,
             "shapefile" | "shp" => Self::Shapefile,
             "flatgeobuf" | "fgb" => Self::FlatGeobuf,
+            "geopackage" | "gpkg" => Self::GeoPackage,
             _ => return Err(
-                "the formats are geojson, jsonl, csv, tsv, parquet, osm, shapefile and flatgeobuf"
+                "the formats are geojson, jsonl, csv, tsv, parquet, osm, shapefile, flatgeobuf and geopackage"
                     .to_owned(),
             ),
         })
     }
 }
 
-/// A text encoding, parsed from a label of the WHATWG's, such as `windows-1252` or `latin1`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Encoding(pub(crate) &'static encoding_rs::Encoding);
-
-impl FromStr for Encoding {
-    type Err = String;
-
-    fn from_str(label: &str) -> Result<Self, String> {
-        let found = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-        found.map(Self).ok_or_else(|| {
-            "give an encoding such as windows-1252, latin1, shift_jis or utf-16le".to_owned()
-        })
-    }
+/// Which number of a pair in one cell, such as `(37.79, -122.43)`, comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PairOrder {
+    /// Latitude, or y.
+    LatLon,
+    /// Longitude, or x.
+    LonLat,
 }
 
-impl fmt::Debug for Encoding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.name())
+impl FromStr for PairOrder {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match &*name.to_ascii_lowercase().replace([',', '-', '_', ' '], "") {
+            "latlon" | "latlng" | "yx" => Ok(Self::LatLon),
+            "lonlat" | "lnglat" | "xy" => Ok(Self::LonLat),
+            _ => Err("the orders are lat-lon and lon-lat".to_owned()),
+        }
     }
 }

@@ -4,17 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
+use crate::encoding::as_utf8;
 use crate::{Encoding, ReadError};
-
-/// UTF-8, from what a byte order mark declares, or else from `encoding` or UTF-8. Bad bytes of UTF-8
-/// pass through, so that they reject only their own record.
-pub(crate) fn as_utf8(source: impl Read + Send, encoding: Option<Encoding>) -> impl Read + Send {
-    let encoding = encoding.map(|given| given.0).filter(|given| *given != encoding_rs::UTF_8);
-    let mut builder = DecodeReaderBytesBuilder::new();
-    builder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source)
-}
 
 /// As [`as_utf8`], of text that may be packed with gzip or zstd.
 pub(crate) fn unpacked_text(
@@ -59,8 +50,16 @@ struct Counting(File, Counted);
 
 impl Counted {
     pub(crate) fn of(&self, file: File) -> io::Result<impl Read + Send + use<>> {
-        self.0[1].store(file.metadata()?.len(), Relaxed);
+        self.expect(file.metadata()?.len());
         Ok(Counting(file, self.clone()))
+    }
+
+    pub(crate) fn expect(&self, all: u64) {
+        self.0[1].store(all, Relaxed);
+    }
+
+    pub(crate) fn advance(&self, count: u64) {
+        self.0[0].fetch_add(count, Relaxed);
     }
 
     pub(crate) fn share(&self) -> f64 {
@@ -71,7 +70,7 @@ impl Counted {
 
 impl Read for Counting {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.0.read(into).inspect(|&count| _ = self.1.0[0].fetch_add(count as u64, Relaxed))
+        self.0.read(into).inspect(|&count| self.1.advance(count as u64))
     }
 }
 

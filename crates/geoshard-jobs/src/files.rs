@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use geoshard_io::Location;
+use geoshard_io::{Input, Location};
+use geoshard_stream::Topic;
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
@@ -47,17 +48,34 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Refuses to write an option's file over one that the run reads. `-` is standard input. Of a directory,
-/// that is any file but JSON.
+/// Refuses to write an option's file over one that the run reads. `-` is standard input. Beside a
+/// directory's Parquet files there may be JSON.
 pub(crate) fn keep_apart(option: &str, output: &Path, used: &Path) -> Result<()> {
     let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
     let used_handle = if used == Path::new("-") { Handle::stdin().ok() } else { handle(used) };
     let real = |path: &Path| path.canonicalize().ok();
-    let is_inside =
-        real(output).zip(real(used)).is_some_and(|(file, folder)| file.starts_with(folder));
+    let is_inside = real(folder_of(output))
+        .zip(real(used))
+        .is_some_and(|(own, folder)| own.starts_with(folder));
+    let is_json =
+        output.extension().is_some_and(|ending| ending.to_string_lossy().contains("json"));
+    let holds_text = || {
+        let files = Input::from(Location::from(used.to_owned())).files(&mut Vec::new());
+        files.is_ok_and(|files| files.iter().any(|file| !file.listed().looks_like_parquet()))
+    };
+    let is_read = match is_inside {
+        true => holds_text() && !Topic::is_at(used),
+        false => glob::Pattern::new(&used.to_string_lossy())
+            .is_ok_and(|glob| !used.exists() && glob.matches_path(output)),
+    };
+    if is_read && is_json {
+        let used = used.display();
+        return Err(JobError::option(format!(
+            "`{option}=` would be read as part of {used}: put it elsewhere"
+        )));
+    }
     if output == used
-        || (is_inside
-            && output.extension().is_none_or(|ending| !ending.to_string_lossy().contains("json")))
+        || (is_inside && !is_json && output.exists())
         || (used_handle.is_some() && used_handle == handle(output))
     {
         return Err(JobError::option(format!(

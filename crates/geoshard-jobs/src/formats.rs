@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use geoshard_io::{JsonConverter, JsonFormat, LateNotes, ReadOptions};
+use geoshard_io::{JsonConverter, JsonFormat, LateNotes, PairOrder, ReadOptions};
 use geoshard_stream::{FormatFactory, RecordSettings, Topic, TopicError};
 
 use crate::topics::TopicOptions;
@@ -44,7 +44,11 @@ pub(crate) fn in_words(description: String) -> String {
     };
     let columns = match (options.coordinate_columns, options.geometry_column) {
         (Some((x, y)), _) => format!("the members {x:?} and {y:?}"),
-        (_, Some(geometry)) => format!("the member {geometry:?}"),
+        (_, Some(geometry)) => match options.pair_order {
+            Some(PairOrder::LatLon) => format!("the member {geometry:?}, latitude first,"),
+            Some(PairOrder::LonLat) => format!("the member {geometry:?}, longitude first,"),
+            None => format!("the member {geometry:?}"),
+        },
         _ => "the usual names".to_owned(),
     };
     format!("{columns} in {}", options.crs.map_or("WGS 84".to_owned(), |crs| crs.to_string()))

@@ -21,7 +21,7 @@ use crate::{JobError, Notice, Observer, Result};
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct InputOptions {
-    /// A file of any format, a directory of Parquet, an object store URL, a topic, or `-` for standard input.
+    /// A file, directory or glob of any format, a URL, a topic, or `-` for standard input.
     pub address: OsString,
     /// Its format, CRS and columns, where it does not say.
     pub read: ReadOptions,

@@ -101,6 +101,9 @@ impl Keywords<'_> {
             encoding: self.get("encoding")?,
             coordinate_columns: lon.zip(lat),
             geometry_column,
+            pair_order: self.get("pair_order")?,
+            layer: self.get("layer")?,
+            records_path: self.get("records_path")?,
             // The rest is for blocks, batches and the workflow's own work.
             memory: self.with("memory", units::size)?.map(|bytes| bytes / 2),
         }))

@@ -69,6 +69,12 @@ impl Declared {
         }
     }
 
+    /// From a code and a definition. A compound system's code is not known, but its text names the horizontal part.
+    pub(crate) fn first_known(names: [Option<&str>; 2]) -> Option<Self> {
+        let found = Vec::from_iter(names.into_iter().flatten().map(Self::named));
+        found.iter().find(|one| one.resolve().is_ok()).or(found.first()).cloned()
+    }
+
     pub(crate) fn resolve(&self) -> Result<Crs, String> {
         let system = tables::systems(|code, _| Some(code) == self.code.as_deref()).next();
         system.and_then(|system| Crs::prepare(self.name.clone(), &system)).ok_or_else(|| {

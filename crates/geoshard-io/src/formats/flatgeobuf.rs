@@ -74,14 +74,7 @@ fn declared(header: Header<'_>) -> Option<Declared> {
     let code = code
         .or(crs.code_string().map(String::from))
         .map(|code| format!("{}:{code}", crs.org().unwrap_or("EPSG")));
-    // A compound system's code is not known, but its text names the horizontal part.
-    let found = [code.as_deref(), crs.wkt()].map(|name| name.map(Declared::named));
-    found
-        .iter()
-        .flatten()
-        .find(|one| one.resolve().is_ok())
-        .or(found.iter().flatten().next())
-        .cloned()
+    Declared::first_known([code.as_deref(), crs.wkt()])
 }
 
 impl Format for FlatGeobuf {

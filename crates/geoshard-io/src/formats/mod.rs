@@ -1,7 +1,8 @@
-//! The formats that are read row by row into Arrow: CSV, Shapefile, FlatGeobuf and OpenStreetMap.
+//! The formats that are read row by row into Arrow: CSV, Shapefile, FlatGeobuf, GeoPackage and OpenStreetMap.
 
 pub(crate) mod csv;
 mod flatgeobuf;
+mod geopackage;
 mod osm;
 mod shapefile;
 mod values;
@@ -17,8 +18,8 @@ use values::{Column, Value};
 
 use crate::crs::Declared;
 use crate::geometry::{GeometryBuilder, geometry_name};
-use crate::text::Counted;
-use crate::{Input, InputFormat, LateNotes, ReadError, Rows};
+use crate::text::{Counted, unpacked_text};
+use crate::{Input, InputFormat, LateNotes, ReadError, Rows, other_formats};
 
 const BATCH_ROWS: usize = 2048;
 const BATCH_BYTES: usize = 1 << 20;
@@ -88,10 +89,11 @@ impl RowReader {
             }
             InputFormat::Osm => osm::open(input, &read, notes),
             InputFormat::Shapefile => shapefile::open(input, &read, notes),
+            InputFormat::GeoPackage => geopackage::open(input, &read),
             _ => flatgeobuf::open(input, &read),
         };
         let Opened { format, mut columns, is_final, declared } =
-            opened.map_err(|error| failure(&name, error))?;
+            opened.map_err(|error| other_format(input).unwrap_or_else(|| failure(&name, error)))?;
         let builder = GeometryBuilder::new(&name, declared.as_ref(), input.options(), notes);
         let builder = builder.map_err(|reason| ReadError::damaged(&name, reason))?;
         let field = |(name, column): &mut (String, Column)| {
@@ -148,6 +150,15 @@ impl Iterator for RowReader {
     fn next(&mut self) -> Option<Self::Item> {
         self.batch().transpose()
     }
+}
+
+/// For a file that could not be opened as what its name says.
+fn other_format(input: &Input) -> Option<ReadError> {
+    let mut start = Vec::new();
+    unpacked_text(input.open(None).ok()?, None).take(4096).read_to_end(&mut start).ok()?;
+    let reason = other_formats::by_content(&start)
+        .filter(|_| InputFormat::of_signature(&start).is_none())?;
+    Some(ReadError::damaged(input, reason))
 }
 
 fn damage(reason: impl ToString) -> io::Error {

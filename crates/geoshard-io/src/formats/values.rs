@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_array::builder::{
     BinaryBuilder, BooleanBuilder, Date32Builder, Float32Builder, Float64Builder, Int64Builder,
-    MapBuilder, StringBuilder, UInt64Builder,
+    MapBuilder, StringBuilder, TimestampMicrosecondBuilder, UInt64Builder,
 };
 
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub(super) enum Value<'a> {
     Double(f64),
     /// Days since 1970.
     Date(i32),
+    /// Microseconds since 1970, and whether those are of UTC.
+    Timestamp(i64, bool),
     Text(Cow<'a, str>),
     Bytes(&'a [u8]),
     Map(&'a [(&'a str, &'a str)]),
@@ -31,6 +33,7 @@ pub(super) enum Column {
     Single(Float32Builder),
     Double(Float64Builder),
     Date(Date32Builder),
+    Timestamp(TimestampMicrosecondBuilder),
     Text(StringBuilder),
     Bytes(BinaryBuilder),
     Map(Box<MapBuilder<StringBuilder, StringBuilder>>),
@@ -47,6 +50,10 @@ impl Column {
             Value::Single(_) => Self::Single(Float32Builder::with_capacity(0)),
             Value::Double(_) => Self::Double(Float64Builder::with_capacity(0)),
             Value::Date(_) => Self::Date(Date32Builder::with_capacity(0)),
+            Value::Timestamp(_, is_utc) => Self::Timestamp(
+                TimestampMicrosecondBuilder::with_capacity(0)
+                    .with_timezone_opt(is_utc.then_some("UTC")),
+            ),
             Value::Null | Value::Text(_) => Self::Text(text()),
             Value::Bytes(_) => Self::Bytes(BinaryBuilder::with_capacity(0, 0)),
             Value::Map(_) => Self::Map(MapBuilder::new(None, text(), text()).into()),
@@ -68,6 +75,8 @@ impl Column {
             (Self::Single(column), Value::Single(value)) => column.append_value(value),
             (Self::Double(column), Value::Double(value)) => column.append_value(value),
             (Self::Date(column), Value::Date(value)) => column.append_value(value),
+            (Self::Timestamp(column), Value::Timestamp(value, _)) => column.append_value(value),
+            (Self::Bytes(column), Value::Text(value)) => column.append_value(&*value),
             (Self::Text(column), Value::Text(value)) => column.append_value(value),
             (Self::Bytes(column), Value::Bytes(value)) => column.append_value(value),
             (Self::Map(column), value) => {
@@ -83,6 +92,7 @@ impl Column {
             (Self::Single(column), _) => column.append_null(),
             (Self::Double(column), _) => column.append_null(),
             (Self::Date(column), _) => column.append_null(),
+            (Self::Timestamp(column), _) => column.append_null(),
             (Self::Text(column), _) => column.append_null(),
             (Self::Bytes(column), _) => column.append_null(),
         }
@@ -97,6 +107,7 @@ impl Column {
             Self::Single(column) => Arc::new(column.finish()),
             Self::Double(column) => Arc::new(column.finish()),
             Self::Date(column) => Arc::new(column.finish()),
+            Self::Timestamp(column) => Arc::new(column.finish()),
             Self::Text(column) => Arc::new(column.finish()),
             Self::Bytes(column) => Arc::new(column.finish()),
             Self::Map(column) => Arc::new(column.finish()),

@@ -18,7 +18,8 @@ use geoshard_core::{Rejection, RejectionKind};
 use memchr::{memchr3, memmem};
 
 use crate::batch::{Entry, Fault};
-use crate::{Batch, Place, ReadError};
+use crate::formats::csv::looks_like_header;
+use crate::{Batch, Place, ReadError, other_formats};
 
 /// The separator of RFC 8142.
 const RS: u8 = 0x1e;
@@ -161,26 +162,18 @@ impl Framer {
             self.buffer.consume(BYTE_ORDER_MARK.len());
             return Ok(true);
         }
+        // A first read gives only the few bytes that were tested for compression.
+        while self.at_start && self.buffer.pending().len() < 8 && self.more()? {}
+        if let Some(reason) = self.at_start.then(|| other_format(self.buffer.pending())).flatten() {
+            return Err(Stop::Damaged(reason));
+        }
         match first {
             b'{' => self.take_object()?,
             b'[' if self.at_start && self.open_array()? => {}
-            _ if self.at_start && self.is_binary() => {
-                let reason = "this is not JSON text: give `input_format=` if it is Parquet, OSM PBF, a Shapefile or FlatGeobuf, and unpack it if it is a zip archive";
-                return Err(Stop::Damaged(reason.to_owned()));
-            }
             _ => self.take_line()?,
         }
         self.at_start = false;
         Ok(true)
-    }
-
-    fn is_binary(&self) -> bool {
-        self.buffer
-            .pending()
-            .iter()
-            .take(16)
-            .take_while(|&&byte| byte != b'\n')
-            .any(|&byte| byte < b'\t')
     }
 
     /// The fast path: whole lines that start with `{`, end with `}` and hold no collection.
@@ -345,6 +338,21 @@ impl Framer {
             ..Place::default()
         }
     }
+}
+
+/// Why an input that starts so is no JSON at all. One error serves better than a rejection for each line.
+fn other_format(start: &[u8]) -> Option<String> {
+    let line = &start[..line_end(start, 0).unwrap_or(start.len())];
+    other_formats::by_content(start).or_else(|| {
+        Some(match line {
+            [b'{' | b'[', ..] => return None,
+            _ if line.iter().take(16).any(|&byte| byte < b'\t') => {
+                "this is not JSON text, nor any format that geoshard knows: give `encoding=` if it is text"
+            }
+            _ if !line.contains(&b'{') && looks_like_header(line) => "it looks like CSV: give `input_format=csv`",
+            _ => return None,
+        }.to_owned())
+    })
 }
 
 fn ends_line(byte: u8) -> bool {

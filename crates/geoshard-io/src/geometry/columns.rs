@@ -34,6 +34,34 @@ const NOT_POSITIONS: [&str; 14] = [
     "radians", "e6", "e7",
 ];
 
+/// With one of these, a pair is of some other place than the record's own. The short ones count only alone.
+const ELSEWHERE: [&str; 24] = [
+    "to",
+    "from",
+    "end",
+    "dst",
+    "src",
+    "min",
+    "max",
+    "ref",
+    "nav",
+    "rr",
+    "dest",
+    "origin",
+    "target",
+    "dropoff",
+    "arrival",
+    "departure",
+    "home",
+    "next",
+    "prev",
+    "waypoint",
+    "receiver",
+    "reference",
+    "nearest",
+    "goal",
+];
+
 /// `metres` is the unit of a projected CRS.
 fn has_other_unit(name: &str, metres: Option<f64>) -> bool {
     let bracket =
@@ -62,6 +90,15 @@ impl GeometrySource {
         names: &[impl AsRef<str>],
         options: &ReadOptions,
     ) -> Result<Option<Self>, String> {
+        let found = Self::find_doubtful(names, options)?;
+        found.and_then(|source| source.doubt(names, options)).map_or(Ok(found), Err)
+    }
+
+    /// As [`find`](Self::find), also where there is a [doubt](Self::doubt).
+    pub(crate) fn find_doubtful(
+        names: &[impl AsRef<str>],
+        options: &ReadOptions,
+    ) -> Result<Option<Self>, String> {
         let found = Self::by_name(names, options)?;
         let Some(Self::Coordinates(x, y)) = found else { return Ok(found) };
         let metres = options.crs.as_ref().and_then(Crs::metres_per_unit);
@@ -77,6 +114,36 @@ impl GeometrySource {
             )),
             None => Ok(found),
         }
+    }
+
+    pub(crate) fn has(self, column: usize) -> bool {
+        match self {
+            Self::Coordinates(x, y) => column == x || column == y,
+            Self::Geometry(own) => column == own,
+        }
+    }
+
+    /// What its names have before and after the word for longitude, if anything.
+    pub(crate) fn affixes(self, names: &[impl AsRef<str>]) -> Option<[String; 2]> {
+        let Self::Coordinates(x, _) = self else { return None };
+        let name = Some(plain(names[x].as_ref())).filter(|name| !LONGITUDE.contains(&&**name))?;
+        LONGITUDE
+            .iter()
+            .find_map(|word| name.rsplit_once(word))
+            .map(|(before, after)| [before, after].map(String::from))
+    }
+
+    /// Why it is not taken unasked, if its names are those of another place, as `dest_lat` is.
+    pub(crate) fn doubt(self, names: &[impl AsRef<str>], options: &ReadOptions) -> Option<String> {
+        let is_elsewhere = |affix: &String| {
+            ELSEWHERE.iter().any(|word| {
+                affix == word
+                    || (word.len() > 3 && (affix.starts_with(word) || affix.ends_with(word)))
+            })
+        };
+        (!options.names_columns() && self.affixes(names)?.iter().any(is_elsewhere)).then(|| {
+            format!("{} may be of another place: if they say where a record is, name them with `lon_column=` and `lat_column=`", self.spell(names))
+        })
     }
 
     pub(crate) fn is_x_and_y(self, names: &[String]) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use geoshard_core::{RecordFormat, Rejection, text_of};
+use geoshard_core::{Record, RecordFormat, Rejection, RejectionKind, text_of};
 use indexmap::IndexMap;
 use memchr::memmem;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use super::{GeometryBuilder, unparseable};
 use crate::batch::Fault;
 use crate::json_format::{Located, Member, scan};
 use crate::wkb::from_geojson;
-use crate::{Batch, JsonFormat, LateNotes, RawRecord, ReadOptions, Wkb};
+use crate::{Batch, JsonFormat, LateNotes, RawRecord, ReadOptions, Wkb, non_finite};
 
 type Members<'a> = IndexMap<String, &'a RawValue>;
 
@@ -126,7 +126,8 @@ impl JsonConverter {
     /// # Errors
     /// If its CRS cannot be reprojected, or its members hold no geometry.
     pub fn convert(&self, record: &[u8]) -> Result<Option<Vec<u8>>, Rejection> {
-        if self.has_work(record) { self.convert_within(record, None) } else { Ok(None) }
+        let has_work = self.has_work(record) || non_finite::respelled(record).is_some();
+        if has_work { self.convert_within(record, None) } else { Ok(None) }
     }
 
     /// As [`convert`](Self::convert), for a record of a batch that has not been converted.
@@ -142,6 +143,9 @@ impl JsonConverter {
     }
 
     pub(crate) fn convert_batch(&self, batch: &mut Batch) {
+        if batch.rows.is_some() {
+            return;
+        }
         batch.format = Some(self.format.clone());
         let end = batch.entries.iter().map(|entry| entry.span.end).max().unwrap_or(0);
         let is_declared = batch.entries.iter().any(|entry| entry.fault.is_some());
@@ -184,7 +188,14 @@ impl JsonConverter {
         let Some(text) =
             text_of(record).ok().filter(|text| scan(text, &mut members, false).is_ok())
         else {
-            return Ok(None);
+            let is_in_geometry = || {
+                Record::parse(record).is_err_and(|fault| fault.kind() == RejectionKind::NotFinite)
+            };
+            let Some(json) = non_finite::respelled(record).filter(|_| !is_in_geometry()) else {
+                return Ok(None);
+            };
+            self.builder.notes.add(non_finite::NOTE.to_owned());
+            return Ok(self.convert_within(&json, outer)?.or(Some(json)));
         };
         if !self.format.is_geojson(&members) {
             let is_rewritten = self.makes_features || outer.is_some();

@@ -2,6 +2,7 @@
 
 mod columns;
 mod json;
+mod sample;
 mod table;
 
 use std::borrow::Cow;
@@ -13,12 +14,14 @@ use geo_types::Coord;
 use geoshard_core::{Geometry, Record, Rejection, RejectionKind, Scanner};
 pub use json::JsonConverter;
 pub(crate) use json::{Parts, feature_text, with_geometry};
+pub(crate) use sample::{Sample, is_position, is_shape, rival_shapes};
 pub(crate) use table::{POINT_BYTES, value_type};
 
 use crate::crs::Declared;
 use crate::notes::excerpt;
+use crate::spelling::is_missing;
 use crate::wkb::{GeometryType, from_text, writing};
-use crate::{Crs, LateNotes, ReadOptions, Wkb};
+use crate::{Crs, LateNotes, PairOrder, ReadOptions, Wkb};
 
 /// Records can name any number of systems.
 const MOST_REMEMBERED: usize = 256;
@@ -152,14 +155,33 @@ impl GeometryBuilder {
         let mut bytes = Vec::new();
         let srid =
             from_text::write(text.trim(), &mut bytes).filter(|_| Wkb::parse(&bytes).is_some());
-        let srid = srid.ok_or_else(|| {
-            unparseable(format!(
-                "the geometry {} is not WKT, hexadecimal WKB or a GeoJSON geometry",
-                excerpt(text)
-            ))
-        })?;
+        let Some(srid) = srid else { return self.other_text(crs, text.trim(), out) };
         let own = srid.map(|srid| self.crs_of(Some(&srid.to_string()))).transpose()?;
         self.wkb(own.as_ref().map_or(crs, Option::as_ref), &bytes, out)
+    }
+
+    /// A pair of numbers, or a word for none.
+    fn other_text(
+        &self,
+        crs: Option<&Crs>,
+        text: &str,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        let fault = match (pair(text), self.options.pair_order) {
+            (Some([y, x]), Some(PairOrder::LatLon)) | (Some([x, y]), Some(PairOrder::LonLat)) => {
+                return self.point(crs, Coord { x, y }, out);
+            }
+            (Some(_), None) => format!("is a pair of numbers: {}", sample::NEEDS_ORDER),
+            _ if text
+                .trim_matches(['(', ')', '[', ']'])
+                .split(',')
+                .all(|part| part.trim().is_empty() || is_missing(part.trim())) =>
+            {
+                return Ok(());
+            }
+            _ => "is not WKT, hexadecimal WKB or a GeoJSON geometry".to_owned(),
+        };
+        Err(unparseable(format!("the geometry {} {fault}", excerpt(text))))
     }
 
     fn wkb(&self, crs: Option<&Crs>, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Rejection> {
@@ -228,6 +250,19 @@ pub(crate) fn number(text: &str) -> Option<f64> {
     quick.or_else(|| any_number(text))
 }
 
+/// Two numbers in one cell, as in `(37.79, -122.43)`. Open data portals put an address on the lines above them.
+fn pair(text: &str) -> Option<[f64; 2]> {
+    let last = text.rsplit_once("\n(").map_or(text, |(_, last)| last);
+    let inner = last.trim_start_matches(['(', '[']).trim_end_matches([')', ']']).trim();
+    let numbers = [";", ", ", ",", " "].into_iter().find_map(|mark| {
+        let (first, second) = inner.split_once(mark)?;
+        // `47,25` is one number, unless brackets say otherwise.
+        (mark != "," || inner.len() < text.len() || inner.contains(['.', '-'])).then_some(())?;
+        Some([number(first.trim())?, number(second.trim())?])
+    });
+    numbers.filter(|numbers| numbers.iter().all(|number| number.is_finite()))
+}
+
 fn any_number(text: &str) -> Option<f64> {
     text.parse().ok().or_else(|| plain_number(text).parse().ok())
 }
@@ -260,14 +295,16 @@ pub(crate) fn ungrouped(text: &str) -> Option<String> {
 
 #[inline]
 pub(crate) fn coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection> {
-    number(text).map_or_else(|| padded_coordinate(column, text), |number| Ok(Some(number)))
+    number(text)
+        .filter(|number| !number.is_nan())
+        .map_or_else(|| padded_coordinate(column, text), |number| Ok(Some(number)))
 }
 
 #[cold]
 fn padded_coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection> {
     let text = text.trim();
     match number(text) {
-        _ if text.is_empty() => Ok(None),
+        _ if text.is_empty() || is_missing(text) => Ok(None),
         Some(number) => Ok(Some(number)),
         None => Err(unparseable(format!(
             "{} in column {} is not a plain number, such as -47.25 or -47,25",

@@ -15,7 +15,7 @@ use shapes::Shapes;
 pub(crate) use self::values::{items, members, unquoted};
 use crate::geometry::{GeometryBuilder, GeometrySource, coordinate, unparseable};
 use crate::notes::excerpt;
-use crate::{LateNotes, ReadOptions, Wkb};
+use crate::{LateNotes, PairOrder, ReadOptions, Wkb};
 
 const GEOJSON_TYPES: [&str; 9] = [
     "Feature",
@@ -66,6 +66,8 @@ struct Description {
     coordinate_columns: Option<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     geometry_column: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pair_order: Option<PairOrder>,
 }
 
 /// The values that hold a plain object's geometry, as JSON.
@@ -97,6 +99,7 @@ impl JsonFormat {
         let stored = stored.filter(|stored| stored.encoding == "json").ok_or_else(unknown)?;
         let mut merged = options.clone();
         merged.crs = merged.crs.or(stored.crs.map(|name| name.parse()).transpose()?);
+        merged.pair_order = merged.pair_order.or(stored.pair_order);
         if !options.names_columns() {
             (merged.coordinate_columns, merged.geometry_column) =
                 (stored.coordinate_columns, stored.geometry_column);
@@ -176,6 +179,15 @@ impl JsonFormat {
         }
     }
 
+    /// Why a plain object has no position, if that is since it lacks the members for one.
+    pub(crate) fn position_fault(&self, text: &str) -> Option<Rejection> {
+        let mut members = Vec::new();
+        scan(text, &mut members, false)
+            .ok()
+            .filter(|_| !self.is_geojson(&members) && !is_meant_as_geojson(&members))?;
+        self.locate(text, &members).err().filter(shapes::is_missing)
+    }
+
     /// Appends it as WGS 84 WKB, or nothing where it is null.
     pub(crate) fn write_wkb(
         &self,
@@ -244,24 +256,30 @@ impl RecordFormat for JsonFormat {
             },
         };
         let as_geojson = || as_geojson.map_or_else(|| Record::parse(bytes), Err);
-        let has_type = || members.iter().any(|(name, _)| name == "type");
         if !(may_be_geojson && matches!(scanned, Ok(Some(_)))) && self.is_geojson(&members) {
             return as_geojson();
         }
         match self.geometry(text, &members) {
             Ok(geometry) => Ok(Record::of_json(geometry, text, is_spaced)),
             // It was more likely meant as GeoJSON, and the fault there is the one to tell.
-            Err(rejection) if shapes::is_missing(&rejection) && has_type() => as_geojson(),
+            Err(rejection) if shapes::is_missing(&rejection) && is_meant_as_geojson(&members) => {
+                as_geojson()
+            }
             Err(rejection) => Err(rejection),
         }
     }
 
     fn description(&self) -> String {
-        let ReadOptions { crs, coordinate_columns, geometry_column, .. } =
+        let ReadOptions { crs, coordinate_columns, geometry_column, pair_order, .. } =
             self.builder.options.clone();
         let crs = crs.filter(|crs| !crs.is_wgs84()).map(|crs| crs.to_string());
-        let description =
-            Description { encoding: "json".to_owned(), crs, coordinate_columns, geometry_column };
+        let description = Description {
+            encoding: "json".to_owned(),
+            crs,
+            coordinate_columns,
+            geometry_column,
+            pair_order,
+        };
         serde_json::to_string(&description).expect("it is plain data")
     }
 }
@@ -307,6 +325,17 @@ pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
         8..=16 => has_same_ends::<8>(a, b),
         _ => a == b,
     }
+}
+
+/// An aircraft's or a vehicle's `type` is no sign of that.
+fn is_meant_as_geojson(members: &[Member<'_>]) -> bool {
+    let get = |wanted| {
+        members.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.trim_matches('"'))
+    };
+    get("type").is_some_and(|kind| {
+        GEOJSON_TYPES.iter().any(|own| own.eq_ignore_ascii_case(kind))
+            || get("coordinates").or(get("properties")).is_some()
+    })
 }
 
 fn own_crs<'a>(members: &[Member<'a>]) -> Option<&'a str> {

@@ -6,8 +6,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use geoshard_core::{Rejection, RejectionKind};
 
-use super::{Located, Member, coordinates, is_same_name, scan};
-use crate::geometry::{GeometryBuilder, GeometrySource, unparseable};
+use super::{Located, Member, coordinates, is_same_name, scan, unquoted};
+use crate::geometry::{GeometryBuilder, GeometrySource, is_shape, rival_shapes, unparseable};
+use crate::notes::excerpt;
 
 /// A feed's first shapes are found with no lock.
 const FIRST_SHAPES: usize = 8;
@@ -15,7 +16,8 @@ const MOST_SHAPES: usize = 4096;
 
 const MISSING: &str = "the record lacks the members that say where it is";
 
-type Found = Result<Option<GeometrySource>, Rejection>;
+/// With whether its names have a start or an end of their own, as `gate_lat` has.
+type Found = Result<Option<(GeometrySource, bool)>, Rejection>;
 
 #[derive(Default)]
 pub(super) struct Shapes {
@@ -38,6 +40,7 @@ impl Shapes {
         builder: &GeometryBuilder,
     ) -> Result<Located<'a>, Rejection> {
         let located = |source, all: &[Member<'a>]| match source {
+            GeometrySource::Coordinates(..) if has_shape(all) => Err(rival(source, all)),
             GeometrySource::Coordinates(x, y) => {
                 coordinates([x, y].map(|at| (&*all[at].0, all[at].1)))
             }
@@ -45,7 +48,10 @@ impl Shapes {
                 Ok(Located::Geometry(all[at].1, (at < members.len()).then_some(at)))
             }
         };
-        if let Some(source) = self.find(members, builder)? {
+        let has_object = || members.iter().any(|(_, value)| value.starts_with('{'));
+        if let Some((source, _)) =
+            self.find(members, builder)?.filter(|(_, is_affixed)| !is_affixed || !has_object())
+        {
             return located(source, members);
         }
         let (mut all, mut inner) = (members.to_vec(), Vec::new());
@@ -56,14 +62,14 @@ impl Shapes {
             );
         }
         match self.find(&all, builder)? {
-            Some(source) => located(source, &all),
+            Some((source, _)) => located(source, &all),
             None => Err(missing(&all, builder)),
         }
     }
 
     #[inline]
     fn find(&self, members: &[Member<'_>], builder: &GeometryBuilder) -> Found {
-        let names = || Vec::from_iter(members.iter().map(|(name, _)| name.to_string()));
+        let names = || names_of(members);
         for slot in &self.first {
             let (known, found) = slot.get_or_init(|| (names(), resolve(&names(), builder)));
             if known.len() == members.len()
@@ -82,19 +88,67 @@ impl Shapes {
 
 /// A bare x and y may be an accelerometer's, in a record that has lost its position. With a CRS they are meant.
 fn resolve(names: &[String], builder: &GeometryBuilder) -> Found {
-    let found = GeometrySource::find(names, &builder.options).map_err(unparseable)?;
-    let found = found.filter(|source| builder.options.crs.is_some() || !source.is_x_and_y(names));
+    let options = &builder.options;
+    let found = GeometrySource::find_doubtful(names, options).map_err(unparseable)?;
+    let found = found.filter(|source| {
+        (options.crs.is_some() || !source.is_x_and_y(names))
+            && source.doubt(names, options).is_none()
+    });
     found.inspect(|source| builder.note_source(*source, names));
-    Ok(found)
+    Ok(found.map(|source| (source, source.affixes(names).is_some())))
+}
+
+/// The shortest line in WKT has this many bytes.
+const SHORTEST_SHAPE: usize = 19;
+
+#[inline]
+fn holds_shape(value: &str) -> bool {
+    value.len() >= SHORTEST_SHAPE
+        && match value.as_bytes() {
+            [b'"', b'{', ..] => is_shape(unquoted(value).as_bytes()),
+            [b'"', text @ .., _] | text => is_shape(text),
+        }
+}
+
+#[inline]
+fn has_shape(members: &[Member<'_>]) -> bool {
+    members.iter().any(|(_, value)| holds_shape(value))
+}
+
+#[cold]
+fn rival(source: GeometrySource, members: &[Member<'_>]) -> Rejection {
+    let shapes = Vec::from_iter(
+        members.iter().filter(|(_, value)| holds_shape(value)).map(|(name, _)| excerpt(name)),
+    );
+    unparseable(rival_shapes(&source.spell(&names_of(members)), &shapes.join(" and ")))
+}
+
+fn names_of(members: &[Member<'_>]) -> Vec<String> {
+    members.iter().map(|(name, _)| name.to_string()).collect()
 }
 
 #[cold]
 fn missing(members: &[Member<'_>], builder: &GeometryBuilder) -> Rejection {
     let has = |wanted: &str| members.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
     let has_x_and_y = (has("x") && has("y")) || (has("easting") && has("northing"));
-    let advice = match has_x_and_y && builder.options.crs.is_none() {
-        true => "if its x and y do, give `crs=`, or name them with `lon_column=` and `lat_column=`",
-        false => "name them with `lon_column=` and `lat_column=`, or `geometry_column=`",
+    let (names, options) = (names_of(members), &builder.options);
+    let doubtful = names
+        .iter()
+        .any(|name| name.to_lowercase().contains("lat"))
+        .then(|| GeometrySource::find_doubtful(&names, options));
+    let doubt = doubtful.and_then(|found| found.ok()??.doubt(&names, options));
+    let advice = match doubt.as_deref() {
+        Some(doubt) => doubt,
+        None if has_x_and_y && options.crs.is_none() => {
+            "if its x and y do, give `crs=`, or name them with `lon_column=` and `lat_column=`"
+        }
+        None if members.iter().any(|(_, value)| {
+            value.strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
+        }) =>
+        {
+            "name them with `lon_column=` and `lat_column=`, or `geometry_column=`, or name an array of records with `records_path=`"
+        }
+        None => "name them with `lon_column=` and `lat_column=`, or `geometry_column=`",
     };
     Rejection::new(RejectionKind::Empty, format!("{MISSING}: {advice}"))
 }

@@ -1,10 +1,15 @@
 //! A file or directory, on disk or in an object store.
 
+#[cfg(feature = "cloud")]
+mod aws_profile;
 mod local;
 #[cfg(feature = "cloud")]
 mod remote;
 mod snapshot;
 mod spool;
+#[cfg(feature = "cloud")]
+mod web;
+mod zip;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -13,10 +18,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+pub(crate) use spool::OnDisk;
+
 use crate::ReadError;
 use crate::table::Parsed;
 
-/// A path, or an `s3://`, `gs://` or `az://` URL. Credentials come from the environment.
+/// A path, or an `s3://`, `gs://` or `az://` URL, whose credentials come from the environment. A file at an
+/// `https://` or `http://` URL can only be read.
 ///
 /// Its methods block, and may be called inside a Tokio task, since requests run on a runtime of its own.
 #[derive(Clone)]
@@ -53,9 +61,17 @@ fn replaced() -> io::Error {
     io::Error::other("it was replaced while it was being read")
 }
 
+fn read_only() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "it can only be read")
+}
+
 trait Backend: fmt::Display + Send + Sync {
     fn local_path(&self) -> Option<&Path>;
     fn join(&self, relative: &str) -> Location;
+    /// What tells it from every other, where neither its path nor its name does.
+    fn address(&self) -> Option<String> {
+        None
+    }
     fn with_ending(&self, _ending: &str) -> Option<Location> {
         None
     }
@@ -74,13 +90,19 @@ trait Backend: fmt::Display + Send + Sync {
     fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>>;
     /// A file that has at least the bytes of `range`, at their own offsets.
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File>;
-    fn write(&self, bytes: &[u8]) -> io::Result<()>;
-    fn move_in(&self, file: &Path) -> io::Result<()>;
+    fn write(&self, _bytes: &[u8]) -> io::Result<()> {
+        Err(read_only())
+    }
+    fn move_in(&self, _file: &Path) -> io::Result<()> {
+        Err(read_only())
+    }
     /// From another location in the same store.
     fn copy_from(&self, _other: &Location) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
-    fn remove(&self) -> io::Result<()>;
+    fn remove(&self) -> io::Result<()> {
+        Err(read_only())
+    }
     /// Its records, if it holds them as Arrow batches and not as bytes.
     fn parsed(&self) -> Option<Arc<Parsed>> {
         None
@@ -95,6 +117,8 @@ impl Location {
         let url = address.to_str().and_then(|text| text.split_once("://"));
         match url.filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
             None => Ok(PathBuf::from(address).into()),
+            #[cfg(feature = "cloud")]
+            Some((scheme @ ("https" | "http"), rest)) => Ok(Self::on(web::Web::new(scheme, rest)?)),
             #[cfg(feature = "cloud")]
             Some((scheme, rest)) => Ok(Self::on(remote::Remote::connect(scheme, rest)?)),
             #[cfg(not(feature = "cloud"))]
@@ -132,6 +156,15 @@ impl Location {
     /// The path, if it is on disk.
     pub fn local_path(&self) -> Option<&Path> {
         self.0.local_path()
+    }
+
+    /// Its URL, or its path with every link followed.
+    #[doc(hidden)]
+    pub fn address(&self) -> String {
+        let real = self.local_path().and_then(|path| path.canonicalize().ok());
+        real.map(|path| path.display().to_string())
+            .or_else(|| self.0.address())
+            .unwrap_or_else(|| self.to_string())
     }
 
     /// What lies at a [listed](Listed::path) path from here.

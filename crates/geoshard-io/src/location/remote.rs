@@ -14,7 +14,7 @@ use object_store::{
 };
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Backend, Listed, Location, Version, replaced};
+use super::{Backend, Listed, Location, Version, aws_profile, replaced};
 use crate::ReadError;
 
 /// One request moves this much, which bounds both its memory and its time.
@@ -32,8 +32,21 @@ pub(super) struct Remote {
     pinned: Option<String>,
 }
 
-fn stamp_of(object: &ObjectMeta) -> String {
+pub(super) fn stamp_of(object: &ObjectMeta) -> String {
     object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_string())
+}
+
+pub(super) fn install_tls() {
+    // It fails only where the program has chosen a provider already.
+    #[allow(
+        deprecated,
+        reason = "ring needs no cmake; a program may install another provider first"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub(super) fn retry() -> RetryConfig {
+    RetryConfig { max_retries: 6, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() }
 }
 
 impl Remote {
@@ -45,18 +58,8 @@ impl Remote {
         if bucket.contains(':') || rest.contains('?') {
             return Err(refuse(&"credentials and endpoints go in the environment, not in the URL"));
         }
-        // It fails only where the program has chosen a provider already.
-        #[allow(
-            deprecated,
-            reason = "ring needs no cmake; a program may install another provider first"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let bucket_url = format!("{scheme}://{bucket}");
-        let retry = RetryConfig {
-            max_retries: 6,
-            retry_timeout: Duration::from_secs(60),
-            ..RetryConfig::default()
-        };
+        install_tls();
+        let (bucket_url, retry) = (format!("{scheme}://{bucket}"), retry());
         macro_rules! build {
             ($builder:ty) => {
                 Arc::new(
@@ -69,10 +72,17 @@ impl Remote {
             };
         }
         let store: Arc<dyn ObjectStore> = match scheme {
-            "s3" | "s3a" => build!(AmazonS3Builder),
+            "s3" | "s3a" => {
+                aws_profile::check().map_err(|reason| refuse(&reason))?;
+                build!(AmazonS3Builder)
+            }
             "gs" => build!(GoogleCloudStorageBuilder),
             "az" | "abfs" | "abfss" => build!(MicrosoftAzureBuilder),
-            _ => return Err(refuse(&"a location is a path, or an s3://, gs:// or az:// URL")),
+            _ => {
+                return Err(refuse(
+                    &"a location is a path, or an s3://, gs://, az:// or https:// URL",
+                ));
+            }
         };
         Ok(Self::new(store, bucket_url, key))
     }
@@ -85,7 +95,7 @@ impl Remote {
         Location::on(Self { key, pinned: None, ..self.clone() })
     }
 
-    fn get(&self, range: Option<Range<u64>>) -> io::Result<(Vec<u8>, ObjectMeta)> {
+    pub(super) fn get(&self, range: Option<Range<u64>>) -> io::Result<(Vec<u8>, ObjectMeta)> {
         let answer = self.request(|store, key| async move {
             let answer = store.get_opts(&key, GetOptions::new().with_range(range)).await?;
             let object = answer.meta.clone();
@@ -118,7 +128,9 @@ impl Remote {
     }
 }
 
-fn wait_for<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {
+pub(super) fn wait_for<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> io::Result<T> {
     // It is never dropped, which inside another runtime would panic. A forked child has lost its
     // thread, and so starts one of its own.
     static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);

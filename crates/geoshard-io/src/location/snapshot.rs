@@ -67,18 +67,6 @@ impl Backend for Snapshot {
         no_file()
     }
 
-    fn write(&self, _: &[u8]) -> io::Result<()> {
-        no_file()
-    }
-
-    fn move_in(&self, _: &Path) -> io::Result<()> {
-        no_file()
-    }
-
-    fn remove(&self) -> io::Result<()> {
-        no_file()
-    }
-
     fn parsed(&self) -> Option<Arc<Parsed>> {
         Some(self.parsed.clone())
     }

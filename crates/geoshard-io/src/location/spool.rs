@@ -1,9 +1,9 @@
-//! A temporary copy of an input that can be read only once.
+//! A temporary copy of an input that can be read only once, or that a library must open by its path.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
@@ -11,6 +11,20 @@ use tempfile::{NamedTempFile, TempPath};
 use super::local::Local;
 use super::{Backend, Listed, Location};
 use crate::ReadError;
+
+/// A file's path, for as long as this is held.
+pub(crate) struct OnDisk {
+    pub(crate) path: PathBuf,
+    _remover: Option<TempPath>,
+}
+
+impl OnDisk {
+    pub(super) fn copy_of(source: &mut dyn Read) -> io::Result<Self> {
+        let mut file = NamedTempFile::new()?;
+        io::copy(&mut io::BufReader::with_capacity(256 << 10, source), &mut file)?;
+        Ok(Self { path: file.path().to_owned(), _remover: Some(file.into_temp_path()) })
+    }
+}
 
 struct Spool {
     name: String,
@@ -26,18 +40,27 @@ impl Location {
     /// If the pipe cannot be read or copied.
     pub fn rereadable(&self) -> Result<Self, ReadError> {
         let Some(name) = self.pipe_name() else { return Ok(self.clone()) };
-        let mut source = self.open_pipe()?;
-        let mut copy = || {
-            let (mut file, mut digest, mut block) =
-                (NamedTempFile::new()?, Sha256::new(), Vec::new());
-            while source.by_ref().take(1 << 20).read_to_end(&mut block)? > 0 {
-                digest.update(&block);
-                file.write_all(&block)?;
-                block.clear();
-            }
-            Spool::location(name.clone(), file.into_temp_path(), digest)
-        };
-        copy().map_err(|cause| ReadError::io(format!("{name} into a temporary file"), cause))
+        Self::spooled(name.clone(), &mut self.open_pipe()?)
+            .map_err(|cause| ReadError::io(format!("{name} into a temporary file"), cause))
+    }
+
+    pub(super) fn spooled(name: String, source: &mut dyn Read) -> io::Result<Self> {
+        let (mut file, mut digest, mut block) = (NamedTempFile::new()?, Sha256::new(), Vec::new());
+        while source.take(1 << 20).read_to_end(&mut block)? > 0 {
+            digest.update(&block);
+            file.write_all(&block)?;
+            block.clear();
+        }
+        Spool::location(name, file.into_temp_path(), digest)
+    }
+
+    /// The file itself if it is on disk, and otherwise a copy.
+    pub(crate) fn on_disk(&self) -> Result<OnDisk, ReadError> {
+        if let Some(path) = self.local_path() {
+            return Ok(OnDisk { path: path.to_owned(), _remover: None });
+        }
+        OnDisk::copy_of(&mut self.open(None)?)
+            .map_err(|cause| ReadError::io(format!("{self} into a temporary file"), cause))
     }
 
     /// What messages call it, if it can be read only once.
@@ -99,18 +122,6 @@ impl Backend for Spool {
 
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File> {
         self.copy.open(range)
-    }
-
-    fn write(&self, _: &[u8]) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn move_in(&self, _: &Path) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn remove(&self) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
     }
 }
 

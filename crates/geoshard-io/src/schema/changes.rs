@@ -33,6 +33,30 @@ pub(crate) fn changes(
     }
 }
 
+/// The paths that have become text, and whose older values cannot be spelled as they first were.
+pub(crate) fn respelled(
+    parent: &str,
+    columns: &[Column],
+    earlier: &[Column],
+    found: &mut Vec<String>,
+) {
+    for old in earlier {
+        let Some(column) = columns.iter().find(|column| column.name() == old.name()) else {
+            continue;
+        };
+        let path = format!("{parent}{}", old.name());
+        let is_kept = old.padding().is_some_and(|decimals| decimals == 0 || parent.is_empty());
+        match (column.data_type(), old.data_type()) {
+            (Struct(_), Struct(_)) => {
+                respelled(&format!("{path}."), &column.children, &old.children, found)
+            }
+            (new, old) => {
+                found.extend((new.is_string() && !old.is_string() && !is_kept).then_some(path))
+            }
+        }
+    }
+}
+
 fn compare(path: &str, column: &Column, old: &Column, found: &mut Vec<String>) {
     let fixed_size = |column: &Column| match column.data_type() {
         FixedSizeList(_, size) => Some(*size),

@@ -23,6 +23,8 @@ pub(crate) struct Column {
     pub(crate) measured: Option<Measured>,
     /// Whether no record has both it and its name in another case, so that the two can be one column.
     pub(crate) may_join_twin: bool,
+    /// Whether its type has lost some value's spelling, such as `NA`, `TRUE` or `1,5`, which no style tells.
+    pub(crate) is_respelled: bool,
     /// Whether its numbers are text with decimal commas, or with marks between thousands.
     pub(crate) has_local_numbers: bool,
     /// Whether it is Parquet's INT96, which does not say if it is local. Spark means an instant by it.
@@ -55,6 +57,8 @@ pub(crate) enum Content {
     Typed,
     /// Nulls alone, so it has no type yet. Not every reader takes Parquet's type for that.
     Nulls,
+    /// Words for a missing number alone, such as `NA`. They are text until numbers, times or booleans come.
+    Missing,
     /// `{}` alone. Parquet has no struct without members.
     EmptyObjects,
     /// JSON objects with too many names for a struct.
@@ -120,6 +124,7 @@ impl Column {
             spelled: None,
             measured: None,
             may_join_twin: false,
+            is_respelled: false,
             has_local_numbers: false,
             is_int96: false,
         }
@@ -148,6 +153,11 @@ impl Column {
 
     pub(crate) fn data_type(&self) -> &DataType {
         self.field.data_type()
+    }
+
+    /// The decimals that give its values back as they were written, if any do.
+    pub(crate) fn padding(&self) -> Option<usize> {
+        self.spelled.unwrap_or_default().style.padding().filter(|_| !self.is_respelled)
     }
 
     /// Whether it is known to have only nulls.

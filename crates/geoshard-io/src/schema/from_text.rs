@@ -20,12 +20,18 @@ use super::cast::{Result, cast, convert, from_ticks, misfit};
 use super::forms::scale_of_unit;
 use super::names::position;
 use crate::json_format::{items, members, unquoted};
-use crate::spelling::{Moment, scaled};
+use crate::non_finite::is_infinity;
+use crate::spelling::{Moment, is_missing, scaled};
 
 pub(super) fn parse(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
     let through = |wide: DataType| convert(&parse(texts, &wide)?, to);
     Ok(match to {
-        Boolean => Arc::new(BooleanArray::from(each(texts, to, boolean)?)),
+        Boolean => {
+            let values = each(texts, to, |text| {
+                boolean(text).map(Some).or(is_missing(text).then_some(None))
+            })?;
+            Arc::new(BooleanArray::from_iter(values.into_iter().map(Option::flatten)))
+        }
         Int64 => Arc::new(numbers::<Int64Type>(texts, to, integer)?),
         UInt64 => Arc::new(numbers::<UInt64Type>(texts, to, integer)?),
         _ if to.is_integer() => through(Int64)?,
@@ -79,13 +85,22 @@ fn numbers<T: ArrowPrimitiveType>(
     to: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Result<PrimitiveArray<T>> {
-    let mut values = vec![T::Native::default(); texts.len()];
-    for (value, text) in values.iter_mut().zip(texts) {
-        if let Some(text) = text {
-            *value = parse(text).ok_or_else(|| misfit(text, to))?;
+    let (mut values, mut missing) = (vec![T::Native::default(); texts.len()], Vec::new());
+    for (row, (value, text)) in values.iter_mut().zip(texts).enumerate() {
+        match text.map(|text| parse(text).ok_or(text)) {
+            Some(Ok(parsed)) => *value = parsed,
+            Some(Err(text)) if is_missing(text) => missing.push(row),
+            Some(Err(text)) => return Err(misfit(text, to)),
+            None => {}
         }
     }
-    Ok(PrimitiveArray::new(values.into(), texts.nulls().cloned()))
+    let is_valid = |row| texts.is_valid(row) && missing.binary_search(&row).is_err();
+    let nulls = if missing.is_empty() {
+        texts.nulls().cloned()
+    } else {
+        Some((0..texts.len()).map(is_valid).collect())
+    };
+    Ok(PrimitiveArray::new(values.into(), nulls))
 }
 
 fn each<'a, T>(
@@ -118,10 +133,12 @@ fn double(text: &str) -> Option<f64> {
     quick.or_else(|| text.parse().ok()).filter(|number| is_in_range(*number, text))
 }
 
-/// A word may stand for infinity, but digits may not.
+/// A word may stand for infinity, and so may JSON's number for it. NaN is a missing number.
 #[inline]
 fn is_in_range(number: f64, text: &str) -> bool {
-    number.is_finite() || !text.contains(|letter: char| letter.is_ascii_digit())
+    number.is_finite()
+        || (!number.is_nan()
+            && (is_infinity(text) || !text.contains(|letter: char| letter.is_ascii_digit())))
 }
 
 fn uuid(text: &str) -> Option<[u8; 16]> {

@@ -27,6 +27,8 @@ struct Mark {
     role: Role,
     #[serde(skip_serializing_if = "is_default")]
     digits: Option<Digits>,
+    #[serde(skip_serializing_if = "is_default")]
+    is_respelled: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -63,6 +65,7 @@ impl Marks {
             content: column.content,
             role: role.unwrap_or_default(),
             digits: column.spelled,
+            is_respelled: column.is_respelled,
         };
         if !is_default(&mark) {
             self.0.insert(path, mark);
@@ -86,7 +89,7 @@ impl Marks {
     /// Without digits, which the file's values show.
     pub(crate) fn for_footer(mut self) -> Option<Value> {
         self.0.retain(|_, mark| {
-            mark.digits = None;
+            (mark.digits, mark.is_respelled) = (None, false);
             !is_default(mark)
         });
         (!self.0.is_empty()).then(|| serde_json::json!(self))
@@ -102,7 +105,8 @@ impl Marks {
     }
 
     fn apply(&self, path: &str, column: &mut Column) {
-        if let Some(Mark { content, role, digits }) = self.0.get(path) {
+        if let Some(Mark { content, role, digits, is_respelled }) = self.0.get(path) {
+            column.is_respelled = *is_respelled;
             (column.content, column.role, column.spelled) = (*content, role.clone(), *digits);
         }
         for at in 0..column.children.len() {

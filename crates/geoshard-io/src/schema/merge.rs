@@ -87,6 +87,16 @@ impl Merger {
     ) -> Result<Column, Clash> {
         let (lake, mut filled) = (lake_of(parts), parts.to_vec());
         filled.retain(|part| !part.is_empty());
+        let is_missing = |part: &&Column| part.content == Content::Missing;
+        let (has_missing, has_only_missing) =
+            (filled.iter().any(is_missing), filled.iter().all(is_missing));
+        let makes_nulls = |part: &&Column| {
+            is_missing(part)
+                || matches!(family(part), Family::Number | Family::Moment | Family::Boolean)
+        };
+        if !has_only_missing && filled.iter().all(makes_nulls) {
+            filled.retain(|part| !is_missing(part));
+        }
         // Thousands of files usually share one list of columns.
         filled.dedup_by(|a, b| std::ptr::eq(*a, *b));
         let mut merged = match filled.is_empty() {
@@ -97,10 +107,16 @@ impl Merger {
             }
             false => self.merge_filled(&filled, path).inspect_err(|_| self.wants_values = true)?,
         };
+        match family(&merged) {
+            Family::Text if has_missing && has_only_missing => merged.content = Content::Missing,
+            // The lake's older files may still hold numbers, and are written again in its style.
+            Family::Text => merged.spelled = lake.and_then(|lake| lake.spelled),
+            _ => merged.is_respelled = has_missing || parts.iter().any(|part| part.is_respelled),
+        }
         let is_nullable = match lake {
-            Some(_) => {
-                parts.iter().any(|part| part.may_have_nulls() || part.content == Content::Nulls)
-            }
+            Some(_) => parts.iter().any(|part| {
+                part.may_have_nulls() || matches!(part.content, Content::Nulls | Content::Missing)
+            }),
             None => parts.iter().any(|part| part.field.is_nullable()),
         };
         if let Some(lake) = lake {

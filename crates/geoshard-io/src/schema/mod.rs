@@ -14,7 +14,7 @@ mod names;
 mod scalars;
 
 pub(crate) use cast::{convert, either, to_json, to_text};
-pub(crate) use changes::changes;
+pub(crate) use changes::{changes, respelled};
 pub(crate) use column::{Column, Content, Origin, Role};
 pub(crate) use forms::{plain, plain_schema};
 pub(crate) use marks::Marks;

@@ -63,7 +63,12 @@ fn digits(part: &Column) -> Option<Digits> {
         let data_type = plain(part.data_type());
         if let Some((precision, scale)) = decimal_size(&data_type) {
             let whole = (i16::from(precision) - i16::from(scale)).max(0) as u16;
-            return Some(Digits { whole, scale: scale.max(0) as u16, is_long: precision > 15 });
+            return Some(Digits {
+                whole,
+                scale: scale.max(0) as u16,
+                is_long: precision > 15,
+                ..Digits::default()
+            });
         }
         let mut digits = Digits::of(&range_of_type(&data_type)?.1.to_string());
         // A lake's integers cannot be measured here. One that a double would round fails its file's rewrite.

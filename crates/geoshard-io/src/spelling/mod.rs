@@ -1,7 +1,11 @@
 //! Numbers, dates and times as CSV and JSON spell them.
 
+mod missing;
 mod numbers;
+mod style;
 mod times;
 
+pub(crate) use missing::is_missing;
 pub(crate) use numbers::{Digits, Numbers, scaled};
+pub(crate) use style::{Style, padded};
 pub(crate) use times::{Moment, Times};

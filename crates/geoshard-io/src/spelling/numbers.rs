@@ -3,6 +3,9 @@
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::Style;
+use crate::non_finite::is_infinity;
+
 /// A double gives back any number of this many digits.
 const SAFE_DIGITS: usize = 15;
 
@@ -21,6 +24,8 @@ pub(crate) struct Digits {
     pub(crate) scale: u16,
     /// Whether a double would change one of the numbers.
     pub(crate) is_long: bool,
+    #[serde(default)]
+    pub(crate) style: Style,
 }
 
 /// What the numbers of a column of text have been.
@@ -83,12 +88,13 @@ pub(crate) fn scaled(text: &str, scale: u8) -> Option<i128> {
 }
 
 impl Digits {
-    /// Of what is no finite number, and so fits no decimal.
-    const ENDLESS: Self = Self { whole: u16::MAX, scale: 0, is_long: true };
-
     /// The plain path, for any spelling of a number.
     pub(crate) fn of(text: &str) -> Self {
-        let Some(number) = Decimal::parse(text) else { return Self::ENDLESS };
+        let style = Style::of(text);
+        // What is no finite number fits no decimal.
+        let Some(number) = Decimal::parse(text).filter(|_| !is_infinity(text)) else {
+            return Self { whole: u16::MAX, scale: 0, is_long: !is_infinity(text), style };
+        };
         let (count, point) = (number.digits.len(), number.point);
         let is_usual = (-300..300).contains(&point)
             && (count <= SAFE_DIGITS
@@ -99,7 +105,7 @@ impl Digits {
             false => !text.parse().is_ok_and(|whole: i64| whole.unsigned_abs() <= 1 << 53),
         };
         let size = |digits: i64| digits.clamp(0, u16::MAX.into()) as u16;
-        Self { whole: size(point), scale: size(count as i64 - point), is_long }
+        Self { whole: size(point), scale: size(count as i64 - point), is_long, style }
     }
 
     /// The fast path, for `text` that is only a sign, `whole`, and a point with any `fraction`. `whole` is 0 or
@@ -111,6 +117,7 @@ impl Digits {
         let most = if whole < LARGE_WHOLE { PRINTED_DIGITS } else { SAFE_DIGITS };
         if whole + scale <= most || (self.is_long && text.len() < 1000) {
             (self.whole, self.scale) = (self.whole.max(whole as u16), self.scale.max(scale as u16));
+            self.style.add(fraction);
         } else {
             *self = self.union(Self::of(text));
         }
@@ -121,6 +128,7 @@ impl Digits {
             whole: self.whole.max(other.whole),
             scale: self.scale.max(other.scale),
             is_long: self.is_long || other.is_long,
+            style: self.style.union(other.style),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Parquet files and Arrow batches whose geometries are not WGS 84 WKB yet.
 
-use arrow_schema::{DataType, Field, Fields};
+use arrow_array::cast::AsArray;
+use arrow_cast::cast;
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 
+use super::batches::Batches;
 use super::paths::ColumnPath;
 use super::sources::Source;
 use crate::crs::Declared;
-use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name, value_type};
-use crate::{GeometryColumn, LateNotes, ReadOptions};
+use crate::geometry::{GeometryBuilder, GeometrySource, Sample, geometry_name, value_type};
+use crate::{GeometryColumn, LateNotes, ReadError, ReadOptions};
 
 /// How a Parquet file's rows get their geometries, as they are read.
 pub(super) struct Conversion {
@@ -55,6 +58,48 @@ fn find_columns(fields: &Fields, options: &ReadOptions) -> Result<Vec<ColumnPath
 }
 
 impl Source {
+    /// Fails where the first rows cast doubt on the columns that its geometries are made from.
+    pub(super) fn check_first_values(&self) -> Result<(), ReadError> {
+        let (options, mut names) = (
+            self.location.options(),
+            self.conversion
+                .iter()
+                .flat_map(|own| &own.from)
+                .map(ColumnPath::name)
+                .collect::<Vec<_>>(),
+        );
+        let source = match names.len() {
+            1 => GeometrySource::Geometry(0),
+            2 if !options.names_columns() => GeometrySource::Coordinates(0, 1),
+            _ => return Ok(()),
+        };
+        let is_bytes = |field: &&FieldRef| {
+            value_type(field.data_type()).is_string() || value_type(field.data_type()).is_binary()
+        };
+        if names.len() == 2 {
+            names.extend(self.fields.iter().filter(is_bytes).map(|field| field.name().clone()));
+        }
+        let is_wanted = |name: &str| names.iter().any(|own| own == name);
+        let Some(rows) =
+            Batches::open(self, 0..self.row_groups.len().min(1), &is_wanted)?.next().transpose()?
+        else {
+            return Ok(());
+        };
+        let mut sample = Sample::new(names.clone());
+        for (column, name) in names.iter().enumerate() {
+            let Some((at, _)) = rows.fields.find(name).filter(|(_, field)| is_bytes(field)) else {
+                continue;
+            };
+            let values = cast(
+                &rows.arrays[at].slice(0, rows.count.min(Sample::ROWS)),
+                &DataType::LargeBinary,
+            );
+            let values = values.map_err(|error| self.fault_in(name, error))?;
+            values.as_binary::<i64>().iter().flatten().for_each(|value| sample.add(column, value));
+        }
+        sample.check(source, options).map_err(|reason| ReadError::damaged(&self.name, reason))
+    }
+
     /// Finds what must be done to a Parquet file's geometries, if anything.
     pub(super) fn plan_conversion(
         &mut self,

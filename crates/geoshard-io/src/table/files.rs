@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use super::selection;
+use crate::options::ending;
 use crate::other_tables::{enclosing_table, refuse_other_table};
-use crate::{Footer, Input, InputFormat, Listed, Location, ReadError};
-
-/// What says what a Shapefile's shapes mean.
-const SIDECARS: [&str; 3] = ["dbf", "prj", "cpg"];
+use crate::{Footer, Input, InputFormat, Listed, ReadError, other_formats};
 
 /// One file of an input, as it was listed.
 #[derive(Debug, Clone)]
@@ -20,50 +19,58 @@ pub struct InputFile {
 }
 
 impl Input {
-    /// Itself, or the Parquet files under it. A pipe is copied first.
+    /// Itself, the data files under it or those that it matches as a glob. A pipe is copied first, and a zip
+    /// archive stands for its data set.
     ///
     /// # Errors
-    /// If it is missing, or is a directory with no such file.
+    /// If it is missing, or has no such file.
     #[doc(hidden)]
     pub fn files(&self, notes: &mut Vec<String>) -> Result<Vec<InputFile>, ReadError> {
         if self.pipe_name().is_some() {
             let input = self.rereadable()?;
-            return Ok(vec![InputFile {
-                listed: input.list()?.remove(0),
-                input,
-                footer: None,
-                is_pipe: true,
-            }]);
+            let listed = input.list()?.remove(0);
+            return Ok(vec![InputFile { listed, input, footer: None, is_pipe: true }.unzipped()?]);
         }
         let listed = self.list()?;
-        refuse_other_table(self, &listed)?;
-        if self.format() == Some(InputFormat::Parquet)
-            && let Some((root, format)) = enclosing_table(self)
+        let exists = !listed.is_empty() || self.local_path().is_some_and(Path::exists);
+        let glob = if exists { None } else { selection::of_glob(self)? };
+        let is_glob = glob.is_some();
+        let (root, listed) =
+            glob.map_or((self.clone(), listed), |(root, listed)| (self.at(root), listed));
+        refuse_other_table(&root, &listed)?;
+        if let [file] = &listed[..]
+            && file.path.is_empty()
         {
-            let note = format!(
-                "{root} is {format}. Its log is not read, so the files that are named may hold deleted rows."
-            );
-            notes.extend((!notes.contains(&note)).then_some(note));
+            if self.format() == Some(InputFormat::Parquet)
+                && let Some((root, format)) = enclosing_table(self)
+            {
+                let note = format!(
+                    "{root} is {format}. Its log is not read, so the files that are named may hold deleted rows."
+                );
+                notes.extend((!notes.contains(&note)).then_some(note));
+            }
+            return Ok(vec![self.file(file.clone()).unzipped()?]);
         }
-        let (files, others): (Vec<Listed>, Vec<Listed>) = listed.into_iter().partition(|file| {
-            file.path.is_empty() || (file.looks_like_parquet() && !file.is_hidden())
-        });
+        let (files, mut others) = selection::of_directory(&root, listed, is_glob);
         if files.is_empty() {
-            let exists = !others.is_empty() || self.local_path().is_some_and(Path::exists);
-            let cause = if exists {
-                "it holds no Parquet file"
-            } else {
-                "there is no such file or directory"
+            let cause = match other_formats::among(others.iter().map(|file| &*file.path)) {
+                Some(reason) => return Err(ReadError::damaged(self, reason)),
+                None if exists || !others.is_empty() => {
+                    "it holds no file with the name of a format that geoshard reads: give `input_format=`"
+                }
+                None if is_glob => "no file matches it",
+                None => "there is no such file or directory",
             };
             return Err(ReadError::io(self, io::Error::new(io::ErrorKind::NotFound, cause)));
         }
-        let skipped: Vec<&Listed> =
-            others.iter().filter(|file| file.looks_like_parquet() || !file.is_hidden()).collect();
-        if let Some(first) = skipped.first() {
-            let (count, first) = (skipped.len(), &first.path);
-            notes.push(format!("{self} has files that are hidden or not Parquet, and so are not read: {count}, such as {first}."));
+        others.retain(|file| {
+            (file.looks_like_parquet() || !file.is_hidden()) && !selection::is_companion(file)
+        });
+        if let Some(first) = others.first() {
+            let (count, first) = (others.len(), &first.path);
+            notes.push(format!("{self} has files that are hidden or of another format, and so are not read: {count}, such as {first}."));
         }
-        Ok(files.into_iter().map(|listed| self.file(listed)).collect())
+        files.into_iter().map(|listed| root.file(listed).unzipped()).collect()
     }
 
     /// The file that is listed at or under it.
@@ -77,6 +84,54 @@ impl Input {
 }
 
 impl InputFile {
+    fn signature(&self) -> Result<Vec<u8>, ReadError> {
+        match self.listed.size.min(16) {
+            length if length == 0 || self.input.parsed().is_some() => Ok(Vec::new()),
+            length => self.input.read_range(0..length),
+        }
+    }
+
+    fn unzipped(self) -> Result<Self, ReadError> {
+        let name = self.input.to_string();
+        if let Some(reason) =
+            other_formats::by_name(&name).filter(|_| self.input.options().format.is_none())
+        {
+            return Err(ReadError::damaged(name, reason));
+        }
+        let is_unnamed = self.listed.path.is_empty() && InputFormat::of_name(&name).is_none();
+        if ending(&name) != "zip" && !(is_unnamed && self.signature()?.starts_with(b"PK\x03\x04")) {
+            return Ok(self);
+        }
+        let (member, input) = selection::of_zip(&self.input)?;
+        // The archive's own directories still give the keys.
+        Ok(Self { input, listed: Listed { path: self.listed.path, ..member }, ..self })
+    }
+
+    /// By the options or its name, or else by its first bytes. Any other file is JSON.
+    pub(crate) fn format(&self) -> Result<InputFormat, ReadError> {
+        let by_name = InputFormat::of_name(&self.input.to_string());
+        Ok(match self.input.format() {
+            _ if !self.listed.path.is_empty() && by_name == Some(InputFormat::Parquet) => {
+                InputFormat::Parquet
+            }
+            None | Some(InputFormat::Json) => {
+                InputFormat::of_signature(&self.signature()?).unwrap_or(InputFormat::Json)
+            }
+            Some(named) => named,
+        })
+    }
+
+    /// The layer or the array that its options choose, if they apply to it. Another choice gives other rows.
+    pub fn chosen_part(&self) -> Option<&str> {
+        let options = self.input.options();
+        let (layer, path) = (options.layer.as_deref(), options.records_path.as_deref());
+        match layer.or(path).and_then(|_| self.format().ok())? {
+            InputFormat::GeoPackage => layer,
+            InputFormat::Json => path,
+            _ => None,
+        }
+    }
+
     /// Where it is, and how it is read.
     pub fn input(&self) -> &Input {
         &self.input
@@ -107,7 +162,8 @@ impl InputFile {
 
     /// Its URL or its real path. A pipe has none.
     pub fn address(&self) -> Option<String> {
-        (!self.is_pipe).then(|| self.input.address())
+        let part = self.chosen_part().map_or(String::new(), |part| format!("#{part}"));
+        (!self.is_pipe).then(|| self.input.address() + &part)
     }
 
     /// Text that changes whenever its path, its size or its stamp does.
@@ -127,18 +183,13 @@ impl InputFile {
     /// # Errors
     /// If they cannot be opened.
     pub fn sidecars(&self) -> Result<Vec<File>, ReadError> {
-        let endings =
-            SIDECARS.iter().filter(|_| self.input.format() == Some(InputFormat::Shapefile));
-        let found = endings.filter_map(|ending| self.input.beside(ending).transpose());
+        let endings: &[&str] = match self.input.format() {
+            Some(InputFormat::Shapefile) => &["dbf", "prj", "cpg"],
+            // It has the latest edits while an editor has the file open.
+            Some(InputFormat::GeoPackage) if self.input.local_path().is_some() => &["gpkg-wal"],
+            _ => &[],
+        };
+        let found = endings.iter().filter_map(|ending| self.input.beside(ending).transpose());
         found.map(|file| file?.open(None)).collect()
-    }
-}
-
-impl Location {
-    /// Its URL, or its path with every link followed.
-    #[doc(hidden)]
-    pub fn address(&self) -> String {
-        let real = self.local_path().and_then(|path| path.canonicalize().ok());
-        real.map_or_else(|| self.to_string(), |path| path.display().to_string())
     }
 }

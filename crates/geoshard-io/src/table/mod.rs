@@ -14,6 +14,7 @@ mod part;
 mod paths;
 mod returned;
 mod schema;
+mod selection;
 mod sources;
 mod store;
 mod values;
@@ -29,7 +30,6 @@ pub(crate) use parsed::Parsed;
 pub use part::{PartReader, Rows};
 pub(crate) use paths::ColumnPath;
 pub use schema::TableSchema;
-pub(crate) use sources::format_of;
 use sources::{OnRejected, Source};
 
 use crate::schema::plain_schema;
@@ -142,11 +142,12 @@ impl Table {
     }
 
     /// Parquet, for a reader that reports each row's fault in its turn.
-    pub(crate) fn with_faults(input: &Input, late_notes: &LateNotes) -> Result<Self, ReadError> {
-        let mut notes = Vec::new();
-        let files = input.files(&mut notes)?;
-        let sources = sources::open_all(&files, Purpose::Records, &mut |_| Ok(()), late_notes)?;
-        Self::of_sources(sources, Purpose::Records, notes)
+    pub(crate) fn with_faults(
+        files: &[InputFile],
+        late_notes: &LateNotes,
+    ) -> Result<Self, ReadError> {
+        let sources = sources::open_all(files, Purpose::Records, &mut |_| Ok(()), late_notes)?;
+        Self::of_sources(sources, Purpose::Records, Vec::new())
     }
 
     pub(crate) fn main_column(&self) -> usize {

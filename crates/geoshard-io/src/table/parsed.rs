@@ -70,7 +70,9 @@ impl Parsed {
         let (name, options, notes) = (input.to_string(), input.options(), LateNotes::default());
         let mut collector = Collector { name, options, store, rejected, batches: Vec::new() };
         let (columns, types) = match format {
-            InputFormat::Json => return Self::of_json(Reader::open(input)?, collector, None),
+            InputFormat::Json => {
+                return Self::of_json(Reader::of_json(input, &notes)?, collector, None);
+            }
             InputFormat::Csv => {
                 let add = |batch, rejected: &[Rejected]| collector.add(batch, rejected);
                 let columns = csv::parse(input, &notes, add)?;

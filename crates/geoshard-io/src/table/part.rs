@@ -4,13 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_schema::ArrowError;
 use geoshard_core::Rejection;
 
 use super::batches::{Batches, StoredRows};
 use super::{Contents, Piece};
 use crate::ReadError;
 use crate::rows::{DeferredColumns, Lines};
-use crate::schema::{convert, either};
+use crate::schema::{Marks, Origin, convert, either, to_text};
+use crate::spelling::padded;
 
 /// Consecutive rows of one file.
 #[derive(Debug, Clone)]
@@ -100,6 +102,20 @@ impl Iterator for PartReader {
     }
 }
 
+impl Contents {
+    /// A lake's numbers as text, in the style that their inputs had.
+    fn spelled(&self, column: usize, numbers: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+        let field = self.declared.fields()[column].clone();
+        let column =
+            Marks::in_schema(&self.declared).columns(&[field].into(), Origin::Lake).remove(0);
+        let texts = to_text(numbers)?;
+        Ok(Arc::new(match column.spelled.and(column.padding()) {
+            Some(decimals) => texts.iter().map(|text| Some(padded(text?, decimals))).collect(),
+            None => texts,
+        }))
+    }
+}
+
 /// The stored rows of the source with this index, with the columns of the table.
 pub(super) fn as_rows(
     table: &Contents,
@@ -117,6 +133,9 @@ pub(super) fn as_rows(
                 faults = found;
                 geometries
             }),
+            false if data_type.is_string() && source.has_written_numbers(own) => source
+                .values(own, stored, data_type)
+                .and_then(|numbers| table.spelled(at, &numbers)),
             false => source.values(own, stored, data_type),
         };
         let values =

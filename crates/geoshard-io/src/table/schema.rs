@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::pandas::Pandas;
 use super::{Contents, Table, columns};
-use crate::schema::{Column, Marks, Origin, Role, changes, plain_schema};
+use crate::schema::{Column, Marks, Origin, Role, changes, is_same_name, plain_schema, respelled};
 use crate::{GeometryColumn, ReadError};
 
 /// The columns of a table, and what its geometries mean.
@@ -42,6 +42,13 @@ impl TableSchema {
         found
     }
 
+    /// The columns that have become text since `earlier`, and whose older values have lost their spelling.
+    pub fn respelled_from(&self, earlier: &Self) -> Vec<String> {
+        let mut found = Vec::new();
+        respelled("", &self.columns(), &earlier.columns(), &mut found);
+        found
+    }
+
     /// What a file's footer says of the columns, under `columns` in its `geoshard` entry.
     pub fn marks_for_footer(&self) -> Option<Value> {
         Marks::in_schema(&self.declared).for_footer()
@@ -68,6 +75,37 @@ impl Table {
     #[doc(hidden)]
     pub fn table_schema(&self) -> TableSchema {
         TableSchema { declared: self.0.declared.clone(), geometries: self.0.geometries.clone() }
+    }
+
+    /// Fails for a file of JSON in which no position was found, since its members more likely need naming. One whose
+    /// columns are mostly those of the other files, or of `lake`, has only records with no fix.
+    ///
+    /// # Errors
+    /// It names the file.
+    #[doc(hidden)]
+    pub fn check_positions(&self, lake: Option<&TableSchema>) -> Result<(), ReadError> {
+        let is_known = |column: &&Column| {
+            lake.is_some_and(|lake| {
+                lake.declared.fields().iter().any(|field| is_same_name(field.name(), column.name()))
+            }) || self
+                .kept()
+                .any(|other| other.position_fault().is_none() && other.has_column(column.name()))
+        };
+        for (source, fault) in
+            self.kept().filter_map(|source| Some((source, source.position_fault()?)))
+        {
+            let own = &source.stored[..source.stored.len() - 1];
+            if 2 * own.iter().filter(is_known).count() <= own.len() {
+                return Err(ReadError::damaged(
+                    &source.name,
+                    format!(
+                        "no record has a position, and {}",
+                        fault.to_string().replacen("the record", "the first", 1)
+                    ),
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The same rows under a lake's schema, which is widened as far as they need. The lake's columns come first.

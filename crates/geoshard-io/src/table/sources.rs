@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_schema::{DataType, Field, Fields, Schema};
+use geoshard_core::Rejection;
 
 use super::columns::Targets;
 use super::conversion::Conversion;
@@ -15,7 +16,7 @@ use super::store::Store;
 use super::{Purpose, keys, memory};
 use crate::schema::{Column, Marks, Origin};
 use crate::{
-    ColumnType, Footer, GeometryColumn, Input, InputFormat, LateNotes, Listed, ReadError, Rejected,
+    ColumnType, Footer, GeometryColumn, Input, InputFormat, LateNotes, ReadError, Rejected,
 };
 
 pub(super) struct Source {
@@ -92,19 +93,6 @@ pub(super) fn open_all(
     Ok(sources)
 }
 
-/// A directory's files are Parquet. So is one that starts as Parquet does, and has no other's name.
-pub(crate) fn format_of(location: &Input, file: &Listed) -> Result<InputFormat, ReadError> {
-    Ok(match location.format() {
-        _ if !file.path.is_empty() => InputFormat::Parquet,
-        None | Some(InputFormat::Json)
-            if file.size >= 4 && location.read_range(0..4)? == b"PAR1" =>
-        {
-            InputFormat::Parquet
-        }
-        named => named.unwrap_or(InputFormat::Json),
-    })
-}
-
 impl Source {
     /// With no columns and no rows.
     pub(super) fn unread(location: Input) -> Self {
@@ -145,7 +133,7 @@ impl Source {
         };
         let parsed = match source.location.parsed() {
             Some(parsed) => parsed,
-            None => match format_of(&source.location, file)? {
+            None => match input.format()? {
                 InputFormat::Parquet => {
                     source.location = source.location.at(source.location.pinned(file));
                     let footer = input
@@ -158,7 +146,7 @@ impl Source {
                 other => Parsed::read(&source.location, other, store, rejected)?.into(),
             },
         };
-        parsed.notes.all().into_iter().for_each(|note| notes.add(note));
+        notes.append(&parsed.notes);
         (source.fields, source.stored) = (parsed.fields.clone(), parsed.columns.clone());
         let geometry = parsed.fields.last().map(|field| field.name());
         source
@@ -244,6 +232,8 @@ impl Source {
         self.optional.extend(self.area_column.clone().map(|name| (name, Optional::Derived)));
         self.row_groups = row_groups(footer);
 
+        self.check_first_values()?;
+
         let saved = footer.json(memory::SAVED);
         if purpose == Purpose::Records {
             let unnamed = saved["unnamed_index"].as_array().into_iter().flatten();
@@ -285,6 +275,12 @@ impl Source {
         let file = &self.name;
         (!names.is_empty())
             .then(|| format!("In {file}, values of several types become text: {names}."))
+    }
+
+    pub(super) fn position_fault(&self) -> Option<&Rejection> {
+        let Format::Parsed(parsed) = &self.format else { return None };
+        let Types::Json(columns) = &parsed.types else { return None };
+        columns.position_fault()
     }
 
     pub(super) fn chosen_types(&self) -> &[ColumnType] {

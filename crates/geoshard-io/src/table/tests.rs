@@ -71,14 +71,15 @@ fn the_last_json_record_widens_the_first_batch() {
             ("count", &Float64),
             ("lon", &Int64),
             ("lat", &Int64),
+            ("a", &Int64),
             ("late", &late),
             ("geometry", &Binary)
         ]
     );
     assert_eq!(rows["code"].as_string::<i32>().value(0), "1.50");
     assert_eq!(rows["count"].as_primitive::<Float64Type>().value(0), 7.0);
-    assert_eq!((rows["late"].null_count(), points(&rows)[0]), (40_000, Some((9.0, 47.0))));
-    assert_eq!(rejected, ["line 20001", "line 40002"]);
+    assert_eq!((rows["late"].null_count(), points(&rows)[0]), (40_001, Some((9.0, 47.0))));
+    assert_eq!(rejected, ["line 40002"]);
     assert!(notes[0].ends_with(r#"become text: "code"."#), "{notes:?}");
     assert!(notes[1].ends_with(r#"comes from "lon" with "lat"."#) && notes.len() == 2, "{notes:?}");
 }

@@ -13,7 +13,7 @@ use super::paths::ColumnPath;
 use super::sources::{Added, Source};
 use crate::ReadError;
 use crate::geometry::{GeometryBuilder, plain_number};
-use crate::schema::convert;
+use crate::schema::{Origin, convert};
 use crate::wkb::{from_geoarrow, writing};
 
 /// Geometries as WKB, and the rows that have none, with the reason.
@@ -62,6 +62,13 @@ impl Source {
             }
             None => Ok(array.clone()),
         }
+    }
+
+    /// Whether the column with this index is one of numbers that geoshard wrote.
+    pub(super) fn has_written_numbers(&self, index: usize) -> bool {
+        self.stored
+            .get(index)
+            .is_some_and(|own| own.origin == Origin::Written && own.data_type().is_numeric())
     }
 
     /// Whether the main geometry needs the file's column of this name.

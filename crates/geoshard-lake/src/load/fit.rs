@@ -25,6 +25,7 @@ pub(crate) fn fit(
     {
         check_area_column(given, name, areas)?;
     }
+    guards::refuse_no_positions(transaction, given, &schema)?;
     let table = given.under(&schema)?;
     guards::refuse_respelling(&schema, &table.table_schema(), options)?;
     let is_made =

@@ -66,6 +66,20 @@ pub(super) fn refuse_other_geometry(transaction: &Transaction, given: &Table) ->
     })
 }
 
+/// Records with no position are kept, unless they have the columns that the lake's were named by.
+pub(super) fn refuse_no_positions(
+    transaction: &Transaction,
+    given: &Table,
+    lake: &TableSchema,
+) -> Result<()> {
+    let names = &transaction.commit.next.sources.geometry_from;
+    let has = |path: &String| {
+        given.column(path).is_ok() || given.column(path.split('.').next().unwrap_or(path)).is_ok()
+    };
+    let is_named = !names.is_empty() && names.iter().all(has);
+    Ok(given.check_positions(Some(lake).filter(|_| !is_named))?)
+}
+
 /// Whether the first rows' geometries are the points of these columns, as far as those are degrees.
 fn has_points_of(table: &Table, columns: [&Column; 2]) -> Result<bool> {
     let Some(rows) = table.read(0..table.parts()).next().transpose()? else { return Ok(true) };
@@ -111,16 +125,27 @@ pub(super) fn refuse_respelling(
         before.iter().filter_map(|field| Column::find(before, field.name()).ok()).filter(is_time);
     let inexact_ids =
         ids.into_iter().filter(|id| !id.data_type.is_integer() && !id.data_type.is_string());
-    for column in times.chain(inexact_ids).filter(|_| !options.allow_rewrite) {
-        let becomes_text =
-            Column::find(after, &column.name).is_ok_and(|now| now.data_type.is_string());
-        refuse_if(becomes_text, || {
-            let (name, kind) = (&column.name, geoshard_io::sql_type(&column.data_type));
-            format!(
+    let respelled = widened
+        .respelled_from(lake)
+        .into_iter()
+        .filter_map(|name| Column::find(before, &name).ok());
+    let becomes_text = |column: &Column| {
+        Column::find(after, &column.name).is_ok_and(|now| now.data_type.is_string())
+    };
+    match times
+        .chain(inexact_ids)
+        .filter(becomes_text)
+        .chain(respelled)
+        .next()
+        .filter(|_| !options.allow_rewrite)
+    {
+        Some(Column { name, data_type, .. }) => {
+            let kind = geoshard_io::sql_type(&data_type);
+            Err(LakeError::Refused(format!(
                 "column {name:?} is {kind} in the lake, and the input has values that are not. As text, the older ones would be spelled afresh. \
-                 Give `type={name}={kind}` to reject those rows, or `allow_rewrite=` to make it text"
-            )
-        })?;
+                 Give `type={name}={kind}` to find those values, or `allow_rewrite=` to make it text"
+            )))
+        }
+        None => Ok(()),
     }
-    Ok(())
 }

@@ -150,6 +150,7 @@ impl Load<'_> {
                 "every record was rejected, and a lake needs at least one row".into(),
             ),
         })?;
+        table.check_positions(None)?;
         let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
         self.check_replacing(&transaction)?;
         let new = self.new_rows(&transaction, &table, &mut opened)?;

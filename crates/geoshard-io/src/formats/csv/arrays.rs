@@ -34,10 +34,7 @@ pub(super) struct Geometries {
 
 impl Cells {
     pub(super) fn new(header: &Header) -> Self {
-        let others = (0..header.names.len()).filter(|&at| match header.source {
-            GeometrySource::Coordinates(x, y) => at != x && at != y,
-            GeometrySource::Geometry(own) => at != own,
-        });
+        let others = (0..header.names.len()).filter(|&at| !header.source.has(at));
         Self(others.map(|at| (at, StringBuilder::with_capacity(0, 0))).collect())
     }
 

@@ -1,12 +1,12 @@
 //! Cuts a delimited file into blocks of whole rows, which threads can parse apart.
 
 use std::io::{self, Read};
-use std::ops::Range;
 
 use geoshard_core::limits::MAX_RECORD_BYTES;
-use memchr::{memchr, memchr_iter, memchr2, memrchr2};
+use memchr::{memchr, memchr_iter, memrchr2};
 
 use super::header::{HEAD_BYTES, Header, find_header};
+use super::quotes::RowEnd;
 use crate::ReadOptions;
 use crate::formats::damage;
 
@@ -17,7 +17,7 @@ pub(crate) struct Blocks {
     source: Box<dyn Read + Send>,
     /// The start of a row whose end has not been read.
     pending: Vec<u8>,
-    delimiter: u8,
+    header: Header,
     next_line: u64,
     pub(super) block_bytes: usize,
 }
@@ -31,14 +31,16 @@ impl Blocks {
         let mut head = Vec::new();
         source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         let (start, header) = find_header(&head, options).map_err(damage)?;
-        let (rows, delimiter) = (&head[start..], header.delimiter);
-        let length = unquoted(rows, delimiter)
-            .into_iter()
-            .find_map(|span| Some(span.start + memchr2(b'\n', b'\r', &rows[span])?));
-        let rest = head.split_off(start + length.unwrap_or(rows.len()));
+        let length = header.row_end(&head[start..], true).map_or(0, RowEnd::length);
+        let rest = head.split_off(start + length);
         let (source, next_line) = (Box::new(io::Cursor::new(rest).chain(source)), 1 + lines(&head));
-        let blocks =
-            Self { source, pending: Vec::new(), delimiter, next_line, block_bytes: BLOCK_BYTES };
+        let blocks = Self {
+            source,
+            pending: Vec::new(),
+            header: header.clone(),
+            next_line,
+            block_bytes: BLOCK_BYTES,
+        };
         Ok((blocks, header))
     }
 
@@ -61,11 +63,9 @@ impl Blocks {
             }
             // A CR at the very end may be half of a CRLF.
             let rows = block.strip_suffix(b"\r").unwrap_or(block);
-            let mut spans = unquoted(rows, self.delimiter).into_iter().rev();
-            let last =
-                spans.find_map(|span| Some(span.start + memrchr2(b'\n', b'\r', &rows[span])?));
-            if let Some(last) = last {
-                break last + 1;
+            match self.whole_rows(rows) {
+                0 => {}
+                length => break length,
             }
         };
         self.pending.extend(block.drain(end..));
@@ -73,23 +73,20 @@ impl Blocks {
         self.next_line += lines(block);
         Ok((end > 0).then_some(line))
     }
-}
 
-/// The spans outside quoted cells, of bytes that start with a row. A quote opens only at a cell's start.
-fn unquoted(rows: &[u8], delimiter: u8) -> Vec<Range<usize>> {
-    let (mut spans, mut start, mut is_quoted) = (Vec::new(), 0, false);
-    for at in memchr_iter(b'"', rows) {
-        // A quote right after a closing one makes a doubled quote, and the cell goes on.
-        let opens = || at == start || [delimiter, b'\n', b'\r'].contains(&rows[at - 1]);
-        if is_quoted {
-            (start, is_quoted) = (at + 1, false);
-        } else if opens() {
-            spans.push(start..at);
-            is_quoted = true;
+    /// How many of these bytes are rows that no later byte can change.
+    fn whole_rows(&self, rows: &[u8]) -> usize {
+        let mut start = 0;
+        loop {
+            let quote = memchr(b'"', &rows[start..]).map(|at| start + at);
+            start += memrchr2(b'\n', b'\r', &rows[start..quote.unwrap_or(rows.len())])
+                .map_or(0, |last| last + 1);
+            match quote.and_then(|_| self.header.row_end(&rows[start..], false)) {
+                Some(end) => start += end.length(),
+                None => return start,
+            }
         }
     }
-    spans.extend((!is_quoted).then_some(start..rows.len()));
-    spans
 }
 
 /// LF, CRLF and CR each end a line.

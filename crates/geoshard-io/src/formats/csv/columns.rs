@@ -20,6 +20,8 @@ pub(super) struct Survey {
     width: usize,
     /// The first line with fewer cells than the header.
     short_line: Option<u64>,
+    /// The first line with a quote that opens no quoted cell.
+    stray_line: Option<u64>,
 }
 
 pub(crate) struct Columns {
@@ -41,7 +43,7 @@ impl Survey {
             };
             (seen[x], seen[y]) = (empty, empty);
         }
-        Self { seen, width: header.width(), short_line: None }
+        Self { seen, width: header.width(), short_line: None, stray_line: None }
     }
 
     #[inline]
@@ -50,11 +52,26 @@ impl Survey {
         if row.cells.len() < self.width && row.fault.is_none() {
             self.short_line.get_or_insert(row.line);
         }
+        if row.has_stray_quote {
+            self.stray_line.get_or_insert(row.line);
+        }
     }
 
     pub(super) fn append(&mut self, later: Self) {
         self.seen.iter_mut().zip(later.seen).for_each(|(seen, later)| seen.append(later));
         self.short_line = self.short_line.or(later.short_line);
+        self.stray_line = self.stray_line.or(later.stray_line);
+    }
+
+    /// The cells whose values must be compared to tell whether they are numbers.
+    pub(super) fn with_possible_twins(&self, header: &Header) -> Vec<usize> {
+        (0..self.seen.len())
+            .filter(|&at| !header.source.has(at) && self.seen[at].may_have_twins())
+            .collect()
+    }
+
+    pub(super) fn make_text(&mut self, at: usize) {
+        self.seen[at].make_text();
     }
 
     pub(super) fn settle(
@@ -68,6 +85,9 @@ impl Survey {
                 "In {input}, line {line} has fewer cells than the header. The last ones count as empty."
             ));
         }
+        if let Some(line) = self.stray_line {
+            notes.add(format!("In {input}, line {line} has a quote that is not closed. Such quotes are read as text."));
+        }
         let (Header { names, source, .. }, seen) = (header, &self.seen);
         // Degrees have no thousands, but metres do.
         if let GeometrySource::Coordinates(x, y) = *source
@@ -80,7 +100,7 @@ impl Survey {
             )));
         }
         let decimal_comma = self.has_decimal_comma(header);
-        let cells = (0..names.len()).filter(|&at| !(names[at].is_empty() && seen[at].is_empty()));
+        let cells = (0..names.len()).filter(|&at| !(names[at].is_empty() && seen[at].is_blank()));
         let (mut fields, mut guesses, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for (at, name) in cells.clone().zip(distinct(cells.map(|at| names[at].clone()))) {
             let kind = match *source {

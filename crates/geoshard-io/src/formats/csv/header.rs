@@ -2,8 +2,9 @@
 
 use csv::ReaderBuilder;
 
-use crate::ReadOptions;
-use crate::geometry::GeometrySource;
+use super::quotes::{RowEnd, cells_of_line};
+use crate::geometry::{GeometrySource, Sample};
+use crate::{ReadOptions, other_formats};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const MOST_COLUMNS: usize = 4096;
@@ -11,6 +12,7 @@ const MOST_COLUMNS: usize = 4096;
 const MOST_TITLE_LINES: usize = 100;
 pub(super) const HEAD_BYTES: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub(super) struct Header {
     pub(super) names: Vec<String>,
     pub(super) source: GeometrySource,
@@ -37,35 +39,69 @@ pub(super) fn find_header(head: &[u8], options: &ReadOptions) -> Result<(usize, 
         .into_iter()
         .chain(breaks)
         .filter(|&at| !matches!(head.get(at), None | Some(b'\n' | b'\r')));
-    let mut widest = Vec::new();
+    // The line with the most cells, of those that have as many as the next and do not start with a digit.
+    let mut likeliest = None;
     for start in starts.take(MOST_TITLE_LINES) {
         for delimiter in DELIMITERS {
-            let cells = builder(delimiter).from_reader(&head[start..]).into_byte_records().next();
-            let cells = cells.and_then(Result::ok).unwrap_or_default();
-            let names = Vec::from_iter(
-                cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()),
-            );
+            let mut rows =
+                builder(delimiter).from_reader(&head[start..]).into_byte_records().flatten();
+            let cells = rows.next().unwrap_or_default();
+            let names = names_of(&cells);
             if names.len() > MOST_COLUMNS {
                 return Err(format!("it is over the limit of {MOST_COLUMNS} columns"));
             }
             // Under the wrong delimiter, a whole line is one name.
             let is_split =
                 names.len() > 1 || !names.concat().bytes().any(|byte| DELIMITERS.contains(&byte));
-            match GeometrySource::find(&names, options)?.filter(|_| is_split) {
-                Some(_) if cells.iter().any(|cell| str::from_utf8(cell).is_err()) => {
-                    return Err(super::NOT_UTF8.to_owned());
+            let Some(source) = GeometrySource::find(&names, options)?.filter(|_| is_split) else {
+                let is_regular =
+                    names.len() > 1 && rows.next().is_none_or(|next| next.len() == names.len());
+                let is_worded =
+                    !names.iter().any(|name| name.starts_with(|c: char| c.is_ascii_digit()));
+                let rank = (is_regular && is_worded, is_regular, names.len());
+                if likeliest.as_ref().is_none_or(|(best, _)| rank > *best) {
+                    likeliest = Some((rank, (start, delimiter, names)));
                 }
-                Some(source) => return Ok((start, Header { names, source, delimiter })),
-                None if names.len() > widest.len().max(1) || widest.is_empty() => widest = names,
-                None => {}
+                continue;
+            };
+            let mut header = Header { names, source, delimiter };
+            if let Some(RowEnd::Stray(length)) = header.row_end(&head[start..], true) {
+                header.names = names_of(cells_of_line(&head[start..][..length], delimiter));
+                header.names.resize(header.names.len().max(cells.len()), String::new());
+            } else if cells.iter().any(|cell| str::from_utf8(cell).is_err()) {
+                return Err(other_formats::by_content(head).unwrap_or(super::NOT_UTF8.to_owned()));
             }
+            sample(&head[start..], delimiter, &header.names).check(source, options)?;
+            return Ok((start, header));
         }
     }
-    Err(match head {
-        _ if widest.is_empty() => "it is empty, with not even a header".to_owned(),
+    Err(other_formats::by_content(head).unwrap_or_else(|| match likeliest {
+        None => "it is empty, with not even a header".to_owned(),
         _ if head.iter().take(1024).any(|&byte| byte == 0) => {
             "it is not text in UTF-8: save a spreadsheet as CSV, or give `encoding=`".to_owned()
         }
-        _ => GeometrySource::missing(&widest, options),
-    })
+        Some((_, (start, delimiter, names))) => {
+            GeometrySource::missing(&names, options)
+                + &sample(&head[start..], delimiter, &names).advice()
+        }
+    }))
+}
+
+fn names_of(cells: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<String> {
+    cells.into_iter().map(|cell| String::from_utf8_lossy(cell.as_ref()).trim().to_owned()).collect()
+}
+
+/// Of the rows under the header that `text` starts with.
+fn sample(text: &[u8], delimiter: u8, names: &[String]) -> Sample {
+    let mut sample = Sample::new(names.to_vec());
+    for row in builder(delimiter)
+        .from_reader(text)
+        .into_byte_records()
+        .flatten()
+        .skip(1)
+        .take(Sample::ROWS)
+    {
+        row.iter().enumerate().for_each(|(at, cell)| sample.add(at, cell));
+    }
+    sample
 }

@@ -7,8 +7,10 @@ mod arrays;
 mod blocks;
 mod columns;
 mod header;
+mod quotes;
 mod rows;
 mod splitter;
+mod twins;
 mod types;
 
 use std::io;
@@ -32,7 +34,8 @@ use crate::{Batch, Input, LateNotes, ReadError, ReadOptions, Reader, Rejected, R
 const NOT_UTF8: &str = "the text is not UTF-8: give `encoding=`, such as windows-1252";
 
 pub(crate) fn looks_like_header(line: &[u8]) -> bool {
-    header::find_header(line, &ReadOptions::default()).is_ok()
+    header::find_header(line, &ReadOptions::default())
+        .is_ok_and(|(_, header)| header.names.len() > 1)
 }
 
 /// A file whose header has been read.
@@ -83,6 +86,7 @@ impl Csv {
             survey.append(later);
             take(result)
         })?;
+        self.keep_twins_apart(&mut survey)?;
         let columns = survey.settle(&self.header, &self.input, &self.builder.notes);
         columns.map_err(|error| failure(&self.name, error))
     }

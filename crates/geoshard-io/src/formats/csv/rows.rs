@@ -1,5 +1,6 @@
 //! The rows of a block, each with its cells or with what is wrong with it.
 
+use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
@@ -9,6 +10,7 @@ use geoshard_core::Rejection;
 use super::NOT_UTF8;
 use super::blocks::lines;
 use super::header::Header;
+use super::quotes::{RowEnd, cells_of_line};
 use super::splitter::Splitter;
 use crate::ReadOptions;
 use crate::formats::damage;
@@ -24,6 +26,7 @@ pub(super) struct Row<'a> {
     /// Its x and y, where the header has such columns.
     pub(super) coordinates: [Option<f64>; 2],
     pub(super) fault: Option<Rejection>,
+    pub(super) has_stray_quote: bool,
 }
 
 /// A row as the CSV parser gives it.
@@ -34,6 +37,7 @@ struct RawRow<'a> {
     bytes: &'a [u8],
     /// Whether the input ends without a line break after it.
     is_unended: bool,
+    has_stray_quote: bool,
 }
 
 /// The plain path, which takes any row.
@@ -76,7 +80,14 @@ impl Header {
                 && self.is_ordinary(&cells)
                 && let Ok(coordinates) = self.coordinates(&cells)
             {
-                visit(Row { line, span: at..end, cells: &cells, coordinates, fault: None });
+                visit(Row {
+                    line,
+                    span: at..end,
+                    cells: &cells,
+                    coordinates,
+                    fault: None,
+                    has_stray_quote: false,
+                });
                 at = end;
             } else {
                 let parser = parser.get_or_insert_with(|| Parser::new(self.delimiter));
@@ -91,7 +102,8 @@ impl Header {
                             (Vec::new(), [None; 2], Some(fault))
                         }
                     };
-                    visit(Row { line, span, cells: &cells, coordinates, fault });
+                    let has_stray_quote = raw.has_stray_quote && fault.is_none();
+                    visit(Row { line, span, cells: &cells, coordinates, fault, has_stray_quote });
                 }
                 line += lines(raw.bytes);
             }
@@ -109,7 +121,7 @@ impl Header {
     }
 
     #[inline]
-    fn coordinates(&self, cells: &[&str]) -> Result<[Option<f64>; 2], Rejection> {
+    pub(super) fn coordinates(&self, cells: &[&str]) -> Result<[Option<f64>; 2], Rejection> {
         let GeometrySource::Coordinates(x, y) = self.source else { return Ok([None; 2]) };
         let number = |at: usize| coordinate(&self.names[at], cells.get(at).unwrap_or(&""));
         Ok([number(x)?, number(y)?])
@@ -126,6 +138,26 @@ impl Parser {
 
     /// The row that `rows` start with.
     fn read<'a>(&'a mut self, rows: &'a [u8], header: &'a Header) -> RawRow<'a> {
+        let end = header.row_end(rows, true).unwrap_or(RowEnd::Whole(rows.len()));
+        let (bytes, has_stray_quote) = (&rows[..end.length()], matches!(end, RowEnd::Stray(_)));
+        let ends = match has_stray_quote {
+            true => self.take_cells(cells_of_line(bytes, header.delimiter)),
+            false => self.parse(rows),
+        };
+        let cells = ends.windows(2).map(|ends| &self.unescaped[ends[0]..ends[1]]).collect();
+        RawRow { header, cells, bytes, is_unended: bytes.len() == rows.len(), has_stray_quote }
+    }
+
+    /// Gives where each cell starts, and where the last one ends.
+    fn take_cells(&mut self, cells: Vec<Cow<'_, [u8]>>) -> Vec<usize> {
+        self.unescaped = cells.concat();
+        let ends =
+            cells.iter().scan(0, |end, cell| Some(*end + cell.len()).inspect(|new| *end = *new));
+        [0].into_iter().chain(ends).collect()
+    }
+
+    /// As [`take_cells`](Self::take_cells), for the row that `rows` start with.
+    fn parse(&mut self, rows: &[u8]) -> Vec<usize> {
         let (mut read, mut written, mut ends) = (0, 0, vec![0]);
         loop {
             if written == self.unescaped.len() {
@@ -139,12 +171,9 @@ impl Parser {
             }
             if matches!(result, ReadFieldResult::Field { record_end: true } | ReadFieldResult::End)
             {
-                break;
+                return ends;
             }
         }
-        let breaks = rows[..read].iter().rev().take_while(|byte| is_break(byte)).count();
-        let cells = ends.windows(2).map(|ends| &self.unescaped[ends[0]..ends[1]]).collect();
-        RawRow { header, cells, bytes: &rows[..read - breaks], is_unended: breaks == 0 }
     }
 }
 
@@ -167,7 +196,7 @@ impl<'a> RawRow<'a> {
     }
 
     fn cells(&self) -> Result<(Vec<&'a str>, [Option<f64>; 2]), Rejection> {
-        let Self { header, bytes, is_unended, .. } = *self;
+        let Self { header, bytes, is_unended, has_stray_quote, .. } = *self;
         let cells = self.cells.iter().map(|cell| str::from_utf8(cell).map(str::trim));
         let mut cells: Vec<&str> =
             cells.collect::<Result<_, _>>().map_err(|_| unparseable(NOT_UTF8))?;
@@ -175,7 +204,7 @@ impl<'a> RawRow<'a> {
         let (count, columns) = (cells.len(), header.names.len());
         let pieces = |line: &'a [u8]| line.split(|&byte| byte == header.delimiter);
         // A cell that only starts with a quote, as "Joe" bar does, is not a quoted one.
-        if bytes.contains(&b'"') && pieces(bytes).count() == count {
+        if !has_stray_quote && bytes.contains(&b'"') && pieces(bytes).count() == count {
             let raw = pieces(bytes).map(|piece| str::from_utf8(piece).unwrap_or_default().trim());
             cells
                 .iter_mut()
@@ -183,14 +212,9 @@ impl<'a> RawRow<'a> {
                 .filter(|(_, raw)| !raw.ends_with('"'))
                 .for_each(|(cell, raw)| *cell = raw);
         }
-        let lines = || bytes.split(is_break).filter(|line| !line.is_empty());
-        let holds_rows =
-            spans_lines && columns > 2 && lines().all(|line| pieces(line).count() == columns);
-        let fault = if holds_rows {
-            "a quoted cell holds what look like whole rows: a quote is stray, or is not doubled"
-                .to_owned()
-        } else if (spans_lines || is_unended) && self.has_open_quote(spans_lines) {
-            "a quote is not closed, so the row runs on, or the file is cut short".to_owned()
+        let is_cut = count < header.width() || (is_unended && cells[count - 1].starts_with('"'));
+        let fault = if has_stray_quote && (is_cut || header.coordinates(&cells).is_err()) {
+            "a quote is not closed, or the file is cut short".to_owned()
         } else if cells.iter().skip(columns).any(|cell| !cell.is_empty()) {
             let delimiter = char::from(header.delimiter);
             format!(
@@ -204,13 +228,6 @@ impl<'a> RawRow<'a> {
             return header.coordinates(&cells).map(|coordinates| (cells, coordinates));
         };
         Err(unparseable(fault))
-    }
-
-    /// A quote inside a cell, as in 5" pipe, opens nothing.
-    fn has_open_quote(&self, spans_lines: bool) -> bool {
-        let opens = self.bytes.starts_with(b"\"")
-            || self.bytes.windows(2).any(|pair| pair == [self.header.delimiter, b'"']);
-        (opens || spans_lines) && memchr::memchr_iter(b'"', self.bytes).count() % 2 == 1
     }
 }
 

@@ -19,9 +19,19 @@ impl<'a> Splitter<'a> {
     }
 
     /// Makes `cells` the trimmed cells of the row at `start`, and gives where its line break is.
-    /// Each call must start further on than the last one ended.
+    /// Each call must start further on than the last row ended.
     #[inline]
-    pub(super) fn split(&mut self, mut start: usize, cells: &mut Vec<&'a str>) -> Option<usize> {
+    pub(super) fn split(&mut self, start: usize, cells: &mut Vec<&'a str>) -> Option<usize> {
+        let end = self.try_split(start, cells);
+        // After a stray quote, it may have passed marks of the next row.
+        if end.is_none() {
+            self.mark(start);
+        }
+        end
+    }
+
+    #[inline]
+    fn try_split(&mut self, mut start: usize, cells: &mut Vec<&'a str>) -> Option<usize> {
         match start.checked_sub(self.window_start) {
             Some(passed @ ..WINDOW) => self.marks &= u64::MAX << passed,
             _ => self.mark(start),

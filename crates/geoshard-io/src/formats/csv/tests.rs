@@ -44,7 +44,7 @@ fn rows(text: &str, block_bytes: usize, is_fast: bool) -> Vec<String> {
     blocks.block_bytes = block_bytes;
     while let Some(line) = blocks.read(&mut block).unwrap() {
         let text = str::from_utf8(&block).unwrap();
-        let visit = |Row { line, span, cells, coordinates, fault }: Row<'_>| {
+        let visit = |Row { line, span, cells, coordinates, fault, .. }: Row<'_>| {
             rows.push(format!("{line} {:?} {cells:?} {coordinates:?} {fault:?}", &text[span]));
         };
         let splitter = is_fast.then(|| Splitter::new(text, b','));
@@ -94,10 +94,12 @@ fn a_column_is_typed_the_same_on_the_fast_path_and_in_two_blocks() {
         "true",
         "2026-01-05",
         " 10:00Z",
+        "NA",
+        " 200",
     ];
     for _ in 0..20_000 {
         let mut cell =
-            || String::from_iter((0..random.usize(..4)).map(|_| pieces[random.usize(..14)]));
+            || String::from_iter((0..random.usize(..4)).map(|_| pieces[random.usize(..16)]));
         let cells = [cell(), cell(), cell()];
         let [mut plain, mut first, mut second] = [Seen::default(); 3];
         cells.iter().for_each(|cell| plain.add_any(cell));

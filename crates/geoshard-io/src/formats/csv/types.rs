@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 
 use crate::geometry::{number, plain_number, ungrouped};
 use crate::schema::{Column, Content, Origin};
-use crate::spelling::{Digits, Numbers, Times};
+use crate::spelling::{Digits, Numbers, Times, is_missing};
 
 /// Which spellings a column has had.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -21,6 +21,12 @@ pub(super) struct Seen {
     point: Fractions,
     comma: Fractions,
     boolean: bool,
+    /// A boolean that is not in lower case.
+    capitals: bool,
+    /// A word for a missing number, such as `NA`.
+    missing: bool,
+    /// An integer in full groups of three, which is a telephone number or a postcode unless the others are plainly numbers.
+    grouped: bool,
     text: bool,
     digits: Digits,
     /// An integer that 64 bits do not hold. For a record it is text, so later cells count only for their digits.
@@ -96,6 +102,7 @@ impl Seen {
 
     /// Gives what adding the cells of `later` would. Nothing counts after the first text.
     pub(super) fn append(&mut self, later: Self) {
+        self.missing |= later.missing && !self.text;
         if self.text || later.is_empty() {
             return;
         }
@@ -115,6 +122,9 @@ impl Seen {
                 point: self.point.max(later.point),
                 comma: self.comma.max(later.comma),
                 boolean: self.boolean || later.boolean,
+                capitals: self.capitals || later.capitals,
+                missing: self.missing,
+                grouped: self.grouped || later.grouped,
                 digits: self.digits.union(later.digits),
                 local: self.local || later.local,
                 stops_at_a_point: self.stops_at_a_point,
@@ -122,7 +132,7 @@ impl Seen {
             };
         }
         if self.text {
-            (self.digits, self.huge, self.times) = Default::default();
+            (self.digits, self.huge, self.times, self.missing) = Default::default();
         }
     }
 
@@ -131,6 +141,7 @@ impl Seen {
         match self.times.and_then(|times| times.union(Times::of(cell)?)) {
             Some(times) => self.times = Some(times),
             None if cell.is_empty() || self.text => {}
+            None if is_missing(cell) => self.missing = true,
             None => self.append(Self::of(cell)),
         }
     }
@@ -142,8 +153,9 @@ impl Seen {
             return seen;
         }
         let as_written = cell;
-        // With no fraction, marks between groups of digits are as likely a telephone number's.
-        let plain = ungrouped(cell).filter(|plain| plain.contains([',', '.']));
+        // With no fraction, commas or points between groups of digits may be those of an address.
+        let plain = ungrouped(cell)
+            .filter(|plain| plain.contains([',', '.']) || !cell.contains([',', '.']));
         let cell = plain.as_deref().unwrap_or(cell);
         let unsigned = cell.strip_prefix(['-', '−']).unwrap_or(cell);
         let (whole, rest) =
@@ -154,18 +166,21 @@ impl Seen {
         let fraction = Fractions::of(whole.as_bytes(), rest.as_bytes());
         match rest.as_bytes() {
             [] if !is_code => match cell.parse::<i64>() {
+                Ok(_) if plain.is_some() && whole.len().is_multiple_of(3) => seen.grouped = true,
                 Ok(number) => (seen.integer, seen.wide) = (true, number.unsigned_abs() > 1 << 53),
-                Err(_) if cell.is_ascii() => seen.huge = true,
+                Err(_) if as_written.is_ascii() && plain.is_none() => seen.huge = true,
                 Err(_) => seen.text = true,
             },
             [b',', b'0'..=b'9', ..] if is_double() => seen.comma = fraction,
             [b'.', b'0'..=b'9', ..] if is_double() => seen.point = fraction,
             // 12E3 may be a code, but no code has a signed exponent.
             [b'e' | b'E', b'+' | b'-', ..] if is_double() => seen.exponent = true,
-            _ if boolean(cell).is_some() => seen.boolean = true,
+            _ if boolean(cell).is_some() => {
+                (seen.boolean, seen.capitals) = (true, cell.contains(char::is_uppercase))
+            }
             _ => seen.text = true,
         }
-        if seen.is_numeric() || seen.huge {
+        if seen.is_numeric() || seen.huge || seen.grouped {
             let plain = plain_number(as_written);
             (seen.digits, seen.local) = (Digits::of(&plain), plain != as_written);
         }
@@ -183,15 +198,38 @@ impl Seen {
     }
 
     pub(super) fn is_empty(self) -> bool {
-        !(self.is_numeric() || self.boolean || self.text || self.huge || self.times.is_some())
+        !(self.is_numeric()
+            || self.grouped
+            || self.boolean
+            || self.text
+            || self.huge
+            || self.times.is_some())
     }
 
     fn is_numeric(self) -> bool {
         self.integer || self.exponent || self.point.max(self.comma) != Fractions::None
     }
 
+    pub(super) fn is_blank(self) -> bool {
+        self.is_empty() && !self.missing
+    }
+
+    /// Whether two of its cells might be one number in two spellings.
+    pub(super) fn may_have_twins(self) -> bool {
+        self.digits.style.may_have_twins()
+    }
+
+    pub(super) fn make_text(&mut self) {
+        self.append(Self { text: true, ..Self::default() });
+    }
+
     /// Its column in a table.
     pub(super) fn guess(self, name: &str, decimal_comma: bool) -> Column {
+        let column = self.guess_type(name, decimal_comma);
+        Column { is_respelled: self.missing || self.local || self.capitals, ..column }
+    }
+
+    fn guess_type(self, name: &str, decimal_comma: bool) -> Column {
         if let Some(times) = self.times {
             return Column::of_times(name, times, Origin::Csv);
         }
@@ -199,7 +237,8 @@ impl Seen {
         // A decimal holds the large integers that a record has as text.
         let kind = Self { wide: false, huge: false, integer: self.integer || self.huge, ..self };
         match kind.settle(decimal_comma) {
-            _ if self.is_empty() => Column::of_text(name, Content::Nulls, Origin::Csv),
+            _ if self.is_blank() => Column::of_text(name, Content::Nulls, Origin::Csv),
+            _ if self.is_empty() => Column::of_text(name, Content::Missing, Origin::Csv),
             Type::Boolean => Column::guess(name, DataType::Boolean, Origin::Csv),
             kind @ (Type::Integer | Type::Double)
                 if !(self.huge && has_fraction && decimal_comma) =>
@@ -222,6 +261,7 @@ impl Seen {
         match (own, other) {
             _ if self.huge || self.times.is_some() => Type::Text,
             _ if self.text || self.is_empty() || (self.boolean && self.is_numeric()) => Type::Text,
+            _ if self.grouped && !self.is_numeric() => Type::Text,
             _ if self.boolean => Type::Boolean,
             (Fractions::None, Fractions::None) if !self.exponent => Type::Integer,
             _ if self.wide => Type::Text,
@@ -255,9 +295,9 @@ impl Type {
         let cells = texts.iter();
         match self {
             Self::Boolean => Arc::new(BooleanArray::from_iter(cells.map(|cell| boolean(cell?)))),
-            Self::Integer => {
-                Arc::new(Int64Array::from_iter(cells.map(|cell| cell?.parse::<i64>().ok())))
-            }
+            Self::Integer => Arc::new(Int64Array::from_iter(
+                cells.map(|cell| plain_number(cell?).parse::<i64>().ok()),
+            )),
             Self::Double => Arc::new(Float64Array::from_iter(cells.map(|cell| double(cell?)))),
             Self::Text | Self::Ambiguous => Arc::new(texts.clone()),
         }

@@ -1,6 +1,7 @@
 //! A Shapefile: shapes in `.shp`, attributes in `.dbf`, their encoding in `.cpg` and the CRS in `.prj`.
 
 mod dbf;
+mod rings;
 mod shapes;
 
 use std::io::{self, BufReader, Read};
@@ -10,8 +11,9 @@ use dbf::Dbf;
 use super::values::{Column, Value};
 use super::{Format, Gathered, Opened, damage, read_bytes};
 use crate::crs::Declared;
+use crate::encoding::as_utf8;
 use crate::geometry::unparseable;
-use crate::text::{Counted, as_utf8};
+use crate::text::Counted;
 use crate::{Input, LateNotes};
 
 const HEADER_BYTES: u64 = 100;

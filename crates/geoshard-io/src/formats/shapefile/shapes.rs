@@ -2,12 +2,7 @@
 
 use std::ops::Range;
 
-use geo::coordinate_position::{CoordPos, coord_pos_relative_to_ring};
-use geo::{Area, BoundingRect};
-use geo_types::{LineString, Polygon};
-use rstar::RTree;
-use rstar::primitives::{GeomWithData, Rectangle};
-
+use super::rings::group;
 use crate::wkb::GeometryType;
 use crate::wkb::writing::{write_count, write_numbers};
 
@@ -78,10 +73,8 @@ pub(super) fn write(mut rest: &[u8], out: &mut Vec<u8>) -> Option<()> {
             }
         }
         5 => {
-            let ring =
-                |span: &Range<usize>| span.clone().map(|at| (xy[2 * at], xy[2 * at + 1])).collect();
-            let polygons =
-                group(spans.iter().map(|span| Polygon::new(ring(span), Vec::new())).collect());
+            let vertices = xy.as_chunks().0;
+            let polygons = group(&Vec::from_iter(spans.iter().map(|span| &vertices[span.clone()])));
             (polygons.len() != 1).then(|| open(6, polygons.len(), out));
             for rings in polygons {
                 open(3, rings.len(), out);
@@ -94,41 +87,4 @@ pub(super) fn write(mut rest: &[u8], out: &mut Vec<u8>) -> Option<()> {
         _ => return None,
     }
     Some(())
-}
-
-/// Shells run clockwise. Each other ring is a hole of the smallest shell round it, or else a shell.
-fn group(rings: Vec<Polygon>) -> Vec<Vec<usize>> {
-    let areas = Vec::from_iter(rings.iter().map(Area::signed_area));
-    let is_shell = |ring: usize| areas[ring] < 0.0;
-    let boxes = (0..rings.len())
-        .filter(|&ring| is_shell(ring) && areas[ring].is_finite())
-        .filter_map(|ring| {
-            let sides = rings[ring].bounding_rect()?;
-            Some(GeomWithData::new(
-                Rectangle::from_corners(sides.min().x_y(), sides.max().x_y()),
-                ring,
-            ))
-        });
-    let shells = RTree::bulk_load(if rings.len() > 1 { boxes.collect() } else { Vec::new() });
-    let mut polygons = Vec::from_iter((0..rings.len()).map(|ring| vec![ring]));
-    for hole in (0..rings.len()).filter(|&ring| !is_shell(ring) && areas[ring].is_finite()) {
-        let Some(first) = rings[hole].exterior().0.first() else { continue };
-        let mut round =
-            Vec::from_iter(shells.locate_all_at_point(first.x_y()).map(|shell| shell.data));
-        round.sort_by(|&a, &b| areas[b].total_cmp(&areas[a]));
-        if let Some(shell) = round
-            .into_iter()
-            .find(|&shell| is_inside(rings[hole].exterior(), rings[shell].exterior()))
-        {
-            polygons[hole].clear();
-            polygons[shell].push(hole);
-        }
-    }
-    polygons.retain(|rings| !rings.is_empty());
-    polygons
-}
-
-fn is_inside(hole: &LineString, shell: &LineString) -> bool {
-    let mut sides = hole.coords().take(16).map(|at| coord_pos_relative_to_ring(*at, shell));
-    sides.find(|side| *side != CoordPos::OnBoundary) != Some(CoordPos::Outside)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::builder::{ArrayBuilder, StringBuilder};
 use arrow_array::{ArrayRef, NullArray, RecordBatch};
 use arrow_schema::DataType;
+use geoshard_core::Rejection;
 use indexmap::IndexMap;
 
 use super::types::{JsonColumn, Members};
@@ -24,6 +25,8 @@ pub(in crate::table) struct FeatureColumns {
     /// Members of the Feature itself, such as `id`.
     own: Members,
     properties: Members,
+    pub(super) has_position: bool,
+    pub(super) position_fault: Option<Rejection>,
 }
 
 /// The members of a batch of objects. A string is held as its value, and anything else as its JSON.
@@ -113,8 +116,11 @@ impl FeatureColumns {
             });
             Members { columns: kinds.collect(), twins }
         };
-        let columns =
-            Self { own: finish(PREFIXES[0], own), properties: finish(PREFIXES[1], properties) };
+        let columns = Self {
+            own: finish(PREFIXES[0], own),
+            properties: finish(PREFIXES[1], properties),
+            ..Self::default()
+        };
         (RecordBatch::try_from_iter(arrays).expect("each column has every row"), columns)
     }
 
@@ -122,6 +128,13 @@ impl FeatureColumns {
     pub(super) fn widen(&mut self, later: Self) {
         self.own.widen(later.own);
         self.properties.widen(later.properties);
+        self.has_position |= later.has_position;
+        self.position_fault = self.position_fault.take().or(later.position_fault);
+    }
+
+    /// Why no record has a position, if some lack even the members for one.
+    pub(in crate::table) fn position_fault(&self) -> Option<&Rejection> {
+        self.position_fault.as_ref().filter(|_| !self.has_position)
     }
 
     pub(super) fn count(&self) -> usize {

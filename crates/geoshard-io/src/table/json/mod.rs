@@ -8,15 +8,18 @@ mod types;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_array::builder::BinaryBuilder;
+use arrow_array::{Array, RecordBatch};
 pub(super) use columns::FeatureColumns;
 use columns::{MOST_COLUMNS, TextColumns};
 use feature::Feature;
 use geoshard_core::{Rejection, json_line, text_of};
+use serde_json::Value;
 
 use crate::geometry::feature_text;
-use crate::{Batch, JsonConverter, LateNotes, RawRecord, ReadError, Reader, Rejected};
+use crate::json_format::members;
+use crate::spelling::is_missing;
+use crate::{Batch, JsonConverter, LateNotes, RawRecord, ReadError, Reader, Rejected, non_finite};
 
 pub(super) type OnLines<'a> = &'a mut dyn FnMut(&[u8]);
 
@@ -61,6 +64,21 @@ pub(super) fn parse(
     Ok(columns)
 }
 
+/// As `{}`, or a point at `[null,null]`, which is how exports write a row with no position.
+fn has_no_coordinates(geometry: &str) -> bool {
+    let is_none = |value: &Value| {
+        value.is_null() || value.as_str().is_some_and(|text| text.is_empty() || is_missing(text))
+    };
+    match serde_json::from_str(geometry) {
+        Ok(Value::Object(own)) => match own.get("coordinates") {
+            Some(Value::Array(numbers)) => numbers.iter().all(is_none),
+            Some(other) => is_none(other),
+            None => own.is_empty(),
+        },
+        other => other.is_ok_and(|other| is_none(&other)),
+    }
+}
+
 struct RowBuilder {
     converter: JsonConverter,
     own: TextColumns,
@@ -68,6 +86,8 @@ struct RowBuilder {
     geometries: BinaryBuilder,
     rejected: Vec<Rejected>,
     lines: Option<Vec<u8>>,
+    /// Of the first plain object that lacks the members for a position.
+    position_fault: Option<Rejection>,
 }
 
 impl RowBuilder {
@@ -79,6 +99,7 @@ impl RowBuilder {
             properties: TextColumns::new(rows),
             geometries: BinaryBuilder::with_capacity(rows, rows * crate::geometry::POINT_BYTES),
             rejected: Vec::new(),
+            position_fault: None,
             lines: keeps_lines.then(Vec::new),
         }
     }
@@ -100,16 +121,36 @@ impl RowBuilder {
 
     /// The plain path, for any record at all: it is made a Feature in WGS 84, and that is read.
     fn add_converted(&mut self, raw: RawRecord<'_>) {
-        match self.converter.convert_record(raw) {
-            Err(rejection) => self.rejected.push(raw.rejected(rejection)),
-            Ok(made) => {
-                if let Err(rejection) = self.add_feature(made.as_deref().unwrap_or(raw.bytes())) {
-                    let mut rejected = raw.rejected(rejection);
-                    rejected.bytes = made.unwrap_or(rejected.bytes);
-                    self.rejected.push(rejected);
-                }
-            }
+        let (rejection, made) = match self.converter.convert_record(raw) {
+            Err(rejection) => (rejection, None),
+            Ok(made) => match self.add_feature(made.as_deref().unwrap_or(raw.bytes())) {
+                Ok(()) => return,
+                Err(rejection) => (rejection, made),
+            },
+        };
+        if raw.unparsed().ok().and_then(|bytes| self.add_placeless(bytes)).is_none() {
+            let mut rejected = raw.rejected(rejection);
+            rejected.bytes = made.unwrap_or(rejected.bytes);
+            self.rejected.push(rejected);
         }
+    }
+
+    /// Adds a record whose only fault is that it has no position.
+    fn add_placeless(&mut self, bytes: &[u8]) -> Option<()> {
+        let bytes = non_finite::respelled_or_same(bytes);
+        let text = text_of(&bytes).ok()?;
+        let mut own = members(text)?;
+        if let Some(fault) = self.converter.format.position_fault(text) {
+            self.position_fault.get_or_insert(fault);
+            return self.add_feature(&feature_text(&own, &[])).ok();
+        }
+        let get = |wanted| own.iter().find(|(name, _)| name == wanted).map(|(_, value)| *value);
+        let is_feature =
+            get("type").map_or(get("geometry").is_some(), |kind| kind == "\"Feature\"");
+        (is_feature && get("geometry").is_none_or(has_no_coordinates)).then_some(())?;
+        own.retain(|(name, _)| name != "geometry" && name != "crs");
+        let own = own.iter().map(|(name, value)| format!("{}:{value},", Value::from(&**name)));
+        self.add_feature(format!("{{{}\"geometry\":null}}", String::from_iter(own)).as_bytes()).ok()
     }
 
     fn add_feature(&mut self, bytes: &[u8]) -> Result<(), Rejection> {
@@ -134,7 +175,9 @@ impl RowBuilder {
 
     fn finish(mut self) -> (ParsedBatch, FeatureColumns) {
         let geometries = Arc::new(self.geometries.finish());
-        let (batch, columns) = FeatureColumns::of_batch(self.own, self.properties, geometries);
+        let has_position = geometries.null_count() < geometries.len();
+        let (batch, mut columns) = FeatureColumns::of_batch(self.own, self.properties, geometries);
+        (columns.has_position, columns.position_fault) = (has_position, self.position_fault);
         let (rejected, lines) = (self.rejected, self.lines.unwrap_or_default());
         (ParsedBatch { batch, rejected, lines }, columns)
     }

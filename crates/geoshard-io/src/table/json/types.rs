@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use crate::json_format::{items, members, unquoted};
 use crate::schema::{Column, Content, MOST_MEMBERS, Origin, Twins};
-use crate::spelling::{Numbers, Times};
+use crate::spelling::{Numbers, Times, is_missing};
 
 /// Past this, a value is more likely a tree than a record, and stays JSON text.
 const DEEPEST: usize = 16;
@@ -14,6 +14,8 @@ const DEEPEST: usize = 16;
 pub(super) enum JsonColumn {
     #[default]
     Null,
+    /// Strings such as `"NA"`, among nulls, booleans, numbers or times.
+    Missing(Box<Self>),
     Boolean,
     Number(Numbers),
     /// Strings that are all dates or times.
@@ -62,6 +64,8 @@ impl JsonColumn {
         match (&mut *self, value.as_bytes()[0]) {
             (Self::Mixed, _) | (_, b'n') | (Self::Text, b'"') | (Self::Boolean, b't' | b'f') => {}
             (Self::Number(numbers), b'-' | b'0'..=b'9') => numbers.add(value),
+            (Self::Missing(_), b'"') if is_missing(&unquoted(value)) => {}
+            (_, b'"') if is_missing(&unquoted(value)) => self.widen(Self::Missing(Box::default())),
             (Self::Time(times), b'"') => {
                 match Times::of(&unquoted(value)).and_then(|later| times.union(later)) {
                     Some(both) => *times = both,
@@ -113,6 +117,16 @@ impl JsonColumn {
     pub(super) fn widen(&mut self, other: Self) {
         *self = match (std::mem::take(self), other) {
             (Self::Null, kind) | (kind, Self::Null) => kind,
+            (Self::Missing(mut own), other) | (other, Self::Missing(mut own)) => {
+                own.widen(if let Self::Missing(inner) = other { *inner } else { other });
+                match *own {
+                    Self::Null | Self::Boolean | Self::Number(_) | Self::Time(_) => {
+                        Self::Missing(own)
+                    }
+                    Self::Text => Self::Text,
+                    _ => Self::Mixed,
+                }
+            }
             (Self::Number(own), Self::Number(other)) => Self::Number(own.union(other)),
             (Self::Time(own), Self::Time(other)) => own.union(other).map_or(Self::Text, Self::Time),
             (Self::Time(_) | Self::Text, Self::Time(_) | Self::Text) => Self::Text,
@@ -146,6 +160,8 @@ impl JsonColumn {
         };
         match self {
             Self::Null => text(Content::Nulls),
+            Self::Missing(others) if matches!(**others, Self::Null) => text(Content::Missing),
+            Self::Missing(others) => Column { is_respelled: true, ..others.guess(name) },
             Self::Boolean => Column::guess(name, DataType::Boolean, Origin::Json),
             Self::Number(numbers) => Column::of_numbers(name, *numbers, Origin::Json),
             Self::Time(times) => Column::of_times(name, *times, Origin::Json),

@@ -1,3 +1,5 @@
+mod files;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
@@ -5,16 +7,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
 
+use files::Files;
+
 use crate::batch::Entry;
-use crate::formats::csv::{Blocks, CsvReader, looks_like_header};
+use crate::formats::csv::{Blocks, CsvReader};
 use crate::formats::{RowReader, failure};
 use crate::geojson::{self, Framer};
 use crate::rows::RowRecords;
-use crate::table::format_of;
 use crate::text::{Counted, unpacked_text};
+use crate::wrapper::Unwrapper;
 use crate::{
-    Batch, Input, InputFormat, JsonConverter, JsonFormat, LateNotes, Place, ReadError, ReadOptions,
-    Table,
+    Batch, Input, InputFile, InputFormat, JsonConverter, JsonFormat, LateNotes, Place, ReadError,
+    ReadOptions, Table,
 };
 
 /// Yields the records of one input, in order.
@@ -29,6 +33,8 @@ pub struct Reader {
     notes: Vec<String>,
     late_notes: LateNotes,
     pub(crate) converter: Option<JsonConverter>,
+    /// For a file of JSON.
+    unwrapper: Option<Box<Unwrapper>>,
     records: u64,
     stop: Option<Box<dyn Fn() -> bool + Send>>,
 }
@@ -37,6 +43,7 @@ enum Source {
     /// With its progress, unless it is a stream.
     Text(Box<Framer>, Option<Counted>),
     Rows(Box<RowRecords>),
+    Files(Box<Files>),
     Messages(NextMessage),
     /// Each batch has one entry, which is a block of CSV rows.
     Blocks(Box<Blocks>),
@@ -48,44 +55,73 @@ type NextMessage = Box<dyn FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Se
 const MESSAGE_BATCH_BYTES: usize = 200 << 10;
 
 impl Reader {
-    /// Opens a file or a directory. A path of `-` is standard input.
+    /// Opens a file, a directory or a glob. A path of `-` is standard input.
     ///
     /// # Errors
     /// If it cannot be opened.
     pub fn open(input: impl Into<Input>) -> Result<Self, ReadError> {
-        let input = &input.into();
-        let (options, format) = (input.options(), input.format());
-        if let (Some(name), None | Some(InputFormat::Json)) = (input.pipe_name(), format) {
-            return Ok(Self::of_text(name, input.open_pipe()?, options));
+        let (input, late_notes, mut notes) = (&input.into(), LateNotes::default(), Vec::new());
+        if let (Some(name), None | Some(InputFormat::Json)) = (input.pipe_name(), input.format()) {
+            return Ok(Self::of_text(name, input.open_pipe()?, input.options(), &late_notes));
         }
-        let (input, late_notes) = (&input.rereadable()?, LateNotes::default());
-        let (input, format) = match &input.list()?[..] {
-            [file] if file.path.is_empty() && input.parsed().is_none() => {
-                let pinned = input.file(file.clone());
-                (&pinned.input().clone(), format_of(pinned.input(), file)?)
+        let (files, name) = (input.files(&mut notes)?, input.to_string());
+        let is_parquet =
+            |file: &InputFile| file.format().is_ok_and(|own| own == InputFormat::Parquet);
+        let reader = match &files[..] {
+            [only] => Self::of_one(only, &late_notes)?,
+            _ if files.iter().all(is_parquet) => Self::of_parquet(name, &files, &late_notes)?,
+            _ => {
+                let has_json = files
+                    .iter()
+                    .any(|file| matches!(file.input().format(), None | Some(InputFormat::Json)));
+                let reader =
+                    Self { late_notes, ..Self::new(name, Source::Files(Files::new(files).into())) };
+                if has_json { reader.converting(input.options()) } else { reader }
             }
-            _ => (input, InputFormat::Parquet),
         };
-        let (rows, notes) = match format {
-            InputFormat::Json => {
-                return Self::of_file(input.to_string(), input.open(None)?, options);
-            }
+        Ok(Self { notes: [notes, reader.notes].concat(), ..reader })
+    }
+
+    fn of_one(file: &InputFile, late_notes: &LateNotes) -> Result<Self, ReadError> {
+        let input = file.input();
+        let rows = match file.format()? {
+            InputFormat::Json => return Self::of_json(input, late_notes),
             InputFormat::Parquet => {
-                let table = Table::with_faults(input, &late_notes)?;
-                (RowRecords::of_table(&table), table.notes().to_vec())
+                return Self::of_parquet(input.to_string(), std::slice::from_ref(file), late_notes);
             }
             InputFormat::Csv => {
                 let read = Counted::default();
-                let reader = CsvReader::open(input, &read, &late_notes)?;
-                (RowRecords::of_file(reader, 0, read, input.clone()), Vec::new())
+                RowRecords::of_file(
+                    CsvReader::open(input, &read, late_notes)?,
+                    0,
+                    read,
+                    input.clone(),
+                )
             }
-            _ => {
-                let reader = RowReader::open(input, format, &late_notes)?;
+            format => {
+                let reader = RowReader::open(input, format, late_notes)?;
                 let (main, read) = (reader.schema.fields().len() - 1, reader.read.clone());
-                (RowRecords::of_file(reader, main, read, input.clone()), Vec::new())
+                RowRecords::of_file(reader, main, read, input.clone())
             }
         };
-        Ok(Self { notes, late_notes, ..Self::new(input.to_string(), Source::Rows(rows.into())) })
+        Ok(Self {
+            late_notes: late_notes.clone(),
+            ..Self::new(input.to_string(), Source::Rows(rows.into()))
+        })
+    }
+
+    fn of_parquet(
+        name: String,
+        files: &[InputFile],
+        late_notes: &LateNotes,
+    ) -> Result<Self, ReadError> {
+        let table = Table::with_faults(files, late_notes)?;
+        let reader = Self::new(name, Source::Rows(RowRecords::of_table(&table).into()));
+        Ok(Self { notes: table.notes().to_vec(), late_notes: late_notes.clone(), ..reader })
+    }
+
+    pub(crate) fn of_json(input: &Input, late_notes: &LateNotes) -> Result<Self, ReadError> {
+        Self::of_file(input.to_string(), input.open(None)?, input.options(), late_notes)
     }
 
     /// Reads a JSON file that is open at its start. Messages call it `name`.
@@ -93,23 +129,29 @@ impl Reader {
     /// # Errors
     /// If it cannot be read.
     pub fn from_file(name: impl Into<String>, file: File) -> Result<Self, ReadError> {
-        Self::of_file(name.into(), file, &ReadOptions::default())
+        Self::of_file(name.into(), file, &ReadOptions::default(), &LateNotes::default())
     }
 
     /// Reads a stream of JSON. Messages call it `name`.
     pub fn from_stream(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
-        Self::of_text(name.into(), source, &ReadOptions::default())
+        Self::of_text(name.into(), source, &ReadOptions::default(), &LateNotes::default())
     }
 
-    fn of_file(name: String, mut file: File, options: &ReadOptions) -> Result<Self, ReadError> {
+    fn of_file(
+        name: String,
+        mut file: File,
+        options: &ReadOptions,
+        notes: &LateNotes,
+    ) -> Result<Self, ReadError> {
         let failed = |cause| ReadError::io(&name, cause);
         let metadata = file.metadata().map_err(failed)?;
         if !metadata.is_file() {
-            return Ok(Self::of_text(name, file, options));
+            return Ok(Self::of_text(name, file, options, notes));
         }
         let (closing_crs, read) =
             (geojson::closing_crs(&mut file, metadata.len()).map_err(failed)?, Counted::default());
-        let mut reader = Self::of_text(name.clone(), read.of(file).map_err(failed)?, options);
+        let mut reader =
+            Self::of_text(name.clone(), read.of(file).map_err(failed)?, options, notes);
         if let Source::Text(framer, progress) = &mut reader.source {
             *progress = Some(read);
             framer.expect_closing_crs(closing_crs);
@@ -117,9 +159,16 @@ impl Reader {
         Ok(reader)
     }
 
-    fn of_text(name: String, source: impl Read + Send + 'static, options: &ReadOptions) -> Self {
+    fn of_text(
+        name: String,
+        source: impl Read + Send + 'static,
+        options: &ReadOptions,
+        notes: &LateNotes,
+    ) -> Self {
         let framer = Framer::new(Box::new(unpacked_text(source, options.encoding)));
-        Self::new(name, Source::Text(framer.into(), None)).converting(options)
+        let unwrapper = Some(Unwrapper::new(options, notes).into());
+        let reader = Self::new(name, Source::Text(framer.into(), None));
+        Self { late_notes: notes.clone(), unwrapper, ..reader }.converting(options)
     }
 
     /// Reads JSON records by these options' CRS and columns. A reader of text does so already.
@@ -130,7 +179,8 @@ impl Reader {
 
     /// Reads plain JSON objects by other options than GeoJSON, such as those that a topic has stored.
     #[must_use]
-    pub fn with_plain_options(self, options: &ReadOptions) -> Self {
+    pub fn with_plain_options(mut self, options: &ReadOptions) -> Self {
+        self.unwrapper.iter_mut().for_each(|unwrapper| unwrapper.judge_by(options));
         let format = Arc::new(JsonFormat::named(&self.name, options, &self.late_notes));
         Self { converter: self.converter.map(|converter| converter.with_format(format)), ..self }
     }
@@ -149,7 +199,7 @@ impl Reader {
     /// Leaves JSON records as they are, whatever their members or their CRS.
     #[must_use]
     pub fn verbatim(self) -> Self {
-        Self { converter: None, ..self }
+        Self { converter: None, unwrapper: self.unwrapper.filter(|own| own.is_asked_for()), ..self }
     }
 
     /// Reads records that are already apart, such as a topic's messages. `next` appends one and gives
@@ -196,6 +246,7 @@ impl Reader {
             notes: Vec::new(),
             late_notes: LateNotes::default(),
             converter: None,
+            unwrapper: None,
             records: 0,
             stop: None,
         }
@@ -251,13 +302,18 @@ impl Reader {
             batch.entries.clear();
             return Ok(false);
         }
-        (batch.rows, batch.format) = (None, None);
+        (batch.rows, batch.format, batch.respelled) = Default::default();
         match &mut self.source {
             Source::Text(framer, _) => {
-                framer
-                    .read_batch(batch, self.batch_records)
-                    .map_err(|fault| fault.in_input(&self.name))?;
                 batch.file = self.name.clone();
+                match &mut self.unwrapper {
+                    Some(unwrapper) => unwrapper.read_batch(framer, batch, self.batch_records),
+                    None => framer.read_batch(batch, self.batch_records),
+                }
+                .map_err(|fault| fault.in_input(&self.name))?;
+            }
+            Source::Files(files) => {
+                files.read_batch(batch, self.batch_records, &self.late_notes)?
             }
             Source::Rows(rows) => rows.read_batch(batch, self.batch_records)?,
             Source::Blocks(blocks) => {
@@ -286,12 +342,6 @@ impl Reader {
                 }
             }
         }
-        let first = batch.iter().next().filter(|_| self.records == 0 && batch.rows.is_none());
-        if first.is_some_and(|first| {
-            !first.bytes().starts_with(b"{") && looks_like_header(first.bytes())
-        }) {
-            self.late_notes.add(format!("{} looks like CSV: give `input_format=csv`.", self.name));
-        }
         batch.records_before = self.records;
         self.records += batch.entries.len() as u64;
         Ok(!batch.entries.is_empty())
@@ -302,6 +352,7 @@ impl Reader {
         match &self.source {
             Source::Text(_, read) => read.as_ref().map(Counted::share),
             Source::Rows(rows) => Some(rows.progress()),
+            Source::Files(files) => Some(files.progress()),
             Source::Messages(_) | Source::Blocks(_) => None,
         }
     }
