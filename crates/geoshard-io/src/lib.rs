@@ -72,6 +72,7 @@ pub use {
     location::{Listed, Version},
     notes::LateNotes,
     other_tables::refuse_other_table,
+    schema::narrow,
     sql_type::sql_type,
     table::{InputFile, TableSchema, memory},
     text::{read_log_text, read_text},

@@ -59,6 +59,15 @@ pub(crate) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
+/// The values as they would have been read in a type that their column had before it widened, if all fit that.
+pub fn narrow(array: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
+    let mut texts = to_text(array).ok()?;
+    if to.is_numeric() {
+        texts = texts.iter().map(|text| text.map(crate::geometry::plain_number)).collect();
+    }
+    convert(&(Arc::new(texts) as ArrayRef), &plain(to)).ok()
+}
+
 /// Arrow rounds a large integer to a float without a word, so the result is cast back and compared.
 fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let attempt = |array: &dyn Array| {

@@ -13,6 +13,7 @@ mod merge;
 mod names;
 mod scalars;
 
+pub use cast::narrow;
 pub(crate) use cast::{convert, either, to_json, to_text};
 pub(crate) use changes::changes;
 pub(crate) use column::{Column, Content, Origin, Role};

@@ -89,7 +89,7 @@ impl Listing {
                     .filter(|file| file.address().is_none())
                     .map(|copy| (index, copy.clone())),
             );
-            listing.lakes.extend(manifest.map(|manifest| manifest.sources));
+            listing.lakes.extend(manifest.map(|own| own.sources_to_inherit(input)).transpose()?);
             listing.files.extend(files);
         }
         Ok(listing)
@@ -147,11 +147,14 @@ pub(super) fn open(
                 writer.lake
             )));
         }
-        Some(base) if options.appends() || is_own.contains(&true) => sources.inherit(&base.sources),
+        Some(base) if options.appends() || is_own.contains(&true) => {
+            sources = base.sources_to_inherit(&writer.lake)?;
+        }
         _ => listing.lakes.iter().for_each(|lake| sources.inherit(lake)),
     }
     let skips = options.mode == Mode::Append && !options.replace_partitions;
-    let stored = writer.base().filter(|_| skips).map_or(&nothing, |base| &base.sources);
+    let stored = if skips && writer.base().is_some() { &sources } else { &nothing };
+    let is_partial = stored.is_partial;
     let receipts = Receipts::new(
         stored,
         !options.upsert_by.is_empty(),
@@ -196,7 +199,7 @@ pub(super) fn open(
             Known::EverythingByStamp => (u64::MAX, (u64::MAX, Digest(0))),
         };
         tallies.insert(file.input().to_string(), Tally { reported, ..Tally::default() });
-        let is_unknown = stored.is_partial && receipt.is_some() && matches!(known, Known::Nothing);
+        let is_unknown = is_partial && receipt.is_some() && matches!(known, Known::Nothing);
         let under = Some(&file.listed().path).filter(|path| !path.is_empty());
         let folder = under
             .and_then(|path| Some((file.address()?.strip_suffix(path)?.to_owned(), paths.clone())));
@@ -226,7 +229,7 @@ pub(super) fn open(
     for feed in feeds {
         let rows = feed.read(&offsets, &mut on_rejected).map_err(LakeError::Feed)?;
         let is_unknown =
-            stored.is_partial && rows.offsets.keys().all(|topic| !offsets.contains_key(topic));
+            is_partial && rows.offsets.keys().all(|topic| !offsets.contains_key(topic));
         offsets.extend(rows.offsets);
         if !rows.order.is_empty() {
             files.extend(rows.input.files(&mut notes)?);
@@ -255,6 +258,10 @@ pub(super) fn open(
 pub(super) type BatchDigests = BTreeMap<(usize, usize, usize), RowDigests>;
 
 impl Taken {
+    pub(super) fn name(&self) -> &str {
+        self.receipt.as_ref().and_then(|receipt| receipt.path.as_deref()).unwrap_or("the input")
+    }
+
     pub(super) fn needs_digests(&self) -> bool {
         self.receipt.is_some()
     }

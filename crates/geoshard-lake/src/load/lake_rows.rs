@@ -1,80 +1,111 @@
 //! The hashes of a lake's own rows, for where its receipts cannot tell whether it has an input's.
 
-use arrow_array::cast::AsArray;
-use foldhash::HashMap;
-use geoshard_io::{Table, TableSchema, Wkb};
+use foldhash::{HashMap, HashSet};
+use geoshard_io::{Bounds, Table, TableSchema};
 
+use super::hashers::{Hasher, Hashers};
 use super::inputs::area_column;
-use super::row_hash;
 use crate::Observer;
 use crate::error::Result;
+use crate::inventory::{self, Extent};
 use crate::manifest::DataFile;
 use crate::write::{Transaction, check_cancelled};
 
 pub(super) struct LakeRows<'a> {
     pub(super) transaction: &'a Transaction,
+    pub(super) hashers: Hashers,
     /// The one that the inputs are under.
-    pub(super) schema: TableSchema,
-    pub(super) observer: &'a dyn Observer,
+    schema: TableSchema,
+    observer: &'a dyn Observer,
 }
 
-impl LakeRows<'_> {
-    /// For each of these rows, whether the lake has it. One row of the lake stands for only one.
-    pub(super) fn hold(&self, hashes: &[u64]) -> Result<Vec<bool>> {
+/// What a lake has of some rows.
+pub(super) struct Held {
+    /// For each of them. One row of the lake stands for only one.
+    pub(super) is_held: Vec<bool>,
+    /// Whether one of its files has no other row.
+    pub(super) fill_a_file: bool,
+}
+
+impl<'a> LakeRows<'a> {
+    pub(super) fn new(
+        transaction: &'a Transaction,
+        schema: TableSchema,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let next = &transaction.commit.next;
+        let hashers = Hashers::new(&next.sources, &schema, area_column(next), transaction.lake())?;
+        Ok(Self { transaction, hashers, schema, observer })
+    }
+
+    pub(super) fn hold(&self, hashes: &[u64]) -> Result<Held> {
         let mut counts: HashMap<u64, u32> = hashes.iter().map(|&hash| (hash, 0)).collect();
-        self.for_each(
-            |_| true,
-            |hash| counts.get_mut(&hash).into_iter().for_each(|count| *count += 1),
-        )?;
+        let mut fill_a_file = false;
+        self.for_each_file(&mut |own| {
+            let mut found = 0;
+            for hash in own {
+                if let Some(count) = counts.get_mut(hash) {
+                    (*count, found) = (*count + 1, found + 1);
+                }
+            }
+            fill_a_file |= found == own.len();
+        })?;
         let mut take =
             |hash| counts.get_mut(hash).filter(|count| **count > 0).map(|count| *count -= 1);
-        Ok(hashes.iter().map(|hash| take(hash).is_some()).collect())
+        Ok(Held { is_held: hashes.iter().map(|hash| take(hash).is_some()).collect(), fill_a_file })
     }
 
-    /// It looks only in the files that are at that row's place.
-    pub(super) fn have_first_row(&self, input: &Table) -> Result<bool> {
-        let mut batches = input.read(0..input.parts()).map(|rows| rows.map(|rows| rows.batch));
-        let first = batches.find(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
-        let Some(first) = first.transpose()?.map(|batch| batch.slice(0, 1)) else {
-            return Ok(false);
+    /// Whether any of these rows is in a row group that lies at one of the places. With no places, it reads all.
+    pub(super) fn have_any_near(&self, hashes: &[u64], places: &[Bounds]) -> Result<bool> {
+        let is_near = |bounds: Option<Bounds>| {
+            places.is_empty()
+                || bounds.is_some_and(|own| places.iter().any(|place| own.intersects(*place)))
         };
-        let column = &input.geometry_columns()[0];
-        let geometry = first[&*column.name].as_binary::<i32>().iter().next().flatten();
-        let place = geometry.and_then(|bytes| Wkb::parse(bytes)?.bounds(column.is_spherical()));
-        let is_near = |file: &DataFile| {
-            place.is_none_or(|place| file.bbox.is_some_and(|bbox| bbox.intersects(place)))
-        };
-        let (wanted, mut is_found) =
-            (row_hash::of_rows(&first, area_column(&self.transaction.commit.next))?[0], false);
-        self.for_each(is_near, |hash| is_found |= hash == wanted).map(|()| is_found)
+        let wanted = HashSet::from_iter(hashes.iter().copied());
+        for file in self.transaction.commit.next.files.iter().filter(|file| is_near(file.bbox)) {
+            let Some(rows) = self.rows_of(file)? else { continue };
+            for facts in inventory::read_all(self.transaction.lake(), &[file.listed()]) {
+                let groups = facts?.groups;
+                let near = rows.pruned(|_, at| match groups.get(at).map(|group| group.extent) {
+                    Some(Extent::Known { bounds, .. }) => is_near(Some(bounds)),
+                    Some(Extent::Empty) => is_near(None),
+                    Some(Extent::Unknown) | None => true,
+                });
+                if self.of_table(&near)?.iter().any(|hash| wanted.contains(hash)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
-    /// Of the files that are `wanted`, and that no one has removed by hand.
-    pub(super) fn for_each(
-        &self,
-        wanted: impl Fn(&DataFile) -> bool,
-        mut each: impl FnMut(u64),
-    ) -> Result<()> {
-        for file in self.transaction.commit.next.files.iter().filter(|file| wanted(file)) {
-            if !self.transaction.lake().join(&file.path).list()?.is_empty()
-                && let Some(rows) =
-                    self.transaction.rows_of(std::slice::from_ref(file), &self.schema)?
-            {
-                self.of_table(&rows)?.into_iter().for_each(&mut each);
+    pub(super) fn for_each_file(&self, each: &mut dyn FnMut(&[u64])) -> Result<()> {
+        for file in self.transaction.commit.next.files.iter() {
+            if let Some(rows) = self.rows_of(file)? {
+                each(&self.of_table(&rows)?);
             }
         }
         Ok(())
     }
 
+    /// `None` if someone has removed it by hand.
+    fn rows_of(&self, file: &DataFile) -> Result<Option<Table>> {
+        match self.transaction.lake().join(&file.path).list()?.is_empty() {
+            true => Ok(None),
+            false => self.transaction.rows_of(std::slice::from_ref(file), &self.schema),
+        }
+    }
+
     /// The same hashes for any rows under that schema.
     pub(super) fn of_table(&self, table: &Table) -> Result<Vec<u64>> {
+        self.hashed_by(self.hashers.for_lake_rows(), table)
+    }
+
+    pub(super) fn hashed_by(&self, hasher: Hasher<'_>, table: &Table) -> Result<Vec<u64>> {
         let mut hashes = Vec::new();
         for rows in table.read(0..table.parts()) {
             check_cancelled(self.observer)?;
-            hashes.extend(row_hash::of_rows(
-                &rows?.batch,
-                area_column(&self.transaction.commit.next),
-            )?);
+            hashes.extend(hasher.of_rows(&rows?.batch)?);
         }
         Ok(hashes)
     }

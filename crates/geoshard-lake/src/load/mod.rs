@@ -1,7 +1,9 @@
 //! Loading inputs into a lake, so that it has each of their rows once.
 
+pub(crate) mod earlier_types;
 mod fit;
 mod guards;
+mod hashers;
 mod inputs;
 mod lake_rows;
 mod new_rows;
@@ -16,6 +18,7 @@ use std::sync::Mutex;
 
 pub(crate) use fit::fit;
 use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
+use hashers::Hasher;
 use inputs::{BatchDigests, Listing, Opened};
 pub use inputs::{Feed, FeedRows};
 use lake_rows::LakeRows;
@@ -207,7 +210,7 @@ impl Load<'_> {
         table: &Table,
         opened: &mut Opened,
     ) -> Result<NewRows> {
-        let lake = LakeRows { transaction, schema: table.table_schema(), observer: self.observer };
+        let lake = LakeRows::new(transaction, table.table_schema(), self.observer)?;
         let held = repeats::find(&lake, table, &opened.taken, self.options, &mut opened.notes)?;
         let new =
             NewRows::find(table, &opened.taken, &held, &self.options.upsert_by, self.observer)?;
@@ -270,7 +273,7 @@ impl Load<'_> {
     ) -> impl Fn(usize, usize, &Rows) -> Result<Option<arrow_array::BooleanArray>> + Sync + 'a {
         move |part, start, rows| {
             if opened.taken[rows.file_index].needs_digests() {
-                let digests = RowDigests::of(&row_hash::of_rows(&rows.batch, area_column)?);
+                let digests = RowDigests::of(&Hasher::exact(area_column).of_rows(&rows.batch)?);
                 lock(&self.digests).insert((rows.file_index, part, start), digests);
             }
             Ok(new.among(part, start, rows.batch.num_rows()))

@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use arrow_array::BooleanArray;
 use geoshard_io::{Rows, TableSchema};
 
+use super::hashers::Hashers;
 use super::inputs::area_column;
 use super::new_rows::NewRows;
-use super::row_hash;
 use crate::Observer;
 use crate::error::Result;
 use crate::manifest::DataFile;
@@ -52,7 +52,9 @@ impl<'a> OldRows<'a> {
         observer: &dyn Observer,
     ) -> Result<()> {
         let manifest = &transaction.commit.next;
-        let mut files = Vec::from_iter(&manifest.files);
+        let hashers =
+            Hashers::new(&manifest.sources, schema, area_column(manifest), transaction.lake())?;
+        let mut files = Vec::from_iter(manifest.files.iter());
         files.sort_by_key(|file| file.generation());
         while let Some(file) = files.pop().filter(|_| !wanted.is_empty()) {
             check_cancelled(observer)?;
@@ -61,14 +63,13 @@ impl<'a> OldRows<'a> {
             };
             for rows in table.read(0..table.parts()) {
                 let rows = rows?;
-                for (hash, row) in row_hash::of_rows(&rows.batch, area_column(manifest))?
-                    .into_iter()
-                    .zip(rows.offset..)
-                {
-                    if let Some(at) = wanted.iter().position(|wanted| *wanted == hash) {
-                        wanted.swap_remove(at);
-                        self.cut.push((file.path.clone(), row));
-                        self.paths.insert(file.path.clone());
+                for hasher in hashers.for_receipts() {
+                    for (hash, row) in hasher.of_rows(&rows.batch)?.into_iter().zip(rows.offset..) {
+                        if let Some(at) = wanted.iter().position(|wanted| *wanted == hash) {
+                            wanted.swap_remove(at);
+                            self.cut.push((file.path.clone(), row));
+                            self.paths.insert(file.path.clone());
+                        }
                     }
                 }
             }

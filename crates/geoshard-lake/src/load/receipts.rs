@@ -7,7 +7,7 @@ use geoshard_io::{InputFile, Table, TableSchema};
 use sha2::{Digest as _, Sha256};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::row_hash;
+use super::hashers::{Hasher, Hashers};
 use crate::error::{During, Result};
 use crate::manifest::{Digest, Receipt, RowDigests, Sources};
 
@@ -38,6 +38,7 @@ pub(super) struct Receipts<'a> {
     is_upsert: bool,
     schema: Option<&'a TableSchema>,
     area_column: Option<&'a str>,
+    sources: &'a Sources,
 }
 
 /// A file's receipt before its rows are counted, and what its bytes show.
@@ -77,6 +78,7 @@ impl<'a> Receipts<'a> {
             is_upsert,
             schema,
             area_column,
+            sources,
         }
     }
 
@@ -156,21 +158,31 @@ impl<'a> Receipts<'a> {
         let Some(Ok(table)) = self.schema.map(|schema| table?.under(schema)) else {
             return Ok(Known::Nothing);
         };
-        let (mut start, wanted) = (RowDigests::default(), &earlier.rows);
-        for rows in table.read(0..table.parts()) {
-            let hashes = row_hash::of_rows(&rows?.batch, self.area_column)?;
-            let count = hashes.len().min((wanted.rows - start.rows) as usize);
-            start = start.followed_by(RowDigests::of(&hashes[..count]));
-            if start.rows == wanted.rows {
-                break;
-            }
+        let hashers =
+            Hashers::new(self.sources, &table.table_schema(), self.area_column, &"the lake")?;
+        let mut is_same = false;
+        for hasher in hashers.for_receipts() {
+            is_same = is_same || first_rows(&table, earlier.rows.rows, hasher)? == earlier.rows;
         }
-        Ok(match (start == *wanted, goes_on) {
+        Ok(match (is_same, goes_on) {
             (true, _) => Known::Start(earlier),
             (false, true) => Known::StartWithCutRow(earlier),
             (false, false) => Known::Nothing,
         })
     }
+}
+
+fn first_rows(table: &Table, count: u64, hasher: Hasher<'_>) -> Result<RowDigests> {
+    let mut start = RowDigests::default();
+    for rows in table.read(0..table.parts()) {
+        let hashes = hasher.of_rows(&rows?.batch)?;
+        let wanted = hashes.len().min((count - start.rows) as usize);
+        start = start.followed_by(RowDigests::of(&hashes[..wanted]));
+        if start.rows == count {
+            break;
+        }
+    }
+    Ok(start)
 }
 
 /// Hashes up to `most` bytes. Gives how many there were, and the last.

@@ -23,15 +23,13 @@ pub(super) fn find(
     notes: &mut Vec<String>,
 ) -> Result<HashMap<usize, Vec<bool>>> {
     let (mut found, file) = (HashMap::default(), |index| table.pruned(|own, _| own == index));
-    for (index, one) in taken.iter().enumerate().filter(|(_, one)| one.is_unknown) {
-        found.extend(
-            unrecorded::taken_rows(lake, &file(index), one.order.as_deref())?
-                .map(|rows| (index, rows)),
-        );
-    }
     // In an upsert or a reload, rows that come again replace themselves.
     let only_adds =
         options.mode == Mode::Append && options.upsert_by.is_empty() && !options.replace_partitions;
+    for (index, one) in taken.iter().enumerate().filter(|(_, one)| one.is_unknown) {
+        let rows = unrecorded::taken_rows(lake, &file(index), one, only_adds)?;
+        found.extend(rows.map(|rows| (index, rows)));
+    }
     let receipts = &lake.transaction.commit.next.sources.files;
     if !only_adds || receipts.len() + taken.len() < 2 {
         return Ok(found);
@@ -46,13 +44,15 @@ pub(super) fn find(
             .filter_map(|(index, one)| Some((index, one, one.receipt.as_ref()?))),
     );
     files.sort_by_key(|(_, _, receipt)| receipt.bytes);
-    for (index, one, receipt) in files {
-        let (hashes, name) =
-            (lake.of_table(&file(index))?, receipt.path.as_deref().unwrap_or("the input"));
-        let known = (0..hashes.len() as u64).map(|row| row < one.known_rows);
+    for (index, one, _) in files {
+        let (rows, name) = (file(index), one.name());
+        let by_schema = lake.hashers.for_receipts().map(|hasher| lake.hashed_by(hasher, &rows));
+        let by_schema = by_schema.collect::<Result<Vec<_>>>()?;
+        let known = (0..by_schema[0].len() as u64).map(|row| row < one.known_rows);
         let mut is_taken = found.remove(&index).unwrap_or_else(|| known.collect());
-        earlier.mark_whole_files(&hashes, &mut is_taken);
-        let shared = earlier.sharing_rows(&hashes, &is_taken);
+        by_schema.iter().for_each(|hashes| earlier.mark_whole_files(hashes, &mut is_taken));
+        let shared =
+            Vec::from_iter(by_schema.iter().flat_map(|own| earlier.sharing_rows(own, &is_taken)));
         let replaced = Vec::from_iter(
             shared
                 .iter()
@@ -60,7 +60,7 @@ pub(super) fn find(
                 .map(|(rows, ..)| *rows),
         );
         if !replaced.is_empty() {
-            is_taken = by_the_lakes_rows(lake, &hashes, &replaced)?.ok_or_else(|| {
+            is_taken = by_the_lakes_rows(lake, &rows, &by_schema, &replaced)?.ok_or_else(|| {
                 LakeError::Refused(format!(
                     "{name} has changed since the lake took it, and still has some of those rows, so `append=` would add them twice. \
                      Add `upsert_by=COLUMN` to replace rows by their id, or `again=` to add every row"
@@ -70,7 +70,7 @@ pub(super) fn find(
             let other = path.unwrap_or("an earlier input");
             notes.push(format!("{name} shares rows with {other}, and both are kept. `upsert_by=COLUMN` would keep one of each id."));
         }
-        earlier.add(RowDigests::of(&hashes), None);
+        earlier.add(RowDigests::of(&by_schema[0]), None);
         found.extend(is_taken.contains(&true).then_some((index, is_taken)));
     }
     Ok(found)
@@ -80,16 +80,17 @@ pub(super) fn find(
 /// has all the rows of its earlier state, and more. Of any other, it cannot be told which rows are new.
 fn by_the_lakes_rows(
     lake: &LakeRows<'_>,
-    hashes: &[u64],
+    rows: &Table,
+    by_schema: &[Vec<u64>],
     replaced: &[&RowDigests],
 ) -> Result<Option<Vec<bool>>> {
-    let is_held = lake.hold(hashes)?;
-    let held = Vec::from_iter(
-        hashes.iter().zip(&is_held).filter(|(_, is_held)| **is_held).map(|(hash, _)| *hash),
-    );
-    let held = RowDigests::of(&held);
-    let is_certain =
-        held.rows == hashes.len() as u64 || replaced.iter().any(|rows| rows.has_same_rows(&held));
+    let is_held = lake.hold(&lake.of_table(rows)?)?.is_held;
+    let has_earlier_state = |hashes: &Vec<u64>| {
+        let held = hashes.iter().zip(&is_held).filter(|(_, is_held)| **is_held);
+        let held = RowDigests::of(&Vec::from_iter(held.map(|(hash, _)| *hash)));
+        replaced.iter().any(|rows| rows.has_same_rows(&held))
+    };
+    let is_certain = !is_held.contains(&false) || by_schema.iter().any(has_earlier_state);
     Ok(is_certain.then_some(is_held))
 }
 

@@ -1,25 +1,47 @@
 //! A hash of each row's values. Receipts store sums of them, so it never changes.
 //!
-//! It holds when a schema widens: a null adds nothing, names count in any case, and a number is the same in
-//! every type that holds it.
+//! It holds through most widenings of a schema: a null adds nothing, names count in any case, and an integer is
+//! the same in every type that holds it. For the others, values are read in their earlier types.
+
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, make_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
+use geoshard_io::narrow;
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash_bytes;
 
+use super::earlier_types::EarlierTypes;
 use crate::column::Column;
 use crate::error::{During, Result};
 
-/// Of all the columns but `ignored`.
-pub(super) fn of_rows(batch: &RecordBatch, ignored: Option<&str>) -> Result<Vec<u64>> {
+/// How a column's values count. By default they count as they are.
+#[derive(Default)]
+pub(super) struct Reading<'a> {
+    pub(super) earlier: EarlierTypes<'a>,
+    /// Whether `NA` and its like count as null in text too, as they do among numbers.
+    pub(super) missing_is_null: bool,
+}
+
+impl<'a> Reading<'a> {
+    fn with(&self, earlier: EarlierTypes<'a>) -> Self {
+        Self { earlier, missing_is_null: self.missing_is_null }
+    }
+}
+
+/// Of the columns that have a reading.
+pub(super) fn of_rows<'a>(
+    batch: &RecordBatch,
+    reading_of: &dyn Fn(&str) -> Option<Reading<'a>>,
+) -> Result<Vec<u64>> {
     let mut sums = vec![0; batch.num_rows()];
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        if ignored != Some(field.name()) {
-            add(column, named(field.name(), 0), &mut sums).during("read", field.name())?;
+        if let Some(reading) = reading_of(field.name()) {
+            add(column, named(field.name(), 0), &reading, &mut sums)
+                .during("read", field.name())?;
         }
     }
     // So that a sum over rows tells which values were in one row.
@@ -34,7 +56,8 @@ pub(super) fn of_ids(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<Opti
         let (values, own) = column.values(batch);
         nulls = NullBuffer::union(nulls.as_ref(), own.as_ref());
         for (sums, seed) in halves.iter_mut().zip(1..) {
-            add(values, named(&column.name, seed), sums).during("read", &column.name)?;
+            add(values, named(&column.name, seed), &Reading::default(), sums)
+                .during("read", &column.name)?;
         }
     }
     let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
@@ -54,9 +77,10 @@ fn mix(bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
+/// NaN adds nothing, since some formats have it for a null.
 #[inline]
 fn of_real(value: f64, seed: u64) -> u64 {
-    mix((value + 0.0).to_bits() ^ seed)
+    if value.is_nan() { 0 } else { mix((value + 0.0).to_bits() ^ seed) }
 }
 
 #[inline]
@@ -67,7 +91,51 @@ fn of_integer(value: i64, seed: u64) -> u64 {
     }
 }
 
-fn add(array: &dyn Array, seed: u64, sums: &mut [u64]) -> Result<(), ArrowError> {
+fn add(
+    array: &dyn Array,
+    seed: u64,
+    reading: &Reading<'_>,
+    sums: &mut [u64],
+) -> Result<(), ArrowError> {
+    let kind = array.data_type();
+    let oldest = reading.earlier.split_oldest(kind).filter(|_| !kind.is_nested());
+    let array = match kind.is_string() && (reading.missing_is_null || oldest.is_some()) {
+        true => without_missing(array)?,
+        false => make_array(array.to_data()),
+    };
+    let Some((oldest, later)) = oldest else { return add_as_it_is(&array, seed, reading, sums) };
+    let (later, plain) = (reading.with(later), reading.with(EarlierTypes::default()));
+    if let Some(values) = narrow(&array, oldest) {
+        return add_as_it_is(&values, seed, &plain, sums);
+    }
+    // Some of the values came after the column had widened.
+    for (row, sum) in sums.chunks_mut(1).enumerate() {
+        let value = array.slice(row, 1);
+        match narrow(&value, oldest) {
+            Some(value) => add_as_it_is(&value, seed, &plain, sum)?,
+            None => add(&value, seed, &later, sum)?,
+        }
+    }
+    Ok(())
+}
+
+fn without_missing(texts: &dyn Array) -> Result<ArrayRef, ArrowError> {
+    let is_missing = |text: &str| {
+        let is_error = text.starts_with('#') && text.ends_with(['!', '?']) && !text.contains(' ');
+        let words = ["NA", "N/A", "#N/A", "NULL", "\\N", "NaN"];
+        is_error || words.iter().any(|word| word.eq_ignore_ascii_case(text))
+    };
+    let texts = cast(texts, &DataType::LargeUtf8)?;
+    let kept = texts.as_string::<i64>().iter().map(|text| text.filter(|text| !is_missing(text)));
+    Ok(Arc::new(LargeStringArray::from_iter(kept)))
+}
+
+fn add_as_it_is(
+    array: &dyn Array,
+    seed: u64,
+    reading: &Reading<'_>,
+    sums: &mut [u64],
+) -> Result<(), ArrowError> {
     use DataType::*;
     let data = array.to_data();
     match array.data_type() {
@@ -88,8 +156,10 @@ fn add(array: &dyn Array, seed: u64, sums: &mut [u64]) -> Result<(), ArrowError>
             let values = data.buffer::<i64>(0);
             add_each(array, sums, |row| of_integer(values[row], seed ^ u64::from(values[row] < 0)));
         }
-        Boolean | Int8 | Int16 | UInt8 | UInt16 | UInt32 => add(&cast(array, &Int64)?, seed, sums)?,
-        Float16 | Float32 => add(&cast(array, &Float64)?, seed, sums)?,
+        Boolean | Int8 | Int16 | UInt8 | UInt16 | UInt32 => {
+            add_as_it_is(&cast(array, &Int64)?, seed, reading, sums)?
+        }
+        Float16 | Float32 => add_as_it_is(&cast(array, &Float64)?, seed, reading, sums)?,
         Utf8 | Binary => add_bytes(array, data.buffer::<i32>(0), &data.buffers()[1], seed, sums),
         LargeUtf8 | LargeBinary => {
             add_bytes(array, data.buffer::<i64>(0), &data.buffers()[1], seed, sums)
@@ -99,6 +169,7 @@ fn add(array: &dyn Array, seed: u64, sums: &mut [u64]) -> Result<(), ArrowError>
             array.as_list::<i32>().offsets(),
             array.as_list::<i32>().values(),
             seed,
+            reading,
             sums,
         )?,
         LargeList(_) => add_lists(
@@ -106,17 +177,26 @@ fn add(array: &dyn Array, seed: u64, sums: &mut [u64]) -> Result<(), ArrowError>
             array.as_list::<i64>().offsets(),
             array.as_list::<i64>().values(),
             seed,
+            reading,
             sums,
         )?,
-        Map(..) => {
-            add_lists(array, array.as_map().offsets(), array.as_map().entries(), seed, sums)?
+        Map(..) => add_lists(
+            array,
+            array.as_map().offsets(),
+            array.as_map().entries(),
+            seed,
+            reading,
+            sums,
+        )?,
+        FixedSizeList(item, _) => {
+            add_as_it_is(&cast(array, &LargeList(item.clone()))?, seed, reading, sums)?
         }
-        FixedSizeList(item, _) => add(&cast(array, &LargeList(item.clone()))?, seed, sums)?,
-        FixedSizeBinary(_) => add(&cast(array, &LargeBinary)?, seed, sums)?,
+        FixedSizeBinary(_) => add_as_it_is(&cast(array, &LargeBinary)?, seed, reading, sums)?,
         Struct(fields) => {
             let mut members = vec![0; sums.len()];
             for (field, member) in fields.iter().zip(array.as_struct().columns()) {
-                add(member, named(field.name(), seed), &mut members)?;
+                let reading = reading.with(reading.earlier.of_member(field.name()));
+                add(member, named(field.name(), seed), &reading, &mut members)?;
             }
             add_each(array, sums, |row| members[row]);
         }
@@ -125,7 +205,7 @@ fn add(array: &dyn Array, seed: u64, sums: &mut [u64]) -> Result<(), ArrowError>
                 let values = &data.buffers()[0][data.offset() * width..];
                 add_each(array, sums, |row| hash_bytes(&values[row * width..][..width], seed));
             }
-            None => add(&cast(array, &LargeUtf8)?, seed, sums)?,
+            None => add_as_it_is(&cast(array, &LargeUtf8)?, seed, reading, sums)?,
         },
     }
     Ok(())
@@ -158,10 +238,11 @@ fn add_lists<O: ArrowNativeType>(
     offsets: &[O],
     items: &dyn Array,
     seed: u64,
+    reading: &Reading<'_>,
     sums: &mut [u64],
 ) -> Result<(), ArrowError> {
     let mut hashes = vec![0; items.len()];
-    add(items, seed, &mut hashes)?;
+    add(items, seed, &reading.with(reading.earlier.of_items()), &mut hashes)?;
     add_each(array, sums, |row| {
         let own = &hashes[offsets[row].as_usize()..offsets[row + 1].as_usize()];
         own.iter().fold(seed, |so_far, item| mix(so_far.wrapping_add(*item) ^ seed.rotate_left(32)))
@@ -171,16 +252,13 @@ fn add_lists<O: ArrowNativeType>(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use arrow_array::{
-        ArrayRef, Float64Array, Int16Array, Int64Array, LargeStringArray, StringArray,
-    };
+    use arrow_array::{Float64Array, Int16Array, Int64Array, StringArray};
 
     use super::*;
 
     fn hashes(columns: Vec<(&str, ArrayRef)>) -> Vec<u64> {
-        of_rows(&RecordBatch::try_from_iter(columns).unwrap(), None).unwrap()
+        of_rows(&RecordBatch::try_from_iter(columns).unwrap(), &|_| Some(Reading::default()))
+            .unwrap()
     }
 
     #[test]

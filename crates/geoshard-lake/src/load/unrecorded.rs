@@ -3,15 +3,20 @@
 
 use std::collections::BTreeSet;
 
-use geoshard_io::Table;
+use arrow_array::cast::AsArray;
+use geoshard_io::{Bounds, Table, Wkb};
 
-use super::lake_rows::LakeRows;
-use crate::Observer;
+use super::inputs::Taken;
+use super::lake_rows::{Held, LakeRows};
 use crate::error::Result;
 use crate::manifest::Digest;
 use crate::write::Transaction;
+use crate::{LakeError, Observer};
 
 const SAMPLED_ROWS: usize = 2048;
+
+/// All of a lake is read for an input only if it has a row of that near one of this many of them.
+const PROBES: usize = 64;
 
 /// Keeps the least hashes of such a lake's rows. It comes before any row is removed.
 pub(crate) fn keep_sample(transaction: &mut Transaction, observer: &dyn Observer) -> Result<()> {
@@ -19,53 +24,94 @@ pub(crate) fn keep_sample(transaction: &mut Transaction, observer: &dyn Observer
     if !sources.is_partial || !sources.sample.is_empty() {
         return Ok(());
     }
-    let (lake, mut least) =
-        (LakeRows { transaction, schema: transaction.schema()?, observer }, BTreeSet::new());
-    lake.for_each(
-        |_| true,
-        |hash| {
+    let mut least = BTreeSet::new();
+    LakeRows::new(transaction, transaction.schema()?, observer)?.for_each_file(&mut |hashes| {
+        for &hash in hashes {
             if least.len() < SAMPLED_ROWS || least.last().is_some_and(|last| hash < *last) {
                 least.insert(hash);
             }
             if least.len() > SAMPLED_ROWS {
                 least.pop_last();
             }
-        },
-    )?;
+        }
+    })?;
     transaction.next().sources.sample = least.into_iter().map(Digest).collect();
     Ok(())
 }
 
-/// Which rows of an unknown input the lake has taken, if any. A feed has the `order` in which they were sent.
+/// Which rows of an unknown input the lake has taken, if any. Unless the write `only_adds`, rows that come
+/// again replace themselves.
 pub(super) fn taken_rows(
     lake: &LakeRows<'_>,
     input: &Table,
-    order: Option<&[u128]>,
+    source: &Taken,
+    only_adds: bool,
 ) -> Result<Option<Vec<bool>>> {
     let sample = &lake.transaction.commit.next.sources.sample;
     let is_sampled = |hash: &u64| sample.binary_search_by_key(hash, |own| own.0).is_ok();
     let hashes = lake.of_table(input)?;
-    if !hashes.iter().any(is_sampled) && !lake.have_first_row(input)? {
+    let (has_geometry, probes) = places(input, hashes.len())?;
+    if !hashes.iter().any(is_sampled) && !lake.have_any_near(&hashes, &probes)? {
         return Ok(None);
     }
-    let mut is_taken = lake.hold(&hashes)?;
+    let Held { is_held, fill_a_file } = lake.hold(&hashes)?;
+    let mut is_taken =
+        Vec::from_iter(hashes.iter().zip(&is_held).map(|(hash, held)| *held || is_sampled(hash)));
     let mut rows = Vec::from_iter(0..hashes.len());
-    order.inspect(|order| rows.sort_by_key(|&row| order[row]));
-    let last = rows.iter().rposition(|&row| is_taken[row] || is_sampled(&hashes[row]));
+    source.order.as_ref().inspect(|order| rows.sort_by_key(|&row| order[row]));
+    let last = rows.iter().rposition(|&row| is_taken[row]);
     let (start, rest) = rows.split_at(last.map_or(0, |last| last + 1));
     // A row that is not in the lake may have been deleted, unless the sample would then have it.
     let was_never_taken = |&row: &usize| {
         let is_in_reach =
             sample.len() < SAMPLED_ROWS || sample.last().is_some_and(|last| hashes[row] <= last.0);
-        !is_taken[row] && is_in_reach && !is_sampled(&hashes[row])
+        !is_taken[row] && is_in_reach
     };
-    // An input can only have grown. A file with new rows among those is another that is much alike.
-    if start.iter().any(was_never_taken) {
-        return Ok(order.map(|_| is_taken));
+    if !start.iter().any(was_never_taken) {
+        let has_lost_its_end =
+            start.last().is_some_and(|&row| !is_held[row]) && !rest.iter().any(was_never_taken);
+        let taken = if has_lost_its_end { &rows[..] } else { start };
+        taken.iter().for_each(|&row| is_taken[row] = true);
+        return Ok(Some(is_taken));
     }
-    let has_lost_its_end =
-        start.last().is_some_and(|&row| !is_taken[row]) && !rest.iter().any(was_never_taken);
-    let taken = if has_lost_its_end { &rows[..] } else { start };
-    taken.iter().for_each(|&row| is_taken[row] = true);
-    Ok(Some(is_taken))
+    if source.order.is_some() || !only_adds {
+        return Ok(source.order.as_ref().map(|_| is_held));
+    }
+
+    // The new rows among the taken ones may be those that 0.1.0 rejected, as it did most with no position.
+    let lacking = Vec::from_iter(start.iter().filter(|&&row| !is_taken[row]));
+    let (taken, unexplained) =
+        (start.len() - lacking.len(), lacking.iter().filter(|&&&row| has_geometry[row]).count());
+    let doubt = if !lacking.iter().all(|row| was_never_taken(row)) {
+        "which of the others were deleted from it"
+    } else if taken < unexplained && !fill_a_file {
+        "whether they came from this file"
+    } else {
+        return Ok(Some(is_taken));
+    };
+    Err(LakeError::Refused(format!(
+        "the lake has had {taken} of the {} rows of {}, and since 0.1.0 did not record its inputs, nothing tells {doubt}. \
+         Add `upsert_by=COLUMN` to keep one row of each id, or `again=` to add every row",
+        hashes.len(),
+        source.name()
+    )))
+}
+
+/// Which of its `count` rows have a geometry, and the places of a few that are spread over it.
+fn places(input: &Table, count: usize) -> Result<(Vec<bool>, Vec<Bounds>)> {
+    let (column, step) = (&input.geometry_columns()[0], count.div_ceil(PROBES));
+    let (mut has_geometry, mut probes, mut next) = (Vec::new(), Vec::new(), 0);
+    for rows in input.read(0..input.parts()) {
+        for bytes in rows?.batch[&*column.name].as_binary::<i32>() {
+            let probe = bytes.filter(|_| has_geometry.len() >= next);
+            if let Some(place) =
+                probe.and_then(|own| Wkb::parse(own)?.bounds(column.is_spherical()))
+            {
+                probes.push(place);
+                next = has_geometry.len() + step;
+            }
+            has_geometry.push(bytes.is_some());
+        }
+    }
+    Ok((has_geometry, probes))
 }

@@ -9,7 +9,7 @@ use geoshard_io::{GeometryColumn, Input, Location, Table, TableSchema};
 use parquet::arrow::encode_arrow_schema;
 use serde::{Deserialize, Serialize};
 
-use super::{By, Layout, Manifest};
+use super::{By, Layout, Manifest, Sources};
 use crate::LakeError;
 use crate::error::{During, Result};
 
@@ -52,6 +52,18 @@ impl Manifest {
         self.schema
             .as_ref()
             .map_or_else(|| self.schema_of_a_file(lake), |schema| schema.decode(lake))
+    }
+
+    /// Its record, for a commit that may give the rows another schema.
+    pub(crate) fn sources_to_inherit(&self, lake: &Location) -> Result<Sources> {
+        let mut sources = self.sources.clone();
+        sources.schemas.push(self.stored_schema(lake)?);
+        Ok(sources)
+    }
+
+    pub(crate) fn stored_schema(&self, lake: &Location) -> Result<StoredSchema> {
+        let of_a_file = || Ok(StoredSchema::new(&self.schema_of_a_file(lake)?, &self.layout));
+        self.schema.clone().map_or_else(of_a_file, Ok)
     }
 
     fn schema_of_a_file(&self, lake: &Location) -> Result<TableSchema> {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::StoredSchema;
+
 /// Only the latest are kept, since only those are run again.
 const BATCH_IDS: usize = 10_000;
 
@@ -29,6 +31,10 @@ pub(crate) struct Sources {
     /// Of such a lake, the least hashes of its rows before any was removed, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) sample: Vec<Digest<u64>>,
+    /// The lake's earlier schemas under which rows had other hashes, oldest first. During a write it has the
+    /// lake's last one too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) schemas: Vec<StoredSchema>,
     /// The columns that a write was last told to make geometries from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) geometry_from: Vec<String>,
@@ -145,6 +151,7 @@ impl Sources {
         if self.sample.is_empty() {
             self.sample.clone_from(&other.sample);
         }
+        self.schemas.extend_from_slice(&other.schemas);
         self.geometry_from.clone_from(&other.geometry_from);
     }
 
@@ -160,6 +167,9 @@ impl Sources {
         }
         let mut merged = theirs.clone();
         merged.files.extend_from_slice(own_files);
+        merged
+            .schemas
+            .extend(self.schemas.iter().filter(|own| !theirs.schemas.contains(own)).cloned());
         for (topic, offsets) in
             self.topics.iter().filter(|(topic, own)| base.topics.get(*topic) != Some(own))
         {

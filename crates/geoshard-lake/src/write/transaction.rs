@@ -16,6 +16,7 @@ use super::{
 use crate::commit::hive::{foreign, staged_name};
 use crate::commit::{Commit, Writer};
 use crate::error::{During, Result};
+use crate::load::earlier_types;
 use crate::manifest::{By, DataFile, Manifest, Settings, StoredSchema, commit_id, stays_inside};
 use crate::names::ALL;
 use crate::skew::Skew;
@@ -76,7 +77,9 @@ impl Start {
 impl Transaction {
     /// Changes a lake under its own layout, with any sizes that the options give.
     pub(crate) fn on_lake(writer: Writer, options: &WriteOptions) -> Result<Self> {
-        let next = writer.base().ok_or_else(|| snapshot::no_lake(&writer.lake))?.clone();
+        let mut next = writer.base().ok_or_else(|| snapshot::no_lake(&writer.lake))?.clone();
+        let schema = next.stored_schema(&writer.lake)?;
+        next.sources.schemas.push(schema);
         let settings = options.settings(Some(next.layout.settings))?;
         let (partitioning, grid) = partitioning::of_lake(&next.layout, &writer.lake)?;
         Self::new(writer, options, next, settings, (partitioning, grid))
@@ -411,7 +414,13 @@ impl Transaction {
 
     /// Commits, if anything has changed. `new_rows` of those that were added came from inputs.
     pub(crate) fn finish(mut self, operation: Operation, new_rows: u64) -> Result<Written> {
-        let next = &mut self.commit.next;
+        let (schema, next) = (self.schema()?, &mut self.commit.next);
+        let earlier = earlier_types::distinct(
+            &next.sources.schemas,
+            schema.declared.fields(),
+            &self.writer.lake,
+        )?;
+        next.sources.schemas = earlier.into_iter().map(|(stored, _)| stored.clone()).collect();
         next.files.extend_from_slice(&self.added);
         next.sort_files();
         if self.removed.1 > 0 {

@@ -8,6 +8,7 @@ mod layouts;
 mod logs;
 mod paths;
 mod receipts;
+mod retyped;
 mod upkeep;
 
 use std::path::PathBuf;

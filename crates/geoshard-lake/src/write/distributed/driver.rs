@@ -53,7 +53,8 @@ impl Driver {
         let writer = Writer::open(lake, false)?;
         let (start, operation) =
             (Start::check(&writer, options, &[])?, operation_of(&writer, options));
-        let inherited = writer.base().filter(|_| is_rewrite).map(|base| base.sources.clone());
+        let own = writer.base().filter(|_| is_rewrite);
+        let inherited = own.map(|base| base.sources_to_inherit(lake)).transpose()?;
         let (transaction, table, changes) = if options.appends() && writer.base().is_some() {
             let mut transaction = Transaction::on_lake(writer, options)?;
             let (table, changes) = fit(&mut transaction, table, options)?;
