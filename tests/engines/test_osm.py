@@ -9,6 +9,7 @@ from conftest import SHARED, duck, geoshard, scan, write
 from shapely.geometry import shape
 
 GRID = SHARED / "corpus" / "osm-testdata"
+KEYS = {"piste_type": "piste:type", "building_part": "building:part", "other": None}
 LENIENT = [742, 747, 748, 757, 780, 781, 782, 790, 794, 795]
 
 
@@ -40,7 +41,7 @@ def test_an_extract_has_the_points_lines_and_areas_of_pyosmium(country):
         assert geometry.equals(expected) if geometry.area else geometry == expected, key
         assert key[0] == "relation" or properties["tags"] == others[key][0]
         assert properties["name"] == properties["tags"].get("name")
-        assert properties["subclass"] == properties["tags"].get(properties["class"])
+        assert properties["subclass"] == properties["tags"].get(KEYS.get(properties["class"], properties["class"]))
         assert not (properties["class"] == "building" and key in areas) or geometry.area
     assert "left out: cut off" in notes
 
@@ -55,6 +56,29 @@ def test_an_extract_becomes_the_same_lake_in_any_memory(tmp_path):
     assert duck().sql(query).fetchone()[0] == sum(
         one["properties"]["tags"].get("highway") == "primary" for one in ours.values()
     )
+
+
+@pytest.mark.parametrize("country", ["liechtenstein", "andorra"])
+def test_a_lake_by_class_has_that_key(country, tmp_path):
+    written = write(SHARED / "data" / f"{country}.osm.pbf", tmp_path / "lake", "--by=class")
+    assert written["keys"] == ["class"]
+    folders = {path.name for path in (tmp_path / "lake").glob("*=*")}
+    assert {"class=highway", "class=other", "class=piste_type"} <= folders
+    query = f"SELECT count(*), count(subclass) FROM {scan(tmp_path / 'lake')} WHERE class = 'other'"
+    others, with_subclass = duck().sql(query).fetchone()
+    assert others > 0 and with_subclass == 0
+
+
+def test_blobs_of_unknown_type_are_skipped_wherever_they_are(tmp_path):
+    path, whole = tmp_path / "indexed.osm.pbf", (GRID / "all.osm.pbf").read_bytes()
+    header = b"\x0a\x05Index\x18\x03"
+    unknown = len(header).to_bytes(4, "big") + header + b"\xff\xff\xff"
+    data = whole.index(b"\x0a\x07OSMData") - 4
+    path.write_bytes(unknown + whole[:data] + unknown + whole[data:] + unknown)
+    assert features(path)[0] == features(GRID / "all.osm.pbf")[0]
+
+    path.write_bytes(whole.replace(b"OSMData", b"OSMDat\0", 1))
+    assert "damaged" in geoshard("normalize", path, status=1).stderr
 
 
 def test_the_grid_of_osm_testdata():

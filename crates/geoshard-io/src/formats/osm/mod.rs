@@ -11,7 +11,7 @@ use std::io::{self, BufReader, Read};
 use geo_types::{Coord, Geometry as Shape, LineString, MultiPolygon, Polygon};
 use geoshard_core::Geometry;
 use geoshard_core::limits::MAX_RECORD_BYTES;
-use pbf::{Element, Spot, Tags};
+use pbf::{Blob, Element, Spot, Tags};
 use rings::{Flaw, Rings};
 use store::Store;
 
@@ -53,7 +53,11 @@ pub(super) fn open(input: &Input, read: &Counted, notes: &LateNotes) -> io::Resu
     let file: Box<dyn Read + Send> =
         Box::new(read.of(input.open(None).map_err(io::Error::other)?)?);
     let (mut source, mut block) = (BufReader::new(file), Vec::new());
-    if pbf::read_blob(&mut source, &mut block)? != Some(false) {
+    let mut first = Some(Blob::Unknown);
+    while first == Some(Blob::Unknown) {
+        first = pbf::read_blob(&mut source, &mut block)?;
+    }
+    if first != Some(Blob::Header) {
         return Err(damage("it does not start as OpenStreetMap's PBF does"));
     }
     pbf::check_header(&block)?;
@@ -88,10 +92,11 @@ impl Format for Osm {
     fn read(&mut self, rows: &mut Gathered) -> io::Result<bool> {
         let mut block = std::mem::take(&mut self.block);
         match pbf::read_blob(&mut self.source, &mut block)? {
-            Some(true) => {
+            Some(Blob::Data) => {
                 pbf::read_block(&block, |id, element, tags| self.add(id, element, tags, rows))?
             }
-            Some(false) => pbf::check_header(&block)?,
+            Some(Blob::Header) => pbf::check_header(&block)?,
+            Some(Blob::Unknown) => {}
             None => {
                 self.report();
                 return Ok(false);
@@ -138,9 +143,9 @@ impl Osm {
             Ok(shape) => {
                 let mut wkb = Vec::new();
                 write_shape(&shape, None, &mut wkb);
-                let (class, subclass) = tags::main(tags).unzip();
+                let (class, subclass) = tags::class(tags);
                 let [kind, name, class, subclass] =
-                    [Some(KINDS[kind]), tags::value(tags, "name"), class, subclass]
+                    [Some(KINDS[kind]), tags::value(tags, "name"), Some(class), subclass]
                         .map(|text| text.map_or(Value::Null, |text| Value::Text(text.into())));
                 rows.add(
                     [

@@ -91,8 +91,16 @@ fn step(rest: &mut &[u8], value: &mut i64) -> io::Result<i64> {
     Ok(*value)
 }
 
-/// Reads the next blob, and says whether it holds data or the header. It is `None` at the end.
-pub(super) fn read_blob(source: &mut impl BufRead, into: &mut Vec<u8>) -> io::Result<Option<bool>> {
+#[derive(PartialEq)]
+pub(super) enum Blob {
+    Header,
+    Data,
+    /// Another program's, such as an index. The format has readers skip it.
+    Unknown,
+}
+
+/// Reads the next blob, and unpacks it if its type is known. It is `None` at the end.
+pub(super) fn read_blob(source: &mut impl BufRead, into: &mut Vec<u8>) -> io::Result<Option<Blob>> {
     if source.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -107,6 +115,13 @@ pub(super) fn read_blob(source: &mut impl BufRead, into: &mut Vec<u8>) -> io::Re
     let header = exactly(length, LARGEST_HEADER)?;
     let [_, kind, _, size] = fields(&header)?;
     let blob = exactly(size.number.ok_or_else(damaged)?, LARGEST_BLOB)?;
+    let kind = match kind.bytes {
+        b"OSMHeader" => Blob::Header,
+        b"OSMData" => Blob::Data,
+        // No checksum covers the type, and to skip a damaged `OSMData` would lose its elements.
+        other if other.is_empty() || is_nearly_data(other) => return Err(damaged()),
+        _ => return Ok(Some(Blob::Unknown)),
+    };
     let [_, raw, _, zlib, lzma, _, lz4, zstd] = fields(&blob)?;
     into.clear();
     let unpacked = match (zlib.bytes, zstd.bytes) {
@@ -121,12 +136,13 @@ pub(super) fn read_blob(source: &mut impl BufRead, into: &mut Vec<u8>) -> io::Re
         }
         _ => (&mut &*raw.bytes).read_to_end(into),
     };
-    match kind.bytes {
-        _ if !unpacked.is_ok_and(|length| length as u64 <= LARGEST_BLOB) => Err(damaged()),
-        b"OSMData" => Ok(Some(true)),
-        b"OSMHeader" => Ok(Some(false)),
-        _ => Err(damaged()),
-    }
+    let is_whole = unpacked.is_ok_and(|length| length as u64 <= LARGEST_BLOB);
+    is_whole.then_some(Some(kind)).ok_or_else(damaged)
+}
+
+fn is_nearly_data(kind: &[u8]) -> bool {
+    kind.len() == 7
+        && kind.iter().zip(b"OSMData").filter(|(own, wanted)| own != wanted).count() == 1
 }
 
 pub(super) fn check_header(block: &[u8]) -> io::Result<()> {

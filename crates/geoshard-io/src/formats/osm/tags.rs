@@ -38,7 +38,17 @@ pub(super) fn value<'a>(tags: &Tags<'a>, wanted: &str) -> Option<&'a str> {
     tags.iter().find(|(key, _)| *key == wanted).map(|(_, value)| *value)
 }
 
-pub(super) fn main<'a>(tags: &Tags<'a>) -> Option<(&'a str, &'a str)> {
+/// The class, and the main tag's value. Every class can be a directory's name, so that a lake can have it as its key.
+pub(super) fn class<'a>(tags: &Tags<'a>) -> (&'a str, Option<&'a str>) {
+    match main(tags) {
+        Some(("piste:type", value)) => ("piste_type", Some(value)),
+        Some(("building:part", value)) => ("building_part", Some(value)),
+        Some((key, value)) => (key, Some(value)),
+        None => ("other", None),
+    }
+}
+
+fn main<'a>(tags: &Tags<'a>) -> Option<(&'a str, &'a str)> {
     let rank = |key: &str| CLASSES.iter().position(|class| *class == key);
     let ranked = tags
         .iter()
@@ -69,4 +79,15 @@ pub(super) fn is_area(tags: &Tags<'_>) -> bool {
         _ => false,
     };
     value(tags, "area") != Some("no") && tags.iter().any(says_so)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_class_is_a_plain_word() {
+        for key in super::CLASSES.into_iter().chain(["source"]) {
+            let (class, _) = super::class(&[(key, "yes")]);
+            assert!(class.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'), "{class}");
+        }
+    }
 }
