@@ -155,7 +155,7 @@ def _of_write(text: str) -> dict[str, Any]:
     report = _report(text)
     _inputs.warn_of_left_out(report.get("rejected", 0) + report.get("lost", 0))
     if 2 * report["placeless"] > report["rows"]:
-        _warn("most rows were written with no place on Earth: if they are not in degrees, write them again with crs=")
+        _warn("most rows were written with no place, since their geometries are null, empty or not on Earth")
     return report
 
 

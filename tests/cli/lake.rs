@@ -327,6 +327,34 @@ fn a_lake_that_cannot_be_exchanged_is_rewritten_in_place() {
 }
 
 #[test]
+fn metres_with_no_crs_fail_a_first_write_and_an_append() {
+    let here = Folder::new();
+    let feet = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/no-prj/feet.shp");
+    let write = |rest: &str| here.shell(&format!("$0 lake write '{feet}' {rest}"));
+    write("--to lake").fails(1, "--crs");
+    write("towns --to lake").fails(1, "feet.shp are not in degrees");
+    assert_eq!(names(&here), ["towns"]);
+    write("--to lake --crs EPSG:2263").ok();
+
+    let point = r#"{"type":"Point","coordinates":[500000,5200000]}"#;
+    here.write("a.geojsonl", format!("{point}\n"));
+    here.write("a.csv", "id,lon,lat\n1,500000,5200000\n2,,\n3,,\n");
+    here.write("b.csv", "id,geometry\n1,\"LINESTRING (500000 5200000, 500001 5200001)\"\n");
+    for (input, to) in [("a.geojsonl", "lake"), ("a.csv", "new"), ("b.csv", "new")] {
+        here.run(&format!("lake write {input} --to {to} --append")).fails(1, "--crs");
+    }
+}
+
+#[test]
+fn stray_coordinates_and_longitudes_up_to_360_are_not_taken_for_metres() {
+    let here = Folder::new();
+    here.write("a.csv", "lon,lat\n9,47\n200,10\n210,10\n-999,-999\n999,999\n,\n,\n");
+    here.run("lake write a.csv --to first").ok();
+    here.run("lake write first --to lake").ok();
+    assert!(!here.run("lake check lake").ok().contains("not degrees"));
+}
+
+#[test]
 fn a_wrong_crs_on_a_rewrite_loses_no_rows() {
     let here = Folder::new();
     here.run("lake write towns --to lake").ok();

@@ -219,3 +219,25 @@ def test_pyarrow_prunes_on_the_covering(towns, tmp_path):
     east = ds.field("bbox", "xmin") > 170
     assert 0 < len(file.split_by_row_group(east)) < file.num_row_groups / 20
     assert file.to_table(filter=east).num_rows == (gpd.read_parquet(towns).geometry.x > 170).sum()
+
+
+@pytest.mark.parametrize("has_covering", [True, False])
+def test_a_lake_in_metres_that_claims_degrees_is_a_problem_which_the_fix_mends(tmp_path, has_covering):
+    def findings(lake, status):
+        report = json.loads(geoshard("lake", "check", lake, "--json", status=status).stdout)
+        return {finding["code"]: finding for finding in report["findings"]}
+
+    def save(name, xs, crs):
+        (tmp_path / name).mkdir()
+        frame = gpd.GeoDataFrame(geometry=gpd.points_from_xy(xs, [x / 10 for x in xs]), crs=crs)
+        frame.to_parquet(tmp_path / name / "a.parquet", write_covering_bbox=has_covering)
+        return tmp_path / name
+
+    # Both boxes are the same, so only the rows tell them apart.
+    metres = [-9e5, -5e5, 5, 5e5, 9e5]
+    strays = [-9e5, -5, 0, 5, 9e5]
+    assert "--crs" in findings(save("metres", metres, 4326), 3)["not_degrees"]["fix"]
+    for sound in (save("strays", strays, 4326), save("declared", metres, 3857)):
+        assert "not_degrees" not in findings(sound, 0 if has_covering else 3)
+    write(tmp_path / "metres", tmp_path / "mended", "--crs=EPSG:3857")
+    assert "not_degrees" not in findings(tmp_path / "mended", 0)

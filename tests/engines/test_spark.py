@@ -172,6 +172,15 @@ def test_a_job_that_fails_leaves_the_lake_as_it_was(frame, towns, tmp_path, monk
     assert files() == before
 
 
+def test_metres_with_no_crs_fail_the_write(spark, tmp_path):
+    rows = [(number, shapely.Point(500_000 + number, 5_200_000).wkb) for number in range(9)]
+    metres = spark.createDataFrame(rows, "id long, geometry binary")
+    with pytest.raises(Error, match="not in degrees.*crs="):
+        write_lake(metres, tmp_path / "lake")
+    assert list(tmp_path.iterdir()) == []
+    assert write_lake(metres, tmp_path / "lake", crs=32632)["placeless"] == 0
+
+
 def test_an_object_store_is_written_and_appended_to(frame, store, towns):
     url, names = "s3://bucket/from spark", pq.read_schema(towns).names
     write_lake(frame.where("geonameid % 2 = 0"), url, by_cell=True, grid="s2", resolution=0)

@@ -58,9 +58,16 @@ def test_an_index_comes_back_unless_it_only_counts_the_rows(towns, tmp_path, mon
     assert sorted(pq.read_table(tmp_path / "named")["name"].to_pylist()) == sorted(towns["name"][:10])
 
 
-def test_a_forgotten_crs_is_warned_of(towns, tmp_path):
-    with pytest.warns(geoshard.DataWarning, match="crs="):
-        report = lake.write(towns.to_crs(3857).set_crs(None, allow_override=True), tmp_path / "lake")
+def test_a_forgotten_crs_fails_the_write(towns, tmp_path):
+    metres = towns.to_crs(3857).set_crs(None, allow_override=True)
+    with pytest.raises(geoshard.Error, match="not in degrees.*crs="):
+        lake.write(metres, tmp_path / "lake")
+    assert lake.write(metres, tmp_path / "lake", crs=3857)["placeless"] == 0
+
+
+def test_rows_with_no_place_are_warned_of(towns, tmp_path):
+    with pytest.warns(geoshard.DataWarning, match="no place"):
+        report = lake.write(towns.set_geometry([None] * len(towns), crs=4326), tmp_path / "lake")
     assert report["placeless"] == len(towns)
 
 

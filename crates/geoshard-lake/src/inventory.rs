@@ -164,6 +164,10 @@ impl FileFacts {
         known.reduce(Bounds::union)
     }
 
+    pub(crate) fn declared_bounds(&self) -> Option<Bounds> {
+        Some(<[f64; 4]>::try_from(self.declared_bbox.as_deref()?).ok()?.into())
+    }
+
     pub(crate) fn has_statistics(&self) -> bool {
         self.groups.iter().all(|group| !matches!(group.extent, Extent::Unknown))
     }

@@ -26,6 +26,7 @@ mod column;
 mod commit;
 mod condition;
 mod cost;
+mod degrees;
 mod error;
 mod extent;
 mod filter;

@@ -1,5 +1,6 @@
 //! Audits any Hive-partitioned GeoParquet lake from its paths and footers.
 
+mod coordinates;
 mod metadata;
 mod paths;
 mod sizes;
@@ -122,7 +123,7 @@ fn those<'a>(
     files.iter().filter(move |(_, facts)| test(facts)).map(|(file, _)| &file.path)
 }
 
-/// Audits a lake, whoever wrote it. It reads footers and no rows.
+/// Audits a lake, whoever wrote it. It reads footers, and a few rows only where those show coordinates that are not degrees.
 ///
 /// # Errors
 /// If there is no lake there, or it cannot be listed. A damaged file is a finding.
@@ -175,6 +176,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
     paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
     paths::check_root(lake, &mut findings);
     metadata::check(&files, &mut findings);
+    coordinates::check(lake, &files, &mut findings);
     sizes::check(&files, &partitions, skew, &settings, &mut findings);
     let row_group_overlap = sizes::check_clustering(&files, &settings, &mut findings);
 
@@ -198,12 +200,11 @@ fn extent((file, facts): &File<'_>) -> Option<FileExtent> {
         Extent::Known { bounds, .. } => Some(bounds),
         _ => None,
     });
-    let declared = || Some(Bounds::from(<[f64; 4]>::try_from(facts.declared_bbox.clone()?).ok()?));
     Some(FileExtent {
         name: file.path.clone(),
         partition: file.path.rsplit_once('/').unwrap_or_default().0.to_owned(),
         rows: facts.rows(),
         bytes: file.size,
-        bounds: known.reduce(Bounds::union).or_else(declared)?,
+        bounds: known.reduce(Bounds::union).or_else(|| facts.declared_bounds())?,
     })
 }

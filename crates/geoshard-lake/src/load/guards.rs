@@ -3,19 +3,19 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_schema::DataType;
-use geoshard_io::{Bounds, Table, TableSchema, Wkb};
+use geoshard_io::{Table, TableSchema, Wkb};
 
+use super::inputs::Taken;
 use crate::column::Column;
 use crate::commit::Writer;
+use crate::degrees::{Coordinates, may_be_degrees};
 use crate::error::Result;
-use crate::write::Transaction;
+use crate::write::{Ingested, Transaction};
 use crate::{LakeError, WriteOptions};
 
 fn is_in_degrees(writer: &Writer) -> bool {
-    let fits = |own: Bounds| {
-        own.xmin.abs().max(own.xmax.abs()) <= 360.0 && own.ymin.abs().max(own.ymax.abs()) <= 90.0
-    };
-    writer.base().into_iter().flat_map(|base| &base.files).filter_map(|file| file.bbox).all(fits)
+    let files = writer.base().into_iter().flat_map(|base| base.files.iter());
+    files.filter_map(|file| file.bbox).all(may_be_degrees)
 }
 
 fn refuse_if(is_refused: bool, reason: impl FnOnce() -> String) -> Result<()> {
@@ -32,14 +32,26 @@ pub(super) fn refuse_degrees(writer: &Writer) -> Result<()> {
     })
 }
 
-/// `off_earth` of the new `rows` have coordinates that are no degrees.
-pub(super) fn refuse_metres(transaction: &Transaction, off_earth: u64, rows: u64) -> Result<()> {
-    refuse_if(2 * off_earth > rows && is_in_degrees(&transaction.writer), || {
+/// A lake says that it is in WGS 84, and these are the coordinates of the rows that `source` would add.
+pub(crate) fn refuse_metres(coordinates: Coordinates, source: &str) -> Result<()> {
+    let Coordinates { degrees, others } = coordinates;
+    refuse_if(coordinates.are_mostly_others(), || {
         format!(
-            "{} is in degrees, and most of the input's coordinates are not: give their CRS with `crs=`",
-            transaction.lake()
+            "{others} of the {} geometries of {source} are not in degrees of longitude and latitude: give their CRS with `crs=`, \
+             or if they are degrees, put longitude first",
+            degrees + others
         )
     })
+}
+
+/// The same for all the inputs, and for each file, since one in metres may hide among many in degrees.
+pub(super) fn refuse_files_in_metres(ingested: &Ingested, taken: &[Taken]) -> Result<()> {
+    for (&file, &own) in &ingested.coordinates {
+        if own.others > 1 && taken[file].stands_alone() {
+            refuse_metres(own, taken[file].name())?;
+        }
+    }
+    refuse_metres(ingested.anomalies.coordinates, "the input")
 }
 
 /// For an input with the columns that the lake's geometries were made from, when no option names any.

@@ -51,6 +51,7 @@ pub(super) struct Taken {
     pub(super) receipt: Option<Receipt>,
     /// For a file of a directory, that directory, and all that it holds now.
     folder: Option<(String, Arc<HashSet<String>>)>,
+    is_parquet: bool,
     /// How many of its first rows the lake has.
     pub(super) known_rows: u64,
     /// Whether a lake that did not record its sources may have rows of it.
@@ -205,7 +206,8 @@ pub(super) fn open(
             .and_then(|path| Some((file.address()?.strip_suffix(path)?.to_owned(), paths.clone())));
         geometry_from =
             Some(file.named_columns()).filter(|names| !names.is_empty()).or(geometry_from);
-        taken.push(Taken { receipt, folder, known_rows, is_unknown, order: None });
+        let is_parquet = file.listed().looks_like_parquet();
+        taken.push(Taken { receipt, folder, is_parquet, known_rows, is_unknown, order: None });
         files.push(file);
     }
     let left_out =
@@ -236,6 +238,7 @@ pub(super) fn open(
             taken.push(Taken {
                 receipt: None,
                 folder: None,
+                is_parquet: false,
                 known_rows: 0,
                 is_unknown,
                 order: Some(rows.order),
@@ -260,6 +263,11 @@ pub(super) type BatchDigests = BTreeMap<(usize, usize, usize), RowDigests>;
 impl Taken {
     pub(super) fn name(&self) -> &str {
         self.receipt.as_ref().and_then(|receipt| receipt.path.as_deref()).unwrap_or("the input")
+    }
+
+    /// Whether it is a data set by itself. One file of a folder of Parquet may have all the stray rows of the rest.
+    pub(super) fn stands_alone(&self) -> bool {
+        self.receipt.is_some() && !(self.folder.is_some() && self.is_parquet)
     }
 
     pub(super) fn needs_digests(&self) -> bool {

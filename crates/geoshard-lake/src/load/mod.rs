@@ -18,8 +18,9 @@ use std::sync::Mutex;
 
 pub(crate) use fit::fit;
 use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
+pub(crate) use guards::refuse_metres;
 use hashers::Hasher;
-use inputs::{BatchDigests, Listing, Opened};
+use inputs::{BatchDigests, Listing, Opened, Taken};
 pub use inputs::{Feed, FeedRows};
 use lake_rows::LakeRows;
 use new_rows::NewRows;
@@ -161,6 +162,7 @@ impl Load<'_> {
         let ingested =
             transaction.ingest(&[Selection { table: &table, sieve: &sieve }], self.observer)?;
         drop(sieve);
+        guards::refuse_files_in_metres(&ingested, &opened.taken)?;
         transaction.anomalies = ingested.anomalies;
         transaction.choose_layout(&table, &ingested.values)?;
         transaction.set_schema(&table.table_schema());
@@ -198,7 +200,7 @@ impl Load<'_> {
                 &opened.cut_rows,
                 self.observer,
             )?;
-            self.add(&mut transaction, selection, &old, &changes)?;
+            self.add(&mut transaction, selection, &opened.taken, &old, &changes)?;
         }
         drop(sieve);
         self.finish(transaction, opened, new.count)
@@ -232,6 +234,7 @@ impl Load<'_> {
         &self,
         transaction: &mut Transaction,
         new: Selection<'_>,
+        taken: &[Taken],
         old: &OldRows<'_>,
         changes: &[String],
     ) -> Result<()> {
@@ -245,7 +248,7 @@ impl Load<'_> {
         };
         let mut ingested = ingest_with(transaction, &[])?;
         transaction.anomalies = ingested.anomalies;
-        guards::refuse_metres(transaction, ingested.anomalies.off_earth, ingested.rows())?;
+        guards::refuse_files_in_metres(&ingested, taken)?;
         if self.options.replace_partitions {
             remove_partitions(transaction, table, &ingested.values)?;
         }

@@ -1,7 +1,9 @@
 //! The one pass over the input, which leaves its rows in sorted runs.
 
+use std::collections::BTreeMap;
 use std::ops::Add;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::BooleanArray;
@@ -14,6 +16,7 @@ use super::options::Budget;
 use super::partitioner::{Local, Partitioner};
 use super::sort::{Key, Runs, Size, Unsorted};
 use super::{Observer, Partitioning, Stage, check_cancelled, weight, workers};
+use crate::degrees::Coordinates;
 use crate::error::{During, Result};
 use crate::names::NO_PLACE;
 
@@ -27,6 +30,8 @@ pub(crate) struct Ingested {
     pub(crate) values: Vec<Option<String>>,
     pub(super) sizes: Vec<Size>,
     pub(crate) anomalies: Anomalies,
+    /// By the index of each file in its table.
+    pub(crate) coordinates: BTreeMap<usize, Coordinates>,
 }
 
 /// How many rows are kept, but not where a user may expect.
@@ -34,8 +39,8 @@ pub(crate) struct Ingested {
 pub(crate) struct Anomalies {
     pub(super) not_wkb: u64,
     pub(crate) no_place: u64,
-    /// Those of them that have coordinates.
-    pub(crate) off_earth: u64,
+    /// Of all the rows that have any.
+    pub(crate) coordinates: Coordinates,
     pub(super) no_area: u64,
 }
 
@@ -45,7 +50,7 @@ impl Add for Anomalies {
         Self {
             not_wkb: self.not_wkb + other.not_wkb,
             no_place: self.no_place + other.no_place,
-            off_earth: self.off_earth + other.off_earth,
+            coordinates: self.coordinates + other.coordinates,
             no_area: self.no_area + other.no_area,
         }
     }
@@ -82,6 +87,7 @@ pub(super) fn run(
     let parts = Vec::from_iter(
         selections.iter().flat_map(|one| (0..one.table.parts()).map(move |part| (one, part))),
     );
+    let by_file = Mutex::new(BTreeMap::new());
     let counts = workers::run(parts.len(), budget.workers, |number| {
         let ((Selection { table, sieve }, part), mut read) = (parts[number], 0);
         let (mut local, mut unsorted) = (Local::default(), Unsorted::default());
@@ -110,6 +116,11 @@ pub(super) fn run(
                 });
                 ordinal += 1;
             })?;
+            let counted = std::mem::take(&mut local.anomalies.coordinates);
+            workers::lock(&by_file)
+                .entry(rows.file_index)
+                .and_modify(|sum| *sum = *sum + counted)
+                .or_insert(counted);
             let done = rows_read.fetch_add(count as u64, Ordering::Relaxed);
             observer.progress(Stage::Reading, done as f64 / total_rows as f64);
             unsorted.push(kept, keys);
@@ -121,14 +132,10 @@ pub(super) fn run(
         Ok(local.anomalies)
     })?;
     runs.finish()?;
-    let anomalies = counts.into_iter().fold(Anomalies::default(), Add::add);
-    Ok(Ingested { sizes: runs.sizes(), runs, values: partitioner.values(), anomalies })
-}
-
-impl Ingested {
-    pub(crate) fn rows(&self) -> u64 {
-        self.sizes.iter().map(|size| size.rows).sum()
-    }
+    let coordinates = std::mem::take(&mut *workers::lock(&by_file));
+    let mut anomalies = counts.into_iter().fold(Anomalies::default(), Add::add);
+    anomalies.coordinates = coordinates.values().copied().fold(Coordinates::default(), Add::add);
+    Ok(Ingested { sizes: runs.sizes(), runs, values: partitioner.values(), anomalies, coordinates })
 }
 
 impl Anomalies {

@@ -27,7 +27,7 @@ pub(crate) mod weight;
 mod wkb_point;
 pub(crate) mod workers;
 
-pub(crate) use ingest::Selection;
+pub(crate) use ingest::{Ingested, Selection};
 pub(crate) use layout::first_fault;
 pub(crate) use options::{Budget, DEFAULTS};
 pub use options::{GeoParquet, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions};

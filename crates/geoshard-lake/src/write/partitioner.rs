@@ -197,14 +197,19 @@ impl<'a> Partitioner<'a> {
             let Some(bytes) = bytes else { continue };
             if let Some(own) = point_bounds(bytes) {
                 *point = LonLat::new(own.xmin, own.ymin).ok();
-                anomalies.off_earth += u64::from(point.is_none());
+                anomalies.coordinates.count(own);
                 continue;
             }
             match Wkb::parse(bytes) {
                 Some(wkb) => {
                     *point = self.point(&wkb);
-                    anomalies.off_earth +=
-                        u64::from(point.is_none() && wkb.bounds(false).is_some());
+                    match point {
+                        Some(_) => anomalies.coordinates.degrees += 1,
+                        None => wkb
+                            .bounds(false)
+                            .into_iter()
+                            .for_each(|own| anomalies.coordinates.count(own)),
+                    }
                 }
                 None => anomalies.not_wkb += 1,
             }

@@ -9,7 +9,7 @@ use super::{CHANGED, JobSpec, Report, Staging, Survey, division};
 use crate::commit::Writer;
 use crate::commit::hive::staged_name;
 use crate::error::{During, Result};
-use crate::load::{fit, operation_of};
+use crate::load::{fit, operation_of, refuse_metres};
 use crate::manifest::Manifest;
 use crate::write::encoder::Encoder;
 use crate::write::partitioner::check_count;
@@ -154,7 +154,7 @@ impl Driver {
     /// Makes the files of one report for each task the lake, or part of it.
     ///
     /// # Errors
-    /// If they do not hold the surveyed rows, or cannot be moved.
+    /// If they do not hold the surveyed rows, are not in degrees, or cannot be moved.
     pub fn commit(self, reports: &[String]) -> Result<Written> {
         let is_repeat = self.is_repeat();
         let Self {
@@ -173,6 +173,7 @@ impl Driver {
         if rows != self.rows {
             return Err(LakeError::Refused(CHANGED.to_owned()));
         }
+        refuse_metres(transaction.anomalies.coordinates, "the input")?;
         staging.check()?;
         staged.sort_by_key(|(share, file)| (file.entry, *share));
 
