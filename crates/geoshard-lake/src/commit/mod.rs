@@ -173,6 +173,16 @@ impl Writer {
         self.stored.as_ref().filter(|manifest| manifest.is_lake())
     }
 
+    /// A copy of the lake's manifest for the commit to change. A lake may have very many partitions, and a commit
+    /// never compares them, so they are moved: [`base`](Self::base) has none afterwards.
+    pub(crate) fn take_draft(&mut self) -> Option<Manifest> {
+        let base = self.stored.as_mut().filter(|manifest| manifest.is_lake())?;
+        let partitions = std::mem::take(&mut base.partitions);
+        let mut draft = base.clone();
+        draft.partitions = partitions;
+        Some(draft)
+    }
+
     pub(crate) fn is_dry_run(&self) -> bool {
         self.format.is_none()
     }

@@ -16,7 +16,7 @@ pub(super) fn onto(theirs: &Manifest, base: &Manifest, own: &Manifest) -> Option
     merged.schema.clone_from(&own.schema);
     merged.sources = own.sources.rebased(&base.sources, &theirs.sources)?;
 
-    let added = own.files_beyond(Some(base));
+    let added = own.files.beyond(&base.files);
     let known: HashMap<_, &Partition> =
         theirs.partitions.iter().map(|one| (&one.value, one)).collect();
     let taken: Taken = theirs.partitions.iter().map(|partition| &partition.name).collect();
@@ -29,7 +29,6 @@ pub(super) fn onto(theirs: &Manifest, base: &Manifest, own: &Manifest) -> Option
             _ => return None,
         }
     }
-    merged.files.extend(added.into_iter().cloned());
-    merged.sort_files();
+    merged.files.add(added.into_iter().cloned().collect());
     Some(merged)
 }

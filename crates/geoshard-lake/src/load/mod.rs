@@ -254,6 +254,7 @@ impl Load<'_> {
         }
         let fault = layout::fault_among(transaction.next(), &ingested.values);
         let files = match changes.is_empty() && fault.is_none() {
+            true if old.paths.is_empty() => Vec::new(),
             true => transaction.remove(|file| old.paths.contains(&file.path)),
             false => {
                 transaction.evolve(table, changes, fault.as_deref(), self.options.allow_rewrite)?

@@ -1,14 +1,19 @@
 //! `_geoshard.json`: a lake as its last commit left it.
 
+mod file_list;
 mod layout;
+mod partition;
 mod schema;
 mod sources;
 mod v1;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
+use file_list::FileList;
 use geoshard_io::{Bounds, Listed, Location};
 pub(crate) use layout::{By, Keys, Layout, Settings};
+pub(crate) use partition::Partition;
 pub(crate) use schema::StoredSchema;
 use serde::{Deserialize, Serialize};
 pub use sources::Offsets;
@@ -29,7 +34,7 @@ const VERSION: u64 = 2;
 /// The hexadecimal digits of a commit's id.
 pub(crate) const ID_LENGTH: usize = 16;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
     format: String,
@@ -46,22 +51,10 @@ pub(crate) struct Manifest {
     #[serde(skip)]
     pub(crate) strays: Vec<String>,
     pub(crate) partitions: Vec<Partition>,
-    /// In the order of their paths.
-    pub(crate) files: Vec<DataFile>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Partition {
-    pub(crate) value: Option<String>,
-    /// The value in its directory's name.
-    pub(crate) name: String,
-    /// If it is split, the cell that each piece starts at, in the grid's order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) cells: Vec<String>,
-    /// During a write, whether its cells are still to be chosen.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) is_uncut: bool,
+    /// It is the last that is serialised, since its entries are put in afterwards.
+    pub(crate) files: FileList,
+    #[serde(default, skip_serializing, rename = "files_digest")]
+    _files_digest: serde::de::IgnoredAny,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -124,11 +117,8 @@ pub(crate) fn stays_inside(path: &str) -> bool {
         && path.split('/').all(|part| is_plain_name(part) && part.starts_with(char::is_alphabetic))
 }
 
-impl Partition {
-    /// Has the next write choose its cells afresh.
-    pub(crate) fn uncut(&mut self) {
-        (self.cells, self.is_uncut) = (Vec::new(), true);
-    }
+fn not_ours(file: &Location) -> LakeError {
+    LakeError::Refused(format!("{file}: it is not a manifest that geoshard wrote"))
 }
 
 impl Manifest {
@@ -145,26 +135,35 @@ impl Manifest {
             strays,
             partitions,
             files,
+            _files_digest: serde::de::IgnoredAny,
         }
     }
 
     pub(crate) fn load(lake: &Location) -> Result<Option<Self>> {
-        let file = lake.join(MANIFEST);
-        file.read()?.map(|bytes| Self::parse(&bytes, &file)).transpose()
+        let manifest = Self::load_for_commit(lake)?;
+        manifest.iter().try_for_each(|manifest| manifest.check_files(lake))?;
+        Ok(manifest)
     }
 
-    pub(crate) fn parse(bytes: &[u8], file: &Location) -> Result<Self> {
+    /// It leaves the list of files to be parsed when it is needed, which in most appends is never.
+    pub(crate) fn load_for_commit(lake: &Location) -> Result<Option<Self>> {
+        let file = lake.join(MANIFEST);
+        file.read()?.map(|bytes| Self::parse(bytes, &file)).transpose()
+    }
+
+    pub(crate) fn parse(bytes: Vec<u8>, file: &Location) -> Result<Self> {
         #[derive(Deserialize)]
         struct Heading {
             version: u64,
         }
         let refuse =
             |reason: &dyn std::fmt::Display| LakeError::Refused(format!("{file}: {reason}"));
-        let text = str::from_utf8(bytes).map_err(|error| refuse(&error))?;
+        let (bytes, unparsed) = FileList::split_off(bytes);
+        let text = str::from_utf8(&bytes).map_err(|error| refuse(&error))?;
         let parsed = match serde_json::from_str::<Self>(text) {
             Ok(manifest) if manifest.version == VERSION => Ok(manifest),
-            current => match serde_json::from_slice(bytes).map_err(|error| refuse(&error))? {
-                Heading { version: 1 } => v1::parse(bytes),
+            current => match serde_json::from_slice(&bytes).map_err(|error| refuse(&error))? {
+                Heading { version: 1 } => v1::parse(&bytes),
                 Heading { version: VERSION } => current,
                 Heading { version } => {
                     return Err(refuse(&format!(
@@ -173,12 +172,16 @@ impl Manifest {
                 }
             },
         };
-        let mut manifest = parsed.map_err(|error| refuse(&error))?;
+        let manifest = parsed.map_err(|error| refuse(&error))?;
         if manifest.format != FORMAT || !manifest.stays_inside() {
-            return Err(refuse(&"it is not a manifest that geoshard wrote"));
+            return Err(not_ours(file));
         }
-        manifest.sort_files();
-        Ok(manifest)
+        Ok(Self { files: unparsed.unwrap_or(manifest.files), ..manifest })
+    }
+
+    /// Parses the list of files, if that is still to be done.
+    pub(crate) fn check_files(&self, lake: &Location) -> Result<()> {
+        self.files.is_sound().then_some(()).ok_or_else(|| not_ours(&lake.join(MANIFEST)))
     }
 
     fn stays_inside(&self) -> bool {
@@ -188,15 +191,9 @@ impl Manifest {
             && self.partitions.iter().all(|partition| is_plain_name(&partition.name))
     }
 
-    pub(crate) fn to_json(&self) -> Vec<u8> {
-        // Growing a buffer of megabytes costs as much as filling it.
-        let mut text = Vec::with_capacity(200 * self.files.len());
-        serde_json::to_writer(&mut text, self).expect("a manifest has only plain fields");
-        text
-    }
-
-    pub(crate) fn sort_files(&mut self) {
-        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+    /// In pieces, one after the other.
+    pub(crate) fn to_json(&self) -> [Cow<'_, [u8]>; 3] {
+        self.files.join(serde_json::to_vec(self).expect("a manifest has only plain fields"))
     }
 
     /// Version 1 wrote a manifest with no files before a first write, which may then have been interrupted.
@@ -214,18 +211,7 @@ impl Manifest {
     }
 
     pub(crate) fn file(&self, path: &str) -> Option<&DataFile> {
-        let found = self.files.binary_search_by(|file| file.path.as_str().cmp(path));
-        found.ok().map(|index| &self.files[index])
-    }
-
-    /// Its files that another manifest lacks.
-    pub(crate) fn files_beyond(&self, other: Option<&Self>) -> Vec<&DataFile> {
-        let mut theirs = other.map_or(&[][..], |other| &other.files).iter().peekable();
-        let is_new = |file: &&DataFile| {
-            while theirs.next_if(|their| their.path < file.path).is_some() {}
-            theirs.peek().is_none_or(|their| their.path != file.path)
-        };
-        self.files.iter().filter(is_new).collect()
+        self.files.find(path)
     }
 
     /// Finds the index of a file's partition.

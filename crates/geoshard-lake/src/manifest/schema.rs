@@ -67,7 +67,7 @@ impl Manifest {
     }
 
     fn schema_of_a_file(&self, lake: &Location) -> Result<TableSchema> {
-        for file in &self.files {
+        for file in self.files.iter() {
             if !lake.join(&file.path).list()?.is_empty() {
                 let file = Input::from(lake).file(file.listed());
                 let schema = Table::of_files(&[file], &mut |_| Ok(()))?.table_schema();

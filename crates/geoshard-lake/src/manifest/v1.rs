@@ -23,5 +23,13 @@ pub(super) fn parse(bytes: &[u8]) -> serde_json::Result<Manifest> {
         serde_json::from_slice(bytes)?;
     files.iter_mut().for_each(|file| file.loose = file.commit() != "part-0000");
     let sources = Sources { appended, is_partial: !files.is_empty(), ..Sources::default() };
-    Ok(Manifest { format, generation, sources, strays, partitions, files, ..Manifest::new(layout) })
+    Ok(Manifest {
+        format,
+        generation,
+        sources,
+        strays,
+        partitions,
+        files: files.into(),
+        ..Manifest::new(layout)
+    })
 }

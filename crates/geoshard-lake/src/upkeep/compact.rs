@@ -25,22 +25,17 @@ pub fn compact(
     observer: &dyn Observer,
 ) -> Result<Written> {
     super::run(lake, options, |mut transaction| {
+        let first_cells = |lake: &Manifest| lake.partitions.first().map(|all| all.cells.clone());
+        let cells_before = first_cells(transaction.next());
         let (chosen, median_rows) = choose(transaction.next());
         let files = transaction.remove(|file| chosen.contains(&file.path));
         if let Some(table) = transaction.rows_of(&files, &transaction.schema()?)? {
             let ingested = transaction.ingest(&[Selection::all(&table)], observer)?;
             transaction.add_and_split(ingested, &table, median_rows, observer)?;
             // With no other level of directories, rows may have moved from one top directory to another.
-            let has_moved = || {
-                transaction.commit.next.partitions.first().map(|all| &all.cells)
-                    != transaction
-                        .writer
-                        .base()
-                        .and_then(|base| base.partitions.first())
-                        .map(|all| &all.cells)
-            };
+            let next = &transaction.commit.next;
             transaction.commit.is_whole =
-                transaction.commit.next.layout.partitioning == By::AdaptiveCell && has_moved();
+                next.layout.partitioning == By::AdaptiveCell && first_cells(next) != cells_before;
         }
         check_cancelled(observer)?;
         transaction.finish(Operation::Compact, 0)

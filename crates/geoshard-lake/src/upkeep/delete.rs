@@ -59,7 +59,7 @@ fn count_matches(
     let wanted = Wanted { bbox: None, filter };
     let (mut counts, mut unsure, judge) =
         (HashMap::new(), Vec::new(), wanted.judge_of_files(manifest));
-    for file in &manifest.files {
+    for file in manifest.files.iter() {
         match judge(file) {
             outcomes if outcomes.is_certain() => drop(counts.insert(file.path.clone(), file.rows)),
             outcomes if outcomes.may_be_true => unsure.push(lake.file(file.listed())),

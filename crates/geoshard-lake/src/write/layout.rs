@@ -126,15 +126,20 @@ pub(crate) fn fault_among(manifest: &Manifest, values: &[Option<String>]) -> Opt
     if indices.len() == values.len() || !manifest.layout.column_is_key() {
         return None;
     }
-    let new = values.iter().filter(|value| !indices.contains_key(value));
-    first_fault(
-        manifest
-            .partitions
-            .iter()
-            .map(|partition| &partition.value)
-            .chain(new)
-            .map(Option::as_deref),
-    )
+    let new = values.iter().filter(|value| !indices.contains_key(value)).map(Option::as_deref);
+    let alike = names_among(manifest, &new.clone().flatten().map(str::to_lowercase).collect());
+    first_fault(alike.into_iter().map(Some).chain(new))
+}
+
+/// The partitions' names that are among these in lower case.
+fn names_among<'a>(manifest: &'a Manifest, wanted: &HashSet<String>) -> Vec<&'a str> {
+    let (names, mut lower) = (manifest.partitions.iter().map(|one| &*one.name), String::new());
+    let is_wanted = |name: &&str| {
+        (*name).clone_into(&mut lower);
+        lower.make_ascii_lowercase();
+        wanted.contains(&lower)
+    };
+    if wanted.is_empty() { Vec::new() } else { names.filter(is_wanted).collect() }
 }
 
 /// The index of each of these values that is a partition's. A lake may have far more than an append touches.
@@ -166,11 +171,15 @@ pub(crate) fn first_fault<'a>(values: impl Iterator<Item = Option<&'a str>>) -> 
 /// Adds the partitions that the manifest lacks. Gives each value's index among its partitions.
 pub(crate) fn name_partitions(manifest: &mut Manifest, values: &[Option<String>]) -> Vec<usize> {
     let mut indices = known_among(manifest, values);
-    let names = manifest.partitions.iter().map(|partition| &partition.name);
-    let mut taken: Taken =
-        if indices.len() < values.len() { names.collect() } else { Taken::default() };
     let mut new: Vec<&Option<String>> =
         values.iter().filter(|value| !indices.contains_key(value)).collect();
+    let wanted: HashSet<_> =
+        new.iter().map(|value| value_for(value.as_deref()).to_lowercase()).collect();
+    // Only a name that must be numbered can meet any other.
+    let mut taken = match wanted.len() == new.len() && names_among(manifest, &wanted).is_empty() {
+        true => Taken::default(),
+        false => manifest.partitions.iter().map(|partition| &partition.name).collect(),
+    };
     // Plain values go first, so that they keep their own spelling.
     new.sort_by_key(|value| (!value.as_deref().is_some_and(is_plain_value), *value));
     for value in new {

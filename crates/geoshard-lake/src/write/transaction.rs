@@ -76,8 +76,8 @@ impl Start {
 
 impl Transaction {
     /// Changes a lake under its own layout, with any sizes that the options give.
-    pub(crate) fn on_lake(writer: Writer, options: &WriteOptions) -> Result<Self> {
-        let mut next = writer.base().ok_or_else(|| snapshot::no_lake(&writer.lake))?.clone();
+    pub(crate) fn on_lake(mut writer: Writer, options: &WriteOptions) -> Result<Self> {
+        let mut next = writer.take_draft().ok_or_else(|| snapshot::no_lake(&writer.lake))?;
         let schema = next.stored_schema(&writer.lake)?;
         next.sources.schemas.push(schema);
         let settings = options.settings(Some(next.layout.settings))?;
@@ -196,6 +196,7 @@ impl Transaction {
     /// Takes the files that were removed by hand off the list. It comes before any of the lake's files is read.
     pub(crate) fn forget_missing(&mut self) -> Result<()> {
         let (lake, next) = (&self.writer.lake, &mut self.commit.next);
+        next.check_files(lake)?;
         let mut present = HashSet::new();
         for file in lake.list()? {
             if next.file(&file.path).is_some_and(|ours| ours.bytes != file.size) {
@@ -231,8 +232,7 @@ impl Transaction {
 
     /// Takes files out of the lake, and gives them in the order in which they were written.
     pub(crate) fn remove(&mut self, is_removed: impl Fn(&DataFile) -> bool) -> Vec<DataFile> {
-        let mut files =
-            Vec::from_iter(self.commit.next.files.extract_if(.., |file| is_removed(file)));
+        let mut files = self.commit.next.files.remove(&is_removed);
         files.sort_by_key(DataFile::generation);
         self.removed.0 += files.iter().map(|file| file.rows).sum::<u64>();
         self.removed.1 += files.len();
@@ -421,8 +421,7 @@ impl Transaction {
             &self.writer.lake,
         )?;
         next.sources.schemas = earlier.into_iter().map(|(stored, _)| stored.clone()).collect();
-        next.files.extend_from_slice(&self.added);
-        next.sort_files();
+        next.files.add(self.added.clone());
         if self.removed.1 > 0 {
             next.drop_empty_partitions();
         }

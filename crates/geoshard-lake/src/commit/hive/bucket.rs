@@ -92,7 +92,7 @@ impl Bucket {
 
     fn read_manifest(&self) -> Result<Option<(Manifest, Version)>> {
         let file = self.lake.join(MANIFEST);
-        let parse = |(bytes, version): (Vec<u8>, _)| Ok((Manifest::parse(&bytes, &file)?, version));
+        let parse = |(bytes, version): (Vec<u8>, _)| Ok((Manifest::parse(bytes, &file)?, version));
         file.read_versioned()?.map(parse).transpose()
     }
 
@@ -124,7 +124,9 @@ impl Bucket {
         match completed {
             // A slow copy may have brought back a file that a later commit had removed.
             _ if next_generation(now.as_ref()) != generation => {
-                let now = now.filter(|now| now.has_commit(&journal.id));
+                let now =
+                    now.filter(|now| now.has_commit(&journal.id) && now.generation != generation);
+                now.iter().try_for_each(|now| now.check_files(lake))?;
                 let is_removed =
                     |path: &&String| now.as_ref().is_some_and(|now| now.file(path).is_none());
                 self.remove_all(lake, &Vec::from_iter(journal.paths().filter(is_removed).cloned()))
@@ -258,7 +260,7 @@ impl TableFormat for Bucket {
         let (staged, generation) = (self.shared_staging(), commit.next.generation);
         staged
             .join(&manifest_name(generation))
-            .write(&commit.next.to_json())
+            .write(&commit.next.to_json().concat())
             .during("write to", &self.lake)?;
         let journal = Journal::new(base, commit);
         if !self.is_staged(&journal, generation)? {

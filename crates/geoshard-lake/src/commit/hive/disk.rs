@@ -30,9 +30,9 @@ pub(super) struct Disk {
     staging: StagingDir,
 }
 
-fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_durably(path: &Path, pieces: &[&[u8]]) -> io::Result<()> {
     let mut file = File::create(path)?;
-    file.write_all(bytes).and_then(|()| file.sync_data())
+    pieces.iter().try_for_each(|piece| file.write_all(piece)).and_then(|()| file.sync_data())
 }
 
 impl Disk {
@@ -52,9 +52,12 @@ impl Disk {
             elsewhere.map_or(Ok(()), |path| fs::rename(path, staged.join(name_of(file))))?;
         }
         if let Some(text) = &commit.areas {
-            write_durably(&staged.join(STAGED_AREAS), text.as_bytes())?;
+            write_durably(&staged.join(STAGED_AREAS), &[text.as_bytes()])?;
         }
-        write_durably(&staged.join(STAGED_MANIFEST), &commit.next.to_json())
+        write_durably(
+            &staged.join(STAGED_MANIFEST),
+            &commit.next.to_json().each_ref().map(|piece| &**piece),
+        )
     }
 
     /// Says whether it could.
@@ -82,7 +85,7 @@ impl Disk {
 
     fn decide(&self, journal: &Journal) -> io::Result<()> {
         let (lake, staged) = (self.staging.lake(), self.staging.files());
-        write_durably(&staged.join(JOURNAL), &journal.to_json())?;
+        write_durably(&staged.join(JOURNAL), &[&journal.to_json()])?;
         sync_folder(staged)?;
         fs::create_dir_all(lake)?;
         fs::rename(staged, self.pending())?;
@@ -94,7 +97,7 @@ impl Disk {
         let (lake, pending) = (self.staging.lake(), self.pending());
         if pending.join(STAGED_MANIFEST).exists() {
             if journal.is_whole {
-                write_durably(&lake.join(BARRIER), BARRIER_TEXT.as_bytes())?;
+                write_durably(&lake.join(BARRIER), &[BARRIER_TEXT.as_bytes()])?;
             }
             Change::of(journal, &pending).apply(lake, &self.staging.draft())?;
             if pending.join(STAGED_AREAS).exists() {
@@ -117,7 +120,7 @@ impl TableFormat for Disk {
             None => Ok(()),
         };
         completed.during("complete a commit to", &self.lake)?;
-        Manifest::load(&self.lake)
+        Manifest::load_for_commit(&self.lake)
     }
 
     fn staging(&self) -> &Path {

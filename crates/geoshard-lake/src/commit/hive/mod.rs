@@ -80,7 +80,7 @@ fn name_of(file: &Location) -> String {
 
 impl Journal {
     fn new(base: Option<&Manifest>, commit: &Commit) -> Self {
-        let removed = base.iter().flat_map(|base| base.files_beyond(Some(&commit.next)));
+        let removed = base.iter().flat_map(|base| base.files.beyond(&commit.next.files));
         Self {
             version: VERSION,
             id: commit.next.id().unwrap_or_default().to_owned(),
