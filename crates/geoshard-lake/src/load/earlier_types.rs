@@ -32,7 +32,6 @@ fn keep_hashes(earlier: &Fields, later: &Fields) -> bool {
 
 fn keeps_hash(earlier: &DataType, later: &DataType) -> bool {
     use DataType::*;
-    let is_plain_number = |kind: &DataType| kind.is_integer() || kind.is_floating();
     match (earlier, later) {
         (Dictionary(_, values), _) => keeps_hash(values, later),
         (_, Dictionary(_, values)) => keeps_hash(earlier, values),
@@ -42,7 +41,11 @@ fn keeps_hash(earlier: &DataType, later: &DataType) -> bool {
         (Struct(earlier), Struct(later)) => keep_hashes(earlier, later),
         _ => match item(earlier).zip(item(later)) {
             Some((earlier, later)) => keeps_hash(earlier, later),
-            None => earlier == later || (is_plain_number(earlier) && is_plain_number(later)),
+            None => {
+                earlier == later
+                    || (earlier.is_integer() && later.is_integer())
+                    || ((earlier.is_integer() || earlier.is_floating()) && later.is_floating())
+            }
         },
     }
 }

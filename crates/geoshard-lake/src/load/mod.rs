@@ -121,6 +121,12 @@ pub(crate) fn repeated_batch(id: &str) -> String {
     format!("The lake has taken batch {id:?} before, so it is left out.")
 }
 
+fn known_rows(count: u64) -> String {
+    format!(
+        "Rows of the inputs that the lake has taken before are left out: {count}. `again=` adds them once more."
+    )
+}
+
 pub(crate) fn operation_of(writer: &Writer, options: &WriteOptions) -> Operation {
     match writer.base() {
         None => Operation::Create,
@@ -176,7 +182,22 @@ impl Load<'_> {
             self.check_rejects(&transaction.writer, &opened, 0)?;
             return self.finish(transaction, opened, 0);
         };
-        let (table, changes) = fit(&mut transaction, &given, self.options)?;
+        let (table, changes) = match fit(&mut transaction, &given, self.options) {
+            Err(LakeError::Read(_))
+                if unrecorded::has_every_row(
+                    &transaction,
+                    &given,
+                    &opened.taken,
+                    self.observer,
+                )? =>
+            {
+                // Their rows have no hashes under the lake's schema, so they get no receipts.
+                opened.taken.clear();
+                opened.notes.push(known_rows(given.rows()));
+                return self.finish(transaction, opened, 0);
+            }
+            fitted => fitted?,
+        };
         if opened.geometry_from.is_none() {
             guards::refuse_other_geometry(&transaction, &given)?;
         }
@@ -222,9 +243,7 @@ impl Load<'_> {
             None => one.known_rows,
         });
         let known: u64 = known.sum();
-        opened.notes.extend((known > 0).then(|| {
-            format!("Rows of the inputs that the lake has taken before are left out: {known}. `again=` adds them once more.")
-        }));
+        opened.notes.extend((known > 0).then(|| known_rows(known)));
         Ok(new)
     }
 

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use arrow_array::cast::AsArray;
 use geoshard_io::{Bounds, Table, Wkb};
 
-use super::inputs::Taken;
+use super::hashers::Hashers;
+use super::inputs::{Taken, area_column};
 use super::lake_rows::{Held, LakeRows};
 use crate::error::Result;
 use crate::manifest::Digest;
@@ -95,6 +96,25 @@ pub(super) fn taken_rows(
         hashes.len(),
         source.name()
     )))
+}
+
+/// Whether the lake holds all the rows of inputs whose types clash with its own, as where 0.1.0 read a Shapefile's
+/// long ids as doubles.
+pub(super) fn has_every_row(
+    transaction: &Transaction,
+    given: &Table,
+    taken: &[Taken],
+    observer: &dyn Observer,
+) -> Result<bool> {
+    if !taken.iter().all(|one| one.is_unknown || one.known_rows == u64::MAX) {
+        return Ok(false);
+    }
+    let (next, mut lake) =
+        (&transaction.commit.next, LakeRows::new(transaction, transaction.schema()?, observer)?);
+    lake.hashers =
+        Hashers::new(&next.sources, &given.table_schema(), area_column(next), transaction.lake())?;
+    let unknown = given.pruned(|file, _| taken[file].is_unknown);
+    Ok(!lake.hold(&lake.of_table(&unknown)?)?.is_held.contains(&false))
 }
 
 /// Which of its `count` rows have a geometry, and the places of a few that are spread over it.

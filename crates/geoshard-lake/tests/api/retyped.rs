@@ -1,6 +1,10 @@
 //! An input is known again after its columns have changed type, and after the readers have changed.
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use geoshard_lake::Mode;
+use parquet::arrow::ArrowWriter;
 use serde_json::Value;
 
 use crate::Site;
@@ -29,7 +33,7 @@ impl Site {
     }
 
     /// A lake of these rows, whose manifest is of version 1 and so says nothing of where they came from.
-    fn unrecorded(name: &str, text: String) -> Self {
+    fn unrecorded(name: &str, text: impl AsRef<[u8]>) -> Self {
         let site = Self::new();
         site.added(name, text);
         let path = site.path("lake/_geoshard.json");
@@ -81,7 +85,7 @@ fn a_file_is_known_after_a_column_has_widened_with_or_without_a_receipt() {
         let name = |stem: &str| format!("{stem}.{kind}");
         let recorded = Site::new();
         recorded.added(&name("a"), &first);
-        for site in [recorded, Site::unrecorded(&name("a"), first.clone())] {
+        for site in [recorded, Site::unrecorded(&name("a"), &first)] {
             // Other line ends hide the file's bytes, as compression does.
             let added = [
                 site.added(&name("b"), &wider),
@@ -153,6 +157,26 @@ fn an_old_input_is_known_though_its_values_are_now_read_otherwise() {
         )
     };
     assert_eq!(Site::unrecorded("a.csv", osm("")).added("a.csv", osm("other")), 0);
+}
+
+#[test]
+fn an_old_input_is_known_though_its_declared_type_now_clashes_with_the_lakes() {
+    let ids = |first: i64| Int64Array::from_iter_values((0..9).map(|id| first + id));
+    let file = |ids: ArrayRef| {
+        let degrees: ArrayRef = Arc::new(Float64Array::from_iter_values((0..9).map(f64::from)));
+        let batch =
+            RecordBatch::try_from_iter([("id", ids), ("lon", degrees.clone()), ("lat", degrees)])
+                .unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        writer.write(&batch).unwrap();
+        writer.into_inner().unwrap()
+    };
+    let exact = ids(5_221_366_101_706_051_497);
+    let rounded: Float64Array = exact.unary(|id| id as f64);
+    let site = Site::unrecorded("a.parquet", file(Arc::new(rounded)));
+    assert_eq!(site.added("a.parquet", file(Arc::new(exact))), 0);
+    let others = site.save("b.parquet", file(Arc::new(ids(6_221_366_101_706_051_497))));
+    assert!(site.append(&others).unwrap_err().to_string().contains("BIGINT here"));
 }
 
 #[test]
