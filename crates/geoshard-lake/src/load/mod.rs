@@ -1,7 +1,9 @@
 //! Loading inputs into a lake, so that it has each of their rows once.
 
+pub(crate) mod earlier_types;
 mod fit;
 mod guards;
+mod hashers;
 mod inputs;
 mod lake_rows;
 mod new_rows;
@@ -16,7 +18,9 @@ use std::sync::Mutex;
 
 pub(crate) use fit::fit;
 use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
-use inputs::{BatchDigests, Listing, Opened};
+pub(crate) use guards::refuse_metres;
+use hashers::Hasher;
+use inputs::{BatchDigests, Listing, Opened, Taken};
 pub use inputs::{Feed, FeedRows};
 use lake_rows::LakeRows;
 use new_rows::NewRows;
@@ -117,6 +121,12 @@ pub(crate) fn repeated_batch(id: &str) -> String {
     format!("The lake has taken batch {id:?} before, so it is left out.")
 }
 
+fn known_rows(count: u64) -> String {
+    format!(
+        "Rows of the inputs that the lake has taken before are left out: {count}. `again=` adds them once more."
+    )
+}
+
 pub(crate) fn operation_of(writer: &Writer, options: &WriteOptions) -> Operation {
     match writer.base() {
         None => Operation::Create,
@@ -159,6 +169,7 @@ impl Load<'_> {
         let ingested =
             transaction.ingest(&[Selection { table: &table, sieve: &sieve }], self.observer)?;
         drop(sieve);
+        guards::refuse_files_in_metres(&ingested, &opened.taken)?;
         transaction.anomalies = ingested.anomalies;
         transaction.choose_layout(&table, &ingested.values)?;
         transaction.set_schema(&table.table_schema());
@@ -172,7 +183,22 @@ impl Load<'_> {
             self.check_rejects(&transaction.writer, &opened, 0)?;
             return self.finish(transaction, opened, 0);
         };
-        let (table, changes) = fit(&mut transaction, &given, self.options)?;
+        let (table, changes) = match fit(&mut transaction, &given, self.options) {
+            Err(LakeError::Read(_))
+                if unrecorded::has_every_row(
+                    &transaction,
+                    &given,
+                    &opened.taken,
+                    self.observer,
+                )? =>
+            {
+                // Their rows have no hashes under the lake's schema, so they get no receipts.
+                opened.taken.clear();
+                opened.notes.push(known_rows(given.rows()));
+                return self.finish(transaction, opened, 0);
+            }
+            fitted => fitted?,
+        };
         if opened.geometry_from.is_none() {
             guards::refuse_other_geometry(&transaction, &given)?;
         }
@@ -196,7 +222,7 @@ impl Load<'_> {
                 &opened.cut_rows,
                 self.observer,
             )?;
-            self.add(&mut transaction, selection, &old, &changes)?;
+            self.add(&mut transaction, selection, &opened.taken, &old, &changes)?;
         }
         drop(sieve);
         self.finish(transaction, opened, new.count)
@@ -208,7 +234,7 @@ impl Load<'_> {
         table: &Table,
         opened: &mut Opened,
     ) -> Result<NewRows> {
-        let lake = LakeRows { transaction, schema: table.table_schema(), observer: self.observer };
+        let lake = LakeRows::new(transaction, table.table_schema(), self.observer)?;
         let held = repeats::find(&lake, table, &opened.taken, self.options, &mut opened.notes)?;
         let new =
             NewRows::find(table, &opened.taken, &held, &self.options.upsert_by, self.observer)?;
@@ -218,9 +244,7 @@ impl Load<'_> {
             None => one.known_rows,
         });
         let known: u64 = known.sum();
-        opened.notes.extend((known > 0).then(|| {
-            format!("Rows of the inputs that the lake has taken before are left out: {known}. `again=` adds them once more.")
-        }));
+        opened.notes.extend((known > 0).then(|| known_rows(known)));
         Ok(new)
     }
 
@@ -230,6 +254,7 @@ impl Load<'_> {
         &self,
         transaction: &mut Transaction,
         new: Selection<'_>,
+        taken: &[Taken],
         old: &OldRows<'_>,
         changes: &[String],
     ) -> Result<()> {
@@ -243,12 +268,13 @@ impl Load<'_> {
         };
         let mut ingested = ingest_with(transaction, &[])?;
         transaction.anomalies = ingested.anomalies;
-        guards::refuse_metres(transaction, ingested.anomalies.off_earth, ingested.rows())?;
+        guards::refuse_files_in_metres(&ingested, taken)?;
         if self.options.replace_partitions {
             remove_partitions(transaction, table, &ingested.values)?;
         }
         let fault = layout::fault_among(transaction.next(), &ingested.values);
         let files = match changes.is_empty() && fault.is_none() {
+            true if old.paths.is_empty() => Vec::new(),
             true => transaction.remove(|file| old.paths.contains(&file.path)),
             false => {
                 transaction.evolve(table, changes, fault.as_deref(), self.options.allow_rewrite)?
@@ -271,7 +297,7 @@ impl Load<'_> {
     ) -> impl Fn(usize, usize, &Rows) -> Result<Option<arrow_array::BooleanArray>> + Sync + 'a {
         move |part, start, rows| {
             if opened.taken[rows.file_index].needs_digests() {
-                let digests = RowDigests::of(&row_hash::of_rows(&rows.batch, area_column)?);
+                let digests = RowDigests::of(&Hasher::exact(area_column).of_rows(&rows.batch)?);
                 lock(&self.digests).insert((rows.file_index, part, start), digests);
             }
             Ok(new.among(part, start, rows.batch.num_rows()))

@@ -16,6 +16,7 @@ use super::{
 use crate::commit::hive::{foreign, staged_name};
 use crate::commit::{Commit, Writer};
 use crate::error::{During, Result};
+use crate::load::earlier_types;
 use crate::manifest::{By, DataFile, Manifest, Settings, StoredSchema, commit_id, stays_inside};
 use crate::names::ALL;
 use crate::skew::Skew;
@@ -75,8 +76,10 @@ impl Start {
 
 impl Transaction {
     /// Changes a lake under its own layout, with any sizes that the options give.
-    pub(crate) fn on_lake(writer: Writer, options: &WriteOptions) -> Result<Self> {
-        let next = writer.base().ok_or_else(|| snapshot::no_lake(&writer.lake))?.clone();
+    pub(crate) fn on_lake(mut writer: Writer, options: &WriteOptions) -> Result<Self> {
+        let mut next = writer.take_draft().ok_or_else(|| snapshot::no_lake(&writer.lake))?;
+        let schema = next.stored_schema(&writer.lake)?;
+        next.sources.schemas.push(schema);
         let settings = options.settings(Some(next.layout.settings))?;
         let (partitioning, grid) = partitioning::of_lake(&next.layout, &writer.lake)?;
         Self::new(writer, options, next, settings, (partitioning, grid))
@@ -193,6 +196,7 @@ impl Transaction {
     /// Takes the files that were removed by hand off the list. It comes before any of the lake's files is read.
     pub(crate) fn forget_missing(&mut self) -> Result<()> {
         let (lake, next) = (&self.writer.lake, &mut self.commit.next);
+        next.check_files(lake)?;
         let mut present = HashSet::new();
         for file in lake.list()? {
             if next.file(&file.path).is_some_and(|ours| ours.bytes != file.size) {
@@ -228,8 +232,7 @@ impl Transaction {
 
     /// Takes files out of the lake, and gives them in the order in which they were written.
     pub(crate) fn remove(&mut self, is_removed: impl Fn(&DataFile) -> bool) -> Vec<DataFile> {
-        let mut files =
-            Vec::from_iter(self.commit.next.files.extract_if(.., |file| is_removed(file)));
+        let mut files = self.commit.next.files.remove(&is_removed);
         files.sort_by_key(DataFile::generation);
         self.removed.0 += files.iter().map(|file| file.rows).sum::<u64>();
         self.removed.1 += files.len();
@@ -411,9 +414,14 @@ impl Transaction {
 
     /// Commits, if anything has changed. `new_rows` of those that were added came from inputs.
     pub(crate) fn finish(mut self, operation: Operation, new_rows: u64) -> Result<Written> {
-        let next = &mut self.commit.next;
-        next.files.extend_from_slice(&self.added);
-        next.sort_files();
+        let (schema, next) = (self.schema()?, &mut self.commit.next);
+        let earlier = earlier_types::distinct(
+            &next.sources.schemas,
+            schema.declared.fields(),
+            &self.writer.lake,
+        )?;
+        next.sources.schemas = earlier.into_iter().map(|(stored, _)| stored.clone()).collect();
+        next.files.add(self.added.clone());
         if self.removed.1 > 0 {
             next.drop_empty_partitions();
         }
