@@ -45,7 +45,7 @@ def test_each_reader_agrees_with_pyogrio(ending, kind, real, tmp_path):
     if ending == "parquet":
         # pyogrio's GDAL has no Parquet, so it reads the same rows from FlatGeobuf.
         table.to_parquet(path)
-        table.to_file(tmp_path / "a.fgb")
+        table.to_file(tmp_path / "a.fgb", promote_to_multi=False)
     elif ending == "csv":
         table.to_wkt(rounding_precision=-1).rename(columns={"geometry": "WKT"}).to_csv(path, index=False)
         options = {"AUTODETECT_TYPE": "YES", "KEEP_GEOM_COLUMNS": "NO", "EMPTY_STRING_AS_NULL": "YES"}

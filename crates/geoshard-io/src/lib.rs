@@ -78,6 +78,7 @@ pub use {
     notes::LateNotes,
     other_tables::refuse_other_table,
     schema::narrow,
+    spelling::is_missing,
     sql_type::sql_type,
     table::{InputFile, TableSchema, memory},
     text::{read_log_text, read_text},

@@ -13,7 +13,7 @@ use reqwest::{StatusCode, Url};
 use sha2::{Digest, Sha256};
 
 use super::remote::{Remote, install_tls, retry, stamp_of, wait_for};
-use super::{Backend, Listed, Location};
+use super::{Backend, Listed, Location, Version};
 use crate::ReadError;
 
 pub(super) struct Web {
@@ -161,6 +161,10 @@ impl Backend for Web {
 
     fn read(&self, range: Option<Range<u64>>) -> io::Result<Vec<u8>> {
         self.found()?.0.0.read(range).map_err(|error| self.without_query(error))
+    }
+
+    fn write_if(&self, _: &[u8], _: Option<&Version>) -> io::Result<bool> {
+        Err(io::Error::other("a file on the web can only be read"))
     }
 
     fn open(&self, range: Option<Range<u64>>) -> io::Result<File> {

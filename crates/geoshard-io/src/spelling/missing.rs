@@ -5,7 +5,7 @@ const WORDS: [&str; 11] =
 
 /// Among numbers, times or booleans it is a null. Among text it is text, as Namibia's `NA` is.
 #[inline]
-pub(crate) fn is_missing(text: &str) -> bool {
+pub fn is_missing(text: &str) -> bool {
     match text.as_bytes() {
         [b'0'..=b'9', ..] => false,
         // A spreadsheet's error, in any language: #DIV/0!, #NAME?, #WERT!, #N/A.

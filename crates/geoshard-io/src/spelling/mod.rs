@@ -5,7 +5,7 @@ mod numbers;
 mod style;
 mod times;
 
-pub(crate) use missing::is_missing;
+pub use missing::is_missing;
 pub(crate) use numbers::{Digits, Numbers, scaled};
 pub(crate) use style::{Style, padded};
 pub(crate) use times::{Moment, Times};

@@ -120,13 +120,8 @@ fn add(
 }
 
 fn without_missing(texts: &dyn Array) -> Result<ArrayRef, ArrowError> {
-    let is_missing = |text: &str| {
-        let is_error = text.starts_with('#') && text.ends_with(['!', '?']) && !text.contains(' ');
-        let words = ["NA", "N/A", "#N/A", "NULL", "\\N", "NaN"];
-        is_error || words.iter().any(|word| word.eq_ignore_ascii_case(text))
-    };
     let texts = cast(texts, &DataType::LargeUtf8)?;
-    let kept = texts.as_string::<i64>().iter().map(|text| text.filter(|text| !is_missing(text)));
+    let kept = texts.as_string::<i64>().iter().map(|text| text.filter(|text| !geoshard_io::is_missing(text)));
     Ok(Arc::new(LargeStringArray::from_iter(kept)))
 }
 
