@@ -4,6 +4,7 @@ mod chunks;
 mod compare;
 mod contract;
 mod corpus;
+mod crs;
 mod formats;
 mod key;
 mod lake;

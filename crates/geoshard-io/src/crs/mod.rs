@@ -1,8 +1,10 @@
 //! From a coordinate reference system to WGS 84, as PROJ does it without grid files.
 
+mod definition;
 mod names;
-mod prj;
+mod projjson;
 mod tables;
+mod wkt;
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,10 +16,12 @@ use proj4rs::Proj;
 use proj4rs::transform::transform;
 use tables::{Area, System};
 
-/// National grids are used well beyond their stated areas. Further out, the CRS is the wrong one.
+/// Systems are used well beyond their stated areas. Further out, any sign of a wrong CRS rejects a point.
 const MARGIN_DEGREES: f64 = 15.0;
-/// A datum whose shifts are all this small needs no particular one.
-const NEGLIGIBLE_METRES: f64 = 4.5;
+/// Such a point must transform back to within this, or the projection has not made it.
+const ROUND_TRIP_METRES: f64 = 1.0;
+/// The sine of the arc from its central meridian, 3,900 km, within which a transverse Mercator is accurate.
+const ZONE_REACH: f64 = 0.546;
 
 /// A system that geoshard can reproject from, parsed from a code such as `EPSG:27700`.
 ///
@@ -27,7 +31,9 @@ pub struct Crs(Arc<Prepared>);
 
 struct Prepared {
     name: String,
-    area: Area,
+    system: System,
+    /// Where its datum has shifts. It is `None` for one that is like WGS 84, and so holds anywhere.
+    datum_areas: Option<Vec<Area>>,
     /// Radians in one unit of a geographic system.
     radians: Option<f64>,
     /// Each with the box that it is for, in this system's coordinates. The first that fits is taken.
@@ -58,9 +64,8 @@ impl Crs {
         let half_turn = if system.projection.ends_with("grads") { 200.0 } else { 180.0 };
         let radians = plain.is_latlong().then_some(std::f64::consts::PI / half_turn);
         let mut near = Vec::from_iter(tables::shifts(system.datum));
-        let known =
-            near.iter().filter(|shift| !shift.helmert.is_empty()).map(tables::Shift::metres);
-        let is_like_wgs84 = known.reduce(f64::max).is_some_and(|most| most <= NEGLIGIBLE_METRES);
+        let is_like_wgs84 = tables::is_like_wgs84(system.datum);
+        let datum_areas = (!is_like_wgs84).then(|| near.iter().map(|shift| shift.area).collect());
         near.retain(|shift| {
             shift.area.meets(system.area) && !(is_like_wgs84 && shift.helmert.is_empty())
         });
@@ -89,7 +94,15 @@ impl Crs {
         let at_middle = near.iter().find(|shift| shift.area.holds(area.middle(), 0.0));
         let is_usable =
             !shifts.is_empty() && at_middle.is_none_or(|shift| !shift.helmert.is_empty());
-        is_usable.then(|| Self(Arc::new(Prepared { name, area, radians, shifts, wgs84 })))
+        is_usable.then(|| {
+            Self(Arc::new(Prepared { name, system: *system, datum_areas, radians, shifts, wgs84 }))
+        })
+    }
+
+    /// Whether coordinates mean the same in both, as in a system and its form with heights.
+    fn is_twin_of(&self, other: &Self) -> bool {
+        let (own, other) = (&self.0.system, &other.0.system);
+        (own.datum, own.projection) == (other.datum, other.projection)
     }
 
     pub(crate) fn is_wgs84(&self) -> bool {
@@ -111,7 +124,7 @@ impl Crs {
 
     /// The longitude and latitude of a point, or why it has none.
     pub(crate) fn to_wgs84(&self, at: Coord) -> Result<Coord, String> {
-        let Prepared { name, area, radians, shifts, wgs84 } = &*self.0;
+        let Prepared { name, radians, shifts, wgs84, .. } = &*self.0;
         let holds = |extent: &Rect| {
             (extent.min().x..=extent.max().x).contains(&at.x)
                 && (extent.min().y..=extent.max().y).contains(&at.y)
@@ -124,21 +137,52 @@ impl Crs {
             ));
         }
         let found = shift.and_then(|(_, from)| {
-            let scale = radians.unwrap_or(1.0);
+            let (from, scale) = (from.as_ref()?, radians.unwrap_or(1.0));
             let mut point = (at.x * scale, at.y * scale, 0.0);
-            transform(from.as_ref()?, wgs84, &mut point).ok()?;
+            let is_angle = point.0.abs() < 6.3 && point.1.abs() < 1.571;
+            transform(from, wgs84, &mut point).ok()?;
             // A billionth of a degree is 0.1 mm. Rounding keeps the last bits of libm out of event ids.
             let degrees = |angle: f64| (angle.to_degrees() * 1e9).round() / 1e9 + 0.0;
-            Some(Coord { x: degrees(point.0), y: degrees(point.1) })
+            let found = Coord { x: degrees(point.0), y: degrees(point.1) };
+            let mut comes_back = || {
+                transform(wgs84, from, &mut point).is_ok()
+                    && (point.0 - at.x).hypot(point.1 - at.y) * from.to_meter() < ROUND_TRIP_METRES
+            };
+            // Nearer points are not tried, since one on the rim of a world map comes back on the other side.
+            let is_meant = !self.is_far(found)
+                || (self.reaches(at, found) && (radians.is_some() || comes_back()));
+            (is_meant && (radians.is_none() || is_angle)).then_some(found)
         });
-        let is_angle =
-            radians.is_none_or(|scale| (at.x * scale).abs() < 6.3 && (at.y * scale).abs() < 1.571);
-        found.filter(|found| is_angle && area.holds(*found, MARGIN_DEGREES)).ok_or_else(|| {
+        found.ok_or_else(|| {
             format!(
                 "({:?}, {:?}) is outside the area where {name} can be reprojected: its datum has no known shift there, the CRS is wrong, or x is not first",
                 at.x, at.y
             )
         })
+    }
+
+    /// Whether a longitude and latitude are far outside the area that the system is meant for.
+    pub(crate) fn is_far(&self, place: Coord) -> bool {
+        !self.0.system.area.holds(place, MARGIN_DEGREES)
+    }
+
+    /// Whether such a far place can be meant, as Hawaii is on a map of the contiguous states.
+    fn reaches(&self, at: Coord, place: Coord) -> bool {
+        let Prepared { system, datum_areas, .. } = &*self.0;
+        let has_shift = datum_areas
+            .as_ref()
+            .is_none_or(|areas| areas.iter().any(|area| area.holds(place, MARGIN_DEGREES)));
+        // Swapped axes put a point thousands of kilometres to the side of its zone.
+        let is_zone =
+            ["proj=utm", "proj=tmerc"].iter().any(|kind| system.projection.starts_with(kind));
+        let sideways =
+            place.y.to_radians().cos() * (place.x - system.area.middle().x).to_radians().sin();
+        has_shift && !(is_zone && sideways.abs() > ZONE_REACH) && !self.looks_like_degrees(at)
+    }
+
+    /// Whether a projected system is given what could be a longitude and a latitude.
+    pub(crate) fn looks_like_degrees(&self, at: Coord) -> bool {
+        self.is_projected() && at.x.abs() <= 180.0 && at.y.abs() <= 90.0
     }
 }
 

@@ -3,7 +3,9 @@
 use geoshard_core::check_geojson_crs;
 use serde_json::Value;
 
-use super::{Crs, prj, tables};
+use super::definition::Definition;
+use super::projjson::{self, text};
+use super::{Crs, tables, wkt};
 use crate::notes::excerpt;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -12,6 +14,8 @@ pub(crate) struct Declared {
     name: String,
     /// As the table has it.
     code: Option<String>,
+    /// Its datum is not known, and was taken for a modern one.
+    is_assumed: bool,
 }
 
 impl Declared {
@@ -19,9 +23,7 @@ impl Declared {
     pub(crate) fn named(text: &str) -> Self {
         let text = text.trim();
         if text.contains(['[', '(']) && text.contains('"') {
-            let (name, code) = prj::identify(text);
-            return code
-                .map_or(Self { name: excerpt(&name), code: None }, |code| Self::named(&code));
+            return Self::defined(&wkt::parse(text));
         }
         let upper =
             text.to_ascii_uppercase().replace("SRID", "EPSG").replace("WGS 84 (CRS84)", "CRS84");
@@ -44,34 +46,42 @@ impl Declared {
         let known = code
             .as_ref()
             .map(|code| if code.contains(':') { code.clone() } else { format!("EPSG:{code}") });
-        Self { name: known.unwrap_or_else(|| excerpt(text)), code }
+        Self { name: known.unwrap_or_else(|| excerpt(text)), code, is_assumed: false }
+    }
+
+    /// By its id, or by its numbers where it has none that the table knows.
+    fn defined(definition: &Definition) -> Self {
+        let by_id = definition.id.as_deref().map(Self::named);
+        if by_id.as_ref().is_none_or(|named| named.system().is_none())
+            && let Some(found) = definition.identify()
+        {
+            let authority = if found.code.contains(':') { "" } else { "EPSG:" };
+            let named = Self::named(&format!("{authority}{}", found.code));
+            return Self { is_assumed: found.is_assumed, ..named };
+        }
+        by_id.unwrap_or_else(|| match definition.datum.is_empty() {
+            true => Self::named(&definition.name.replace(['[', '('], " ")),
+            false => Self { name: excerpt(&definition.name), code: None, is_assumed: false },
+        })
     }
 
     /// From PROJJSON, a `crs` member of GeoJSON, or a string or number in their place.
     pub(crate) fn in_json(crs: &Value) -> Self {
-        let (id, properties) = (crs.get("id").unwrap_or(&crs["ids"][0]), &crs["properties"]);
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        // A height is left as it is, so only the horizontal part counts.
-        let inner = crs
-            .get("source_crs")
-            .or(crs["components"].get(0).filter(|first| !first["id"].is_null() || id.is_null()));
-        match (crs, &properties["name"], &properties["code"], inner) {
-            (.., Some(inner)) => Self::in_json(inner),
-            (Value::String(name), ..) | (_, Value::String(name), ..) => Self::named(name),
-            (code @ Value::Number(_), ..)
-            | (_, _, code @ (Value::Number(_) | Value::String(_)), _) => {
+        match (crs, &crs["properties"]["name"], &crs["properties"]["code"]) {
+            (Value::String(name), ..) | (_, Value::String(name), _) => Self::named(name),
+            (code @ Value::Number(_), ..) | (.., code @ (Value::Number(_) | Value::String(_))) => {
                 Self::named(&format!("EPSG:{}", text(code)))
             }
-            _ if id["authority"].is_string() => {
-                Self::named(&format!("{}:{}", text(&id["authority"]), text(&id["code"])))
-            }
-            _ => Self::named(&text(crs.get("name").unwrap_or(crs)).replace(['[', '('], " ")),
+            _ => Self::defined(&projjson::parse(crs)),
         }
     }
 
+    fn system(&self) -> Option<tables::System> {
+        tables::systems(|code, _| Some(code) == self.code.as_deref()).next()
+    }
+
     pub(crate) fn resolve(&self) -> Result<Crs, String> {
-        let system = tables::systems(|code, _| Some(code) == self.code.as_deref()).next();
-        system.and_then(|system| Crs::prepare(self.name.clone(), &system)).ok_or_else(|| {
+        self.system().and_then(|system| Crs::prepare(self.name.clone(), &system)).ok_or_else(|| {
             let remedy = if self.code.is_some() { "" } else { "give its code with `crs=`, or " };
             format!(
                 "the CRS {} is not one that geoshard can reproject to within 5 m: {remedy}reproject the data to EPSG:4326 with PROJ",
@@ -80,14 +90,15 @@ impl Declared {
         })
     }
 
-    /// The CRS to reproject from, unless that is WGS 84. `given` stands in for one that is missing
-    /// or unknown, and for WGS 84, which many writers declare without looking.
+    /// The CRS to reproject from, unless that is WGS 84. `given` stands in for one that is missing,
+    /// unknown or assumed, and for WGS 84, which many writers declare without looking.
     pub(crate) fn settle(
         declared: Option<&Self>,
         given: Option<&Crs>,
     ) -> Result<Option<Crs>, String> {
+        let declared = declared.filter(|own| !(own.is_assumed && given.is_some()));
         let crs = match (declared.map(Self::resolve), given) {
-            (Some(Ok(own)), Some(given)) if own != *given && !own.is_wgs84() => {
+            (Some(Ok(own)), Some(given)) if !own.is_twin_of(given) && !own.is_wgs84() => {
                 return Err(format!(
                     "it declares the CRS {own}, which conflicts with `crs={given}`"
                 ));

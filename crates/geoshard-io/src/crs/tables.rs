@@ -2,6 +2,10 @@
 
 use geo_types::Coord;
 
+/// A datum whose shifts are all this small needs no particular one.
+const NEGLIGIBLE_METRES: f64 = 4.5;
+
+#[derive(Clone, Copy)]
 pub(super) struct System {
     /// An EPSG code, or `ESRI:` and a code.
     pub(super) code: &'static str,
@@ -48,6 +52,18 @@ pub(super) fn systems(wanted: impl Fn(&str, &str) -> bool) -> impl Iterator<Item
 pub(super) fn shifts(datum: &str) -> impl Iterator<Item = Shift> {
     let found = rows(include_str!("shifts.tsv")).filter(move |[own, _, _]| *own == datum);
     found.map(|[_, area, helmert]| Shift { area: Area::parse(area), helmert })
+}
+
+pub(super) fn is_like_wgs84(datum: &str) -> bool {
+    let known = shifts(datum).filter(|shift| !shift.helmert.is_empty());
+    known.map(|shift| shift.metres()).reduce(f64::max).is_some_and(|most| most <= NEGLIGIBLE_METRES)
+}
+
+/// The datums that go by a name, which is in lower case and has no punctuation.
+pub(super) fn datums_named(name: &str) -> Vec<&'static str> {
+    let found = rows(include_str!("datums.tsv"))
+        .filter(|[_, names]| names.split(',').any(|own| own == name));
+    found.map(|[datum, _]| datum).collect()
 }
 
 fn numbers<const N: usize>(text: &str) -> [f64; N] {

@@ -35,6 +35,7 @@ pub(crate) struct GeometryBuilder {
     settled: Arc<Mutex<HashMap<String, Settled>>>,
     pub(crate) notes: LateNotes,
     doubted: Once,
+    strayed: Once,
 }
 
 impl GeometryBuilder {
@@ -51,6 +52,7 @@ impl GeometryBuilder {
             settled: Arc::default(),
             notes: notes.clone(),
             doubted: Once::new(),
+            strayed: Once::new(),
         })
     }
 
@@ -63,6 +65,7 @@ impl GeometryBuilder {
             settled: self.settled.clone(),
             notes: notes.clone(),
             doubted: Once::new(),
+            strayed: Once::new(),
         }
     }
 
@@ -183,16 +186,20 @@ impl GeometryBuilder {
             .filter(|(_, point)| point.x.is_finite() && point.y.is_finite())
         {
             let (from, to) = (*point, crs.to_wgs84(*point).map_err(refusal)?);
-            if crs.is_projected()
-                && from.x.abs() <= 180.0
-                && from.y.abs() <= 90.0
-                && from != Coord::zero()
-            {
+            if crs.looks_like_degrees(from) && from != Coord::zero() {
                 self.doubted.call_once(|| {
                     let (name, Coord { x, y }) = (&self.name, from);
                     let note =
                         format!("In {name}, ({x}, {y}) looks like degrees, but was read as {crs}.");
                     self.notes.add_first_on(format!("degrees in {name}"), note);
+                });
+            } else if crs.is_far(to) {
+                self.strayed.call_once(|| {
+                    let (name, Coord { x, y }) = (&self.name, to);
+                    let note = format!(
+                        "In {name}, a point at longitude {x:.1} and latitude {y:.1} is far outside the area of {crs}. If none should be, check the CRS and that x is first."
+                    );
+                    self.notes.add_first_on(format!("far points in {crs}"), note);
                 });
             }
             // An edge across a whole world map has its middle between its ends. One that crosses has not.
