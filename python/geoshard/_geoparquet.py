@@ -20,7 +20,8 @@ def load(path: str) -> pa.Table:
     covering = geo["columns"][geo["primary_column"]].pop("covering")
     table = table.drop_columns([covering["bbox"]["xmin"][0]])
     for name, column in geo["columns"].items():
-        members = {"crs": column.get("crs", "OGC:CRS84")} | ({"edges": column["edges"]} if "edges" in column else {})
+        edges = column.get("algorithm", column.get("edges"))
+        members = {"crs": column.get("crs", "OGC:CRS84")} | ({"edges": edges} if edges else {})
         marks = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": json.dumps(members)}
         values = pa.chunked_array([getattr(chunk, "storage", chunk) for chunk in table[name].chunks], pa.binary())
         table = table.set_column(

@@ -140,7 +140,11 @@ impl<'a> RawRecord<'a> {
     /// # Errors
     /// If it is past the size limit, or could not be read or reprojected.
     pub fn unparsed(self) -> Result<&'a [u8], Rejection> {
-        self.check_framing().map(|()| self.bytes())
+        self.check_framing()?;
+        if let Some(rows) = &self.batch.rows {
+            rows.planar(self.entry.span.start)?;
+        }
+        Ok(self.bytes())
     }
 
     #[inline]

@@ -10,7 +10,10 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMe
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Location, ReadError, annotations};
+use crate::{Edges, Interior, Location, ReadError, Surface, annotations};
+
+/// The ways to follow an edge over the ellipsoid. All are taken for the exact geodesic.
+const GEODESICS: [&str; 4] = ["vincenty", "thomas", "andoyer", "karney"];
 
 /// The footer of one Parquet file.
 #[derive(Debug, Clone)]
@@ -29,7 +32,8 @@ pub struct GeometryColumn {
     /// `WKB`, or the name of a GeoArrow type.
     pub encoding: String,
     /// The GeoParquet members that say what the coordinates mean: `crs`, `epoch`, `edges`,
-    /// `algorithm` and `orientation`. A `crs` of WGS 84 and planar `edges` are left out.
+    /// `algorithm` and `orientation`. A `crs` of WGS 84 and planar `edges` are left out. Any other `edges` are
+    /// `spherical`, with an `algorithm` if they lie on the ellipsoid.
     pub meaning: Map<String, Value>,
     /// The paths of the columns that hold each row's xmin, ymin, xmax and ymax.
     pub covering: Option<[Vec<String>; 4]>,
@@ -113,7 +117,15 @@ impl Footer {
             (field.extension_type_name() == Some("geoarrow.wkb"))
                 .then(|| extension_members(field, |key| self.json(key)).into())
         };
-        described_columns(&self.json("geo"), self.schema().fields(), native)
+        let mut columns = described_columns(&self.json("geo"), self.schema().fields(), native);
+        // A GEOGRAPHY's edges are arcs, even where the `geo` metadata forgets to say so.
+        for column in &mut columns {
+            let field = self.schema().field_with_name(&column.name).ok();
+            if let Some(members) = field.and_then(native) {
+                column.add_edges(&members);
+            }
+        }
+        columns
     }
 }
 
@@ -156,31 +168,67 @@ pub(crate) fn extension_members(
     if let Some(key) = crs.as_str().and_then(|crs| crs.strip_prefix("projjson:")) {
         *crs = Some(stored(key)).filter(Value::is_object).unwrap_or(crs.clone());
     }
-    if let Some(algorithm) =
-        members.remove("edges").filter(|edges| edges.is_string() && edges != "planar")
-    {
-        members.insert("edges".into(), "spherical".into());
-        members.extend((algorithm != "spherical").then(|| ("algorithm".into(), algorithm)));
-    }
     members
 }
 
 impl GeometryColumn {
     pub(crate) fn new(name: &str, members: &Value) -> Self {
-        let meaning =
-            ["crs", "epoch", "edges", "algorithm", "orientation"].into_iter().filter_map(|key| {
-                let value = members
-                    .get(key)
-                    .filter(|value| *value != "planar" && (key == "crs" || !value.is_null()))?;
-                (key != "crs" || !is_wgs84(value)).then(|| (key.to_owned(), value.clone()))
-            });
+        let meaning = ["crs", "epoch", "orientation"].into_iter().filter_map(|key| {
+            let value = members.get(key).filter(|value| key == "crs" || !value.is_null())?;
+            (key != "crs" || !is_wgs84(value)).then(|| (key.to_owned(), value.clone()))
+        });
         let paths =
             ["xmin", "ymin", "xmax", "ymax"].map(|side| members["covering"]["bbox"][side].clone());
-        Self {
+        let mut column = Self {
             name: name.to_owned(),
             encoding: members["encoding"].as_str().unwrap_or("WKB").to_owned(),
             meaning: meaning.collect(),
             covering: serde_json::from_value(Value::from(paths.to_vec())).ok(),
+        };
+        column.add_edges(members);
+        column
+    }
+
+    /// Takes any curved edges that these members declare. A draft of GeoParquet 2.0 named them under `algorithm`.
+    pub(crate) fn add_edges(&mut self, members: &Value) {
+        let word = |key: &str| members[key].as_str().map(str::to_ascii_lowercase);
+        let Some(edges) = word("edges").filter(|edges| edges != "planar") else { return };
+        self.meaning.insert("edges".into(), "spherical".into());
+        let algorithm = word("algorithm").filter(|name| name != "spherical").unwrap_or(edges);
+        if algorithm != "spherical" {
+            self.meaning.insert("algorithm".into(), algorithm.into());
+        }
+    }
+
+    /// GeoArrow's and GeoParquet 2.0's word for its edges.
+    pub fn edges_name(&self) -> &str {
+        let name = self.meaning.get("algorithm").or(self.meaning.get("edges"));
+        name.and_then(Value::as_str).unwrap_or("planar")
+    }
+
+    pub(crate) fn check_edges(&self) -> Result<(), String> {
+        match self.edges_name() {
+            name if matches!(name, "planar" | "spherical") || GEODESICS.contains(&name) => Ok(()),
+            name => Err(format!(
+                "column {:?} has the edges {name:?}, which are none of planar, spherical, {}",
+                self.name,
+                GEODESICS.join(", ")
+            )),
+        }
+    }
+
+    /// What runs between its vertices.
+    pub fn edges(&self) -> Edges {
+        let surface = match self.edges_name() {
+            "planar" => return Edges::Planar,
+            "spherical" => Surface::Sphere,
+            _ => Surface::Ellipsoid,
+        };
+        let is_oriented =
+            self.meaning.get("orientation").is_some_and(|way| way == "counterclockwise");
+        Edges::Curved {
+            surface,
+            interior: if is_oriented { Interior::Left } else { Interior::Smaller },
         }
     }
 

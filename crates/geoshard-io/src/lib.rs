@@ -23,6 +23,7 @@
 mod annotations;
 mod batch;
 mod crs;
+mod edges;
 mod error;
 mod footer;
 mod formats;
@@ -67,6 +68,7 @@ pub use wkb::Bounds;
 #[doc(hidden)]
 pub use {
     annotations::parquet_schema,
+    edges::{Edges, Interior, Surface},
     footer::{Footer, GeometryColumn},
     geometry::JsonConverter,
     location::{Listed, Version},

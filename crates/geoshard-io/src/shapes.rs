@@ -2,11 +2,12 @@
 
 use arrow_array::cast::AsArray;
 use geo_types::{Geometry as Shape, Polygon};
-use geoshard_core::Areas;
+use geoshard_core::{Areas, Rejection};
 
+use crate::geometry::unparseable;
 use crate::rows::as_text;
 use crate::table::{ColumnPath, Purpose};
-use crate::{Bounds, Input, ReadError, Table, Wkb};
+use crate::{Bounds, Edges, Input, ReadError, Table, Wkb};
 
 /// The name of an area whose field is null or empty.
 const UNNAMED: &str = "unknown";
@@ -21,11 +22,11 @@ fn open(file: &Input) -> Result<Table, ReadError> {
     })
 }
 
-/// Calls `visit` with each geometry that is not null, and with the text of one column beside it.
+/// Calls `visit` with each geometry that is not null, its edges, and the text of one column beside it.
 fn for_each_shape(
     table: &Table,
     column: Option<&ColumnPath>,
-    mut visit: impl FnMut(Wkb<'_>, Option<&str>),
+    mut visit: impl FnMut(Wkb<'_>, Edges, Option<&str>) -> Result<(), Rejection>,
 ) -> Result<(), ReadError> {
     for rows in table.read(0..table.parts()) {
         let rows = rows?;
@@ -37,12 +38,10 @@ fn for_each_shape(
         for (row, bytes) in (rows.offset + 1..)
             .zip(rows.batch[&table.geometry_columns()[0].name].as_binary::<i32>())
         {
-            let (text, damaged) = (texts.next().flatten(), || {
-                ReadError::damaged(&rows.file, format!("row {row}: the geometry is not WKB"))
-            });
-            if let Some(bytes) = bytes {
-                visit(Wkb::parse(bytes).ok_or_else(damaged)?, text);
-            }
+            let (text, Some(bytes)) = (texts.next().flatten(), bytes) else { continue };
+            let wkb = Wkb::parse(bytes).ok_or_else(|| unparseable("the geometry is not WKB"));
+            wkb.and_then(|wkb| visit(wkb, rows.edges, text))
+                .map_err(|fault| ReadError::damaged(&rows.file, format!("row {row}: {fault}")))?;
         }
     }
     Ok(())
@@ -64,7 +63,9 @@ pub fn read_areas(file: impl Into<Input>, field: &str, snap_km: f64) -> Result<A
             .ok_or_else(|| ReadError::damaged(file, reason))?,
     };
     let mut shapes = Vec::new();
-    for_each_shape(&table, Some(&column), |wkb, name| {
+    for_each_shape(&table, Some(&column), |wkb, edges, name| {
+        let planar = edges.to_planar(&wkb)?;
+        let wkb = planar.as_deref().and_then(Wkb::parse).unwrap_or(wkb);
         let polygons: Vec<Polygon> =
             pieces(wkb.to_shape()).into_iter().filter_map(|piece| piece.try_into().ok()).collect();
         if !polygons.is_empty() {
@@ -73,6 +74,7 @@ pub fn read_areas(file: impl Into<Input>, field: &str, snap_km: f64) -> Result<A
                 polygons.into_iter().collect(),
             ));
         }
+        Ok(())
     })?;
     Areas::new(&column.name(), shapes, snap_km).map_err(|error| ReadError::damaged(file, error))
 }
@@ -83,8 +85,9 @@ pub fn read_areas(file: impl Into<Input>, field: &str, snap_km: f64) -> Result<A
 /// If any of it cannot be read.
 pub fn read_region(file: impl Into<Input>) -> Result<Vec<Bounds>, ReadError> {
     let (table, mut boxes) = (open(&file.into())?, Vec::new());
-    for_each_shape(&table, None, |wkb, _| {
-        wkb.add_member_bounds(table.geometry_columns()[0].is_spherical(), &mut boxes)
+    for_each_shape(&table, None, |wkb, edges, _| {
+        boxes.extend(edges.boxes(&wkb));
+        Ok(())
     })?;
     Ok(boxes)
 }

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_select::filter::filter_record_batch;
 use geoshard_core::Window;
-use geoshard_io::{Bounds, Footer, Input, InputFile, Location, Table, TableSchema, Wkb};
+use geoshard_io::{Bounds, Edges, Footer, Input, InputFile, Location, Table, TableSchema, Wkb};
 use serde::Serialize;
 
 use crate::column::Column;
@@ -104,6 +104,15 @@ impl Wanted {
         let meets =
             |window: Window, own: Bounds| window.meets([own.xmin, own.ymin, own.xmax, own.ymax]);
         self.bbox.is_none_or(|window| bounds.is_some_and(|bounds| meets(window, bounds)))
+    }
+
+    fn meets_geometry(&self, wkb: &Wkb<'_>, edges: Edges) -> bool {
+        match edges.bounds(wkb) {
+            Some(bounds) if edges.may_cross(bounds) => {
+                edges.boxes(wkb).into_iter().any(|own| self.meets(Some(own)))
+            }
+            bounds => self.meets(bounds),
+        }
     }
 
     /// What the manifest tells of each file, with no footer read.
@@ -206,6 +215,7 @@ impl Selected {
     ) -> Result<u64> {
         let Some(table) = &self.table else { return Ok(0) };
         let (geometry, mut scanned, mut count) = (&table.geometry_columns()[0], 0, 0);
+        let edges = geometry.edges();
         for rows in table.read(0..table.parts()) {
             check_cancelled(observer)?;
             let batch = rows?.batch;
@@ -216,8 +226,10 @@ impl Selected {
                 for (is_wanted, bytes) in
                     is_wanted.iter_mut().zip(batch[&*geometry.name].as_binary::<i32>())
                 {
-                    let bounds = || Wkb::parse(bytes?)?.bounds(geometry.is_spherical());
-                    *is_wanted = *is_wanted && self.wanted.meets(bounds());
+                    *is_wanted = *is_wanted
+                        && bytes
+                            .and_then(Wkb::parse)
+                            .is_some_and(|wkb| self.wanted.meets_geometry(&wkb, edges));
                 }
             }
             let wanted = filter_record_batch(&batch, &BooleanArray::from(is_wanted))

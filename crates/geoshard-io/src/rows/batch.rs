@@ -9,15 +9,21 @@ use arrow_schema::{ArrowError, FieldRef};
 use geoshard_core::{LonLat, Record, RecordContent, Rejection, RejectionKind, field_text, json_at};
 
 use super::as_text;
-use crate::Wkb;
 use crate::geometry::unparseable;
+use crate::{Edges, Wkb};
 
 pub(crate) struct RowBatch {
     properties: OnceLock<Vec<Property>>,
     deferred: Option<DeferredColumns>,
     geometries: BinaryArray,
+    edges: Edges,
+    /// A record's edges are planar, so each curved geometry is converted.
+    planar: OnceLock<Vec<Converted>>,
     features: OnceLock<Texts>,
 }
+
+/// The WKB that takes a geometry's place, if it needs any.
+type Converted = Result<Option<Vec<u8>>, Rejection>;
 
 /// All the columns of some rows, with the geometry last. They are made when they are first needed.
 #[derive(Debug, Clone)]
@@ -66,7 +72,28 @@ impl RowBatch {
             None => Self::properties_of(batch, main)?.into(),
         };
         let geometries = batch.column(main).as_binary().clone();
-        Ok(Self { properties, deferred, geometries, features: OnceLock::new() })
+        let (planar, features) = Default::default();
+        Ok(Self { properties, deferred, geometries, edges: Edges::Planar, planar, features })
+    }
+
+    pub(crate) fn with_edges(self, edges: Edges) -> Self {
+        Self { edges, ..self }
+    }
+
+    /// The row's geometry with planar edges, unless its own will do.
+    #[inline]
+    pub(crate) fn planar(&self, row: usize) -> Result<Option<&[u8]>, Rejection> {
+        if self.edges == Edges::Planar {
+            return Ok(None);
+        }
+        self.converted()[row].as_ref().map(Option::as_deref).map_err(Rejection::clone)
+    }
+
+    fn converted(&self) -> &[Converted] {
+        self.planar.get_or_init(|| {
+            let parsed = self.geometries.iter().map(|bytes| Wkb::parse(bytes?));
+            parsed.map(|wkb| wkb.map_or(Ok(None), |wkb| self.edges.to_planar(&wkb))).collect()
+        })
     }
 
     fn properties(&self) -> &[Property] {
@@ -98,7 +125,7 @@ impl RowBatch {
     #[inline]
     pub(crate) fn record(&self, row: usize) -> Result<Record<'_>, Rejection> {
         let null = || Rejection::new(RejectionKind::Empty, "the geometry is null");
-        let bytes = self.geometry(row).ok_or_else(null)?;
+        let bytes = self.planar(row)?.or(self.geometry(row)).ok_or_else(null)?;
         if let Some(point) = valid_point(bytes) {
             return Ok(Record::new(point.into(), Row(self, row)));
         }
@@ -125,7 +152,8 @@ impl RowBatch {
                 }
                 out.pop_if(|last| *last == b',');
                 out.extend_from_slice(b"},\"geometry\":");
-                match self.geometry(row).map(|bytes| Wkb::parse(bytes).ok_or(bytes)) {
+                let geometry = self.planar(row).ok().flatten().or(self.geometry(row));
+                match geometry.map(|bytes| Wkb::parse(bytes).ok_or(bytes)) {
                     None => out.extend_from_slice(b"null"),
                     Some(Ok(wkb)) => wkb.write_geojson(out),
                     Some(Err(bytes)) => {

@@ -16,7 +16,10 @@ pub(crate) use batch::{DeferredColumns, RowBatch, uuids_as_text};
 use crate::batch::{Entry, Fault};
 use crate::schema::to_json;
 use crate::text::Counted;
-use crate::{Batch, Input, Place, ReadError, Rejected, Rows, Table};
+use crate::{Batch, Edges, Input, Place, ReadError, Rejected, Rows, Table};
+
+/// One arc of 41 bytes can become 30 kB of text, so a batch of such rows is kept short.
+const MOST_CURVED_ROWS: usize = 1024;
 
 /// Where rows are in a text file.
 #[derive(Debug, Clone)]
@@ -83,7 +86,8 @@ impl RowRecords {
                 .map(Ok)
                 .or_else(|| Some(self.reader.next()?.map(|rows| (rows, 0))));
             let Some((rows, start)) = next.transpose()? else { break };
-            let end = rows.batch.num_rows().min(start.saturating_add(most_records));
+            let most = if rows.edges == Edges::Planar { usize::MAX } else { MOST_CURVED_ROWS };
+            let end = rows.batch.num_rows().min(start.saturating_add(most_records.min(most)));
             self.rows_read += (end - start) as u64;
             rows.slice(start..end).fill(self.main, 0..end - start, batch)?;
             self.waiting = (end < rows.batch.num_rows()).then_some((rows, end));
@@ -113,6 +117,7 @@ impl Table {
         let ids =
             id.map(|id| to_json(&batch.remove_column(id))).transpose().map_err(io::Error::other)?;
         let rows = RowBatch::new(&batch, main, None).map_err(io::Error::other)?;
+        let rows = rows.with_edges(self.geometry_columns()[0].edges());
         (0..batch.num_rows()).try_for_each(|row| {
             match ids.as_ref().filter(|ids| ids.is_valid(row)) {
                 Some(ids) => {
@@ -138,6 +143,7 @@ impl Rows {
             file_index: self.file_index,
             offset: self.offset + range.start as u64,
             faults: faults.map(|(row, fault)| (row - range.start, fault.clone())).collect(),
+            edges: self.edges,
             deferred: self.deferred.as_ref().map(|columns| columns.skipping(range.start)),
             lines: self
                 .lines
@@ -171,7 +177,8 @@ impl Rows {
         batch: &mut Batch,
     ) -> Result<(), ReadError> {
         let rows = RowBatch::new(&self.batch, main, self.deferred.clone())
-            .map_err(|error| ReadError::damaged(&self.file, error))?;
+            .map_err(|error| ReadError::damaged(&self.file, error))?
+            .with_edges(self.edges);
         for row in wanted {
             let line = self.lines.as_ref().map(|lines| (&lines.text, &lines.rows[row]));
             let place = match line {

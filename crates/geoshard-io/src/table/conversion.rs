@@ -1,10 +1,12 @@
 //! Parquet files and Arrow batches whose geometries are not WGS 84 WKB yet.
 
 use arrow_schema::{DataType, Field, Fields};
+use serde_json::Value;
 
 use super::paths::ColumnPath;
 use super::sources::Source;
 use crate::crs::Declared;
+use crate::footer::extension_members;
 use crate::geometry::{GeometryBuilder, GeometrySource, geometry_name, value_type};
 use crate::{GeometryColumn, LateNotes, ReadOptions};
 
@@ -76,7 +78,12 @@ impl Source {
             let name = geometry_name(kept.clone().map(|field| field.name()));
             self.fields =
                 kept.cloned().chain([Field::new(name, DataType::Binary, true).into()]).collect();
-            self.geometries.insert(0, GeometryColumn::new(name, &serde_json::Value::Null));
+            let mut made = GeometryColumn::new(name, &Value::Null);
+            // GeoArrow's WKT is such a column, and has edges too.
+            if let Some(field) = fields.iter().find(|field| is_replaced(field.name())) {
+                made.add_edges(&extension_members(field, |_| Value::Null).into());
+            }
+            self.geometries.insert(0, made);
             self.conversion = Some(Conversion {
                 builder: GeometryBuilder::new(&self.name, None, &options, notes)?,
                 from,

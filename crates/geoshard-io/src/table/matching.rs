@@ -119,13 +119,10 @@ pub(super) fn primary_geometry<'a>(sources: &[&'a Source]) -> Option<&'a Geometr
 }
 
 pub(super) fn check_primary(source: &Source, primary: &GeometryColumn) -> Result<(), ReadError> {
-    let own = &source.geometries[0];
-    let fault = if has_other_column(source, &primary.name) {
-        format!("its main geometry is {:?}, but that of the others is {:?}", own.name, primary.name)
-    } else if own.is_spherical() != primary.is_spherical() {
-        "of it and the others, one has spherical edges and one has planar edges".to_owned()
-    } else {
+    if !has_other_column(source, &primary.name) {
         return Ok(());
-    };
+    }
+    let (own, others) = (&source.geometries[0].name, &primary.name);
+    let fault = format!("its main geometry is {own:?}, but that of the others is {others:?}");
     Err(ReadError::damaged(&source.name, fault))
 }

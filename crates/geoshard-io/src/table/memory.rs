@@ -220,6 +220,10 @@ fn geo_metadata(schema: &Schema) -> Value {
         Some(encoding) => {
             let mut members = extension_members(field, |_| Value::Null);
             members.insert("encoding".into(), encoding.into());
+            // GeoArrow has no word for it, and with spherical edges it says which side of a ring is inside.
+            let orientation = own["columns"][field.name()].get("orientation");
+            let orientation = orientation.filter(|_| members.contains_key("edges"));
+            members.extend(orientation.map(|way| ("orientation".to_owned(), way.clone())));
             Some(members)
         }
         None => own["columns"][field.name()].as_object().cloned(),

@@ -8,6 +8,7 @@ mod json;
 mod keys;
 mod matching;
 pub mod memory;
+mod mixed_edges;
 mod pandas;
 mod parsed;
 mod part;

@@ -7,10 +7,10 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use geoshard_core::Rejection;
 
 use super::batches::{Batches, StoredRows};
-use super::{Contents, Piece};
-use crate::ReadError;
+use super::{Contents, Piece, Purpose, mixed_edges};
 use crate::rows::{DeferredColumns, Lines};
 use crate::schema::{convert, either};
+use crate::{Edges, ReadError};
 
 /// Consecutive rows of one file.
 #[derive(Debug, Clone)]
@@ -27,6 +27,8 @@ pub struct Rows {
     pub offset: u64,
     /// The rows that could not be read or reprojected, in order, with the reasons.
     pub(crate) faults: Vec<(usize, Rejection)>,
+    /// Those of the main geometry, as its own file has them.
+    pub(crate) edges: Edges,
     pub(crate) lines: Option<Lines>,
     /// Its columns, if `batch` has only the geometry. The rows of a table never have these.
     pub(crate) deferred: Option<DeferredColumns>,
@@ -39,7 +41,16 @@ impl Rows {
         offset: u64,
         faults: Vec<(usize, Rejection)>,
     ) -> Self {
-        Self { batch, file, file_index: 0, offset, faults, lines: None, deferred: None }
+        Self {
+            batch,
+            file,
+            file_index: 0,
+            offset,
+            faults,
+            edges: Edges::Planar,
+            lines: None,
+            deferred: None,
+        }
     }
 }
 
@@ -121,7 +132,17 @@ pub(super) fn as_rows(
         };
         let values =
             values.and_then(|values| either(columns[at].take(), convert(&values, data_type)?));
-        columns[at] = Some(values.map_err(|error| source.fault_in(name, error))?);
+        let values = values.map_err(|error| source.fault_in(name, error))?;
+        // A record is made planar by its own file's edges, but a table's row takes those of the table.
+        if table.purpose == Purpose::Table
+            && let Some(shared) = table.geometries.iter().find(|column| column.name == *name)
+            && let Some(own) =
+                source.geometries.iter().find(|column| column.name == source.column(own).name())
+        {
+            mixed_edges::check(own, shared, &values, stored.offset)
+                .map_err(|reason| ReadError::damaged(&source.name, reason))?;
+        }
+        columns[at] = Some(values);
     }
     let columns = columns.into_iter().zip(fields).map(|(values, field)| {
         values.unwrap_or_else(|| new_null_array(field.data_type(), stored.count))
@@ -129,5 +150,6 @@ pub(super) fn as_rows(
     let options = RecordBatchOptions::new().with_row_count(Some(stored.count));
     let batch = RecordBatch::try_new_with_options(table.plain.clone(), columns.collect(), &options);
     let batch = batch.map_err(|error| ReadError::damaged(&source.name, error))?;
-    Ok(Rows { file_index: index, ..Rows::new(batch, source.name.clone(), stored.offset, faults) })
+    let rows = Rows::new(batch, source.name.clone(), stored.offset, faults);
+    Ok(Rows { file_index: index, edges: source.geometries[0].edges(), ..rows })
 }

@@ -12,7 +12,7 @@ use super::batches::{Batches, StoredRows};
 use super::paths::ColumnPath;
 use super::sources::{Optional, Source};
 use crate::schema::{Column, Merger, Role, convert, plain, to_text};
-use crate::{ReadError, Wkb};
+use crate::{Edges, ReadError, Wkb};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
 
@@ -132,8 +132,7 @@ impl Source {
             }
             Kind::Covering => {
                 let (geometries, _) = self.main_geometries(rows)?;
-                let is_spherical = self.geometries[0].is_spherical();
-                covers(&values, geometries.as_binary(), is_spherical)?
+                covers(&values, geometries.as_binary(), self.geometries[0].edges())?
             }
         })
     }
@@ -193,7 +192,7 @@ fn is_key(key: &str, value: Option<&str>) -> bool {
 fn covers(
     boxes: &ArrayRef,
     geometries: &BinaryArray,
-    is_spherical: bool,
+    edges: Edges,
 ) -> Result<Vec<bool>, ArrowError> {
     let sides: Vec<Option<[f64; 4]>> = match boxes.as_struct_opt() {
         Some(boxes) => {
@@ -208,7 +207,7 @@ fn covers(
         None => to_text(boxes)?.iter().map(|text| text.map(sides_in_text)).collect(),
     };
     let verdict = |(sides, wkb): (Option<[f64; 4]>, Option<&[u8]>)| {
-        let (sides, bounds) = (sides?, wkb.and_then(|wkb| Wkb::parse(wkb)?.bounds(is_spherical)));
+        let (sides, bounds) = (sides?, wkb.and_then(|wkb| edges.bounds(&Wkb::parse(wkb)?)));
         let is_near = |(side, own): (f64, f64)| (side - own).abs() <= TOLERANCE * own.abs() + 1e-37;
         let own = bounds.map(|own| [own.xmin, own.ymin, own.xmax, own.ymax]);
         Some(own.is_some_and(|own| sides.into_iter().zip(own).all(is_near)))

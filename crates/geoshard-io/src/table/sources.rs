@@ -217,6 +217,7 @@ impl Source {
             .map(plain_geometry)
             .collect();
         self.plan_conversion(&fields, notes)
+            .and_then(|()| self.geometries.iter().try_for_each(GeometryColumn::check_edges))
             .map_err(|reason| ReadError::damaged(&self.name, reason))?;
         self.stored = Marks::default().columns(&self.fields, Origin::Declared).into();
         Ok(())

@@ -63,7 +63,7 @@ impl Bounds {
 
 impl Wkb<'_> {
     /// The box round its finite coordinates, or `None` if it has none. With `spherical` edges the
-    /// box also holds their arcs, and any pole that a polygon encloses.
+    /// box also holds their arcs, and the pole on the smaller side of a ring that goes round the axis.
     #[inline(always)]
     pub fn bounds(&self, spherical: bool) -> Option<Bounds> {
         if let Body::Path(path @ Path { ordinates: &[x, y], .. }) = self.body {
@@ -83,16 +83,6 @@ impl Wkb<'_> {
                 .iter()
                 .filter_map(|path| path.bounds(spherical, self.kind.code == 3))
                 .reduce(Bounds::union),
-        }
-    }
-
-    /// Adds the box of each point, line and polygon in it.
-    pub(crate) fn add_member_bounds(&self, spherical: bool, boxes: &mut Vec<Bounds>) {
-        match &self.body {
-            Body::Members(members) => {
-                members.iter().for_each(|member| member.add_member_bounds(spherical, boxes))
-            }
-            _ => boxes.extend(self.bounds(spherical)),
         }
     }
 }

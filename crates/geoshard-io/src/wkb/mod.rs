@@ -58,11 +58,25 @@ impl GeometryType {
         self.m
     }
 
+    /// WKB's code, from 1 for a point to 7 for a collection.
+    pub(crate) fn code(self) -> u8 {
+        self.code
+    }
+
+    pub(crate) fn with_code(self, code: u8) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Whether it is a Point or a MultiPoint.
+    pub(crate) fn is_points(self) -> bool {
+        matches!(self.code, 1 | 4)
+    }
+
     fn name(self) -> &'static str {
         TYPES[usize::from(self.code) - 1]
     }
 
-    fn dimensions(self) -> usize {
+    pub(crate) fn dimensions(self) -> usize {
         2 + usize::from(self.z) + usize::from(self.m)
     }
 
@@ -164,10 +178,7 @@ impl<'a> Wkb<'a> {
 
     /// Its shape in two dimensions. An empty point becomes an empty MultiPoint.
     pub fn to_shape(&self) -> Shape {
-        let members = || match &self.body {
-            Body::Members(members) => members.iter(),
-            _ => [].iter(),
-        };
+        let members = || self.members().unwrap_or_default().iter();
         match self.kind.code {
             1 => self.point().map_or(Shape::MultiPoint(MultiPoint(Vec::new())), Shape::Point),
             2 => Shape::LineString(self.line()),
@@ -190,6 +201,22 @@ impl<'a> Wkb<'a> {
             Body::Rings(rings) => rings.iter().all(is_ring),
             Body::Members(members) => self.kind.code != 7 && members.iter().all(Self::is_regular),
         }
+    }
+
+    /// It is `None` for a single point, line or polygon.
+    pub(crate) fn members(&self) -> Option<&[Self]> {
+        if let Body::Members(members) = &self.body { Some(members) } else { None }
+    }
+
+    /// All the numbers of each path of a point, line or polygon. Those that it lacks are zero.
+    pub(crate) fn vertices(&self) -> Vec<Vec<[f64; 4]>> {
+        let of_path = |path: &Path<'_>| {
+            let vertex = |at: &[[u8; 8]]| {
+                std::array::from_fn(|axis| at.get(axis).map_or(0.0, |&number| path.decode(number)))
+            };
+            path.ordinates.chunks(path.dimensions).map(vertex).collect()
+        };
+        self.paths().iter().map(of_path).collect()
     }
 
     /// The paths of a point, line or polygon.

@@ -66,9 +66,8 @@ pub(super) fn boxes<'a>(
     batch: &'a RecordBatch,
 ) -> impl Iterator<Item = Option<Bounds>> + 'a {
     let primary = &table.geometry_columns()[0];
-    let (geometries, spherical) =
-        (batch[primary.name.as_str()].as_binary::<i32>(), primary.is_spherical());
-    geometries.iter().map(move |bytes| Wkb::parse(bytes?)?.bounds(spherical))
+    let (geometries, edges) = (batch[primary.name.as_str()].as_binary::<i32>(), primary.edges());
+    geometries.iter().map(move |bytes| edges.bounds(&Wkb::parse(bytes?)?))
 }
 
 /// Each value as the model's number, where it is not text.

@@ -7,7 +7,7 @@ use arrow_array::{RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
-use geoshard_io::{Table, TableSchema, Wkb, sql_type};
+use geoshard_io::{Edges, Table, TableSchema, Wkb, sql_type};
 
 use super::Partitioning;
 use super::ingest::Anomalies;
@@ -36,7 +36,7 @@ pub(super) struct Partitioner<'a> {
     /// Otherwise all rows have one position, and so keep their order.
     clusters: bool,
     geometry: usize,
-    spherical: bool,
+    edges: Edges,
     /// Numbered as they are met, so the numbers depend on the threads and must not reach the output.
     values: Mutex<HashMap<Option<String>, u32>>,
 }
@@ -117,7 +117,7 @@ impl<'a> Partitioner<'a> {
             grid,
             clusters,
             geometry,
-            spherical: primary.is_spherical(),
+            edges: primary.edges(),
             values: Mutex::default(),
         })
     }
@@ -243,14 +243,16 @@ impl<'a> Partitioner<'a> {
         Ok(partitions)
     }
 
-    /// Where a key depends on it, the anchor. Where it only orders the rows, the box's centre will do.
+    /// Where a key depends on it, the anchor. Where it only orders the rows, the box's centre will do,
+    /// unless the box spans the map for a shape on the antimeridian.
     #[inline]
     fn point(&self, wkb: &Wkb<'_>) -> Option<LonLat> {
-        let bounds = wkb.bounds(self.spherical)?;
-        if matches!(self.rule, Rule::Areas(_) | Rule::Cells(_))
-            && (bounds.xmin < bounds.xmax || bounds.ymin < bounds.ymax)
+        let bounds = self.edges.bounds(wkb)?;
+        let is_keyed = matches!(self.rule, Rule::Areas(_) | Rule::Cells(_));
+        if (is_keyed && (bounds.xmin < bounds.xmax || bounds.ymin < bounds.ymax))
+            || self.edges.may_cross(bounds)
         {
-            return Anchor::Surface.of_unchecked(wkb.to_shape());
+            return Anchor::Surface.of_unchecked(self.edges.shape(wkb));
         }
         let (lon, lat) = bounds.center();
         LonLat::new(lon, lat).ok()

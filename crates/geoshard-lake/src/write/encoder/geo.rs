@@ -27,7 +27,7 @@ impl Extent {
         geometries: &BinaryArray,
         column: &GeometryColumn,
     ) -> (Self, Vec<Option<Bounds>>) {
-        let (mut types, mut last_type, spherical) = (BTreeSet::new(), None, column.is_spherical());
+        let (mut types, mut last_type, edges) = (BTreeSet::new(), None, column.edges());
         let (mut boxes, mut has_points) = (vec![None; geometries.len()], false);
         for (bytes, own) in geometries.iter().zip(&mut boxes) {
             let Some(bytes) = bytes else { continue };
@@ -40,7 +40,7 @@ impl Extent {
                 if last_type.replace(wkb.geometry_type()) != last_type {
                     types.extend(last_type);
                 }
-                *own = wkb.bounds(spherical);
+                *own = edges.bounds(&wkb);
             }
         }
         (Self { bounds: boxes.iter().flatten().copied().reduce(Bounds::union), types }, boxes)
@@ -95,6 +95,16 @@ pub(super) fn metadata(
         let types: Vec<String> =
             extent.types.iter().filter(|_| nameable).map(ToString::to_string).collect();
         let mut entry = column.meaning.clone();
+        if column.is_spherical() {
+            // 2.0 names the algorithm under `edges`. 1.1 allows only `spherical` there, but any further member.
+            let (edges, algorithm) = match (version, column.edges_name()) {
+                (GeoParquet::V2_0, name) | (_, name @ "spherical") => (name, None),
+                (_, name) => ("spherical", Some(name)),
+            };
+            entry.remove("algorithm");
+            entry.insert("edges".into(), edges.into());
+            entry.extend(algorithm.map(|name| ("algorithm".into(), name.into())));
+        }
         entry.extend([("encoding".into(), "WKB".into()), ("geometry_types".into(), types.into())]);
         entry.extend(extent.bounds.map(|bounds| ("bbox".into(), json!(bounds))));
         if entries.is_empty() {
@@ -112,13 +122,7 @@ pub(super) fn as_native(field: Field, column: &GeometryColumn) -> Field {
         "crs".into(),
         column.meaning.get("crs").cloned().unwrap_or("OGC:CRS84".into()),
     )]);
-    members.extend(
-        column
-            .meaning
-            .get("algorithm")
-            .or(column.meaning.get("edges"))
-            .map(|edges| ("edges".into(), edges.clone())),
-    );
+    members.extend(column.is_spherical().then(|| ("edges".into(), column.edges_name().into())));
     let extension = [
         ("ARROW:extension:name", "geoarrow.wkb".to_owned()),
         ("ARROW:extension:metadata", Value::from(members).to_string()),
