@@ -25,6 +25,7 @@ PROJECTIONS |= {"poly", "sinu", "somerc", "stere", "sterea", "tmerc", "utm"}
 UNSUPPORTED = ("+hyperbolic", "+R_A", "+czech", "+axis=swu", "+lon_wrap")
 # PROJ chooses another shift for them than the datum's own list gives, as `--every-crs` shows.
 UNLIKE_PROJ = {"2137", "4805", "5169", "5170", "5171", "5172", "5337", "23037", "26331", "26332", "27039"}
+UNLIKE_PROJ |= {"104664"}
 HARMLESS_STEPS = {"pipeline", "unitconvert", "axisswap", "push", "pop", "cart", "longlat", "noop"}
 WORST_METRES = 5
 ARCSECOND = np.pi / 648_000
@@ -234,7 +235,7 @@ def main() -> None:
         for info in sorted(query_crs_info(authority, kinds, allow_deprecated=True), key=lambda info: int(info.code)):
             whole = CRS.from_authority(authority, info.code)
             crs = horizontal(whole)
-            if str(crs.to_json_dict().get("id", {}).get("code")) in UNLIKE_PROJ:
+            if UNLIKE_PROJ & {info.code, str(crs.to_json_dict().get("id", {}).get("code"))}:
                 continue
             text, geodetic = proj_string(crs), crs.geodetic_crs
             datum = geodetic.to_json_dict().get("id", {}) if geodetic else {}
