@@ -121,7 +121,10 @@ fn add(
 
 fn without_missing(texts: &dyn Array) -> Result<ArrayRef, ArrowError> {
     let texts = cast(texts, &DataType::LargeUtf8)?;
-    let kept = texts.as_string::<i64>().iter().map(|text| text.filter(|text| !geoshard_io::is_missing(text)));
+    let kept = texts
+        .as_string::<i64>()
+        .iter()
+        .map(|text| text.filter(|text| !geoshard_io::is_missing(text)));
     Ok(Arc::new(LargeStringArray::from_iter(kept)))
 }
 
