@@ -5,7 +5,7 @@ use arrow_cast::cast;
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 use serde_json::Value;
 
-use super::batches::Batches;
+use super::batches::{Batches, StoredRows};
 use super::paths::ColumnPath;
 use super::sources::Source;
 use crate::crs::Declared;
@@ -59,34 +59,35 @@ fn find_columns(fields: &Fields, options: &ReadOptions) -> Result<Vec<ColumnPath
     }
 }
 
+fn is_bytes(field: &&FieldRef) -> bool {
+    value_type(field.data_type()).is_string() || value_type(field.data_type()).is_binary()
+}
+
 impl Source {
-    /// Fails where the first rows cast doubt on the columns that its geometries are made from.
-    pub(super) fn check_first_values(&self) -> Result<(), ReadError> {
-        let (options, mut names) = (
-            self.location.options(),
-            self.conversion
-                .iter()
-                .flat_map(|own| &own.from)
-                .map(ColumnPath::name)
-                .collect::<Vec<_>>(),
-        );
-        let source = match names.len() {
-            1 => GeometrySource::Geometry(0),
-            2 if !options.names_columns() => GeometrySource::Coordinates(0, 1),
-            _ => return Ok(()),
-        };
-        let is_bytes = |field: &&FieldRef| {
-            value_type(field.data_type()).is_string() || value_type(field.data_type()).is_binary()
-        };
-        if names.len() == 2 {
-            names.extend(self.fields.iter().filter(is_bytes).map(|field| field.name().clone()));
+    /// The columns that its geometries are made from, and then any that might rival them.
+    fn sampled_columns(&self) -> Option<(GeometrySource, Vec<String>)> {
+        let mut names = Vec::from_iter(self.conversion.as_ref()?.from.iter().map(ColumnPath::name));
+        match names.len() {
+            1 => Some((GeometrySource::Geometry(0), names)),
+            2 if !self.location.options().names_columns() => {
+                names.extend(self.fields.iter().filter(is_bytes).map(|field| field.name().clone()));
+                Some((GeometrySource::Coordinates(0, 1), names))
+            }
+            _ => None,
         }
+    }
+
+    /// As [`check_values`](Self::check_values), for the first rows of its file.
+    pub(super) fn check_first_values(&self) -> Result<(), ReadError> {
+        let Some((_, names)) = self.sampled_columns() else { return Ok(()) };
         let is_wanted = |name: &str| names.iter().any(|own| own == name);
-        let Some(rows) =
-            Batches::open(self, 0..self.row_groups.len().min(1), &is_wanted)?.next().transpose()?
-        else {
-            return Ok(());
-        };
+        let first = Batches::open(self, 0..self.row_groups.len().min(1), &is_wanted)?.next();
+        first.map_or(Ok(()), |rows| self.check_values(&rows?))
+    }
+
+    /// Fails where these rows cast doubt on the columns that its geometries are made from.
+    pub(super) fn check_values(&self, rows: &StoredRows) -> Result<(), ReadError> {
+        let Some((source, names)) = self.sampled_columns() else { return Ok(()) };
         let mut sample = Sample::new(names.clone());
         for (column, name) in names.iter().enumerate() {
             let Some((at, _)) = rows.fields.find(name).filter(|(_, field)| is_bytes(field)) else {
@@ -99,7 +100,9 @@ impl Source {
             let values = values.map_err(|error| self.fault_in(name, error))?;
             values.as_binary::<i64>().iter().flatten().for_each(|value| sample.add(column, value));
         }
-        sample.check(source, options).map_err(|reason| ReadError::damaged(&self.name, reason))
+        sample
+            .check(source, self.location.options())
+            .map_err(|reason| ReadError::damaged(&self.name, reason))
     }
 
     /// Finds what must be done to a Parquet file's geometries, if anything.

@@ -69,6 +69,9 @@ impl Adapter {
 
     fn rows(&mut self, batch: &RecordBatch) -> Result<Rows, ReadError> {
         let stored = StoredRows::new(batch.clone(), self.rows);
+        if self.rows == 0 {
+            self.table.0.sources[0].check_values(&stored)?;
+        }
         self.rows += batch.num_rows() as u64;
         as_rows(&self.table.0, 0, &stored)
     }
