@@ -16,10 +16,11 @@ fn a_growing_directory_of_text_gives_each_row_once() {
     here.write("in/day=2/b.jsonl", "{\"id\":2,\"lat\":47,\"lon\":9}\n?\n");
     here.write("in/README.md", "Notes");
     here.write("in/_SUCCESS", "");
+    here.write("in/metadata.json", r#"{"title":"Stops"}"#);
     let run = here
         .run("normalize in")
         .fails(3, "in/day=2/b.jsonl: line 2")
-        .fails(3, "not read: 1, such as README.md");
+        .fails(3, "not read: 2, such as README.md");
     assert_eq!(ids(&run.out), json!([1, 2]));
     for input in ["in/*/*.csv", "./in/**/?.csv", "i*/day=1", "in --input-format csv"] {
         assert_eq!(ids(&here.run(&format!("normalize {input}")).ok()), json!([1]), "{input}");
@@ -33,6 +34,7 @@ fn a_growing_directory_of_text_gives_each_row_once() {
     assert_eq!([append(), append()], [2, 0]);
     here.shell("printf 'id,lat,lon\\n3,47,9\\n' | gzip > in/day=2/c.csv.gz").ok();
     assert_eq!(append(), 1);
+    assert_eq!(here.run("lake write in/day=2 --to in/lake --append --json").json()["rows"], 0);
     assert_eq!(json_lines(&here.run("lake read in/lake --where day=2").ok()).len(), 2);
 }
 
@@ -48,6 +50,11 @@ fn records_inside_a_wrapper_are_found_or_named() {
         .fails(3, "line 4, feature 1: the record lacks");
     assert_eq!(ids(&run.out), json!([2, 3]));
     assert_eq!(here.run("lake write a.json --to a --json").json()["rows"], 3);
+
+    here.write("none.json", r#"{"ttl":5,"data":{"stations":[]}}"#);
+    assert_eq!(here.run("lake write none.json --to a --append --json").json()["rows"], 0);
+    let answer = json!({ "query": station(0), "results": [station(1)] }).to_string();
+    here.feed("key -", answer).fails(1, "name the array with --records-path");
 
     // Among other records, such an object may be a vehicle with a route.
     let polls = format!("{feed}\n{feed}\n");

@@ -59,6 +59,7 @@ fn a_column_is_the_same_in_one_file_in_several_and_over_appends() {
         (&["NA", "DE"], json!(["NA", "DE"])),
         (&["2026-01-05", "NA"], json!(["2026-01-05", null])),
         (&["1 200", "87"], json!([1200, 87])),
+        (&["123 456", "5", "1 200"], json!([123_456, 5, 1200])),
         (&["612 345 678", "612 345 679"], json!(["612 345 678", "612 345 679"])),
         (&["1.50", "12.00", "ground"], json!(["1.50", "12.00", "ground"])),
         (&["2.0", "0.0000001", "ground"], json!(["2.0", "0.0000001", "ground"])),
@@ -109,7 +110,10 @@ fn nan_and_infinity_cost_no_record() {
         );
     }
     here.run("lake write a.jsonl --to lake").ok();
-    assert_eq!(column(&here.run("lake read lake --where v<-1e300").ok(), "n"), json!([1]));
+    here.write("b.csv", csv(&["inf"], 3));
+    here.run("lake write b.csv --to lake --append").ok();
+    let out = here.run("lake read lake").ok();
+    assert!(out.contains(r#""v":1e999"#) && out.contains(r#""v":-1e999"#), "{out}");
     here.feed("key -", r#"{"type":"Point","coordinates":[NaN,1]}"#).fails(3, "not finite");
 }
 
@@ -181,9 +185,9 @@ fn a_stray_quote_costs_no_other_row() {
         cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
     }));
     for (header, row) in [
-        ("n,v,lat,lon", "1,{},47,9\n"),
-        ("lat,lon,v", "47,9,{}\r\n"),
-        ("v,wkt", "{},POINT (9 47)\n"),
+        ("n\tv\tlat\tlon", "1\t{}\t47\t9\n"),
+        ("lat|lon|v", "47|9|{}\r\n"),
+        ("v\twkt", "{}\tPOINT (9 47)\n"),
     ] {
         here.write(
             "a.csv",
@@ -194,6 +198,42 @@ fn a_stray_quote_costs_no_other_row() {
         );
         assert!(column(&here.run("normalize a.csv").ok(), "v") == json!(expected), "{header}");
     }
+}
+
+#[test]
+fn a_quoted_cell_may_look_like_a_row() {
+    let here = Folder::new();
+    let notes = ["Moved from:\n47.1, 9.5, the church\nin May", "Was:\n47.1,9.5,here"];
+    here.write(
+        "a.csv",
+        format!(
+            "lat,lon,v\n1,2,\"{}\"\n3,4,\"{}\"\n5,6,\"open\n7,8,a\n7,8,5\"\n",
+            notes[0], notes[1]
+        ),
+    );
+    assert_eq!(
+        column(&here.run("normalize a.csv").ok(), "v"),
+        json!([notes[0], notes[1], "\"open", "a", "5\""])
+    );
+}
+
+#[test]
+fn twins_in_two_files_are_never_made_one_unasked() {
+    let here = Folder::new();
+    for (name, value, n) in [("a", "1.10", 0), ("b", "1.1", 1), ("c", "2.5", 2)] {
+        here.write(&format!("{name}.csv"), csv(&[value], n));
+    }
+    here.run("lake write a.csv b.csv --to one").fails(0, "both 1.10 and 1.1");
+    here.run("lake write a.csv --to two").ok();
+    here.run("lake write b.csv --to two --append").fails(1, "--type v=VARCHAR");
+    here.run("lake write b.csv --to two --append --type v=VARCHAR").ok();
+    assert_eq!(
+        [in_lake(&here, "one"), in_lake(&here, "two")],
+        [(); 2].map(|()| json!(["1.10", "1.1"]))
+    );
+    here.run("lake write a.csv --to three").ok();
+    here.run("lake write c.csv --to three --append").ok();
+    assert_eq!(in_lake(&here, "three"), json!([1.1, 2.5]));
 }
 
 #[test]
@@ -229,6 +269,8 @@ fn a_choice_among_columns_is_the_users() {
     for (line, cause) in [
         (r#"{"id":1,"dest_lat":1,"dest_lon":2}"#, "may be of another place"),
         (r#"{"gate_lat":1,"gate_lon":2,"position":{"lat":3,"lon":4}}"#, "could say where"),
+        (r#"{"position":null,"stop":{"lat":3,"lon":4}}"#, "the geometry is null"),
+        (r#"{"geom":"POINT (1 2)","way":"LINESTRING (0 0,1 1)"}"#, r#"shapes in "way""#),
         (r#"{"lat":1,"lon":2,"outline":"POLYGON ((0 0,1 0,1 1,0 0))"}"#, r#"shapes in "outline""#),
         (
             r#"{"lat":1,"lon":2,"way":{"type":"LineString","coordinates":[[0,0],[1,1]]}}"#,

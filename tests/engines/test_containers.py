@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pyogrio
 import pytest
 import shapely
-from conftest import SHARED, geoshard, write
+from conftest import SHARED, duck, geoshard, write
 from shapely.geometry import shape
 
 
@@ -98,6 +98,28 @@ def test_a_geopackage_has_layers_and_views_and_keeps_its_types(tmp_path):
         assert [one["properties"]["n"] for one in normalize(path, "--layer=many")[:2]] == ["first", "1"]
         database.close()
     assert sorted(file.name for file in tmp_path.iterdir()) == [path.name, "lake"]
+
+
+def test_an_export_that_is_numbered_afresh_adds_only_its_new_rows(tmp_path):
+    path, table, taken = tmp_path / "a.gpkg", places(500), []
+    for rows in (table[1:], table):
+        path.unlink(missing_ok=True)
+        rows.to_file(path)
+        taken.append(write(path, tmp_path / "lake", "--append")["rows"])
+    assert taken == [499, 1]
+
+
+def test_parquet_has_pairs_structs_and_infinite_times(tmp_path):
+    path = tmp_path / "a.parquet"
+    duck().sql("""SELECT [47.0, 9.0]::DOUBLE[] AS pair, 1 AS lon, 2 AS lat, ['infinity'::TIMESTAMP] AS ends,
+        '-infinity'::DATE AS day, {'type': 'LineString', 'coordinates': [[0, 0], [1, 1]]} AS way""").to_parquet(
+        str(path)
+    )
+    assert 'shapes in "way"' in geoshard("key", path, status=1).stderr
+    assert normalize(path, "--geometry-column=way")[0]["geometry"]["type"] == "LineString"
+    [record] = normalize(path, "--geometry-column=pair", "--pair-order=lat-lon")
+    assert record["geometry"]["coordinates"] == [9, 47]
+    assert (record["properties"]["ends"], record["properties"]["day"]) == (["infinity"], "-infinity")
 
 
 def zipped(files):

@@ -9,6 +9,7 @@ use geoshard_core::{Rejection, RejectionKind, Scanner, check_geojson_crs, json_a
 
 use crate::batch::{Entry, Fault};
 use crate::geojson::{Framer, Stop};
+use crate::geometry::GeometrySource;
 use crate::json_format::members;
 use crate::notes::excerpt;
 use crate::{Batch, JsonFormat, LateNotes, Place, ReadOptions, non_finite};
@@ -16,6 +17,8 @@ use crate::{Batch, JsonFormat, LateNotes, Place, ReadOptions, non_finite};
 /// An array has positions if one of its first items does.
 const ITEMS_TRIED: usize = 100;
 const DEEPEST: usize = 8;
+/// What APIs call their array of records.
+const LISTS: [&str; 6] = ["data", "results", "records", "items", "rows", "elements"];
 const BATCH_BYTES: usize = 200 << 10;
 
 pub(crate) struct Unwrapper {
@@ -62,20 +65,13 @@ impl Unwrapper {
             match (self.path.clone(), &batch.entries[..]) {
                 (Some(path), [_, ..]) => self.unwrap_all(batch, Some(&path)),
                 (None, [only]) if is_first && only.place.feature.is_none() => {
-                    let (mut paths, text) = (
-                        Vec::new(),
-                        non_finite::respelled_or_same(&batch.bytes[only.span.clone()]),
-                    );
-                    if let Some(text) = text_of(&text)
-                        .ok()
-                        .filter(|text| self.format.position_fault(text).is_some())
-                    {
-                        self.find_arrays(text, "", DEEPEST, &mut paths);
-                    }
-                    if paths.is_empty() {
+                    let text = non_finite::respelled_or_same(&batch.bytes[only.span.clone()]);
+                    let Some(arrays) =
+                        text_of(&text).ok().and_then(|text| self.arrays_of(text, &batch.file))
+                    else {
                         return Ok(());
-                    }
-                    self.unwrap_if_alone(framer, batch, &paths)?;
+                    };
+                    self.unwrap_if_alone(framer, batch, arrays)?;
                 }
                 _ => return Ok(()),
             }
@@ -96,46 +92,63 @@ impl Unwrapper {
         Ok(())
     }
 
+    /// The array that the first record stands for if it is the only one, or why the user must say.
+    fn arrays_of(&self, text: &str, file: &str) -> Option<Result<String, String>> {
+        let (own, mut arrays) = (members(text)?, Vec::new());
+        (!self.format.is_geojson(&own)).then(|| find_arrays(text, "", DEEPEST, &mut arrays))?;
+        let has_position =
+            |item: &&str| item.starts_with('{') && self.format.position_fault(item).is_none();
+        let found = Vec::from_iter(
+            arrays.iter().filter(|(_, items)| items.iter().take(ITEMS_TRIED).any(has_position)),
+        );
+        let paths = Vec::from_iter(found.iter().take(40).map(|(path, _)| excerpt(path))).join(", ");
+        if self.format.position_fault(text).is_some() {
+            return match (&found[..], &arrays[..]) {
+                ([(path, _)], _) => Some(Ok(path.clone())),
+                ([_, ..], _) => Some(Err(format!(
+                    "several arrays have positions, so choose one with `records_path=`: {paths}"
+                ))),
+                // An answer with no records.
+                (_, [(path, items)])
+                    if items.is_empty() && (path.contains('.') || LISTS.contains(&&**path)) =>
+                {
+                    Some(Ok(path.clone()))
+                }
+                _ => None,
+            };
+        }
+        let options = &self.format.builder.options;
+        (!found.is_empty() && !options.names_columns()).then_some(())?;
+        let names = Vec::from_iter(own.iter().map(|(name, _)| name));
+        // A record of a feed is on one line, and says for itself where it is. An answer repeats its query.
+        if text.contains('\n') || GeometrySource::find(&names, options) == Ok(None) {
+            return Some(Err(format!(
+                "it has a position, and so have the items of {paths}: name the array with `records_path=`, or its own members with `lon_column=` and `lat_column=`"
+            )));
+        }
+        self.notes.add_first_on(paths.clone(), format!("In {file}, the items of {paths} have positions too. `records_path=` reads those in place of the objects round them."));
+        None
+    }
+
     fn unwrap_if_alone(
         &mut self,
         framer: &mut Framer,
         first: &mut Batch,
-        paths: &[String],
+        path: Result<String, String>,
     ) -> Result<(), Stop> {
         let mut next = Batch::default();
         framer.read_batch(&mut next, 1)?;
-        match paths {
-            _ if !next.entries.is_empty() => {
-                [first, &mut next].into_iter().for_each(|batch| self.unwrap_all(batch, None))
-            }
-            [path] => {
-                self.notes.add_first_on(
-                    path.clone(),
-                    format!("In {}, the records come from {}.", first.file, excerpt(path)),
-                );
-                self.unwrap_all(first, Some(path));
-            }
-            _ => {
-                let paths =
-                    Vec::from_iter(paths.iter().take(40).map(|path| excerpt(path))).join(", ");
-                return Err(Stop::Damaged(format!(
-                    "several arrays have positions, so choose one with `records_path=`: {paths}"
-                )));
-            }
+        if next.entries.is_empty() {
+            let path = path.map_err(Stop::Damaged)?;
+            self.notes.add_first_on(
+                path.clone(),
+                format!("In {}, the records come from {}.", first.file, excerpt(&path)),
+            );
+            self.unwrap_all(first, Some(&path));
+        } else {
+            [first, &mut next].into_iter().for_each(|batch| self.unwrap_all(batch, None));
         }
         Ok(())
-    }
-
-    fn find_arrays(&self, object: &str, parent: &str, depth: usize, paths: &mut Vec<String>) {
-        for (name, value) in members(object).unwrap_or_default() {
-            let has_position =
-                |item: &&str| item.starts_with('{') && self.format.position_fault(item).is_none();
-            if items(value).iter().flatten().take(ITEMS_TRIED).any(has_position) {
-                paths.push(format!("{parent}{name}"));
-            } else if value.starts_with('{') && depth > 0 {
-                self.find_arrays(value, &format!("{parent}{name}."), depth - 1, paths);
-            }
-        }
     }
 
     /// With no path, they stay whole.
@@ -193,6 +206,21 @@ impl Unwrapper {
         }
         self.bytes.extend_from_slice(wrapper);
         Ok(())
+    }
+}
+
+/// Adds the path and the items of each array in an object, or in the objects inside it.
+fn find_arrays<'a>(
+    object: &'a str,
+    parent: &str,
+    depth: usize,
+    found: &mut Vec<(String, Vec<&'a str>)>,
+) {
+    for (name, value) in members(object).unwrap_or_default() {
+        found.extend(items(value).map(|items| (format!("{parent}{name}"), items)));
+        if value.starts_with('{') && depth > 0 {
+            find_arrays(value, &format!("{parent}{name}."), depth - 1, found);
+        }
     }
 }
 

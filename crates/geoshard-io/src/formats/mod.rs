@@ -156,8 +156,11 @@ impl Iterator for RowReader {
 fn other_format(input: &Input) -> Option<ReadError> {
     let mut start = Vec::new();
     unpacked_text(input.open(None).ok()?, None).take(4096).read_to_end(&mut start).ok()?;
-    let reason = other_formats::by_content(&start)
-        .filter(|_| InputFormat::of_signature(&start).is_none())?;
+    let reason = match InputFormat::of_signature(&start) {
+        Some(_) if input.read_range(0..2).ok()? == start[..2] => return None,
+        Some(_) => "it is compressed, and only text is read so: unpack it first".to_owned(),
+        None => other_formats::by_content(&start)?,
+    };
     Some(ReadError::damaged(input, reason))
 }
 

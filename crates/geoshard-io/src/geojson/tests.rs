@@ -135,7 +135,7 @@ fn a_collection_that_is_cut_short_is_an_error() {
 
 #[test]
 fn a_crs_applies_wherever_it_stands() {
-    let crs = r#""crs":{"type":"name","properties":{"name":"EPSG:4269"}}"#;
+    let crs = r#""crs":{"type":"name","properties":{"name":"EPSG:4267"}}"#;
     check(&format!("{{{crs},\"features\":[P1]}}\nP2"), &["1: Crs", "2: 2"]);
     check(&format!("FCP1],{crs}}}"), &["1: Crs"]);
 

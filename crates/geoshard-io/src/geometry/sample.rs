@@ -101,8 +101,12 @@ impl Sample {
         options: &ReadOptions,
     ) -> Result<(), String> {
         let own = source.spell(&self.names);
+        let has_points = match source {
+            GeometrySource::Coordinates(..) => true,
+            GeometrySource::Geometry(at) => self.held[at] == Held::Points,
+        };
         match (source, self.holding(&[Held::Shapes])) {
-            (GeometrySource::Coordinates(..), Some(shapes)) if !options.names_columns() => {
+            (_, Some(shapes)) if has_points && !options.names_columns() => {
                 Err(rival_shapes(&own, &shapes))
             }
             (GeometrySource::Geometry(at), _)

@@ -14,6 +14,9 @@ use crate::notes::excerpt;
 const FIRST_SHAPES: usize = 8;
 const MOST_SHAPES: usize = 4096;
 
+/// What an object that holds a record's own position is called.
+const POSITIONS: [&str; 7] = ["position", "pos", "location", "loc", "gps", "fix", "coords"];
+
 const MISSING: &str = "the record lacks the members that say where it is";
 
 /// With whether its names have a start or an end of their own, as `gate_lat` has.
@@ -44,6 +47,9 @@ impl Shapes {
             GeometrySource::Coordinates(x, y) => {
                 coordinates([x, y].map(|at| (&*all[at].0, all[at].1)))
             }
+            GeometrySource::Geometry(at) if is_point(all[at].1) && has_shape(all) => {
+                Err(rival(source, all))
+            }
             GeometrySource::Geometry(at) => {
                 Ok(Located::Geometry(all[at].1, (at < members.len()).then_some(at)))
             }
@@ -53,6 +59,13 @@ impl Shapes {
             self.find(members, builder)?.filter(|(_, is_affixed)| !is_affixed || !has_object())
         {
             return located(source, members);
+        }
+        // Its other objects are then of other places, such as a bus's next stop.
+        if members.iter().any(|(name, value)| {
+            *value == "null" && POSITIONS.iter().any(|own| name.eq_ignore_ascii_case(own))
+        }) && self.find(members, builder)?.is_none()
+        {
+            return Ok(Located::Coordinates(None));
         }
         let (mut all, mut inner) = (members.to_vec(), Vec::new());
         for (outer, value) in members.iter().filter(|(_, value)| value.starts_with('{')) {
@@ -110,6 +123,13 @@ fn holds_shape(value: &str) -> bool {
         }
 }
 
+fn is_point(value: &str) -> bool {
+    let start = &value.as_bytes()[..value.len().min(24)];
+    start
+        .windows(6)
+        .any(|word| word[1..].eq_ignore_ascii_case(b"point") && matches!(word[0], b'"' | b';'))
+}
+
 #[inline]
 fn has_shape(members: &[Member<'_>]) -> bool {
     members.iter().any(|(_, value)| holds_shape(value))
@@ -143,7 +163,7 @@ fn missing(members: &[Member<'_>], builder: &GeometryBuilder) -> Rejection {
             "if its x and y do, give `crs=`, or name them with `lon_column=` and `lat_column=`"
         }
         None if members.iter().any(|(_, value)| {
-            value.strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
+            value.strip_prefix('[').is_some_and(|items| items.trim_start().starts_with(['{', ']']))
         }) =>
         {
             "name them with `lon_column=` and `lat_column=`, or `geometry_column=`, or name an array of records with `records_path=`"

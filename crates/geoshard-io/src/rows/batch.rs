@@ -4,11 +4,12 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, FixedSizeBinaryArray, RecordBatch, StringArray};
-use arrow_json::writer::{EncoderOptions, make_encoder};
+use arrow_json::writer::make_encoder;
 use arrow_schema::{ArrowError, FieldRef};
 use geoshard_core::{LonLat, Record, RecordContent, Rejection, RejectionKind, field_text, json_at};
 
 use super::as_text;
+use super::infinities::encoder_options;
 use crate::geometry::unparseable;
 use crate::{Edges, Wkb};
 
@@ -244,10 +245,6 @@ impl Texts {
 fn valid_point(wkb: &[u8]) -> Option<LonLat> {
     let ([x, y], []) = wkb.strip_prefix(&[1, 1, 0, 0, 0])?.as_chunks() else { return None };
     LonLat::new(f64::from_le_bytes(*x), f64::from_le_bytes(*y)).ok()
-}
-
-fn encoder_options() -> EncoderOptions {
-    EncoderOptions::default().with_explicit_nulls(true)
 }
 
 /// With hyphens, or the same id would be another key than it is in JSON.

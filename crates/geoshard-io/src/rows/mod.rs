@@ -1,6 +1,7 @@
 //! The rows of a table as records. A row becomes a GeoJSON Feature only where it must be text.
 
 mod batch;
+mod infinities;
 
 use std::borrow::Cow;
 use std::io;

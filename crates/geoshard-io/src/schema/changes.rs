@@ -45,7 +45,8 @@ pub(crate) fn respelled(
             continue;
         };
         let path = format!("{parent}{}", old.name());
-        let is_kept = old.padding().is_some_and(|decimals| decimals == 0 || parent.is_empty());
+        let is_kept = is_plain(old)
+            || (parent.is_empty() && old.children.is_empty() && old.padding().is_some());
         match (column.data_type(), old.data_type()) {
             (Struct(_), Struct(_)) => {
                 respelled(&format!("{path}."), &column.children, &old.children, found)
@@ -55,6 +56,11 @@ pub(crate) fn respelled(
             }
         }
     }
+}
+
+/// Whether all that it holds was written in its shortest form.
+fn is_plain(column: &Column) -> bool {
+    column.padding() == Some(0) && column.children.iter().all(is_plain)
 }
 
 fn compare(path: &str, column: &Column, old: &Column, found: &mut Vec<String>) {

@@ -110,7 +110,11 @@ impl Merger {
         match family(&merged) {
             Family::Text if has_missing && has_only_missing => merged.content = Content::Missing,
             // The lake's older files may still hold numbers, and are written again in its style.
-            Family::Text => merged.spelled = lake.and_then(|lake| lake.spelled),
+            Family::Text => {
+                merged.spelled = lake.and_then(|lake| lake.spelled);
+                merged.is_respelled =
+                    filled.iter().any(|part| part.is_respelled || family(part) != Family::Text);
+            }
             _ => merged.is_respelled = has_missing || parts.iter().any(|part| part.is_respelled),
         }
         let is_nullable = match lake {

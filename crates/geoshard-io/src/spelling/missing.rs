@@ -7,6 +7,7 @@ const WORDS: [&str; 11] =
 #[inline]
 pub fn is_missing(text: &str) -> bool {
     match text.as_bytes() {
+        [] => true,
         [b'0'..=b'9', ..] => false,
         // A spreadsheet's error, in any language: #DIV/0!, #NAME?, #WERT!, #N/A.
         [b'#', .., b'!' | b'?'] | [b'#', b'N', b'/', _] => {

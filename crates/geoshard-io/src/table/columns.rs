@@ -9,8 +9,9 @@ use super::batches::Batches;
 use super::matching::{self, Entry};
 use super::pandas::Pandas;
 use super::sources::Source;
-use super::{Purpose, TableSchema};
-use crate::schema::{Clash, Column, Marks, Merger, Origin, convert, group, plain};
+use super::{Purpose, TableSchema, twins};
+use crate::schema::{Clash, Column, Content, Marks, Merger, Origin, convert, group, plain};
+use crate::spelling::Spellings;
 use crate::{ColumnType, GeometryColumn, ReadError};
 
 /// For each of a source's columns, the name of the table's column that it goes to.
@@ -127,6 +128,21 @@ impl Unifier<'_> {
                 if let Some((source, index)) = part.source {
                     measure(source, index, own.get_or_insert_with(|| part.column.clone()))?;
                 }
+            }
+            (merged, merger) = merge(&own);
+        }
+        let is_chosen = own.iter().flatten().any(|own| own.origin == Origin::Chosen);
+        let inputs = Vec::from_iter(parts.iter().filter_map(|part| part.source));
+        if inputs.len() > 1
+            && !is_chosen
+            && merged.as_ref().is_ok_and(twins::are_possible)
+            && let Some([first, second]) = twins::among(&inputs, &mut Spellings::default())?
+        {
+            self.notes.push(format!("Column {name:?} is taken for text, since the inputs have both {first} and {second}."));
+            for (part, own) in
+                parts.iter().zip(&mut own).filter(|(part, _)| part.column.origin == Origin::Csv)
+            {
+                *own = Some(Column::of_text(part.column.name(), Content::Typed, Origin::Csv));
             }
             (merged, merger) = merge(&own);
         }

@@ -1,8 +1,11 @@
 //! Parquet files and Arrow batches whose geometries are not WGS 84 WKB yet.
 
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_cast::cast;
-use arrow_schema::{DataType, Field, FieldRef, Fields};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
 use serde_json::Value;
 
 use super::batches::{Batches, StoredRows};
@@ -11,6 +14,7 @@ use super::sources::Source;
 use crate::crs::Declared;
 use crate::footer::extension_members;
 use crate::geometry::{GeometryBuilder, GeometrySource, Sample, geometry_name, value_type};
+use crate::schema::to_json;
 use crate::{GeometryColumn, LateNotes, ReadError, ReadOptions};
 
 /// How a Parquet file's rows get their geometries, as they are read.
@@ -40,7 +44,14 @@ fn find_columns(fields: &Fields, options: &ReadOptions) -> Result<Vec<ColumnPath
     let mut columns = Vec::from_iter(whole.chain(nested.filter(|path| !path.is_whole())));
     columns.retain(|path| {
         let kind = value_type(&path.data_type);
-        kind.is_numeric() || kind.is_string() || kind.is_binary() || kind.is_null()
+        kind.is_numeric()
+            || kind.is_string()
+            || kind.is_binary()
+            || kind.is_null()
+            || options
+                .geometry_column
+                .as_ref()
+                .is_some_and(|named| named.eq_ignore_ascii_case(&path.name()))
     });
     let names = Vec::from_iter(columns.iter().map(ColumnPath::name));
     match GeometrySource::find(&names, options)? {
@@ -59,22 +70,31 @@ fn find_columns(fields: &Fields, options: &ReadOptions) -> Result<Vec<ColumnPath
     }
 }
 
-fn is_bytes(field: &&FieldRef) -> bool {
-    value_type(field.data_type()).is_string() || value_type(field.data_type()).is_binary()
+fn may_be_geometry(field: &&FieldRef) -> bool {
+    match value_type(field.data_type()) {
+        DataType::Struct(members) => members.find("coordinates").is_some(),
+        other => other.is_string() || other.is_binary(),
+    }
+}
+
+/// A struct or a list may hold GeoJSON, or a pair of numbers.
+pub(super) fn nested_as_json(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    Ok(if values.data_type().is_nested() { Arc::new(to_json(values)?) } else { values.clone() })
 }
 
 impl Source {
     /// The columns that its geometries are made from, and then any that might rival them.
     fn sampled_columns(&self) -> Option<(GeometrySource, Vec<String>)> {
         let mut names = Vec::from_iter(self.conversion.as_ref()?.from.iter().map(ColumnPath::name));
-        match names.len() {
-            1 => Some((GeometrySource::Geometry(0), names)),
-            2 if !self.location.options().names_columns() => {
-                names.extend(self.fields.iter().filter(is_bytes).map(|field| field.name().clone()));
-                Some((GeometrySource::Coordinates(0, 1), names))
-            }
-            _ => None,
-        }
+        let source = match (names.len(), self.location.options().names_columns()) {
+            (1, true) => return Some((GeometrySource::Geometry(0), names)),
+            (1, false) => GeometrySource::Geometry(0),
+            (2, false) => GeometrySource::Coordinates(0, 1),
+            _ => return None,
+        };
+        let others = self.fields.iter().filter(may_be_geometry).map(|field| field.name().clone());
+        names.extend(Vec::from_iter(others.filter(|name| !names.contains(name))));
+        Some((source, names))
     }
 
     /// As [`check_values`](Self::check_values), for the first rows of its file.
@@ -90,13 +110,15 @@ impl Source {
         let Some((source, names)) = self.sampled_columns() else { return Ok(()) };
         let mut sample = Sample::new(names.clone());
         for (column, name) in names.iter().enumerate() {
-            let Some((at, _)) = rows.fields.find(name).filter(|(_, field)| is_bytes(field)) else {
+            let is_sampled = |field: &FieldRef| {
+                may_be_geometry(&field) || (source.has(column) && field.data_type().is_nested())
+            };
+            let Some((at, _)) = rows.fields.find(name).filter(|(_, field)| is_sampled(field))
+            else {
                 continue;
             };
-            let values = cast(
-                &rows.arrays[at].slice(0, rows.count.min(Sample::ROWS)),
-                &DataType::LargeBinary,
-            );
+            let values = nested_as_json(&rows.arrays[at].slice(0, rows.count.min(Sample::ROWS)));
+            let values = values.and_then(|values| cast(&values, &DataType::LargeBinary));
             let values = values.map_err(|error| self.fault_in(name, error))?;
             values.as_binary::<i64>().iter().flatten().for_each(|value| sample.add(column, value));
         }

@@ -160,6 +160,16 @@ impl InputFile {
         &self.listed
     }
 
+    /// The Hive keys of its whole path, which are the same whatever directory above it was named.
+    pub fn keys_in_path(&self) -> Vec<(String, Option<String>)> {
+        let path = self.input.to_string();
+        let whole =
+            std::path::absolute(&path).ok().filter(|_| !self.is_pipe && !path.contains("://"));
+        let path = whole
+            .map_or(path, |whole| whole.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+        Listed::new(path, 0).hive_keys()
+    }
+
     /// Its URL or its real path. A pipe has none.
     pub fn address(&self) -> Option<String> {
         let part = self.chosen_part().map_or(String::new(), |part| format!("#{part}"));

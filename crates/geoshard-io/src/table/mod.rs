@@ -18,6 +18,7 @@ mod schema;
 mod selection;
 mod sources;
 mod store;
+mod twins;
 mod values;
 
 use std::io;

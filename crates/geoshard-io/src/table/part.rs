@@ -120,7 +120,7 @@ impl Contents {
         let column =
             Marks::in_schema(&self.declared).columns(&[field].into(), Origin::Lake).remove(0);
         let texts = to_text(numbers)?;
-        Ok(Arc::new(match column.spelled.and(column.padding()) {
+        Ok(Arc::new(match column.spelled.and_then(|digits| digits.style.padding()) {
             Some(decimals) => texts.iter().map(|text| Some(padded(text?, decimals))).collect(),
             None => texts,
         }))

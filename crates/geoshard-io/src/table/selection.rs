@@ -24,10 +24,24 @@ const COMPANIONS: [&str; 13] = [
     "gpkg-shm",
     "gpkg-journal",
 ];
+/// JSON whose name ends so describes the data beside it.
+const DESCRIPTIONS: [&str; 6] = [
+    "metadata.json",
+    ".meta.json",
+    "datapackage.json",
+    "manifest.json",
+    "schema.json",
+    "readme.json",
+];
 const MANIFEST: &str = "/_geoshard.json";
 
 pub(super) fn is_companion(file: &Listed) -> bool {
     COMPANIONS.contains(&&*ending(&file.path)) || file.path.ends_with(".shp.xml")
+}
+
+fn format(file: &Listed) -> Option<InputFormat> {
+    let path = file.path.to_lowercase();
+    InputFormat::of_name(&path).filter(|_| !DESCRIPTIONS.iter().any(|name| path.ends_with(name)))
 }
 
 /// The files to read, and the others.
@@ -40,7 +54,6 @@ pub(super) fn of_directory(
         listed.iter().filter_map(|file| Some(format!("{}/", file.path.strip_suffix(MANIFEST)?))),
     );
     let is_in_lake = |file: &Listed| lakes.iter().any(|lake| file.path.starts_with(lake));
-    let format = |file: &Listed| InputFormat::of_name(&file.path);
     let is_parquet = |file: &Listed| format(file) == Some(InputFormat::Parquet);
     let is_known = |file: &Listed| format(file).is_some() || ending(&file.path) == "zip";
     // Athena writes Parquet with no ending. The first such file speaks for all.
@@ -110,7 +123,6 @@ pub(super) fn of_zip(archive: &Input) -> Result<(Listed, Input), ReadError> {
     let among = |is_wanted: &dyn Fn(&Listed) -> bool| {
         Vec::from_iter(members.iter().filter(|(file, _)| is_wanted(file)))
     };
-    let format = |file: &Listed| InputFormat::of_name(&file.path);
     let mut sets = among(&|file| {
         format(file).is_some_and(|own| options.format.is_none_or(|given| own == given))
     });

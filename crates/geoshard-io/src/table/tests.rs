@@ -185,7 +185,7 @@ fn a_path_reaches_into_structs_and_lists_and_a_whole_name_wins() {
     assert_eq!(found(&["bus.at.pair.0", "bus.at.pair.1"]).unwrap(), [Some((7.0, 8.0)), None, None]);
     assert_eq!(found(&["bus.at.wkt"]).unwrap(), [Some((1.0, 2.0)), Some((1.0, 2.0)), None]);
     let error = found(&["bus.at"]).unwrap_err().to_string();
-    assert!(error.contains(r#"it has no column "bus.at""#), "{error}");
+    assert!(error.contains("is not WKT"), "{error}");
 }
 
 #[cfg(feature = "cloud")]

@@ -8,7 +8,7 @@ use arrow_schema::{ArrowError, DataType};
 use geoshard_core::Rejection;
 
 use super::batches::StoredRows;
-use super::conversion::Conversion;
+use super::conversion::{Conversion, nested_as_json};
 use super::paths::ColumnPath;
 use super::sources::{Added, Source};
 use crate::ReadError;
@@ -94,7 +94,7 @@ impl Source {
         };
         match &from[..] {
             [x, y] => builder.points([(&x.name(), &at(x)?), (&y.name(), &at(y)?)]),
-            [geometry] => builder.geometries(&at(geometry)?),
+            [geometry] => builder.geometries(&nested_as_json(&at(geometry)?)?),
             _ => builder.geometries(&own()?),
         }
     }

@@ -20,8 +20,10 @@ pub(crate) fn write(text: &str, out: &mut Vec<u8>) -> Option<Option<u32>> {
     }
     if text.starts_with('{') {
         let geometry: serde_json::Value = serde_json::from_str(text).ok()?;
-        return from_geojson::write(&geometry, out)
-            .filter(|()| geometry["crs"].is_null())
+        // Open data portals put a whole Feature in the cell.
+        let inner = if geometry["type"] == "Feature" { &geometry["geometry"] } else { &geometry };
+        return from_geojson::write(inner, out)
+            .filter(|()| geometry["crs"].is_null() && inner["crs"].is_null())
             .map(|()| None);
     }
     let (srid, text) = match text.split_once(';') {

@@ -3,11 +3,12 @@
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 use geoshard_core::{Areas, NO_AREA};
-use geoshard_io::Table;
+use geoshard_io::{Table, TableSchema};
 
 use super::guards;
 use super::inputs::area_column;
 use crate::error::{During, Result};
+use crate::manifest::DataFile;
 use crate::names::NO_PLACE;
 use crate::write::{Transaction, layout};
 use crate::{LakeError, Partitioning, WriteOptions};
@@ -28,6 +29,7 @@ pub(crate) fn fit(
     guards::refuse_no_positions(transaction, given, &schema)?;
     let table = given.under(&schema)?;
     guards::refuse_respelling(&schema, &table.table_schema(), options)?;
+    refuse_twins(transaction, &table, &schema)?;
     let is_made =
         |name: &str| name == schema.geometries[0].name || area_column(stored) == Some(name);
     let names = schema.declared.fields().iter().map(|field| field.name().as_str());
@@ -41,6 +43,26 @@ pub(crate) fn fit(
     }
     let changes = table.table_schema().changes_from(&schema);
     Ok((table, changes))
+}
+
+/// In one file, `1.10` and `1.1` make their column text. Here the spelling may only have changed, so the user says.
+fn refuse_twins(transaction: &Transaction, table: &Table, lake: &TableSchema) -> Result<()> {
+    for (name, decimals) in table.possible_twins(lake) {
+        let files = &transaction.commit.next.files;
+        let is_there = |file: &&DataFile| {
+            transaction.lake().join(&file.path).list().is_ok_and(|found| !found.is_empty())
+        };
+        let older =
+            transaction.rows_of(&Vec::from_iter(files.iter().filter(is_there).cloned()), lake)?;
+        if let Some([new, old]) =
+            older.map(|older| table.twins_in(&older, &name, decimals)).transpose()?.flatten()
+        {
+            return Err(LakeError::Refused(format!(
+                "column {name:?} has {new} here, and had {old} in the lake's inputs: give `type={name}=DOUBLE` if they are one number, or `type={name}=VARCHAR` if they differ"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The writer fills that column in. Rows that came from the lake have it, but a user's own values would be lost.

@@ -118,7 +118,7 @@ impl<'a> Receipts<'a> {
         let (mut digest, (sidecars, main)) = (Xxh3::new(), (file.sidecars()?, file.open()?));
         let read = || -> io::Result<_> {
             // The same bytes under another `day=` are other rows.
-            digest.update(serde_json::json!(file.listed().hive_keys()).to_string().as_bytes());
+            digest.update(serde_json::json!(file.keys_in_path()).to_string().as_bytes());
             digest.update(file.chosen_part().unwrap_or_default().as_bytes());
             for sidecar in sidecars {
                 feed(&mut BufReader::new(sidecar), u64::MAX, &mut digest)?;

@@ -39,7 +39,8 @@ pub(super) fn of_rows<'a>(
 ) -> Result<Vec<u64>> {
     let mut sums = vec![0; batch.num_rows()];
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        if let Some(reading) = reading_of(field.name()) {
+        // A GeoPackage numbers its rows afresh in each export.
+        if let Some(reading) = reading_of(field.name()).filter(|_| field.name() != "fid") {
             add(column, named(field.name(), 0), &reading, &mut sums)
                 .during("read", field.name())?;
         }

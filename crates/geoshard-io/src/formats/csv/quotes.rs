@@ -46,15 +46,18 @@ impl Header {
                 // Right after a closing quote it makes a doubled one, and the cell goes on.
                 (true, false, _) if at == after_closing => is_quoted = true,
                 (true, false, _) => (is_quoted, opening) = (rows[at - 1] == self.delimiter, at),
-                (false, false, Some(first)) => {
+                // Only between tabs and bars are quotes so rare that two lines outweigh a pair of them.
+                (false, false, Some(first)) if b"\t|".contains(&self.delimiter) => {
                     let ends =
                         [&rows[..first], &rows[line_start..at]].map(|line| self.has_position(line));
                     let are_rows = matches!(ends, [Some(true), Some(_)] | [Some(_), Some(true)]);
                     return Some(if are_rows { RowEnd::Stray(first) } else { RowEnd::Whole(at) });
                 }
-                (false, false, None) => return Some(RowEnd::Whole(at)),
+                (false, false, _) => return Some(RowEnd::Whole(at)),
                 (false, true, Some(first))
-                    if self.has_position(&rows[line_start..at]) == Some(true) =>
+                    if self.has_position(&rows[line_start..at]) == Some(true)
+                        && self.is_spaced(&rows[line_start..at])
+                            <= self.is_spaced(&rows[..first]) =>
                 {
                     return Some(RowEnd::Stray(first));
                 }
@@ -62,6 +65,11 @@ impl Header {
             }
         }
         first_break.filter(|_| is_all).map(RowEnd::Stray)
+    }
+
+    /// Whether a space follows each delimiter, as in prose.
+    fn is_spaced(&self, line: &[u8]) -> bool {
+        line.split(|&byte| byte == self.delimiter).skip(1).all(|cell| cell.starts_with(b" "))
     }
 
     /// `None` if the line could be no row of its own.

@@ -8,6 +8,7 @@ use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray}
 use arrow_schema::DataType;
 
 use crate::geometry::{number, plain_number, ungrouped};
+use crate::non_finite::INFINITY;
 use crate::schema::{Column, Content, Origin};
 use crate::spelling::{Digits, Numbers, Times, is_missing};
 
@@ -25,8 +26,6 @@ pub(super) struct Seen {
     capitals: bool,
     /// A word for a missing number, such as `NA`.
     missing: bool,
-    /// An integer in full groups of three, which is a telephone number or a postcode unless the others are plainly numbers.
-    grouped: bool,
     text: bool,
     digits: Digits,
     /// An integer that 64 bits do not hold. For a record it is text, so later cells count only for their digits.
@@ -124,7 +123,6 @@ impl Seen {
                 boolean: self.boolean || later.boolean,
                 capitals: self.capitals || later.capitals,
                 missing: self.missing,
-                grouped: self.grouped || later.grouped,
                 digits: self.digits.union(later.digits),
                 local: self.local || later.local,
                 stops_at_a_point: self.stops_at_a_point,
@@ -152,6 +150,9 @@ impl Seen {
         if seen.times.is_some() {
             return seen;
         }
+        if is_infinite(cell) {
+            return Self { exponent: true, digits: Digits::of(INFINITY), ..seen };
+        }
         let as_written = cell;
         // With no fraction, commas or points between groups of digits may be those of an address.
         let plain = ungrouped(cell)
@@ -166,7 +167,10 @@ impl Seen {
         let fraction = Fractions::of(whole.as_bytes(), rest.as_bytes());
         match rest.as_bytes() {
             [] if !is_code => match cell.parse::<i64>() {
-                Ok(_) if plain.is_some() && whole.len().is_multiple_of(3) => seen.grouped = true,
+                // As 612 345 678, it is as likely a telephone number.
+                Ok(_) if plain.is_some() && whole.len() > 8 && whole.len().is_multiple_of(3) => {
+                    seen.text = true
+                }
                 Ok(number) => (seen.integer, seen.wide) = (true, number.unsigned_abs() > 1 << 53),
                 Err(_) if as_written.is_ascii() && plain.is_none() => seen.huge = true,
                 Err(_) => seen.text = true,
@@ -180,7 +184,7 @@ impl Seen {
             }
             _ => seen.text = true,
         }
-        if seen.is_numeric() || seen.huge || seen.grouped {
+        if seen.is_numeric() || seen.huge {
             let plain = plain_number(as_written);
             (seen.digits, seen.local) = (Digits::of(&plain), plain != as_written);
         }
@@ -198,12 +202,7 @@ impl Seen {
     }
 
     pub(super) fn is_empty(self) -> bool {
-        !(self.is_numeric()
-            || self.grouped
-            || self.boolean
-            || self.text
-            || self.huge
-            || self.times.is_some())
+        !(self.is_numeric() || self.boolean || self.text || self.huge || self.times.is_some())
     }
 
     fn is_numeric(self) -> bool {
@@ -261,7 +260,6 @@ impl Seen {
         match (own, other) {
             _ if self.huge || self.times.is_some() => Type::Text,
             _ if self.text || self.is_empty() || (self.boolean && self.is_numeric()) => Type::Text,
-            _ if self.grouped && !self.is_numeric() => Type::Text,
             _ if self.boolean => Type::Boolean,
             (Fractions::None, Fractions::None) if !self.exponent => Type::Integer,
             _ if self.wide => Type::Text,
@@ -316,5 +314,10 @@ fn boolean(cell: &str) -> Option<bool> {
 }
 
 fn double(cell: &str) -> Option<f64> {
-    number(cell).filter(|number| number.is_finite())
+    number(cell).filter(|number| number.is_finite() || is_infinite(cell))
+}
+
+/// As pandas, R and databases write it.
+fn is_infinite(cell: &str) -> bool {
+    matches!(cell.strip_prefix('-').unwrap_or(cell), "inf" | "Inf" | "Infinity")
 }

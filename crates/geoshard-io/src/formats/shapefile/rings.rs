@@ -2,7 +2,7 @@
 //! many writers do not care. So a ring is a hole where an odd number of others go round it.
 
 use rstar::primitives::{GeomWithData, Rectangle};
-use rstar::{AABB, RTree};
+use rstar::{AABB, Envelope, RTree, RTreeObject};
 
 type Ring<'a> = &'a [[f64; 2]];
 
@@ -40,13 +40,18 @@ pub(super) fn group(rings: &[Ring<'_>]) -> Vec<Vec<usize>> {
     // Each later ring round it is a smaller one, so the last to claim a ring is the nearest.
     let mut shell_of = vec![None; rings.len()];
     for outer in largest_first {
-        let inner = boxes.locate_in_envelope(box_of(outer)).map(|found| found.data);
-        let inner = Vec::from_iter(inner.filter(|&ring| areas[ring].abs() < areas[outer].abs()));
+        // A hole that is wound as one may poke out of its shell.
+        let (sides, runs_against) = (box_of(outer), |ring: usize| areas[ring] * areas[outer] < 0.0);
+        let inner = boxes.locate_in_envelope_intersecting(sides).filter(|found| {
+            areas[found.data].abs() < areas[outer].abs()
+                && (runs_against(found.data) || sides.contains_envelope(&found.envelope()))
+        });
+        let inner = Vec::from_iter(inner.map(|found| found.data));
         for (&ring, inside) in
             inner.iter().zip(probes_inside(rings[outer], inner.iter().map(|&ring| rings[ring])))
         {
             // One that runs the same way may be a second shell that overlaps it.
-            let needed = if areas[ring] * areas[outer] > 0.0 { PROBES } else { PROBES / 2 + 1 };
+            let needed = if runs_against(ring) { PROBES / 2 + 1 } else { PROBES };
             if inside >= needed {
                 shell_of[ring] = shell_of[outer].is_none().then_some(outer);
             }
@@ -89,6 +94,13 @@ fn probes_inside<'a>(outer: Ring<'_>, rings: impl Iterator<Item = Ring<'a>>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hole_may_poke_out_of_its_shell() {
+        let shell = [[0.0, 0.0], [0.0, 10.0], [10.0, 10.0], [10.0, 0.0], [0.0, 0.0]];
+        let hole = [[5.0, 5.0], [10.001, 5.0], [10.001, 8.0], [5.0, 8.0], [5.0, 5.0]];
+        assert_eq!(group(&[&shell, &hole]), [[0, 1]]);
+    }
 
     #[test]
     fn nesting_decides_whatever_the_order_and_the_winding() {

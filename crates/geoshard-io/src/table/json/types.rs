@@ -165,7 +165,8 @@ impl JsonColumn {
             Self::Boolean => Column::guess(name, DataType::Boolean, Origin::Json),
             Self::Number(numbers) => Column::of_numbers(name, *numbers, Origin::Json),
             Self::Time(times) => Column::of_times(name, *times, Origin::Json),
-            Self::Text | Self::Mixed => text(Content::Typed),
+            Self::Text => text(Content::Typed),
+            Self::Mixed => Column { is_respelled: true, ..text(Content::Typed) },
             Self::List(item) => {
                 nested(DataType::new_list(DataType::Null, true), vec![item.guess("item")])
             }
