@@ -48,7 +48,7 @@ impl Outline {
     pub(super) fn add(&mut self, pieces: &[Vec<Vertex>]) {
         let mut edges = Vec::from_iter(pieces.iter().flat_map(|piece| piece.array_windows()));
         // What runs along the antimeridian comes back as a stretch of the border.
-        edges.retain(|&&[a, b]| !is_same_place(a, b) && !(a[0] == b[0] && a[0].abs() == 180.0));
+        edges.retain(|&&[a, b]| !(is_same_place(a, b) || (a[0] == b[0] && a[0].abs() == 180.0)));
         let first = edges.iter().position(|edge| is_on_border(edge[0]));
         edges.rotate_left(first.unwrap_or(0));
         let paths = edges.split_inclusive(|edge| is_on_border(edge[1])).map(|run| {
