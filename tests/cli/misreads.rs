@@ -237,6 +237,18 @@ fn twins_in_two_files_are_never_made_one_unasked() {
 }
 
 #[test]
+fn a_member_may_have_the_name_of_the_geometry() {
+    let here = Folder::new();
+    here.write("a.json", r#"{"type":"Point","coordinates":[9,47],"Geometry":"rough"}"#);
+    here.run("lake write a.json --to lake").ok();
+    let row = here.run("lake read lake").json();
+    assert_eq!(
+        (&row["properties"], &row["geometry"]["type"]),
+        (&json!({ "feature_Geometry": "rough" }), &json!("Point"))
+    );
+}
+
+#[test]
 fn a_hole_is_kept_however_its_rings_are_wound() {
     let here = Folder::new();
     for name in ["wound-rings/flipped.shp", "wound-rings/allccw.shp"] {

@@ -86,6 +86,7 @@ def test_a_geopackage_has_layers_and_views_and_keeps_its_types(tmp_path):
 
     places(5000).to_file(path, layer="many", SPATIAL_INDEX="NO")
     assert '"many", "the \\"stops\\""' in geoshard("key", path, status=1).stderr
+    assert "geoshard normalize" in geoshard("key", lake, "--areas", path, "--area-field=n", status=1).stderr
     assert "no layer" in geoshard("key", path, "--layer=few", status=1).stderr
     assert [write(path, lake, "--append", "--layer=many")["rows"] for _ in range(2)] == [5000, 0]
 

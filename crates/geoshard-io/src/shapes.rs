@@ -7,18 +7,25 @@ use geoshard_core::{Areas, Rejection};
 use crate::geometry::unparseable;
 use crate::rows::as_text;
 use crate::table::{ColumnPath, Purpose};
-use crate::{Bounds, Edges, Input, ReadError, Table, Wkb};
+use crate::{Bounds, Edges, Input, ReadError, Rejected, Table, Wkb};
 
 /// The name of an area whose field is null or empty.
 const UNNAMED: &str = "unknown";
 
 /// A shape that is left out would change other answers without a trace, so any bad record fails.
 fn open(file: &Input) -> Result<Table, ReadError> {
-    Table::open_for(Purpose::Records, std::slice::from_ref(file), &mut |rejected| match rejected
-        .first()
-    {
+    let fail = &mut |rejected: &[Rejected]| match rejected.first() {
         Some(first) => Err(std::io::Error::other(format!("{}: {}", first.place, first.rejection))),
         None => Ok(()),
+    };
+    // A command's options are for its main input.
+    Table::open_for(Purpose::Records, std::slice::from_ref(file), fail).map_err(|error| match error
+    {
+        ReadError::Damaged { name, reason } if reason.contains("=`") => ReadError::damaged(
+            name,
+            format!("{reason}. Give that to `geoshard normalize`, and use its output here"),
+        ),
+        other => other,
     })
 }
 

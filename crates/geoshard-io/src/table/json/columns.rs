@@ -154,7 +154,8 @@ impl FeatureColumns {
             let (role, mut name) =
                 (Role::Member(column.name().to_owned()), column.name().to_owned());
             let is_taken = |name: &str| {
-                names.clone().any(|taken| schema::is_same_name(taken, name))
+                schema::is_same_name(name, "geometry")
+                    || names.clone().any(|taken| schema::is_same_name(taken, name))
                     || (name != column.name() && self.own.columns.contains_key(name))
             };
             while is_taken(&name) {
@@ -164,9 +165,10 @@ impl FeatureColumns {
         });
         let properties =
             self.properties.guesses().map(|column| Column { role: Role::Property, ..column });
-        let geometry =
-            Column::guess(geometry_name(names.clone()), DataType::Binary, Origin::Declared);
-        own.chain(properties).chain([geometry]).collect()
+        let mut columns = Vec::from_iter(own.chain(properties));
+        let geometry = geometry_name(columns.iter().map(|column| column.field.name()));
+        columns.push(Column::guess(geometry, DataType::Binary, Origin::Declared));
+        columns
     }
 
     /// An array for each of its [`guesses`](Self::guesses), from a stored batch.
