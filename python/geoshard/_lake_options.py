@@ -29,7 +29,8 @@ class LakeOptions(CellOptions, AreaOptions, SizeOptions, ColumnOptions, total=Fa
     batch_id: str | int
     allow_rewrite: bool
     no_cluster: bool
-    by: str
+    cluster_by: Names  # Each as "event_time", or with a weight as "event_time:2".
+    by: Names
     by_cell: bool
     max_rows: int
     row_group_rows: int

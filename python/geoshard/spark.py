@@ -18,7 +18,7 @@ except ImportError as error:
     raise ImportError("geoshard.spark needs PySpark: pip install 'geoshard[spark]'") from error
 
 from geoshard import _inputs, _native, _tables, lake
-from geoshard._errors import OptionError
+from geoshard._errors import Error, OptionError
 from geoshard._lake_options import SparkOptions
 from geoshard._options import ColumnOptions, Path, keywords, located
 from geoshard._plan import Plan
@@ -31,6 +31,7 @@ _ORDER = "__geoshard_order"
 _SAMPLED_POSITIONS = 1_000_000
 _SAMPLED_ROWS = 10_000
 _LAYOUT_KEY = re.compile(r"^cell$|_key(_\d+)?$")
+_TIME_KEY = re.compile(r"_(hour|day|month|year|key)(_\d+)?$")
 # One more than a lake may have, so that too many are refused and never collected.
 _COLLECTED_PARTITIONS = 100_001
 _SURVEY = pa.schema(
@@ -80,7 +81,7 @@ def write_lake(
         given["batch_id"] = f"{query}/{given['batch_id']}"
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
     is_rewrite = bool(given.get("overwrite")) and _reads(df, located(path))
-    df, schema = _without_layout(*_with_wkb(df), reading)
+    df, schema = _without_layout(*_with_wkb(_without_time_keys(df, path)), reading)
     with _inputs.files() as files:
         given |= lake._layout_keyword(files, layout)
         driver = _native.Driver(_NAME, schema, located(path), is_rewrite, given)
@@ -108,6 +109,20 @@ def _reads(df: DataFrame, lake: str) -> bool:
     paths = (urllib.parse.unquote(url.partition(":")[2]) for url in df.inputFiles())
     places = (path.lstrip("/") if "://" in lake else os.path.realpath(path) for path in paths)
     return any(place.startswith(folder.rstrip("/") + "/") for place in places)
+
+
+def _without_time_keys(df: DataFrame, path: Path) -> DataFrame:
+    """Rows that were read from the lake have the keys that it derives from times as columns."""
+    if not any(_TIME_KEY.search(name) for name in df.columns) or not _reads(df, located(path)):
+        return df
+    try:
+        stored = lake.info(path)
+    except Error:
+        # Another tool wrote those files, so their keys are data.
+        return df
+    columns = {column["name"] for column in stored["schema"]}
+    keys = stored["layout"]["keys"][: len(stored["layout"]["by_keys"])]
+    return df.drop(*(key for key in keys if key not in columns))
 
 
 def _column(name: str) -> Column:

@@ -59,6 +59,7 @@ def lakes(towns, countries, tmp_path_factory):
     write(towns, folder / "native", "--row-group-rows", 2048, "--geoparquet", "2.0")
     write(towns, folder / "countries", "--by", "country_code", "--row-group-rows", 2048)
     write(dated, folder / "dates", "--by", "load_date")
+    write(dated, folder / "months", "--by", "fips", "--by", "month(load_date)")
     write(dated, folder / "arrival", "--by", "fips", "--no-cluster", "--row-group-rows", 2048)
     write(countries, folder / "shapes", "--row-group-rows", 8)
     subprocess.run([sys.executable, SHARED / "bench/peers.py", "lake-duckdb", towns, folder / "duckdb"], check=True)
@@ -95,8 +96,9 @@ def test_the_estimate_is_near_the_bytes_really_read(lakes, lake, engine, toleran
         ("duckdb", "cells", "ST_X(geometry) BETWEEN 9.1 AND 9.7", "function_around_column"),
         ("duckdb", "cells", "bbox['xmin'] > 170.1", "ignored_spelling"),
         ("duckdb", "cells", "bbox.xmin BETWEEN 9.1::DOUBLE AND 9.52154e0", "wrong_literal_type"),
-        ("duckdb", "dates", "load_date >= '2024-01-03'", "derived_key"),
-        ("duckdb", "dates", "year(load_date) = 2023", "derived_key"),
+        ("duckdb", "months", "load_date >= '2024-01-03'", "derived_key"),
+        ("duckdb", "months", "load_date = DATE '2023-12-31'", "derived_key"),
+        ("duckdb", "months", "fips = '01'", "derived_key"),
         ("duckdb", "arrival", "fips = 1", "derived_key"),
         ("duckdb", "arrival", "year(ingested_at) = 2021", "function_around_column"),
         (

@@ -1,6 +1,7 @@
 """Random changes to a lake, against the same changes to a table in memory."""
 
 import datetime
+import itertools
 import json
 import random
 import shutil
@@ -14,7 +15,23 @@ import pytest
 import shapely
 from conftest import BINARY, READERS, duck, geoshard
 
-LAYOUTS = [["--by", "city", "--max-rows", "15"], ["--max-rows", "25"], ["--by", "city"]]
+LAYOUTS = [
+    ["--by", "city", "--max-rows", "15"],
+    ["--max-rows", "25"],
+    ["--by", "city"],
+    ["--by", "day(seen)", "--by", "city", "--max-rows", "8"],
+    ["--by", "day", "--cluster-by", "seen:2,city", "--row-group-rows", "3"],
+    ["--by", "city", "--by", "month(seen)", "--cluster-by", "speed", "--row-group-rows", "4"],
+]
+
+# What rows of one partition share, under each key.
+KEYS = {
+    "city": lambda row: row["city"],
+    "day": lambda row: row["day"],
+    "day(seen)": lambda row: row["seen"] and row["seen"][:10],
+    "month(seen)": lambda row: row["seen"] and row["seen"][:7],
+}
+TIMES = ["2025-12-31T23:59:59", "2026-01-01T00:00:00", "2026-01-01T12:00:00", "2026-01-31T23:59:59", None]
 
 
 class Model:
@@ -32,6 +49,7 @@ class Model:
             "city": rng.choice(self.cities),
             "speed": rng.choice([None, *(n + self.fraction for n in range(1, 9))]),
             "day": f"2026-01-{rng.randint(1, 9):02}",
+            "seen": rng.choice(TIMES),
             "lon": rng.randint(-1700, 1700) / 10 + 0.05,
             "lat": rng.randint(-800, 800) / 10 + 0.05,
         } | {name: f"note {self.next_id}" for name in self.extras}
@@ -75,10 +93,19 @@ class Model:
         self.load([self.row(self.rng.randint(1, self.next_id)) for _ in range(12)], "--upsert-by", "id")
 
     def replace_a_partition(self):
-        if "--by" in self.layout:
-            city = self.rng.choice(self.cities)
-            self.rows = {id: row for id, row in self.rows.items() if row["city"] != city}
-            self.load([row | {"city": city} for row in self.new_rows()], "--replace-partitions")
+        keys = [KEYS[key] for flag, key in itertools.pairwise(self.layout) if flag == "--by"]
+        if keys:
+            model = self.row()
+            rows = [row | {name: model[name] for name in ("city", "day")} for row in self.new_rows()]
+            replaced = {tuple(key(row) for key in keys) for row in rows}
+            self.rows = {id: row for id, row in self.rows.items() if tuple(key(row) for key in keys) not in replaced}
+            self.load(rows, "--replace-partitions")
+
+    def rewrite(self):
+        layout = self.run("lake", "info", self.lake)["layout"]
+        self.run("lake", "write", self.lake, "--to", self.lake, "--overwrite")
+        after = self.run("lake", "info", self.lake)["layout"]
+        assert all(after[name] == layout[name] for name in ("by_keys", "cluster_by", "max_rows"))
 
     def change_the_schema(self):
         match self.rng.randrange(3):
@@ -102,6 +129,8 @@ class Model:
                 f"{rng.randint(1, self.next_id)} {compare} id",
                 f"city {compare} 'Oslo'",
                 f"day {compare} '2026-01-05'",
+                f"seen {compare} '{rng.choice(TIMES[:-1])}'",
+                f"seen IS {maybe}NULL",
                 f"lon {maybe}BETWEEN -60 AND 30.5",
                 f"speed IS {maybe}NULL",
                 f"city IS {maybe}NULL",
@@ -144,27 +173,34 @@ class Model:
         assert sorted(json.loads(line)["properties"]["id"] for line in lines) == self.ids_where(condition), condition
 
     def check(self, folder, readers):
-        names = ["id", "city", "speed", "day", *(name for name in self.extras), "geometry"]
+        names = ["id", "city", "speed", "day", "seen", *(name for name in self.extras), "geometry"]
         expected = [
-            row | {"day": datetime.date.fromisoformat(row["day"]), "geometry": shapely.Point(row["lon"], row["lat"])}
+            row
+            | {"day": datetime.date.fromisoformat(row["day"]), "geometry": shapely.Point(row["lon"], row["lat"])}
+            | {"seen": row["seen"] and datetime.datetime.fromisoformat(row["seen"])}
             for _, row in sorted(self.rows.items())
         ]
         for reader in readers:
             columns = READERS[reader](folder)
             columns["geometry"] = shapely.from_wkb([getattr(one, "wkb", one) for one in columns["geometry"]])
+            if "day" in self.layout:
+                # Some readers give a directory's date as text.
+                columns["day"] = [datetime.date.fromisoformat(str(day)) for day in columns["day"]]
             found = sorted(zip(*(columns[name] for name in names), strict=True), key=lambda row: row[0])
             assert found == [tuple(row.get(name) for name in names) for row in expected], reader
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("place", ["disk", "store"])
+# A store is slow, and differs only in how it commits. So it has one of the layouts with several keys.
+@pytest.mark.parametrize(
+    ("place", "seed"), [*(("disk", n) for n in range(len(LAYOUTS))), *(("store", n) for n in range(4))]
+)
 def test_a_lake_equals_a_table_in_memory(place, seed, tmp_path, request):
     folder, (env, client) = tmp_path / "lake", request.getfixturevalue("store") if place == "store" else (None, None)
     model = Model(seed, f"s3://bucket/model{seed}" if client else folder, tmp_path, env)
     steps = [model.append, model.append_a_copy, model.grow, model.upsert, model.replace_a_partition]
     steps += [model.change_the_schema, model.delete, model.compact, model.two_writers]
     plan = model.rng.sample(steps * 3, 3 * len(steps))
-    for number, step in enumerate([model.append, *plan]):
+    for number, step in enumerate([model.append, *plan[:20], model.rewrite, *plan[20:]]):
         step()
         model.check_a_read()
         if client:

@@ -5,10 +5,12 @@ import json
 import geopandas as gpd
 import jsonschema
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+import sedonadb
 import shapely
 from conftest import READERS, SHARED, duck, geoshard, plain, rows, scan, write
 
@@ -16,6 +18,7 @@ LAYOUTS = {
     "split": ["--by", "country_code", "--max-rows", "1800"],
     "adaptive": ["--max-file-size", "400KB", "--plain-encoding"],
     "fixed": ["--by-cell", "--grid", "quadkey", "--resolution", "2"],
+    "by_column_too": ["--by", "country_code", "--cluster-by", "population", "--row-group-rows", "500"],
     "native": ["--by", "country_code", "--geoparquet", "2.0"],
 }
 
@@ -116,6 +119,64 @@ def test_partition_values_come_back_exactly(values, read, tmp_path):
     assert summary["keys"] == (["code"] if "NA" in values else ["code_key"])
     assert len({path.name.lower() for path in (tmp_path / "lake").glob("code*")}) == len(values)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.parquet", "lake"]
+
+
+TIMES = [datetime.datetime(2025, 12, 31, 23, 59, 59), datetime.datetime(2026, 1, 1), datetime.datetime(2026, 2, 1, 13)]
+SPELLINGS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
+
+
+@pytest.mark.parametrize("times", [TIMES, [*TIMES, None]], ids=["whole", "with_null"])
+@pytest.mark.parametrize("period", SPELLINGS)
+def test_a_time_key_reads_as_it_is_spelled_and_its_column_stays(period, times, tmp_path):
+    kinds, lake = ["bus", "a/b", None, "bus"][: len(times)], tmp_path / "lake"
+    save(tmp_path / "in.parquet", points(len(times)), seen=times, kind=kinds)
+    summary = write(tmp_path / "in.parquet", lake, "--by", f"{period}(seen)", "--by", "kind")
+    assert summary["keys"] == [f"seen_{period}", "kind_key"]
+    names = [time.strftime(SPELLINGS[period]) if time else "no_value" for time in times]
+    for reader, read in READERS.items():
+        found = rows(read(lake), ["id", "seen", "kind", f"seen_{period}"])
+        assert [(*row[1:3], str(row[3])) for row in found] == list(zip(times, kinds, names, strict=True)), reader
+    condition = geoshard("lake", "where", lake, "--bbox=-90,-90,90,90").stdout
+    sedona = sedonadb.connect()
+    sedona.read_parquet(str(lake)).to_view("lake")
+    assert sedona.sql(f"SELECT id FROM lake WHERE {condition}").count() == len(times)
+    assert len(duck().sql(f"FROM {scan(lake)} WHERE {condition}").fetchall()) == len(times)
+    geoshard("lake", "check", lake)
+
+
+@pytest.mark.parametrize(("by", "key"), [("day", "day"), ("day(seen)", "seen_day")])
+def test_every_engine_prunes_on_an_iso_date(by, key, tmp_path):
+    lake, day = tmp_path / "lake", TIMES[0].date()
+    save(tmp_path / "in.parquet", points(3), seen=TIMES, day=[time.date() for time in TIMES])
+    write(tmp_path / "in.parquet", lake, "--by", by)
+    for reader, read in READERS.items():
+        assert [str(own) for _, own in rows(read(lake), ["id", key])] == [str(time.date()) for time in TIMES], reader
+    sedona = sedonadb.connect()
+    sedona.read_parquet(str(lake)).to_view("lake")
+    # A reader that opened this file would fail.
+    [spoiled] = (lake / f"{key}=2026-02-01").iterdir()
+    spoiled.write_bytes(b"no Parquet")
+    condition, filters = f"{key} = DATE '{day}'", [(key, "=", str(day))]
+    assert duck().sql(f"SELECT id FROM {scan(lake)} WHERE {condition}").fetchall() == [(0,)]
+    assert sedona.sql(f"SELECT id FROM lake WHERE {condition}").to_arrow_table().to_pylist() == [{"id": 0}]
+    assert pq.read_table(lake, filters=filters)["id"].to_pylist() == [0]
+    assert list(gpd.read_parquet(lake, filters=filters)["id"]) == [0]
+    frame = pl.scan_parquet(f"{lake}/**/*.parquet", hive_partitioning=True)
+    assert frame.filter(pl.col(key) == day).collect()["id"].to_list() == [0]
+
+
+def test_a_time_key_that_an_engine_exported_is_not_taken_for_a_column(tmp_path):
+    lake, exported = tmp_path / "lake", tmp_path / "exported.parquet"
+    save(tmp_path / "in.parquet", points(3), seen=TIMES)
+    write(tmp_path / "in.parquet", lake, "--by", "day(seen)")
+    duck().sql(f"SELECT * REPLACE (id + 10 AS id) FROM {scan(lake)}").to_parquet(str(exported))
+    appended = write(exported, lake, "--append")
+    assert (appended["keys"], appended["rows"], appended["rows_rewritten"]) == (["seen_day"], 3, 0)
+    assert write(exported, lake, "--append")["rows"] == 0
+    assert write(exported, tmp_path / "new", "--by", "day(seen)")["keys"] == ["seen_day"]
+    save(tmp_path / "own.parquet", points(3), seen=TIMES, seen_day=["Wed", "Thu", "Sun"])
+    assert write(tmp_path / "own.parquet", lake, "--append")["keys"] == ["seen_day_key"]
+    assert set(pq.read_table(lake)["seen_day"].to_pylist()) == {None, "Wed", "Thu", "Sun"}
 
 
 @pytest.mark.parametrize("memory", ["16MB", "2GB"])

@@ -260,3 +260,16 @@ def test_a_new_column_and_an_odd_value_rewrite_the_older_files_and_a_rewrite_kee
     info = lake.info(path)
     assert (info["rows"], info["layout"]["keys"]) == (2 * count, ["country_code_key"])
     assert (info["sources"]["batches"], lake.check(path)["problems"]) == (["first"], 0)
+
+
+def test_time_keys_are_in_utc_and_a_rewrite_keeps_them(spark, towns, tmp_path):
+    path, few = tmp_path / "lake", spark.read.parquet(str(towns)).where("country_code = 'LI'")
+    # In the session's zone it is the next day.
+    few = few.withColumn("seen", functions.lit(datetime.datetime(2026, 1, 1, 23, tzinfo=datetime.UTC)))
+    count = write_lake(few, path, by=["day(seen)", "country_code"], cluster_by="population:2")["rows"]
+    write_lake(few, path, append=True)
+    write_lake(spark.read.parquet(str(path)), path, overwrite=True)
+    [file] = path.rglob("*.parquet")
+    assert file.parent == path / "seen_day=2026-01-01" / "country_code=LI"
+    info = lake.info(path)
+    assert (info["rows"], info["layout"]["cluster_by"]) == (2 * count, ["population:2"])

@@ -161,3 +161,12 @@ def test_a_lake_is_kept_up_and_read(towns, tmp_path):
     assert lake.read(path, output=tmp_path / "all.parquet")["rows"] == 20
     with pytest.raises(geoshard.OptionError, match="where=.*no column"):
         lake.delete(path, "nation = 'LI'")
+
+
+def test_several_keys_and_columns_to_cluster_by(tmp_path):
+    seen = pa.array([0, 86_400], pa.timestamp("s"))
+    table = pa.table({"seen": seen, "kind": ["bus", "car"], "lon": [9.5, 9.6], "lat": [47.1, 47.2]})
+    written = lake.write(table, tmp_path / "lake", by=["day(seen)", "kind"], cluster_by="seen:2")
+    paths = {partition["path"] for partition in written["partitions"]}
+    assert paths == {"seen_day=1970-01-01/kind=bus", "seen_day=1970-01-02/kind=car"}
+    assert lake.info(tmp_path / "lake")["layout"]["cluster_by"] == ["seen:2"]

@@ -50,8 +50,10 @@ pub struct ColumnInfo {
 pub struct LayoutInfo {
     /// `column`, `area`, `fixed_cell` or `adaptive_cell`.
     pub by: &'static str,
-    /// The column that it is partitioned by, or that has each row's area.
+    /// The column of its first key, or the one that has each row's area.
     pub column: Option<String>,
+    /// What each level of a lake by columns stands for, as in `day(event_time)`.
+    pub by_keys: Vec<String>,
     /// The grid of its cells.
     pub grid: String,
     /// That of fixed cells.
@@ -62,6 +64,8 @@ pub struct LayoutInfo {
     pub covering: String,
     /// Whether rows are in spatial order.
     pub cluster: bool,
+    /// The columns that row groups are also cut across, each with any weight, as in `event_time:2`.
+    pub cluster_by: Vec<String>,
     /// The most rows in a file.
     pub max_rows: Option<u64>,
     /// The most bytes in a file.
@@ -121,7 +125,7 @@ pub fn info(lake: &Location) -> Result<Info> {
         },
     });
     let (by, resolution) = match layout.partitioning {
-        By::Column { .. } => ("column", None),
+        By::Columns { .. } => ("column", None),
         By::Area { .. } => ("area", None),
         By::FixedCell { resolution } => ("fixed_cell", Some(resolution)),
         By::AdaptiveCell => ("adaptive_cell", None),
@@ -152,12 +156,14 @@ pub fn info(lake: &Location) -> Result<Info> {
         schema: columns.collect(),
         layout: LayoutInfo {
             by,
-            column: layout.partitioning.column().map(str::to_owned),
+            column: layout.levels().next().and_then(|level| level.column).map(str::to_owned),
+            by_keys: layout.partitioning.keys().iter().map(ToString::to_string).collect(),
             grid: layout.grid.clone(),
             resolution,
             keys: layout.keys.partition.iter().chain(&layout.keys.cell).cloned().collect(),
             covering: layout.keys.bbox.clone(),
             cluster: layout.settings.cluster,
+            cluster_by: layout.cluster_by.iter().map(ToString::to_string).collect(),
             max_rows: layout.settings.max_rows,
             max_file_size: layout.settings.max_file_size,
             row_group_rows: layout.settings.row_group_rows,

@@ -3,10 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::{GeoParquet, LakeError, Partitioning, WriteOptions};
+use crate::{ClusterColumn, GeoParquet, LakeError, PartitionKey, Partitioning, WriteOptions};
 
 const FORMAT: &str = "geoshard-layout";
-const VERSION: u64 = 1;
+
+/// A layout that needs nothing newer is saved as this, which every release reads.
+const FIRST_VERSION: u64 = 1;
+
+/// It adds time keys, several keys, ISO names for dates and `cluster_by`.
+const VERSION: u64 = 2;
 
 /// How to lay out a lake.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -14,9 +19,12 @@ const VERSION: u64 = 1;
 pub struct Layout {
     format: String,
     version: u64,
-    /// `None` for adaptive cells.
-    pub(crate) by: Option<String>,
+    /// None for adaptive cells.
+    #[serde(default, with = "crate::one_or_many")]
+    by: Vec<String>,
     pub(crate) cluster: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cluster_by: Vec<ClusterColumn>,
     pub(crate) max_file_size: u64,
     pub(crate) row_group_rows: usize,
     pub(crate) page_indexes: bool,
@@ -29,14 +37,20 @@ impl Layout {
         let defaults = crate::write::DEFAULTS;
         Self {
             format: FORMAT.to_owned(),
-            version: VERSION,
-            by,
+            version: FIRST_VERSION,
+            by: Vec::from_iter(by),
             cluster,
+            cluster_by: Vec::new(),
             max_file_size: defaults.max_file_size,
             row_group_rows: defaults.row_group_rows,
             page_indexes: defaults.page_indexes,
             geoparquet: defaults.geoparquet,
         }
+    }
+
+    /// Its first key, unless it has adaptive cells.
+    pub(crate) fn column(&self) -> Option<&str> {
+        self.by.first().map(String::as_str)
     }
 
     /// Reads the text of a layout file.
@@ -52,13 +66,19 @@ impl Layout {
         if heading["format"] != FORMAT {
             return Err(refuse(&"`geoshard lake advise` writes one with `output=FILE`"));
         }
-        if heading["version"] != VERSION {
+        if heading["version"] != VERSION && heading["version"] != FIRST_VERSION {
             return Err(LakeError::Refused(format!(
                 "it has format version {}, which this release cannot read: upgrade geoshard",
                 heading["version"]
             )));
         }
-        serde_json::from_str(text).map_err(|error| refuse(&error))
+        let layout: Self = serde_json::from_str(text).map_err(|error| refuse(&error))?;
+        if layout.version == FIRST_VERSION
+            && (heading["by"].is_array() || heading["cluster_by"].is_array())
+        {
+            return Err(refuse(&format!("a list in by or cluster_by needs version {VERSION}")));
+        }
+        Ok(layout)
     }
 
     /// The text of a layout file.
@@ -68,13 +88,17 @@ impl Layout {
 
     /// Sets each of the options that is not set yet.
     pub fn fill(&self, options: &mut WriteOptions) {
-        let partitioning =
-            self.by.clone().map_or(Partitioning::AdaptiveCells, Partitioning::Column);
-        if matches!(
-            options.partitioning.get_or_insert(partitioning),
-            Partitioning::Column(_) | Partitioning::Areas(_)
-        ) {
-            options.cluster.get_or_insert(self.cluster);
+        let partitioning = match &self.by[..] {
+            [] => Partitioning::AdaptiveCells,
+            [column] if self.version == FIRST_VERSION => Partitioning::Column(column.clone()),
+            keys => Partitioning::Keys(keys.iter().map(|key| PartitionKey::new(key)).collect()),
+        };
+        if !options.partitioning.get_or_insert(partitioning).is_by_cell() {
+            let has_columns = options.cluster_by.as_ref().is_some_and(|given| !given.is_empty());
+            options.cluster.get_or_insert(self.cluster || has_columns);
+        }
+        if options.cluster != Some(false) || !self.cluster {
+            options.cluster_by.get_or_insert_with(|| self.cluster_by.clone());
         }
         options.max_file_size.get_or_insert(self.max_file_size);
         options.row_group_rows.get_or_insert(self.row_group_rows);

@@ -22,6 +22,7 @@
 
 mod advise;
 mod check;
+mod cluster_column;
 mod column;
 mod commit;
 mod condition;
@@ -37,6 +38,9 @@ mod load;
 mod log;
 mod manifest;
 mod names;
+mod one_or_many;
+mod partition_key;
+mod period;
 mod read;
 mod scan;
 mod skew;
@@ -47,6 +51,7 @@ mod write;
 
 pub use advise::{Advice, AdviseOptions, Candidate, Recommendation, advise};
 pub use check::{Audit, CheckOptions, Finding, Severity, check};
+pub use cluster_column::ClusterColumn;
 pub use commit::{CommitSummary, Operation};
 pub use condition::condition;
 pub use cost::Engine;
@@ -56,6 +61,7 @@ pub use info::{ColumnInfo, Info, LayoutInfo, SourceFile, SourceTopic, SourcesInf
 pub use layout_file::Layout;
 pub use load::write;
 pub use log::{Kind, LogOptions, LogSummary, Shares, Unparsed};
+pub use partition_key::PartitionKey;
 pub use read::{ReadOptions, Selected, read};
 pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};
 pub use skew::{PartitionSize, Skew};

@@ -43,7 +43,11 @@ fn slug(text: &str) -> String {
 
 /// A plain key that is named after a column.
 pub(crate) fn key_for(column: &str) -> String {
-    format!("{}_key", slug(column).trim_start_matches(|c: char| !c.is_ascii_alphabetic()))
+    key_with_suffix(column, "key")
+}
+
+pub(crate) fn key_with_suffix(column: &str, suffix: &str) -> String {
+    format!("{}_{suffix}", slug(column).trim_start_matches(|c: char| !c.is_ascii_alphabetic()))
         .trim_start_matches('_')
         .to_owned()
 }

@@ -14,10 +14,10 @@ use crate::column::Column;
 use crate::error::{During, Result};
 use crate::filter::{Filter, Outcomes, Span, group_span};
 use crate::inventory::{Extent, FileFacts};
-use crate::manifest::{DataFile, Manifest};
+use crate::manifest::{DataFile, Level, Manifest};
 use crate::write::export::Export;
 use crate::write::{check_cancelled, workers};
-use crate::{GeoParquet, LakeError, Observer, Stage, snapshot};
+use crate::{GeoParquet, LakeError, Observer, PartitionKey, Stage, snapshot};
 
 /// Footers in an object store are slow to fetch and cheap to parse.
 const FOOTERS_AT_ONCE: usize = 8;
@@ -123,9 +123,15 @@ impl Wanted {
         let partition_of = manifest.partition_finder();
         move |file| {
             let span_of = |column: &Column| {
-                let partition = partition_of(file)
-                    .filter(|_| manifest.layout.partitioning.column() == Some(&column.name))?;
-                Span::of_value(column, manifest.partitions[partition].value.as_deref())
+                let levels = manifest.layout.levels();
+                let period = |level: &Level<'_>| level.key.and_then(PartitionKey::period);
+                let finest =
+                    levels.filter(|level| level.column == Some(&column.name)).min_by_key(period)?;
+                let value = finest.value_of(&manifest.partitions[partition_of(file)?]);
+                match (period(&finest), value.as_deref()) {
+                    (Some(period), Some(name)) => Span::of_seconds(column, period.seconds(name)?),
+                    (_, value) => Span::of_value(column, value),
+                }
             };
             let nothing = Filter::Constant(Some(false));
             (if self.meets(file.bbox) { &self.filter } else { &nothing }).outcomes(&span_of)

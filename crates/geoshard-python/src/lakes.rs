@@ -153,12 +153,13 @@ fn layout_options(keywords: &Keywords<'_>) -> Result<LayoutOptions> {
     let versions = [("1.1", GeoParquet::V1_1), ("2.0", GeoParquet::V2_0)];
     Ok(options!(LayoutOptions {
         file: keywords.path("layout")?,
-        by: keywords.get("by")?,
+        by: keywords.list("by")?,
         areas: keywords.areas()?,
         by_cell: keywords.flag("by_cell")?,
         resolution: keywords.get("resolution")?,
         grid: keywords.named("grid")?,
         no_cluster: keywords.flag("no_cluster")?,
+        cluster_by: keywords.list("cluster_by")?,
         sizes: size_options(keywords)?,
         max_rows: keywords.get("max_rows")?,
         row_group_rows: keywords.get("row_group_rows")?,

@@ -108,14 +108,22 @@ fn report(info: &Info) -> Result<String> {
 
 fn layout(Info { layout, .. }: &Info) -> String {
     let by = match (&layout.column, layout.resolution) {
+        _ if !layout.by_keys.is_empty() => {
+            format!("{} {}", layout.by, layout.by_keys.join(" and "))
+        }
         (Some(column), _) => format!("{} {column}", layout.by),
         (None, Some(resolution)) => format!("{} cells of resolution {resolution}", layout.grid),
         (None, None) => format!("adaptive {} cells", layout.grid),
     };
+    let clustering = match (layout.cluster, &layout.cluster_by[..]) {
+        (false, _) => "not clustered".to_owned(),
+        (true, []) => "clustered".to_owned(),
+        (true, columns) => format!("clustered by place and {}", columns.join(" and ")),
+    };
     format!(
         "by {by}, in directories {}, {}; files of up to {}{}, in row groups of {}; GeoParquet {}",
         layout.keys.join("/"),
-        if layout.cluster { "clustered" } else { "not clustered" },
+        clustering,
         in_units(layout.max_file_size),
         layout.max_rows.map(|rows| format!(" and {}", counted(rows, "row"))).unwrap_or_default(),
         layout.row_group_rows,

@@ -27,6 +27,7 @@ Examples:
   geoshard lake write places.parquet --to lake --by country_code --max-rows 250000 --dry-run
   geoshard lake write towns.csv --to lake --areas states.shp --area-field NAME --snap 5
   geoshard lake write andorra.osm.pbf --to lake --by class
+  geoshard lake write events.parquet --to lake --by 'month(event_time)' --by class --cluster-by event_time
   geoshard lake write today/ --to s3://bucket/lake --append
   geoshard lake write vehicles.csv --to lake --append --upsert-by vehicle_id")]
 pub struct Args {
@@ -89,9 +90,18 @@ pub struct Args {
     #[arg(long, help_heading = "Partitions")]
     no_cluster: bool,
 
-    /// Partition by this column's values
-    #[arg(long, value_name = "COLUMN", help_heading = "Partitions")]
-    by: Option<String>,
+    /// Partition by a column's values, or by hour(COLUMN), day(…), month(…) or year(…) in UTC; repeat it for more levels
+    #[arg(long, value_name = "KEY", help_heading = "Partitions")]
+    by: Vec<String>,
+
+    /// Cut row groups across this column too; a weight is its cuts for each across place [default weight: 1]
+    #[arg(
+        long,
+        value_name = "COLUMN[:WEIGHT]",
+        value_delimiter = ',',
+        help_heading = "Partitions"
+    )]
+    cluster_by: Vec<String>,
 
     /// Partition by cell: at --resolution, or else adaptive to the largest file, which is the default
     #[arg(long, help_heading = "Partitions")]
@@ -156,6 +166,7 @@ impl Args {
             resolution: self.resolution,
             grid: self.grid,
             no_cluster: self.no_cluster,
+            cluster_by: self.cluster_by.clone(),
             sizes: self.sizes.job(),
             max_rows: self.max_rows,
             row_group_rows: self.row_group_rows,

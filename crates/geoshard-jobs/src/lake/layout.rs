@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use geoshard_core::Grid;
-use geoshard_lake::{GeoParquet, Layout, Partitioning};
+use geoshard_lake::{GeoParquet, Layout, PartitionKey, Partitioning};
 
 use super::rules::at_most_one;
 use crate::{AreaOptions, JobError, Result, options};
@@ -17,8 +17,8 @@ const LARGEST_LAYOUT_FILE: usize = 1 << 20;
 pub struct LayoutOptions {
     /// A layout that [`advise`](super::advise()) saved.
     pub file: Option<PathBuf>,
-    /// Partitions by this column's values.
-    pub by: Option<String>,
+    /// Partitions by these keys, each a column or a time key such as `day(event_time)`.
+    pub by: Vec<String>,
     /// Partitions by the area that holds each row's anchor.
     pub areas: Option<AreaOptions>,
     /// Partitions by cell, which is the default. With no `resolution`, cells adapt to the largest file.
@@ -29,6 +29,8 @@ pub struct LayoutOptions {
     pub grid: Option<Grid>,
     /// Keeps the input's order inside each partition, and splits none by cell.
     pub no_cluster: bool,
+    /// Cuts row groups across these columns too. Each is `COLUMN` or `COLUMN:WEIGHT`.
+    pub cluster_by: Vec<String>,
     /// When a partition is too large.
     pub sizes: SizeOptions,
     /// The most rows in a file.
@@ -63,10 +65,13 @@ impl LayoutOptions {
 
     /// Reads its files, and gives the writer's options.
     pub(super) fn resolve(&self) -> Result<geoshard_lake::WriteOptions> {
+        let cluster_by = self.cluster_by.iter().map(|text| text.parse());
+        let cluster_by = cluster_by.collect::<Result<Vec<_>, _>>().map_err(JobError::Lake)?;
         let mut options = options!(geoshard_lake::WriteOptions {
             partitioning: self.partitioning()?,
             grid: self.grid,
             cluster: self.no_cluster.then_some(false),
+            cluster_by: Some(cluster_by).filter(|given| !given.is_empty()),
             max_file_size: self.sizes.max_file_size,
             min_file_size: self.sizes.min_file_size,
             skew_limit: self.sizes.skew_limit,
@@ -85,12 +90,14 @@ impl LayoutOptions {
     fn partitioning(&self) -> Result<Option<Partitioning>> {
         let cells = if self.by_cell { "by_cell" } else { "resolution" };
         at_most_one(&[
-            ("by", self.by.is_some()),
+            ("by", !self.by.is_empty()),
             ("areas", self.areas.is_some()),
             (cells, self.by_cell || self.resolution.is_some()),
         ])?;
-        Ok(match (&self.by, &self.areas, self.resolution) {
-            (Some(column), ..) => Some(Partitioning::Column(column.clone())),
+        Ok(match (&self.by[..], &self.areas, self.resolution) {
+            (keys @ [_, ..], ..) => {
+                Some(Partitioning::Keys(keys.iter().map(|key| PartitionKey::new(key)).collect()))
+            }
             (_, Some(areas), _) => Some(Partitioning::Areas(areas.read()?)),
             (.., Some(resolution)) => Some(Partitioning::FixedCells(resolution)),
             _ => self.by_cell.then_some(Partitioning::AdaptiveCells),

@@ -11,7 +11,7 @@
 //! # std::fs::write(&input, "country,lon,lat\nLI,9.5,47.1\n")?;
 //! let (target, observer) = (Location::from(path), Arc::new(()) as Arc<dyn Observer>);
 //! let mut options = lake::WriteOptions::default();
-//! options.layout.by = Some("country".into());
+//! options.layout.by = vec!["country".into()];
 //! let report = lake::write(&[input], &target, &options, &observer)?;
 //! assert_eq!((report.written.rows, report.rejected), (1, 0));
 //! assert_eq!(lake::check(&target, &Default::default(), &observer)?.problems, 0);

@@ -289,7 +289,7 @@ impl Search<'_> {
             });
             Ok(Candidate {
                 name: name.to_owned(),
-                column: layout.by.clone(),
+                column: layout.column().map(str::to_owned),
                 mean_bytes: logged.bytes.round(),
                 mean_bytes_elsewhere: moved.bytes.round(),
                 mean_files: logged.files,
@@ -297,7 +297,7 @@ impl Search<'_> {
                 skew,
                 row_group_rows,
                 max_file_size,
-                extents: model.extents(layout.by.as_deref()),
+                extents: model.extents(layout.column()),
                 layout: by.is_some().then_some(layout),
             })
         };

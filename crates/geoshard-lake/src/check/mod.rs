@@ -178,7 +178,11 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
     metadata::check(&files, &mut findings);
     coordinates::check(lake, &files, &mut findings);
     sizes::check(&files, &partitions, skew, &settings, &mut findings);
-    let row_group_overlap = sizes::check_clustering(&files, &settings, &mut findings);
+    // Row groups that are cut across columns too lie over each other on purpose.
+    if manifest.is_none_or(|manifest| manifest.layout.cluster_by.is_empty()) {
+        sizes::check_clustering(&files, &settings, &mut findings);
+    }
+    let row_group_overlap = sizes::mean_overlap(&files);
 
     let mut findings = findings.0;
     findings.sort_by_key(|finding| finding.severity);

@@ -9,6 +9,7 @@ use super::{File, Findings};
 use crate::commit::hive::is_journal;
 use crate::manifest::Manifest;
 use crate::names::looks_typed;
+use crate::period::Period;
 
 const REWRITE_BY: &str = "Write the lake afresh with `geoshard lake write` and `by=COLUMN`, which keeps such values in the \
     files and names directories safely.";
@@ -128,13 +129,14 @@ fn check_values(listed: &[Listed], findings: &mut Findings) {
     );
 }
 
-/// Plain integers, booleans and ISO dates are meant to be typed, and lose nothing by it.
+/// Plain integers, booleans and ISO dates are meant to be typed, and lose nothing by it. Months and hours stay text.
 fn reads_back(value: &str) -> bool {
     let is_date = value.len() == 10
         && value
             .char_indices()
             .all(|(at, c)| if at == 4 || at == 7 { c == '-' } else { c.is_ascii_digit() });
     is_date
+        || [Period::Hour, Period::Month].iter().any(|period| period.seconds(value).is_some())
         || matches!(value, "true" | "false")
         || value.parse::<i64>().is_ok_and(|number| number.to_string() == value)
 }

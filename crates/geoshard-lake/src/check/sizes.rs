@@ -93,12 +93,7 @@ pub(super) fn check(
     );
 }
 
-/// Gives the mean overlap of row groups, weighted by rows.
-pub(super) fn check_clustering(
-    files: &[File<'_>],
-    settings: &Settings,
-    findings: &mut Findings,
-) -> Option<f64> {
+pub(super) fn check_clustering(files: &[File<'_>], settings: &Settings, findings: &mut Findings) {
     // A space-filling curve gives up to about 3. With no order, it is the count of groups.
     let scattered = |facts: &FileFacts| {
         overlap(facts)
@@ -111,6 +106,10 @@ pub(super) fn check_clustering(
         "Row groups overlap widely, so their rows are in no spatial order and a window reads most of them.",
         "Write the lake afresh with `geoshard lake write`, which clusters each file.",
     );
+}
+
+/// The mean overlap of row groups, weighted by rows.
+pub(super) fn mean_overlap(files: &[File<'_>]) -> Option<f64> {
     let weighted =
         files.iter().filter_map(|(_, facts)| Some((overlap(facts)?.0, facts.rows() as f64)));
     let (sum, rows) = weighted

@@ -3,6 +3,7 @@
 //! The same condition is asked of a file's directory and of a row group's statistics, to pass over
 //! those in which it cannot hold.
 
+mod order;
 mod parse;
 mod scalar;
 mod statistics;
@@ -11,6 +12,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use arrow_array::RecordBatch;
+pub(crate) use order::{is_ordered, sort_keys};
 use scalar::{Kind, Literal, Scalar};
 pub(crate) use statistics::{Span, group_span};
 

@@ -14,7 +14,7 @@ use arrow_schema::{ArrowError, DataType, TimeUnit};
 
 use crate::column::Column;
 
-const NANOS_A_SECOND: i128 = 1_000_000_000;
+pub(super) const NANOS_A_SECOND: i128 = 1_000_000_000;
 const NANOS_A_DAY: i128 = 86_400 * NANOS_A_SECOND;
 
 #[derive(Clone, Copy, PartialEq)]

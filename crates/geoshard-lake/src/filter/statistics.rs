@@ -1,11 +1,13 @@
 //! What is known of a column's values without reading them.
 
+use std::ops::Range;
+
 use arrow_schema::DataType;
 use geoshard_io::Footer;
 use parquet::file::statistics::Statistics;
 
 use super::Outcomes;
-use super::scalar::{Kind, Literal, Scalar};
+use super::scalar::{Kind, Literal, NANOS_A_SECOND, Scalar};
 use crate::column::Column;
 
 pub(crate) struct Span {
@@ -20,6 +22,14 @@ impl Span {
         let Some(text) = value else { return Some(Self { extremes: None, has_nulls: true }) };
         let value = Kind::of(&column.data_type).filter(|kind| *kind != Kind::Bytes)?.parse(text)?;
         Some(Self { extremes: Some((value.clone(), value)), has_nulls: false })
+    }
+
+    /// Of a date or a timestamp that lies within these seconds since 1970, as a time key says.
+    pub(crate) fn of_seconds(column: &Column, seconds: Range<i64>) -> Option<Self> {
+        let Kind::Instant(unit) = Kind::of(&column.data_type)? else { return None };
+        let [start, end] = [seconds.start, seconds.end].map(|at| i128::from(at) * NANOS_A_SECOND);
+        let extremes = [start, end - 1].map(|nanos| Literal::Exact(nanos.div_euclid(unit), false));
+        Some(Self { extremes: Some(extremes.into()), has_nulls: false })
     }
 
     /// `possible` says of values between two extremes whether a test may be true, and whether it may be false.

@@ -32,8 +32,12 @@ use crate::commit::{self, Writer};
 use crate::error::Result;
 use crate::manifest::{By, DataFile, RowDigests};
 use crate::write::workers::lock;
-use crate::write::{Selection, Start, Transaction, check_cancelled, layout, no_rows};
-use crate::{LakeError, MaxRejects, Mode, Observer, Operation, WriteOptions, Written};
+use crate::write::{
+    Selection, Start, Transaction, check_cancelled, naming, no_rows, without_returned_keys,
+};
+use crate::{
+    LakeError, MaxRejects, Mode, Observer, Operation, Partitioning, WriteOptions, Written,
+};
 
 /// Writes the rows of `inputs` to a lake of balanced, clustered GeoParquet files, in one commit.
 ///
@@ -161,6 +165,10 @@ impl Load<'_> {
             ),
         })?;
         table.check_positions(None)?;
+        let keys = self.options.partitioning.iter().filter_map(Partitioning::keys).flatten();
+        let keys = Vec::from_iter(keys.filter_map(|key| key.resolve(table.schema().fields()).ok()));
+        let time_keys = keys.iter().filter_map(|(key, _)| Some((key.period_name()?, key)));
+        let table = without_returned_keys(&table, &Vec::from_iter(time_keys))?;
         let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
         self.check_replacing(&transaction)?;
         let new = self.new_rows(&transaction, &table, &mut opened)?;
@@ -272,13 +280,11 @@ impl Load<'_> {
         if self.options.replace_partitions {
             remove_partitions(transaction, table, &ingested.values)?;
         }
-        let fault = layout::fault_among(transaction.next(), &ingested.values);
-        let files = match changes.is_empty() && fault.is_none() {
+        let faults = naming::faults_among(transaction.next(), &ingested.values);
+        let files = match changes.is_empty() && faults.iter().all(Option::is_none) {
             true if old.paths.is_empty() => Vec::new(),
             true => transaction.remove(|file| old.paths.contains(&file.path)),
-            false => {
-                transaction.evolve(table, changes, fault.as_deref(), self.options.allow_rewrite)?
-            }
+            false => transaction.evolve(table, changes, &faults, self.options.allow_rewrite)?,
         };
         if !files.is_empty() {
             drop(ingested);
@@ -351,7 +357,9 @@ fn remove_partitions(
     table: &Table,
     values: &[Option<String>],
 ) -> Result<()> {
-    if let By::Column { column } = &transaction.commit.next.layout.partitioning {
+    // A period has one name, whatever the type of its times.
+    let keys = transaction.commit.next.layout.partitioning.keys().iter();
+    for column in keys.filter(|key| key.period().is_none()).map(|key| &key.column) {
         let type_in = |fields| {
             Column::find(fields, column).ok().map(|column| geoshard_io::sql_type(&column.data_type))
         };

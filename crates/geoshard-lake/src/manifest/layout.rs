@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::GeoParquet;
+use crate::{ClusterColumn, GeoParquet, PartitionKey};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -11,13 +11,18 @@ pub(crate) struct Layout {
     pub(crate) grid: String,
     pub(crate) keys: Keys,
     pub(crate) settings: Settings,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cluster_by: Vec<ClusterColumn>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "by", rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum By {
-    Column {
-        column: String,
+    /// A level of directories for each key.
+    #[serde(rename = "column")]
+    Columns {
+        #[serde(rename = "column", with = "crate::one_or_many")]
+        keys: Vec<PartitionKey>,
     },
     /// `column` holds each row's area. `areas` is the id of the plan with their boundaries.
     Area {
@@ -34,8 +39,9 @@ pub(crate) enum By {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Keys {
-    /// The first level of directories, unless the cells are adaptive.
-    pub(crate) partition: Option<String>,
+    /// The levels of directories that make a partition. Adaptive cells have none.
+    #[serde(with = "crate::one_or_many")]
+    pub(crate) partition: Vec<String>,
     /// The level of directories that splits a partition, if any is split.
     pub(crate) cell: Option<String>,
     pub(crate) bbox: String,
@@ -62,19 +68,29 @@ fn is_usual() -> bool {
 }
 
 impl By {
-    /// The column that the first level of directories stands for.
-    pub(crate) fn column(&self) -> Option<&str> {
+    /// Those of a lake by columns.
+    pub(crate) fn keys(&self) -> &[PartitionKey] {
         match self {
-            Self::Column { column } | Self::Area { column, .. } => Some(column),
-            Self::FixedCell { .. } | Self::AdaptiveCell => None,
+            Self::Columns { keys } => keys,
+            _ => &[],
         }
     }
-}
 
-impl Layout {
-    /// Whether the directories are named after the partitioning column, which the files then lack.
-    pub(crate) fn column_is_key(&self) -> bool {
-        self.partitioning.column().is_some()
-            && self.partitioning.column() == self.keys.partition.as_deref()
+    /// The column whose value is a partition's, if there is one.
+    pub(crate) fn column(&self) -> Option<&str> {
+        match (self, self.keys()) {
+            (Self::Area { column, .. }, _) => Some(column),
+            (_, [key]) if key.period().is_none() => Some(&key.column),
+            _ => None,
+        }
+    }
+
+    /// How many levels of directories make a partition.
+    pub(crate) fn depth(&self) -> usize {
+        match self {
+            Self::Columns { keys } => keys.len().max(1),
+            Self::Area { .. } | Self::FixedCell { .. } => 1,
+            Self::AdaptiveCell => 0,
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod file_list;
 mod layout;
+mod levels;
 mod partition;
 mod schema;
 mod sources;
@@ -13,6 +14,7 @@ use std::collections::HashMap;
 use file_list::FileList;
 use geoshard_io::{Bounds, Listed, Location};
 pub(crate) use layout::{By, Keys, Layout, Settings};
+pub(crate) use levels::{Level, join_values, value_at};
 pub(crate) use partition::Partition;
 pub(crate) use schema::StoredSchema;
 use serde::{Deserialize, Serialize};
@@ -188,7 +190,11 @@ impl Manifest {
         let Keys { partition, cell, .. } = &self.layout.keys;
         self.files.iter().map(|file| &file.path).chain(&self.strays).all(|path| stays_inside(path))
             && partition.iter().chain(cell).all(|key| is_plain_key(key))
-            && self.partitions.iter().all(|partition| is_plain_name(&partition.name))
+            && partition.len() == self.layout.partitioning.depth()
+            && self
+                .partitions
+                .iter()
+                .all(|own| own.name.splitn(partition.len().max(1), '/').all(is_plain_name))
     }
 
     /// In pieces, one after the other.
@@ -218,9 +224,9 @@ impl Manifest {
     pub(crate) fn partition_finder(&self) -> impl Fn(&DataFile) -> Option<usize> {
         let indices: HashMap<&str, usize> =
             self.partitions.iter().map(|partition| partition.name.as_str()).zip(0..).collect();
-        move |file| match self.layout.keys.partition {
-            Some(_) => indices.get(file.path.split_once('/')?.0.split_once('=')?.1).copied(),
-            None => indices.values().copied().next(),
+        move |file| match self.layout.keys.partition.is_empty() {
+            false => indices.get(&*self.layout.name_in(&file.path)?).copied(),
+            true => indices.values().copied().next(),
         }
     }
 

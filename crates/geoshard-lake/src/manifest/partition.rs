@@ -1,4 +1,4 @@
-//! One value of a lake's first level of directories.
+//! One value of the keys that a lake is partitioned by.
 
 use std::fmt;
 

@@ -1,15 +1,23 @@
 //! Predicates that prune and keep the result. Most add a condition that the old one implies.
 
+use std::collections::BTreeSet;
+
 use arrow_array::temporal_conversions::{SECONDS_IN_DAY, timestamp_s_to_datetime};
+use arrow_schema::DataType;
 use geoshard_io::Bounds;
 
+use crate::PartitionKey;
 use crate::condition::{identifier, is_one_of};
 use crate::cost::{Column, Domain, Engine, Obstacle, Schema, passes};
-use crate::manifest::Manifest;
+use crate::manifest::{Level, Manifest};
+use crate::period::Period;
 use crate::sql::{Atom, Spelling, Test, Value, Wrap};
 
 /// More than a covering of 32-bit floats is rounded by.
 const ROUNDING: f64 = 1e-4;
+
+/// The most seconds by which a time zone differs from UTC.
+const WIDEST_OFFSET: f64 = 14.0 * 3600.0;
 
 pub(super) struct Rewriter<'a> {
     pub(super) schema: &'a Schema,
@@ -30,15 +38,66 @@ fn and(atom: &Atom, implied: &[String]) -> Option<String> {
 }
 
 impl Rewriter<'_> {
-    /// The key of the directories, if it is derived from the atom's column.
+    /// The finest level of directories that is derived from the atom's column, unless that is a key itself.
+    fn derived_level(&self, atom: &Atom) -> Option<Level<'_>> {
+        let (layout, name) = (&self.manifest?.layout, atom.column.join("."));
+        let levels = layout
+            .levels()
+            .filter(|level| level.column.is_some_and(|column| column.to_lowercase() == name));
+        let finest = levels.min_by_key(|level| level.key.and_then(PartitionKey::period))?;
+        (!finest.is_column() && self.engine != Engine::Sedona).then_some(finest)
+    }
+
+    /// The key of that level.
     pub(super) fn derived_key(&self, atom: &Atom) -> Option<&str> {
-        let layout = &self.manifest?.layout;
-        let is_it = atom.column.join(".") == layout.partitioning.column()?.to_lowercase()
-            && !layout.column_is_key();
-        layout.keys.partition.as_deref().filter(|_| is_it && self.engine != Engine::Sedona)
+        self.derived_level(atom).map(|level| level.name)
     }
 
     pub(super) fn with_derived_key(&self, atom: &Atom) -> Option<String> {
+        let level = self.derived_level(atom)?;
+        let names = match level.key.and_then(PartitionKey::period) {
+            Some(period) => self.periods_for(atom, level, period)?,
+            None => self.values_for(atom, level)?,
+        };
+        let key = beside(atom, &[level.name.to_owned()])?;
+        and(atom, &[is_one_of(&key, &Vec::from_iter(names))])
+    }
+
+    /// The names of a time key's directories in which a row may pass.
+    fn periods_for(&self, atom: &Atom, level: Level<'_>, period: Period) -> Option<BTreeSet<&str>> {
+        let manifest = self.manifest?;
+        let schema = manifest.schema.as_ref()?.decode(&"the lake").ok()?;
+        let column = crate::column::Column::find(schema.declared.fields(), level.column?).ok()?;
+        // An engine reads a literal in its own time zone, which the log does not give.
+        let has_zone = matches!(column.data_type, DataType::Timestamp(_, Some(_)));
+        let leeway = if has_zone { WIDEST_OFFSET } else { 0.0 };
+        let end = |end: &Option<(Value, bool)>, open: f64| {
+            end.as_ref().map_or(Some(open), |(value, _)| value.time())
+        };
+        let ranges = match &atom.test {
+            _ if !atom.wraps.is_empty() => return None,
+            Test::Among(values) => {
+                values.iter().map(|value| value.time().map(|at| [at, at])).collect::<Option<_>>()?
+            }
+            Test::Between(low, high) => {
+                vec![[end(low, f64::NEG_INFINITY)?, end(high, f64::INFINITY)?]]
+            }
+            _ => return None,
+        };
+        let may_pass = |name: &str| {
+            period.seconds(name).is_none_or(|own| {
+                let meets = |&[low, high]: &[f64; 2]| {
+                    low - leeway < own.end as f64 && high + leeway >= own.start as f64
+                };
+                ranges.iter().any(meets)
+            })
+        };
+        let timed = manifest.partitions.iter().filter(|one| level.value_of(one).is_some());
+        Some(timed.map(|one| level.name_of(one)).filter(|name| may_pass(name)).collect())
+    }
+
+    /// The names of the directories whose value passes.
+    fn values_for(&self, atom: &Atom, level: Level<'_>) -> Option<BTreeSet<&str>> {
         let column = &self.schema.columns[self.schema.tested_by(atom)?];
         // The manifest spells every value as text, and the literals must not be compared as that.
         let typed = |value: &Value| match column.domain {
@@ -58,15 +117,14 @@ impl Rewriter<'_> {
             Test::Between(low, high) => Test::Between(end(low)?, end(high)?),
             other => other.clone(),
         };
-        let (typed, mut names) = (Atom { test, ..atom.clone() }, Vec::new());
+        let (typed, mut names) = (Atom { test, ..atom.clone() }, BTreeSet::new());
         for partition in &self.manifest?.partitions {
-            let kept = partition
-                .value
-                .as_ref()
-                .map_or(Some(matches!(atom.test, Test::Null)), |value| passes(&typed, value));
-            names.extend(kept?.then_some(partition.name.as_str()));
+            let kept = level
+                .value_of(partition)
+                .map_or(Some(matches!(atom.test, Test::Null)), |value| passes(&typed, &value));
+            names.extend(kept?.then_some(level.name_of(partition)));
         }
-        and(atom, &[is_one_of(&beside(atom, &[self.derived_key(atom)?.to_owned()])?, &names)])
+        Some(names)
     }
 
     /// `direct` has the atoms that every row of the scan must pass.

@@ -87,24 +87,18 @@ pub(super) fn write_all<'p>(
             });
             // A later block is encoded while the one before it is still being written.
             let mut early = Vec::new();
-            rows.encode(
-                index,
-                encoder,
-                ingested.values[plan.partition as usize].as_deref(),
-                |group| {
-                    check_cancelled(observer)?;
-                    observer.progress(
-                        Stage::Writing,
-                        rows_done.fetch_add(group.rows, Ordering::Relaxed) as f64
-                            / total_rows as f64,
-                    );
-                    match &mut output {
-                        Some(output) => output.append(group)?,
-                        None => early.push(group),
-                    }
-                    Ok(())
-                },
-            )?;
+            rows.encode(index, encoder, ingested, |group| {
+                check_cancelled(observer)?;
+                observer.progress(
+                    Stage::Writing,
+                    rows_done.fetch_add(group.rows, Ordering::Relaxed) as f64 / total_rows as f64,
+                );
+                match &mut output {
+                    Some(output) => output.append(group)?,
+                    None => early.push(group),
+                }
+                Ok(())
+            })?;
             let Some(mut output) = output.or_else(|| handoffs.take((file, block))) else {
                 return Ok(written);
             };

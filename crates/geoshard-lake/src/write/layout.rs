@@ -1,16 +1,20 @@
 //! The names in a lake's layout, and whether an append fits the stored one.
 
+use std::borrow::Cow;
+
 use arrow_schema::DataType;
-use foldhash::{HashMap, HashSet};
 use geoshard_core::{Grid, NO_AREA, Plan, PlanOptions};
 use geoshard_io::{Table, sql_type};
 
-use super::{Partitioning, WriteOptions};
-use crate::LakeError;
+use super::naming::{fault_of, first_fault};
+use super::partitioner::is_text;
+use super::{Partitioning, WriteOptions, partitioning};
 use crate::column::Column;
 use crate::error::Result;
-use crate::manifest::{By, Keys, Layout, Manifest, Partition, Settings};
-use crate::names::{NO_PLACE, Taken, is_plain_key, is_plain_value, key_for, value_for};
+use crate::manifest::{By, Keys, Layout, Manifest, Settings, value_at};
+use crate::names::{NO_PLACE, Taken, is_plain_key, key_for};
+use crate::partition_key::Values;
+use crate::{ClusterColumn, LakeError, PartitionKey};
 
 /// The layout for rows that are encoded as a lake's are, outside any lake.
 pub(crate) fn unpartitioned(table: &Table, settings: Settings) -> Result<Layout> {
@@ -28,24 +32,16 @@ pub(crate) fn choose(
     notes: &mut Vec<String>,
 ) -> Result<Layout> {
     let mut taken: Taken = table.schema().fields().iter().map(|field| field.name()).collect();
-    let key_of =
-        |column: &str, fault: Option<String>, taken: &mut Taken, notes: &mut Vec<String>| {
-            match fault.or_else(|| (!is_plain_key(column)).then(|| "its name".to_owned())) {
-                Some(fault) => derived_key(column, &fault, taken, notes),
-                None => column.to_owned(),
-            }
-        };
     let (partitioning, partition) = match partitioning {
-        Partitioning::Column(name) => {
-            let column = Column::find(table.schema().fields(), name).map_err(LakeError::Option)?;
-            let fault = match &column.data_type {
-                DataType::Utf8 | DataType::LargeUtf8 => {
-                    first_fault(values.iter().map(Option::as_deref))
-                }
-                other => Some(format!("the type {}", sql_type(other))),
-            };
-            let key = key_of(&column.name, fault, &mut taken, notes);
-            (By::Column { column: column.name }, Some(key))
+        Partitioning::Column(_) | Partitioning::Keys(_) => {
+            let keys = partitioning.keys().unwrap_or_default();
+            let keys = partitioning::resolve(&keys, table.schema().fields())?;
+            let mut names = Vec::new();
+            for (index, (key, column)) in keys.iter().enumerate() {
+                let own = values.iter().map(|value| value_at(value.as_deref(), index, keys.len()));
+                names.push(name_for(key, column, &Vec::from_iter(own), &mut taken, notes));
+            }
+            (By::Columns { keys: keys.into_iter().map(|(key, _)| key).collect() }, names)
         }
         Partitioning::Areas(all) => {
             let field = all.field();
@@ -64,19 +60,60 @@ pub(crate) fn choose(
                     column,
                     areas: areas.map(|plan| plan.id().to_string()).unwrap_or_default(),
                 },
-                Some(key),
+                vec![key],
             )
         }
         Partitioning::FixedCells(resolution) => (
             By::FixedCell { resolution: *resolution },
-            Some(free("cell", "cell_key", &mut taken, notes)),
+            vec![free("cell", "cell_key", &mut taken, notes)],
         ),
-        Partitioning::AdaptiveCells => (By::AdaptiveCell, None),
+        Partitioning::AdaptiveCells => (By::AdaptiveCell, Vec::new()),
     };
     let cell = (settings.cluster && !matches!(partitioning, By::FixedCell { .. }))
         .then(|| free("cell", "cell_key", &mut taken, notes));
     let keys = Keys { partition, cell, bbox: free("bbox", "geometry_bbox", &mut taken, notes) };
-    Ok(Layout { partitioning, grid: grid.to_string(), keys, settings })
+    Ok(Layout { partitioning, grid: grid.to_string(), keys, settings, cluster_by: Vec::new() })
+}
+
+/// The name of a key's level, where it has these values.
+fn name_for(
+    key: &PartitionKey,
+    column: &Column,
+    values: &[Option<Cow<'_, str>>],
+    taken: &mut Taken,
+    notes: &mut Vec<String>,
+) -> String {
+    if let Some(wanted) = key.period_name() {
+        let name = free(&wanted, &format!("{wanted}_key"), taken, notes);
+        notes.push(format!(
+            "The directories have {key} as {name}. Filter on that too, or engines open every file."
+        ));
+        return name;
+    }
+    let fault = match is_text(&column.data_type) || key.values == Values::Dates {
+        true => fault_of(values.iter().map(Option::as_deref).collect(), key),
+        false => Some(format!("the type {}", sql_type(&column.data_type))),
+    };
+    let name = key_of(&column.name, fault, taken, notes);
+    notes.extend((key.values == Values::Dates && name == column.name).then(|| {
+        format!(
+            "Column {name:?} is only in the directories' names, which pyarrow, GeoPandas and SedonaDB read as text. \
+             `by='day({name})'` keeps it in the files."
+        )
+    }));
+    name
+}
+
+fn key_of(
+    column: &str,
+    fault: Option<String>,
+    taken: &mut Taken,
+    notes: &mut Vec<String>,
+) -> String {
+    match fault.or_else(|| (!is_plain_key(column)).then(|| "its name".to_owned())) {
+        Some(fault) => derived_key(column, &fault, taken, notes),
+        None => column.to_owned(),
+    }
 }
 
 fn derived_key(column: &str, fault: &str, taken: &mut Taken, notes: &mut Vec<String>) -> String {
@@ -97,22 +134,36 @@ fn free(wanted: &str, instead: &str, taken: &mut Taken, notes: &mut Vec<String>)
     name
 }
 
-/// A lake's layout for rows that have more columns than it had, or a value with a `fault`. Only what must
-/// change does, so that queries go on working.
+/// A lake's layout for rows that have more columns than it had, or values with `faults` at some levels. Only
+/// what must change does, so that queries go on working.
 pub(crate) fn evolve(
     layout: &Layout,
     table: &Table,
-    fault: Option<&str>,
+    faults: &[Option<String>],
     notes: &mut Vec<String>,
 ) -> Layout {
     let mut taken: Taken = table.schema().fields().iter().map(|field| field.name()).collect();
-    let (mut evolved, column) = (layout.clone(), layout.partitioning.column());
+    let mut evolved = layout.clone();
     let Keys { partition, cell, bbox } = &mut evolved.keys;
-    if let Some(key) = partition {
-        *key = match (column, fault) {
-            (Some(column), Some(fault)) => derived_key(column, fault, &mut taken, notes),
-            _ if layout.column_is_key() => key.clone(),
-            _ => free(key, &key_for(column.unwrap_or("cell")), &mut taken, notes),
+    for (level, fault) in layout.levels().zip(faults) {
+        let mut fault = fault.clone();
+        // Dates that have become timestamps or text would not read back as those.
+        if let By::Columns { keys } = &mut evolved.partitioning
+            && keys[level.index].values == Values::Dates
+            && let Ok(column) = Column::find(table.schema().fields(), &keys[level.index].column)
+            && column.data_type != DataType::Date32
+        {
+            keys[level.index].values = Values::Text;
+            fault = level.is_column().then(|| format!("the type {}", sql_type(&column.data_type)));
+        }
+        partition[level.index] = match (level.column, fault) {
+            (Some(column), Some(fault)) => derived_key(column, &fault, &mut taken, notes),
+            _ if level.is_column() => continue,
+            _ => {
+                let period = level.key.and_then(PartitionKey::period_name);
+                let instead = key_for(period.as_deref().or(level.column).unwrap_or("cell"));
+                free(level.name, &instead, &mut taken, notes)
+            }
         };
     }
     *cell = cell.as_ref().map(|cell| free(cell, "cell_key", &mut taken, notes));
@@ -120,90 +171,18 @@ pub(crate) fn evolve(
     evolved
 }
 
-/// The first of these values that the lake's directories cannot carry, if they are named after its column.
-pub(crate) fn fault_among(manifest: &Manifest, values: &[Option<String>]) -> Option<String> {
-    let indices = known_among(manifest, values);
-    if indices.len() == values.len() || !manifest.layout.column_is_key() {
-        return None;
-    }
-    let new = values.iter().filter(|value| !indices.contains_key(value)).map(Option::as_deref);
-    let alike = names_among(manifest, &new.clone().flatten().map(str::to_lowercase).collect());
-    first_fault(alike.into_iter().map(Some).chain(new))
-}
-
-/// The partitions' names that are among these in lower case.
-fn names_among<'a>(manifest: &'a Manifest, wanted: &HashSet<String>) -> Vec<&'a str> {
-    let (names, mut lower) = (manifest.partitions.iter().map(|one| &*one.name), String::new());
-    let is_wanted = |name: &&str| {
-        (*name).clone_into(&mut lower);
-        lower.make_ascii_lowercase();
-        wanted.contains(&lower)
-    };
-    if wanted.is_empty() { Vec::new() } else { names.filter(is_wanted).collect() }
-}
-
-/// The index of each of these values that is a partition's. A lake may have far more than an append touches.
-fn known_among<'a>(
-    manifest: &Manifest,
-    values: &'a [Option<String>],
-) -> HashMap<&'a Option<String>, usize> {
-    let wanted: HashSet<_> = values.iter().collect();
-    let partitions = manifest.partitions.iter().zip(0..);
-    partitions
-        .filter_map(|(partition, index)| Some((*wanted.get(&partition.value)?, index)))
-        .collect()
-}
-
-/// The first of some distinct values that cannot be a directory's, in words.
-pub(crate) fn first_fault<'a>(values: impl Iterator<Item = Option<&'a str>>) -> Option<String> {
-    let (mut values, mut taken) = (Vec::from_iter(values), Taken::default());
-    values.sort_unstable();
-    values.into_iter().find_map(|value| match value {
-        None => Some("a null".to_owned()),
-        Some(value) if !is_plain_value(value) => {
-            Some(format!("the value {:?}", value.chars().take(40).collect::<String>()))
-        }
-        Some(value) => (taken.take(value) != value)
-            .then(|| format!("both {value:?} and the same in another case")),
-    })
-}
-
-/// Adds the partitions that the manifest lacks. Gives each value's index among its partitions.
-pub(crate) fn name_partitions(manifest: &mut Manifest, values: &[Option<String>]) -> Vec<usize> {
-    let mut indices = known_among(manifest, values);
-    let mut new: Vec<&Option<String>> =
-        values.iter().filter(|value| !indices.contains_key(value)).collect();
-    let wanted: HashSet<_> =
-        new.iter().map(|value| value_for(value.as_deref()).to_lowercase()).collect();
-    // Only a name that must be numbered can meet any other.
-    let mut taken = match wanted.len() == new.len() && names_among(manifest, &wanted).is_empty() {
-        true => Taken::default(),
-        false => manifest.partitions.iter().map(|partition| &partition.name).collect(),
-    };
-    // Plain values go first, so that they keep their own spelling.
-    new.sort_by_key(|value| (!value.as_deref().is_some_and(is_plain_value), *value));
-    for value in new {
-        let name = taken.take(&value_for(value.as_deref()));
-        indices.insert(value, manifest.partitions.len());
-        manifest.partitions.push(Partition {
-            value: value.clone(),
-            name,
-            cells: Vec::new(),
-            is_uncut: true,
-        });
-    }
-    values.iter().map(|value| indices[value]).collect()
-}
-
 /// Options that are given with an append must be those of the lake.
 pub(crate) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Table) -> Result<()> {
     let layout = &stored.layout;
     let same_partitioning = match (&options.partitioning, &layout.partitioning) {
         (None, _) | (Some(Partitioning::AdaptiveCells), By::AdaptiveCell) => true,
-        (Some(Partitioning::Column(name)), By::Column { column }) => {
-            let found = Column::find(table.schema().fields(), name);
-            found.as_ref().map_or(name, |found| &found.name).eq_ignore_ascii_case(column)
-        }
+        (Some(wanted), By::Columns { keys }) => wanted.keys().is_some_and(|wanted| {
+            let is_same = |(wanted, own): (&PartitionKey, &PartitionKey)| {
+                let found = wanted.resolve(table.schema().fields());
+                found.as_ref().map_or(wanted, |(found, _)| found).is_like(own)
+            };
+            wanted.len() == keys.len() && wanted.iter().zip(keys).all(is_same)
+        }),
         (Some(Partitioning::FixedCells(wanted)), By::FixedCell { resolution }) => {
             wanted == resolution
         }
@@ -213,20 +192,26 @@ pub(crate) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Ta
         }
         _ => false,
     };
+    let same_columns = options.cluster_by.as_ref().is_none_or(|wanted| {
+        let spelled = ClusterColumn::spelled_as(wanted, table.schema().fields());
+        *spelled.as_ref().unwrap_or(wanted) == layout.cluster_by
+    });
     let conflict = if !same_partitioning {
         "partitioning"
     } else if options.grid.is_some_and(|grid| grid.name() != layout.grid) {
         "grid"
     } else if options.geoparquet.is_some_and(|version| version != layout.settings.geoparquet) {
         "GeoParquet version"
-    } else if options.cluster.is_some_and(|cluster| cluster != layout.settings.cluster) {
+    } else if !same_columns
+        || options.cluster.is_some_and(|cluster| cluster != layout.settings.cluster)
+    {
         "clustering"
-    } else if let By::Column { column } = &layout.partitioning {
-        return Column::find(table.schema().fields(), column).map(drop).map_err(|reason| {
-            LakeError::Refused(format!("the lake is partitioned by a column, but {reason}"))
-        });
     } else {
-        return Ok(());
+        return layout.partitioning.keys().iter().try_for_each(|key| {
+            Column::find(table.schema().fields(), &key.column).map(drop).map_err(|reason| {
+                LakeError::Refused(format!("the lake is partitioned by a column, but {reason}"))
+            })
+        });
     };
     Err(LakeError::Refused(format!(
         "the options conflict with the lake's stored {conflict}: an append needs none"

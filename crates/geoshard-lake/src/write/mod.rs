@@ -15,11 +15,14 @@ pub(crate) mod export;
 mod files;
 mod ingest;
 pub(crate) mod kd;
+mod key_values;
 pub(crate) mod layout;
+pub(crate) mod naming;
 mod options;
 mod partitioner;
 mod partitioning;
 mod report;
+mod returned_keys;
 mod sort;
 mod transaction;
 mod trial;
@@ -28,11 +31,12 @@ mod wkb_point;
 pub(crate) mod workers;
 
 pub(crate) use ingest::{Ingested, Selection};
-pub(crate) use layout::first_fault;
+pub(crate) use naming::first_fault;
 pub(crate) use options::{Budget, DEFAULTS};
 pub use options::{GeoParquet, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions};
 pub(crate) use partitioner::MAX_PARTITIONS;
 pub use report::Written;
+pub(crate) use returned_keys::without_returned_keys;
 pub(crate) use transaction::{Start, Transaction};
 pub(crate) use trial::{Measured, Shape, Trial, position_of};
 

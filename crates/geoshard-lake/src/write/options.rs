@@ -7,15 +7,15 @@ use geoshard_core::{Areas, Grid};
 use geoshard_io::Rejected;
 use serde::{Deserialize, Serialize};
 
-use crate::LakeError;
 use crate::error::Result;
 use crate::manifest::Settings;
+use crate::{ClusterColumn, LakeError, PartitionKey};
 
 /// How to write a lake. `None` takes the lake's own setting when appending, and else the default.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct WriteOptions {
-    /// What the first level of directories is. The default is adaptive cells.
+    /// What a partition is. The default is adaptive cells.
     pub partitioning: Option<Partitioning>,
     /// The grid of the cells. The default is H3 for fixed cells, and S2 otherwise.
     pub grid: Option<Grid>,
@@ -35,6 +35,8 @@ pub struct WriteOptions {
     pub plain_encoding: Option<bool>,
     /// Whether rows are put in spatial order, which is the default, or keep the order of the input.
     pub cluster: Option<bool>,
+    /// The columns that row groups are cut across, beside place. By default there are none.
+    pub cluster_by: Option<Vec<ClusterColumn>>,
     /// Whether files have page indexes, which is the default. Small row groups have no use for them.
     pub page_indexes: Option<bool>,
     /// What to do if the lake exists.
@@ -60,18 +62,37 @@ pub struct WriteOptions {
     pub threads: Option<NonZeroUsize>,
 }
 
-/// What the first level of a lake's directories is.
+/// What a lake's partitions are.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Partitioning {
     /// The values of a column, or of a member of struct columns, as in `address.country`.
+    /// Its directories are always named as text, so a date has a derived key.
     Column(String),
+    /// A level of directories for each key. Dates and times have ISO names.
+    Keys(Vec<PartitionKey>),
     /// The area that holds each row's anchor.
     Areas(Arc<Areas>),
     /// The cell of each row's anchor, at this resolution.
     FixedCells(u8),
     /// Ranges of cells, as many as the limits on a file call for.
     AdaptiveCells,
+}
+
+impl Partitioning {
+    /// The keys, if it is by columns.
+    pub(crate) fn keys(&self) -> Option<Vec<PartitionKey>> {
+        match self {
+            Self::Column(column) => Some(vec![PartitionKey::of_text(column)]),
+            Self::Keys(keys) => Some(keys.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether cells make its partitions, so that its rows must be in spatial order.
+    pub(crate) fn is_by_cell(&self) -> bool {
+        matches!(self, Self::FixedCells(_) | Self::AdaptiveCells)
+    }
 }
 
 /// A version of GeoParquet.

@@ -7,22 +7,26 @@ use arrow_array::{RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
-use geoshard_io::{Edges, Table, TableSchema, Wkb, sql_type};
+use geoshard_io::{Edges, Table, TableSchema, Wkb};
 
-use super::Partitioning;
 use super::ingest::Anomalies;
+use super::key_values::KeyColumn;
 use super::sort::NOWHERE;
 use super::wkb_point::point_bounds;
 use super::workers::lock;
+use super::{Partitioning, partitioning};
 use crate::LakeError;
 use crate::column::Column;
 use crate::error::{During, Result};
+use crate::manifest::join_values;
 use crate::names::NO_PLACE;
 
 pub(crate) const MAX_PARTITIONS: usize = 100_000;
 
 enum Rule<'a> {
-    Column(Column),
+    /// One key, whose values are its column's own.
+    Column(KeyColumn),
+    Keys(Vec<KeyColumn>),
     Areas(&'a Areas),
     Cells(u8),
     Whole,
@@ -31,7 +35,6 @@ enum Rule<'a> {
 pub(super) struct Partitioner<'a> {
     rule: Rule<'a>,
     sorted_schema: SchemaRef,
-    key_type: Option<DataType>,
     grid: Grid,
     /// Otherwise all rows have one position, and so keep their order.
     clusters: bool,
@@ -46,6 +49,7 @@ pub(super) struct Partitioner<'a> {
 pub(super) struct Local {
     by_text: HashMap<String, u32>,
     by_short_text: HashMap<u128, u32>,
+    by_keys: HashMap<Vec<u8>, u32>,
     by_area: HashMap<Option<usize>, u32>,
     by_cell: HashMap<Cell, u32>,
     /// For a null, or for a row with no place.
@@ -79,17 +83,18 @@ impl<'a> Partitioner<'a> {
         table: &Table,
     ) -> Result<Self> {
         let rule = match partitioning {
-            Partitioning::Column(name) => {
-                let column =
-                    Column::find(table.schema().fields(), name).map_err(LakeError::Option)?;
-                let kind = &column.data_type;
-                if kind.is_nested() || matches!(kind, DataType::Binary | DataType::LargeBinary) {
-                    return Err(LakeError::Option(format!(
-                        "column {name:?} is {}, and a partition needs text, a number or a date",
-                        sql_type(kind)
-                    )));
+            Partitioning::Column(_) | Partitioning::Keys(_) => {
+                let keys = partitioning.keys().unwrap_or_default();
+                let keys = partitioning::resolve(&keys, table.schema().fields())?;
+                let mut keys = Vec::from_iter(keys.into_iter().map(|(key, column)| KeyColumn {
+                    period: key.period(),
+                    stored_type: column.data_type.clone(),
+                    column,
+                }));
+                match &keys[..] {
+                    [KeyColumn { period: None, .. }] => Rule::Column(keys.remove(0)),
+                    _ => Rule::Keys(keys),
                 }
-                Rule::Column(column)
             }
             Partitioning::Areas(areas) => Rule::Areas(areas),
             Partitioning::FixedCells(resolution) => {
@@ -103,8 +108,8 @@ impl<'a> Partitioner<'a> {
         let primary = &table.geometry_columns()[0];
         let geometry = table.column(&primary.name).map_err(LakeError::Option)?;
         let mut fields = table.schema().fields().to_vec();
-        if let Rule::Column(column) = &rule
-            && let [name] = &column.path[..]
+        if let Rule::Column(key) = &rule
+            && let [name] = &key.column.path[..]
             && let Ok(index) = table.schema().index_of(name)
             && is_text(fields[index].data_type())
         {
@@ -113,7 +118,6 @@ impl<'a> Partitioner<'a> {
         Ok(Self {
             rule,
             sorted_schema: Schema::new(fields).into(),
-            key_type: None,
             grid,
             clusters,
             geometry,
@@ -122,11 +126,18 @@ impl<'a> Partitioner<'a> {
         })
     }
 
-    /// Spells each value of the column as it will be once the rows are under a lake's schema.
+    /// Spells each value of the keys as it will be once the rows are under a lake's schema.
     pub(super) fn with_key_type(mut self, schema: Option<&TableSchema>) -> Self {
-        if let (Rule::Column(column), Some(schema)) = (&self.rule, schema) {
-            let stored = Column::find(schema.declared.fields(), &column.name);
-            self.key_type = stored.ok().map(|stored| stored.data_type);
+        let keys = match &mut self.rule {
+            Rule::Column(key) => std::slice::from_mut(key),
+            Rule::Keys(keys) => keys,
+            _ => &mut [][..],
+        };
+        for key in keys {
+            let stored = schema.map(|lake| Column::find(lake.declared.fields(), &key.column.name));
+            if let Some(Ok(stored)) = stored {
+                key.stored_type = stored.data_type;
+            }
         }
         self
     }
@@ -175,7 +186,8 @@ impl<'a> Partitioner<'a> {
         // Each step is a short loop of its own, in which the processor works on several rows at once.
         let points = self.points(batch, &mut local.anomalies);
         let partitions = match &self.rule {
-            Rule::Column(column) => self.partitions_by_column(column, batch, local)?,
+            Rule::Column(key) => self.partitions_by_column(key, batch, local)?,
+            Rule::Keys(keys) => self.partitions_by_keys(keys, batch, local)?,
             _ => points.iter().map(|&point| self.partition(point, local)).collect::<Result<_>>()?,
         };
         let ordered = Vec::from_iter(points.iter().flatten().copied().filter(|_| self.clusters));
@@ -220,15 +232,11 @@ impl<'a> Partitioner<'a> {
 
     fn partitions_by_column(
         &self,
-        column: &Column,
+        key: &KeyColumn,
         batch: &RecordBatch,
         local: &mut Local,
     ) -> Result<Vec<u32>> {
-        let (values, nulls) = column.values(batch);
-        let texts = arrow_cast::cast(values, self.key_type.as_ref().unwrap_or(values.data_type()))
-            .and_then(|values| arrow_cast::cast(&values, &DataType::LargeUtf8))
-            .during("partition by", &column.name)?;
-        let texts = texts.as_string::<i64>();
+        let (texts, nulls) = key.texts(batch)?;
         let mut partitions = vec![0; batch.num_rows()];
         let spans = texts.value_offsets().array_windows();
         for (row, (partition, &[start, end])) in partitions.iter_mut().zip(spans).enumerate() {
@@ -243,6 +251,28 @@ impl<'a> Partitioner<'a> {
                 known
             } else {
                 cached(&mut local.by_text, texts.value(row).to_owned(), number)?
+            };
+        }
+        Ok(partitions)
+    }
+
+    fn partitions_by_keys(
+        &self,
+        keys: &[KeyColumn],
+        batch: &RecordBatch,
+        local: &mut Local,
+    ) -> Result<Vec<u32>> {
+        let keys = keys.iter().map(|key| key.values(batch)).collect::<Result<Vec<_>>>()?;
+        let (mut partitions, mut identity) = (vec![0; batch.num_rows()], Vec::new());
+        for (row, partition) in partitions.iter_mut().enumerate() {
+            identity.clear();
+            keys.iter().for_each(|key| key.identify(row, &mut identity));
+            *partition = match local.by_keys.get(&identity) {
+                Some(&known) => known,
+                None => cached(&mut local.by_keys, identity.clone(), || {
+                    let values = keys.iter().map(|key| key.spell(row)).collect();
+                    self.number(join_values(values).as_deref())
+                })?,
             };
         }
         Ok(partitions)

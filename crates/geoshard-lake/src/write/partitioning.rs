@@ -3,13 +3,38 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use arrow_schema::Fields;
 use geoshard_core::{Grid, Plan, PlanOptions};
 use geoshard_io::Location;
 
 use super::{Partitioning, WriteOptions};
-use crate::LakeError;
+use crate::column::Column;
 use crate::error::Result;
 use crate::manifest::{AREAS, By, Layout, Settings};
+use crate::{LakeError, PartitionKey};
+
+/// Each is a level of directories, and paths have a limit on their length.
+const MAX_KEYS: usize = 8;
+
+/// Each key as it applies to a table, with its column there.
+pub(super) fn resolve(
+    keys: &[PartitionKey],
+    columns: &Fields,
+) -> Result<Vec<(PartitionKey, Column)>> {
+    if !(1..=MAX_KEYS).contains(&keys.len()) {
+        return Err(LakeError::Option(format!("`by=` takes from 1 to {MAX_KEYS} keys")));
+    }
+    let mut resolved: Vec<(PartitionKey, Column)> = Vec::new();
+    for key in keys {
+        let (key, column) = key.resolve(columns).map_err(LakeError::Option)?;
+        key.check_type(&column.data_type).map_err(LakeError::Option)?;
+        if resolved.iter().any(|(earlier, _)| earlier.is_like(&key)) {
+            return Err(LakeError::Option(format!("`by=` has {key} twice")));
+        }
+        resolved.push((key, column));
+    }
+    Ok(resolved)
+}
 
 /// The form in which boundaries are stored.
 pub(super) fn areas_plan(partitioning: &Partitioning) -> Option<Plan> {
@@ -28,9 +53,7 @@ pub(super) fn of_options(
     settings: Settings,
 ) -> Result<(Partitioning, Grid)> {
     let partitioning = options.partitioning.clone().unwrap_or(Partitioning::AdaptiveCells);
-    if !settings.cluster
-        && !matches!(partitioning, Partitioning::Column(_) | Partitioning::Areas(_))
-    {
+    if !settings.cluster && partitioning.is_by_cell() {
         return Err(LakeError::Option(
             "only a lake that is partitioned by a column or by areas can be left unclustered"
                 .into(),
@@ -51,7 +74,7 @@ pub(super) fn stored(
     let damaged =
         |reason: &dyn Display| LakeError::Refused(format!("cannot write to {lake}: {reason}"));
     let partitioning = match &layout.partitioning {
-        By::Column { column } => Partitioning::Column(column.clone()),
+        By::Columns { keys } => Partitioning::Keys(keys.clone()),
         By::FixedCell { resolution } => Partitioning::FixedCells(*resolution),
         By::AdaptiveCell => Partitioning::AdaptiveCells,
         By::Area { areas: id, .. } => {

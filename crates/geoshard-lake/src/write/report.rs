@@ -26,9 +26,9 @@ pub struct Written {
     pub bytes: u64,
     /// The names of the levels of directories.
     pub keys: Vec<String>,
-    /// The skew of the first level of directories.
+    /// The skew of the partitions, before any is split by cell.
     pub skew_before_splitting: Skew,
-    /// The skew of the deepest.
+    /// The skew of the deepest directories.
     pub skew: Skew,
     /// What a user should know, in sentences.
     pub notes: Vec<String>,
@@ -44,7 +44,7 @@ impl Written {
         let skew = |partitions: &[PartitionSize]| {
             Skew::of(partitions.iter().map(|partition| partition.rows))
         };
-        let (keys, partitions) = (&layout.keys, by_depth(2));
+        let (keys, partitions) = (&layout.keys, by_depth(usize::MAX));
         Self {
             rows: added.iter().map(|file| file.rows).sum(),
             rows_removed: 0,
@@ -54,7 +54,7 @@ impl Written {
             files: added.len(),
             bytes: added.iter().map(|file| file.bytes).sum(),
             keys: keys.partition.iter().chain(&keys.cell).cloned().collect(),
-            skew_before_splitting: skew(&by_depth(1)),
+            skew_before_splitting: skew(&by_depth(keys.partition.len().max(1))),
             skew: skew(&partitions),
             notes,
             partitions,
@@ -80,7 +80,7 @@ impl Written {
         }
         if is_new
             && settings.cluster
-            && layout.partitioning.column().is_some()
+            && layout.levels().any(|level| level.column.is_some())
             && self.skew.ratio > settings.skew_limit
         {
             self.notes.push(format!(

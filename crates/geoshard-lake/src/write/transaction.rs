@@ -10,7 +10,7 @@ use super::encoder::Encoder;
 use super::ingest::{self, Anomalies, Ingested};
 use super::partitioner::Partitioner;
 use super::{
-    Budget, Observer, Partitioning, Selection, WriteOptions, Written, cuts, files, layout,
+    Budget, Observer, Partitioning, Selection, WriteOptions, Written, cuts, files, layout, naming,
     partitioning,
 };
 use crate::commit::hive::{foreign, staged_name};
@@ -20,7 +20,7 @@ use crate::load::earlier_types;
 use crate::manifest::{By, DataFile, Manifest, Settings, StoredSchema, commit_id, stays_inside};
 use crate::names::ALL;
 use crate::skew::Skew;
-use crate::{CommitSummary, LakeError, Mode, Operation, snapshot};
+use crate::{ClusterColumn, CommitSummary, LakeError, Mode, Operation, snapshot};
 
 /// An append rewrites no more than this of a lake's files for a new column, type or key, unless it is allowed to.
 const LARGEST_UNASKED_REWRITE: u64 = 1_000_000_000;
@@ -96,6 +96,9 @@ impl Transaction {
     ) -> Result<Self> {
         let own = writer.base().map(|base| &base.layout).filter(|_| is_rewrite);
         let mut settings = options.settings(own.map(|layout| layout.settings))?;
+        if options.cluster_by.as_ref().is_some_and(|given| !given.is_empty()) {
+            settings.cluster = options.cluster.unwrap_or(true);
+        }
         let (partitioning, grid) = match own {
             Some(layout) if options.partitioning.is_none() => {
                 let (partitioning, grid) = partitioning::of_lake(layout, &writer.lake)?;
@@ -113,7 +116,17 @@ impl Transaction {
         };
         Partitioner::new(&partitioning, grid, settings.cluster, table)?;
         let areas = partitioning::areas_plan(&partitioning);
-        let layout = layout::choose(
+        let cluster_by = match (&options.cluster_by, own) {
+            (Some(given), _) if !given.is_empty() && !settings.cluster => {
+                return Err(LakeError::Option(
+                    "`cluster_by=` cannot be used with `no_cluster=`".into(),
+                ));
+            }
+            (Some(given), _) => &given[..],
+            (None, Some(layout)) if settings.cluster => &layout.cluster_by,
+            (None, _) => &[],
+        };
+        let mut layout = layout::choose(
             table,
             &partitioning,
             areas.as_ref(),
@@ -122,6 +135,7 @@ impl Transaction {
             &[],
             &mut Vec::new(),
         )?;
+        layout.cluster_by = ClusterColumn::spelled_as(cluster_by, table.schema().fields())?;
         let removed = writer.base().map_or((0, 0), |base| {
             (base.files.iter().map(|file| file.rows).sum(), base.files.len())
         });
@@ -181,7 +195,7 @@ impl Transaction {
     /// Settles the names in a new layout, once the partitions' values are known.
     pub(crate) fn choose_layout(&mut self, table: &Table, values: &[Option<String>]) -> Result<()> {
         let areas = partitioning::areas_plan(&self.partitioning);
-        self.commit.next.layout = layout::choose(
+        let named = layout::choose(
             table,
             &self.partitioning,
             areas.as_ref(),
@@ -190,6 +204,7 @@ impl Transaction {
             values,
             &mut self.notes,
         )?;
+        self.commit.next.layout.keys = named.keys;
         Ok(())
     }
 
@@ -257,14 +272,13 @@ impl Transaction {
         &mut self,
         table: &Table,
         changes: &[String],
-        fault: Option<&str>,
+        faults: &[Option<String>],
         is_allowed: bool,
     ) -> Result<Vec<DataFile>> {
         self.forget_missing()?;
-        let reasons = changes
-            .iter()
-            .cloned()
-            .chain(fault.map(|fault| format!("a directory's name cannot carry {fault}")));
+        let reasons = changes.iter().cloned().chain(
+            faults.iter().flatten().map(|fault| format!("a directory's name cannot carry {fault}")),
+        );
         let (reasons, files) = (Vec::from_iter(reasons).join("; "), self.remove(|_| true));
         let bytes: u64 = files.iter().map(|file| file.bytes).sum();
         let size = ByteSize(bytes).display().si();
@@ -277,7 +291,7 @@ impl Transaction {
         self.notes
             .push(format!("The lake's older files, of {size}, are written again: {reasons}."));
         let next = &mut self.commit.next;
-        next.layout = layout::evolve(&next.layout, table, fault, &mut self.notes);
+        next.layout = layout::evolve(&next.layout, table, faults, &mut self.notes);
         next.partitions.clear();
         self.commit.is_whole = true;
         Ok(files)
@@ -352,7 +366,7 @@ impl Transaction {
         table: &Table,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let entries = layout::name_partitions(self.next(), &ingested.values);
+        let entries = naming::name_partitions(self.next(), &ingested.values);
         scope.partitions = entries.iter().map(|&entry| (entry, None)).collect();
         scope.always_measure = self.writer.is_dry_run();
         let encoder = Encoder::new(table, &self.commit.next.layout, self.settings)?;

@@ -169,6 +169,6 @@ fn a_version_1_layout_opens_and_a_later_one_is_refused() {
         (options.row_group_rows, options.page_indexes, options.max_file_size),
         (Some(3072), Some(false), Some(1_000_000))
     );
-    let later = Layout::from_json(&text.replace("\"version\": 1", "\"version\": 2")).unwrap_err();
-    assert!(later.to_string().contains("format version 2"));
+    let later = Layout::from_json(&text.replace("\"version\": 1", "\"version\": 3")).unwrap_err();
+    assert!(later.to_string().contains("format version 3"));
 }

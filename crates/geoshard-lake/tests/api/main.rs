@@ -4,6 +4,7 @@ mod appends;
 mod commits;
 mod conditions;
 mod costs;
+mod keys;
 mod layouts;
 mod logs;
 mod paths;

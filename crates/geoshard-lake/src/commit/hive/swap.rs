@@ -70,7 +70,7 @@ impl<'a> Change<'a> {
         let target = lake.join(folder);
         let parent = target.parent().unwrap_or(lake);
         self.build(lake, folder, draft)?;
-        fs::create_dir_all(parent)?;
+        create_durably(parent)?;
         let exchanged =
             if target.exists() { exchange(draft, &target) } else { fs::rename(draft, &target) };
         match exchanged {
@@ -85,15 +85,13 @@ impl<'a> Change<'a> {
     fn apply_by_file(&self, lake: &Path) -> io::Result<()> {
         for (path, name) in &self.added {
             let (file, folder) = (lake.join(path), lake.join(folder_of(path)));
-            let is_new = !folder.exists();
-            fs::create_dir_all(&folder)?;
+            create_durably(&folder)?;
             // A partition may be a link to another disk.
             fs::rename(self.staged.join(name), &file).or_else(|_| {
                 link_or_copy(&self.staged.join(name), &folder.join(format!("_{name}")))?;
                 fs::rename(folder.join(format!("_{name}")), &file)
             })?;
             sync_folder(&folder)?;
-            folder.parent().filter(|_| is_new).map_or(Ok(()), sync_folder)?;
         }
         for path in &self.removed {
             fs::remove_file(lake.join(path))?;
@@ -137,6 +135,14 @@ impl<'a> Change<'a> {
         }
         Ok(())
     }
+}
+
+/// Makes a directory and any that are missing above it, so that all of them outlast a power cut.
+fn create_durably(folder: &Path) -> io::Result<()> {
+    let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
+    create_durably(parent)?;
+    fs::create_dir_all(folder)?;
+    sync_folder(parent)
 }
 
 fn copy_access(from: &Path, to: &Path) -> io::Result<()> {

@@ -220,7 +220,7 @@ impl Planner<'_> {
         };
 
         if most_bytes > room || skewed || self.always_measure {
-            bytes_per_weight = self.measure(partition, &points)?;
+            bytes_per_weight = self.measure(&points)?;
         }
         let bytes = bytes_per_weight * size.weight as f64;
         if bytes > room {
@@ -317,7 +317,7 @@ impl Planner<'_> {
     }
 
     /// Encodes some stretches of a partition as they would be written, for its bytes per weight.
-    fn measure(&self, partition: u32, points: &[CutPoint]) -> Result<f64> {
+    fn measure(&self, points: &[CutPoint]) -> Result<f64> {
         let trial = Cap {
             rows: self
                 .settings
@@ -333,15 +333,10 @@ impl Planner<'_> {
             let range = points[stretch.start].key..points[stretch.end].key;
             let size = points[stretch.end].before - points[stretch.start].before;
             let mut block = Block::load(&self.ingested.runs, &[(range, size)], self.encoder)?;
-            block.encode(
-                0,
-                self.encoder,
-                self.ingested.values[partition as usize].as_deref(),
-                |group| {
-                    bytes += group.bytes;
-                    Ok(())
-                },
-            )?;
+            block.encode(0, self.encoder, self.ingested, |group| {
+                bytes += group.bytes;
+                Ok(())
+            })?;
             weight += size.weight;
         }
         Ok(bytes as f64 / weight as f64)

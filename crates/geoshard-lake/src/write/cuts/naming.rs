@@ -14,18 +14,16 @@ pub(in crate::write) fn name_files(
     files: &[(usize, &str)],
     mut names: impl FnMut() -> String,
 ) -> Result<Vec<String>> {
-    let (grid, keys) =
-        (manifest.layout.grid.parse().during("read", "the lake's grid")?, &manifest.layout.keys);
+    let layout = &manifest.layout;
+    let grid = layout.grid.parse().during("read", "the lake's grid")?;
     let mut stems = Vec::new();
     for files in files.chunk_by(|a, b| a.0 == b.0) {
         let partition = &mut manifest.partitions[files[0].0];
-        let level = |key: &Option<String>, value: &str| {
-            key.as_ref().map(|key| format!("{key}={value}/")).unwrap_or_default()
+        let level = |cell: &str| {
+            layout.keys.cell.as_ref().map(|key| format!("{key}={cell}/")).unwrap_or_default()
         };
-        let prefix = level(&keys.partition, &partition.name);
-        stems.extend(
-            files.iter().map(|(_, cell)| format!("{prefix}{}{}", level(&keys.cell, cell), names())),
-        );
+        let prefix = layout.folder_of(partition);
+        stems.extend(files.iter().map(|(_, cell)| format!("{prefix}{}{}", level(cell), names())));
 
         let ranges =
             files.iter().map(|(_, cell)| *cell).filter(|cell| ![ALL, NO_PLACE].contains(cell));

@@ -14,7 +14,7 @@ use crate::manifest::Manifest;
 use crate::write::encoder::Encoder;
 use crate::write::partitioner::check_count;
 use crate::write::{
-    Selection, Start, Transaction, WriteOptions, Written, cuts, layout, partitioning,
+    Selection, Start, Transaction, WriteOptions, Written, cuts, naming, partitioning,
 };
 use crate::{LakeError, Operation};
 
@@ -119,7 +119,7 @@ impl Driver {
             (false, true) => return Ok(0),
             (false, false) => self.evolve(&values)?,
         }
-        let entries = layout::name_partitions(self.transaction.next(), &values);
+        let entries = naming::name_partitions(self.transaction.next(), &values);
         let JobSpec { manifest, shares, skew_rows, .. } = &mut self.brief;
         *manifest = outline(&self.transaction.commit.next);
         *skew_rows = self.transaction.skew_rows(rows()).filter(|_| self.transaction.is_fresh);
@@ -139,11 +139,11 @@ impl Driver {
     /// Writes the older files again here, if the new rows need that.
     fn evolve(&mut self, values: &[Option<String>]) -> Result<()> {
         let Self { transaction, table, changes, options, .. } = self;
-        let fault = layout::fault_among(transaction.next(), values);
-        if changes.is_empty() && fault.is_none() {
+        let faults = naming::faults_among(transaction.next(), values);
+        if changes.is_empty() && faults.iter().all(Option::is_none) {
             return Ok(());
         }
-        let files = transaction.evolve(table, changes, fault.as_deref(), options.allow_rewrite)?;
+        let files = transaction.evolve(table, changes, &faults, options.allow_rewrite)?;
         let Some(older) = transaction.rows_of(&files, &table.table_schema())? else {
             return Ok(());
         };

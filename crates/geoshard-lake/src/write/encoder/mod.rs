@@ -27,9 +27,10 @@ use parquet::schema::types::{ColumnDescPtr, ColumnPath, SchemaDescriptor};
 use super::partitioner::is_text;
 use super::sort::Size;
 use super::workers::lock;
-use crate::GeoParquet;
+use crate::column::Column;
 use crate::error::{During, Result};
-use crate::manifest::{By, Layout, Settings};
+use crate::manifest::{By, Layout, Level, Settings};
+use crate::{ClusterColumn, GeoParquet};
 
 /// Heavy rows make smaller groups, so that a reader can hold one and a window reads little.
 pub(super) const GROUP_BYTES: u64 = 16 << 20;
@@ -62,6 +63,8 @@ pub(super) struct Encoder {
     geometry_indices: Vec<usize>,
     covering: String,
     settings: Settings,
+    /// Each with its weight.
+    cluster_columns: Vec<(Column, f64)>,
     /// By which columns skip the dictionary.
     factories: Mutex<HashMap<Vec<bool>, Arc<ArrowRowGroupWriterFactory>>>,
 }
@@ -77,10 +80,11 @@ pub(super) struct Encoded {
 impl Encoder {
     pub(super) fn new(table: &Table, layout: &Layout, settings: Settings) -> Result<Self> {
         let geometries = table.geometry_columns().to_vec();
-        let replaced = |name: &str| {
-            layout.partitioning.column() == Some(name)
-                && (layout.column_is_key() || matches!(layout.partitioning, By::Area { .. }))
+        let area = match &layout.partitioning {
+            By::Area { column, .. } => Some(column.as_str()),
+            _ => None,
         };
+        let replaced = |name: &str| layout.has_key(name) || area == Some(name);
         let (mut origins, mut plain, mut declared) = (Vec::new(), Vec::new(), Vec::new());
         for (index, field) in
             table.schema().fields().iter().enumerate().filter(|(_, field)| !replaced(field.name()))
@@ -102,9 +106,7 @@ impl Encoder {
             plain.push(field.clone());
             declared.push(field);
         };
-        if let By::Area { column, .. } = &layout.partitioning
-            && !layout.column_is_key()
-        {
+        if let Some(column) = area.filter(|column| !layout.has_key(column)) {
             add(Origin::Value, Field::new(column, DataType::Utf8, true));
         }
         add(
@@ -112,8 +114,7 @@ impl Encoder {
             Field::new(&layout.keys.bbox, DataType::Struct(geo::covering_fields()), true),
         );
 
-        let (own, key) = (table.table_schema(), layout.partitioning.column());
-        let pandas = own.pandas_for_footer(key.filter(|_| layout.column_is_key()));
+        let (own, pandas) = (table.table_schema(), pandas_metadata(table, layout));
         let (schema, mut declared) = (Arc::new(Schema::new(plain)), Schema::new(declared));
         declared.metadata.extend(pandas.map(|pandas| ("pandas", pandas)));
         let marks = own.marks_for_footer();
@@ -133,6 +134,7 @@ impl Encoder {
             geometries,
             covering: layout.keys.bbox.clone(),
             settings,
+            cluster_columns: ClusterColumn::resolve(&layout.cluster_by, table.schema().fields())?,
             factories: Mutex::default(),
         })
     }
@@ -147,6 +149,10 @@ impl Encoder {
 
     pub(super) fn clusters(&self) -> bool {
         self.settings.cluster
+    }
+
+    pub(super) fn cluster_columns(&self) -> &[(Column, f64)] {
+        &self.cluster_columns
     }
 
     pub(super) fn max_file_size(&self) -> u64 {
@@ -294,12 +300,8 @@ impl Encoder {
 
     /// The footer's metadata. `geoshard` tells a later read which keys are layout and not data.
     pub(super) fn file_metadata(&self, extents: &[Extent], layout: &Layout) -> [KeyValue; 3] {
-        let added = layout
-            .keys
-            .partition
-            .iter()
-            .filter(|_| !layout.column_is_key())
-            .chain(&layout.keys.cell);
+        let derived = layout.levels().filter(|level| !level.is_column()).map(|level| level.name);
+        let added = derived.chain(layout.keys.cell.as_deref());
         let mut ours = serde_json::json!({ "keys": Vec::from_iter(added) });
         if let By::Area { column, .. } = &layout.partitioning {
             ours["area"] = column.as_str().into();
@@ -319,6 +321,16 @@ impl Encoder {
         ]
         .map(|(key, value)| KeyValue::new(key.to_owned(), value))
     }
+}
+
+/// What pandas is told of the columns. It reads each that is a key from the directories, as text.
+fn pandas_metadata(table: &Table, layout: &Layout) -> Option<String> {
+    let mut schema = table.table_schema();
+    for level in layout.levels().filter(Level::is_column) {
+        let pandas = schema.pandas_for_footer(Some(level.name))?;
+        Arc::make_mut(&mut schema.declared).metadata.insert("pandas", pandas);
+    }
+    schema.pandas_for_footer(None)
 }
 
 /// Whether a spread of the column's values has next to no repeats, so that a dictionary is waste.

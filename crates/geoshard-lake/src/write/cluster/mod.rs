@@ -1,23 +1,28 @@
 //! Row groups that are compact in space: the leaves of a k-d tree, each in the grid's order.
 
+mod by_columns;
+
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
+use by_columns::Axes;
 use geoshard_io::Wkb;
 
-use super::encoder::{Encoded, Encoder};
-use super::kd::{PROBES, part_at_antimeridian, sparsest_cut};
-use super::sort::{Key, NOWHERE, Runs, Size, gather, order_by};
-use super::wkb_point::point_bounds;
 use crate::error::Result;
+use crate::write::encoder::{Encoded, Encoder};
+use crate::write::ingest::Ingested;
+use crate::write::kd::{PROBES, part_at_antimeridian, sparsest_cut};
+use crate::write::sort::{Key, NOWHERE, Runs, Size, gather, order_by};
+use crate::write::wkb_point::point_bounds;
 
 /// Rows in memory, of one or more files.
 pub(super) struct Block {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
     ranges: Vec<(Range<Key>, Vec<Row>)>,
+    axes: Axes,
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +78,8 @@ impl Block {
             }
             batches.push(batch);
         })?;
-        Ok(Self { schema: runs.schema().clone(), batches, ranges })
+        let axes = Axes::of(encoder.cluster_columns(), &batches)?;
+        Ok(Self { schema: runs.schema().clone(), batches, ranges, axes })
     }
 
     /// Clusters and encodes the rows of the range with this index.
@@ -81,34 +87,28 @@ impl Block {
         &mut self,
         index: usize,
         encoder: &Encoder,
-        value: Option<&str>,
+        ingested: &Ingested,
         mut emit: impl FnMut(Encoded) -> Result<()>,
     ) -> Result<()> {
         let (range, rows) = &mut self.ranges[index];
         let counted = |rows: &[Row]| {
             encoder.group_count(rows.len(), rows.iter().map(|row| u64::from(row.key.weight)).sum())
         };
-        let longitude =
-            |row: &Row| (row.center[0] != i32::MAX).then(|| f64::from(row.center[0]) / 1e7);
-        let end =
-            if range.end.partition == range.start.partition { range.end.position } else { NOWHERE };
-        let mut cells = Vec::new();
-        into_cells(rows, &counted, [range.start.position, end], &mut cells);
-        let sides = cells.into_iter().flat_map(|rows| part_at_antimeridian(rows, longitude));
-        let mut waiting =
-            Vec::from_iter(sides.filter(|rows| !rows.is_empty()).map(|rows| (counted(rows), rows)));
-        while let Some((groups, rows)) = waiting.pop() {
-            if groups > 1 {
-                waiting.extend(split(rows, groups));
-                continue;
-            }
+        let partition = range.start.partition as usize;
+        let value = ingested.values[partition].as_deref();
+        let leaves = match self.axes.is_empty() {
+            true => leaves_by_place(rows, range, &counted),
+            false => self.axes.leaves(rows, ingested.sizes[partition].rows, &counted),
+        };
+        let mut waiting = Vec::from_iter(leaves.into_iter().rev());
+        while let Some(rows) = waiting.pop() {
             let order = order_by(rows, |row| (row.key.position.into(), row.key.ordinal));
             let addresses =
                 Vec::from_iter(order.map(|at| (rows[at].batch as usize, rows[at].row as usize)));
             let encoded =
                 encoder.encode(&gather(&self.schema, &self.batches, &addresses)?, value)?;
             if rows.len() > 1 && !encoder.fits_a_file(&encoded) {
-                waiting.push((2, rows));
+                waiting.extend(split(rows, 2).map(|(_, half)| half));
             } else {
                 emit(encoded)?;
             }
@@ -117,11 +117,42 @@ impl Block {
     }
 }
 
+/// The rows of each row group, of those in a range.
+fn leaves_by_place<'r>(
+    rows: &'r mut [Row],
+    range: &Range<Key>,
+    counted: &dyn Fn(&[Row]) -> usize,
+) -> Vec<&'r mut [Row]> {
+    let end =
+        if range.end.partition == range.start.partition { range.end.position } else { NOWHERE };
+    let mut cells = Vec::new();
+    into_cells(rows, counted, [range.start.position, end], &mut cells);
+    leaves(cells.into_iter().flat_map(sides).map(|rows| (counted(rows), rows)).collect())
+}
+
+/// Cuts each of some sets of rows into its count of row groups, from the last set to the first.
+fn leaves(mut waiting: Vec<(usize, &mut [Row])>) -> Vec<&mut [Row]> {
+    let mut leaves = Vec::new();
+    while let Some((groups, rows)) = waiting.pop() {
+        match groups > 1 {
+            true => waiting.extend(split(rows, groups)),
+            false => leaves.push(rows),
+        }
+    }
+    leaves
+}
+
+/// The rows on each side of the antimeridian that has any.
+fn sides(rows: &mut [Row]) -> impl Iterator<Item = &mut [Row]> {
+    let longitude = |row: &Row| (row.center[0] != i32::MAX).then(|| f64::from(row.center[0]) / 1e7);
+    part_at_antimeridian(rows, longitude).into_iter().filter(|rows| !rows.is_empty())
+}
+
 /// A range of cells is not convex, so the box of a row group in it can overlap those of another range. So the
 /// rows from position `first` to `end` are parted into whole cells, the last first.
 fn into_cells<'r>(
     rows: &'r mut [Row],
-    groups: &impl Fn(&[Row]) -> usize,
+    groups: &dyn Fn(&[Row]) -> usize,
     [first, end]: [u64; 2],
     cells: &mut Vec<&'r mut [Row]>,
 ) {

@@ -1,0 +1,41 @@
+"""How row groups are cut, by the bytes that DuckDB reads."""
+
+from pathlib import Path
+
+import numpy as np
+from conftest import duck, geoshard, write
+from test_advice import on_duckdb
+
+
+def window(lon: float, lat: float, side: float) -> str:
+    return (
+        f"bbox.xmin <= {lon + side / 2:.5f} AND bbox.xmax >= {lon - side / 2:.5f}"
+        f" AND bbox.ymin <= {lat + side / 2:.5f} AND bbox.ymax >= {lat - side / 2:.5f}"
+    )
+
+
+def replay(lake: Path, conditions: list[str]) -> tuple[list[object], float]:
+    """Each query's answer, and the mean of their bytes."""
+    query = "SELECT count(*), sum(hash(f.geometry)) FROM features f WHERE "
+    answers, sizes = zip(*(on_duckdb(lake, query + condition) for condition in conditions), strict=True)
+    return list(answers), float(np.mean(sizes))
+
+
+def test_a_time_to_cluster_by_makes_a_day_in_a_window_read_less(tmp_path: Path) -> None:
+    duck().sql(
+        """SELECT i AS id, TIMESTAMP '2026-01-01' + to_seconds(i * 13) AS seen,
+        hash(i, 1) % 1000000 / 1e5 AS lon, 40 + hash(i, 2) % 1000000 / 1e5 AS lat FROM range(400000) t(i)"""
+    ).to_parquet(str(tmp_path / "positions.parquet"))
+    rng = np.random.default_rng(1)
+    days = np.datetime64("2026-01-01") + rng.integers(60, size=12)
+    conditions = [
+        f"seen >= '{day}' AND seen < '{day + 1}' AND {window(rng.uniform(1, 9), rng.uniform(41, 49), 2)}"
+        for day in days
+    ]
+    results = []
+    for name, flags in {"place": [], "both": ["--cluster-by", "seen"]}.items():
+        write(tmp_path / "positions.parquet", tmp_path / name, *flags)
+        geoshard("lake", "check", tmp_path / name)
+        results.append(replay(tmp_path / name, conditions))
+    (answers, by_place), (same, by_both) = results
+    assert same == answers and by_both < 0.7 * by_place
