@@ -31,7 +31,7 @@ _ORDER = "__geoshard_order"
 _SAMPLED_POSITIONS = 1_000_000
 _SAMPLED_ROWS = 10_000
 _LAYOUT_KEY = re.compile(r"^cell$|_key(_\d+)?$")
-_TIME_KEY = re.compile(r"_(hour|day|month|year|key)(_\d+)?$")
+_DERIVED_KEY = re.compile(r"_(hour|day|month|year|key)(_\d+)?$")
 # One more than a lake may have, so that too many are refused and never collected.
 _COLLECTED_PARTITIONS = 100_001
 _SURVEY = pa.schema(
@@ -81,7 +81,7 @@ def write_lake(
         given["batch_id"] = f"{query}/{given['batch_id']}"
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
     is_rewrite = bool(given.get("overwrite")) and _reads(df, located(path))
-    df, schema = _without_layout(*_with_wkb(_without_time_keys(df, path)), reading)
+    df, schema = _without_layout(*_with_wkb(df), reading, _derived_keys(df, path))
     with _inputs.files() as files:
         given |= lake._layout_keyword(files, layout)
         driver = _native.Driver(_NAME, schema, located(path), is_rewrite, given)
@@ -111,18 +111,17 @@ def _reads(df: DataFrame, lake: str) -> bool:
     return any(place.startswith(folder.rstrip("/") + "/") for place in places)
 
 
-def _without_time_keys(df: DataFrame, path: Path) -> DataFrame:
-    """Rows that were read from the lake have the keys that it derives from times as columns."""
-    if not any(_TIME_KEY.search(name) for name in df.columns) or not _reads(df, located(path)):
-        return df
+def _derived_keys(df: DataFrame, path: Path) -> set[str]:
+    """If the rows are read from that lake, its keys that are no columns of it. Spark has typed those of times."""
+    if not any(_DERIVED_KEY.search(name) for name in df.columns) or not _reads(df, located(path)):
+        return set()
     try:
         stored = lake.info(path)
     except Error:
         # Another tool wrote those files, so their keys are data.
-        return df
-    columns = {column["name"] for column in stored["schema"]}
+        return set()
     keys = stored["layout"]["keys"][: len(stored["layout"]["by_keys"])]
-    return df.drop(*(key for key in keys if key not in columns))
+    return set(keys) - {column["name"] for column in stored["schema"]}
 
 
 def _column(name: str) -> Column:
@@ -153,13 +152,15 @@ def _with_wkb(df: DataFrame) -> tuple[DataFrame, pa.Schema]:
     return by_position, pa.schema(field.with_metadata(marks.get(field.name, {})) for field in fields)
 
 
-def _without_layout(df: DataFrame, schema: pa.Schema, reading: dict[str, Any]) -> tuple[DataFrame, pa.Schema]:
-    """Rows that were read from a lake have its keys as columns."""
-    if not any(_LAYOUT_KEY.search(name) for name in schema.names):
+def _without_layout(
+    df: DataFrame, schema: pa.Schema, reading: dict[str, Any], keys: set[str]
+) -> tuple[DataFrame, pa.Schema]:
+    """Rows that were read from a lake have its keys as columns. `keys` are known to be such."""
+    if not keys and not any(_LAYOUT_KEY.search(name) for name in schema.names):
         return df, schema
     batches = df.limit(_SAMPLED_ROWS).toArrow().to_batches()
     added = _tables.layout_columns(pa.Table.from_batches([_conformed(one, schema) for one in batches], schema), reading)
-    kept = [index for index, name in enumerate(schema.names) if name not in added]
+    kept = [index for index, name in enumerate(schema.names) if name not in added and name not in keys]
     return df.select([df.columns[index] for index in kept]), pa.schema(schema[index] for index in kept)
 
 

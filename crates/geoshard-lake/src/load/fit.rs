@@ -10,6 +10,7 @@ use super::inputs::area_column;
 use crate::error::{During, Result};
 use crate::manifest::DataFile;
 use crate::names::NO_PLACE;
+use crate::partition_key::Values;
 use crate::write::{Transaction, layout, without_returned_keys};
 use crate::{LakeError, Partitioning, WriteOptions};
 
@@ -27,10 +28,13 @@ pub(crate) fn fit(
         check_area_column(given, name, areas)?;
     }
     guards::refuse_no_positions(transaction, given, &schema)?;
-    let time_keys = stored.layout.levels().filter_map(|level| {
-        Some((level.name.to_owned(), level.key.filter(|key| key.period().is_some())?))
+    let iso_keys = stored.layout.levels().filter_map(|level| {
+        Some((
+            level.name.to_owned(),
+            level.key.filter(|key| key.values != Values::Text && !level.is_column())?,
+        ))
     });
-    let table = without_returned_keys(&given.under(&schema)?, &Vec::from_iter(time_keys))?;
+    let table = without_returned_keys(&given.under(&schema)?, &Vec::from_iter(iso_keys))?;
     guards::refuse_respelling(&schema, &table.table_schema(), options)?;
     refuse_twins(transaction, &table, &schema)?;
     let is_made =

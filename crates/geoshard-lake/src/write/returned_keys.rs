@@ -1,4 +1,4 @@
-//! Time keys in rows that left a lake through an engine, and so have them as columns.
+//! Keys that are derived from dates and times, in rows that left a lake through an engine, and so have them as columns.
 
 use geoshard_io::Table;
 
@@ -8,7 +8,7 @@ use crate::column::Column;
 use crate::error::Result;
 use crate::names::value_for;
 
-/// The table without each column that only repeats the time key of its name, which the directories will have.
+/// The table without each column that only repeats the key of its name, which the directories will have.
 pub(crate) fn without_returned_keys(
     table: &Table,
     keys: &[(String, &PartitionKey)],
