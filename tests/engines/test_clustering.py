@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from conftest import duck, geoshard, write
+import pyarrow.parquet as pq
+from conftest import SHARED, duck, geoshard, scan, write
 from test_advice import on_duckdb
 
 
@@ -39,3 +40,18 @@ def test_a_time_to_cluster_by_makes_a_day_in_a_window_read_less(tmp_path: Path) 
         results.append(replay(tmp_path / name, conditions))
     (answers, by_place), (same, by_both) = results
     assert same == answers and by_both < 0.7 * by_place
+
+
+def test_long_roads_and_boundaries_do_not_widen_every_row_group(tmp_path: Path) -> None:
+    groups = []
+    for threads in (1, 3):
+        lake = tmp_path / str(threads)
+        write(SHARED / "data/andorra.osm.pbf", lake, "--row-group-rows", 1024, "--threads", threads)
+        [file] = lake.rglob("*.parquet")
+        groups.append(pq.read_table(file)["geometry"])
+    assert groups[0].equals(groups[1])
+    geoshard("lake", "check", lake)
+    corners = f"SELECT bbox.xmin, bbox.ymin FROM {scan(lake)} ORDER BY hash(bbox.xmin, bbox.ymin, bbox.xmax) LIMIT 20"
+    _, read = replay(lake, [window(lon, lat, 0.005) for lon, lat in duck().sql(corners).fetchall()])
+    # Cut by their centres alone, the same rows give 0.21.
+    assert read < 0.18 * file.stat().st_size

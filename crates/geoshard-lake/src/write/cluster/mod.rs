@@ -1,6 +1,7 @@
 //! Row groups that are compact in space: the leaves of a k-d tree, each in the grid's order.
 
 mod by_columns;
+mod large_shapes;
 
 use std::ops::Range;
 
@@ -8,7 +9,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
 use by_columns::Axes;
-use geoshard_io::Wkb;
+use geoshard_io::{Bounds, Wkb};
+use large_shapes::Reaches;
 
 use crate::error::Result;
 use crate::write::encoder::{Encoded, Encoder};
@@ -23,6 +25,7 @@ pub(super) struct Block {
     batches: Vec<RecordBatch>,
     ranges: Vec<(Range<Key>, Vec<Row>)>,
     axes: Axes,
+    reaches: Reaches,
 }
 
 #[derive(Clone, Copy)]
@@ -37,16 +40,22 @@ struct Row {
 
 const NO_CENTER: [i32; 2] = [i32::MAX; 2];
 
+const UNITS_A_DEGREE: f64 = 1e7;
+
+/// `on_shape` is told the box of any geometry but a plain point.
 #[inline]
-fn center(wkb: &[u8]) -> [i32; 2] {
+fn center(wkb: &[u8], on_shape: impl FnOnce(Bounds)) -> [i32; 2] {
     let (x, y) = match point_bounds(wkb) {
         Some(point) => (point.xmin, point.ymin),
         None => match Wkb::parse(wkb).and_then(|wkb| wkb.bounds(false)) {
-            Some(bounds) => bounds.center(),
+            Some(bounds) => {
+                on_shape(bounds);
+                bounds.center()
+            }
             None => return NO_CENTER,
         },
     };
-    [(x * 1e7) as i32, (y * 1e7) as i32]
+    [(x * UNITS_A_DEGREE) as i32, (y * UNITS_A_DEGREE) as i32]
 }
 
 impl Block {
@@ -61,6 +70,7 @@ impl Block {
             (range.clone(), Vec::with_capacity(size.rows as usize))
         };
         let (mut batches, mut ranges) = (Vec::new(), Vec::from_iter(ranges.iter().map(with_room)));
+        let mut reaches = Reaches::default();
         runs.load(&whole, |keys, batch| {
             let geometries = batch.column(encoder.geometry_index()).as_binary::<i32>();
             let (index, clusters, mut start) = (batches.len() as u32, encoder.clusters(), 0);
@@ -71,7 +81,12 @@ impl Block {
                     .map_or(keys.len(), |(next, _)| keys.partition_point(|key| *key < next.start));
                 ranges[next - 1].1.extend((start..end).map(|row| {
                     let has_center = clusters && geometries.is_valid(row);
-                    let center = if has_center { center(geometries.value(row)) } else { NO_CENTER };
+                    let on_shape = |bounds| reaches.record(index as usize, row, bounds);
+                    let center = if has_center {
+                        center(geometries.value(row), on_shape)
+                    } else {
+                        NO_CENTER
+                    };
                     Row { key: keys[row], center, batch: index, row: row as u32 }
                 }));
                 start = end;
@@ -79,7 +94,7 @@ impl Block {
             batches.push(batch);
         })?;
         let axes = Axes::of(encoder.cluster_columns(), &batches)?;
-        Ok(Self { schema: runs.schema().clone(), batches, ranges, axes })
+        Ok(Self { schema: runs.schema().clone(), batches, ranges, axes, reaches })
     }
 
     /// Clusters and encodes the rows of the range with this index.
@@ -96,9 +111,12 @@ impl Block {
         };
         let partition = range.start.partition as usize;
         let value = ingested.values[partition].as_deref();
-        let leaves = match self.axes.is_empty() {
-            true => leaves_by_place(rows, range, &counted),
-            false => self.axes.leaves(rows, ingested.sizes[partition].rows, &counted),
+        let leaves = if !self.axes.is_empty() {
+            self.axes.leaves(rows, ingested.sizes[partition].rows, &counted)
+        } else if self.reaches.is_empty() || counted(rows) <= 1 {
+            leaves_by_place(rows, range, &counted)
+        } else {
+            self.reaches.leaves(rows, &|rows| leaves_by_place(rows, range, &counted))
         };
         let mut waiting = Vec::from_iter(leaves.into_iter().rev());
         while let Some(rows) = waiting.pop() {
@@ -144,7 +162,8 @@ fn leaves(mut waiting: Vec<(usize, &mut [Row])>) -> Vec<&mut [Row]> {
 
 /// The rows on each side of the antimeridian that has any.
 fn sides(rows: &mut [Row]) -> impl Iterator<Item = &mut [Row]> {
-    let longitude = |row: &Row| (row.center[0] != i32::MAX).then(|| f64::from(row.center[0]) / 1e7);
+    let longitude =
+        |row: &Row| (row.center[0] != i32::MAX).then(|| f64::from(row.center[0]) / UNITS_A_DEGREE);
     part_at_antimeridian(rows, longitude).into_iter().filter(|rows| !rows.is_empty())
 }
 
@@ -175,14 +194,19 @@ fn into_cells<'r>(
     into_cells(before, groups, [first, end], cells);
 }
 
+/// Picks the few rows that stand for `count`. A hash of their numbers decides, since their order here
+/// depends on the threads.
+fn probes_among(count: usize) -> impl Fn(&&Row) -> bool + Copy {
+    let chance = (u64::MAX / count as u64).saturating_mul(PROBES as u64);
+    move |row| {
+        row.key.ordinal.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= chance && row.center[1] != i32::MAX
+    }
+}
+
 /// Splits the rows of some row groups in two. Gives each side with its count of groups, the low one last.
 fn split(rows: &mut [Row], groups: usize) -> [(usize, &mut [Row]); 2] {
-    // Chosen by a hash of their numbers, since their order here depends on the threads.
-    let chance = (u64::MAX / rows.len() as u64).saturating_mul(PROBES as u64);
-    let is_probe = |row: &&Row| {
-        row.key.ordinal.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= chance && row.center[1] != i32::MAX
-    };
-    let probes = Vec::from_iter(rows.iter().filter(is_probe).map(|row| row.center.map(f64::from)));
+    let probes = rows.iter().filter(probes_among(rows.len()));
+    let probes = Vec::from_iter(probes.map(|row| row.center.map(f64::from)));
     let (axis, below) = sparsest_cut(&probes, groups);
     let middle = rows.len() * below / groups;
     rows.select_nth_unstable_by_key(middle, |row| {
