@@ -126,7 +126,7 @@ fn a_swapped_plan_file_is_noticed() {
 #[test]
 fn a_first_run_that_writes_nothing_does_not_fix_the_plan() {
     let here = Folder::new();
-    here.feed("produce - --to topic", "lon,lat\n1,2\n").fails(3, "2 of 2 records rejected");
+    here.feed("produce - --to topic", "{}\n[]\n").fails(3, "2 of 2 records rejected");
     here.run("produce towns --to topic --balance").ok();
 }
 

@@ -88,7 +88,7 @@ pub fn envelopes_windows_and_other_producers(bed: &Bed) {
 pub fn a_topic_is_an_input(bed: &Bed) {
     let input = towns(bed, 300);
     bed.create(&input);
-    bed.inject(None, "{}");
+    bed.inject(None, "[]");
     let keys = bed.run("key TOPIC --format tsv").fails(3, "partition 0, offset").out;
     assert_eq!(sorted(&keys), sorted(&bed.feed("key - --format tsv", &input).ok()));
     assert!(bed.run("plan TOPIC --json").fails(3, "1 of 301").out.contains("\"records\": 300"));
