@@ -376,6 +376,8 @@ fn advice_becomes_a_lake_that_a_scan_can_gate() {
             .ok()
             .contains("Best for duckdb: area+cells (country_code)")
     );
+    let table = here.feed("lake advise -", "SELECT 1 FROM t WHERE tags.main = 'a'").ok();
+    assert!(table.contains("tags.main          100.0%"), "{table}");
     here.run("lake advise log.sql -o log.sql").fails(2, "would overwrite");
     here.run("lake write towns --to lake --layout log.sql").fails(1, "not a layout");
     here.run("lake write towns --to lake --layout layout.json").ok();
@@ -387,6 +389,8 @@ fn advice_becomes_a_lake_that_a_scan_can_gate() {
     );
     here.run("lake scan lake log.sql --max-bytes 20kB --engine generic --no-fit")
         .fails(3, "line 2: generic reads");
+    here.feed("lake scan lake - --max-bytes 20kB --no-fit", "SELECT * FROM towns")
+        .fails(3, "standard input: line 1: duckdb reads");
     here.write(
         "more.sql",
         "SELECT *, filename, x, y FROM read_parquet('lake/**/*.parquet', filename = true)",

@@ -297,3 +297,12 @@ fn a_pair_in_one_cell_needs_its_order() {
             && points.iter().all(|one| one["geometry"]["coordinates"] == json!([9.5, 47.0]))
     );
 }
+
+#[test]
+fn a_scan_leaves_out_queries_on_other_paths() {
+    let here = Folder::new();
+    case(&here, "lake write --to places", "other-tables/places.csv", "").ok();
+    let scan = case(&here, "lake scan places", "other-tables/log.sql", "--json --no-fit").json();
+    assert_eq!((&scan["queries"], &scan["other_tables"]), (&json!(1), &json!(2)));
+    assert_eq!(scan["estimates"][0]["line"], 1);
+}

@@ -24,6 +24,7 @@ def test_each_function_gives_what_its_command_prints(tmp_path):
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     advice = lake.advise(QUERIES, data=TOWNS)
     assert advice == printed("advise", QUERIES, "--data", TOWNS, "-o", tmp_path / "layout.json")
+    assert {"column": "population", "kind": None, "share": 1 / 6} in advice["columns"]
     written = printed("write", TOWNS, "--to", theirs, "--layout", tmp_path / "layout.json")
     assert with_flags(lake.write(TOWNS, ours, layout=advice)) == written
     assert lake.scan(ours, QUERIES) == printed("scan", theirs, QUERIES)

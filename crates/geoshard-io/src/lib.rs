@@ -83,6 +83,6 @@ pub use {
     spelling::is_missing,
     sql_type::sql_type,
     table::{InputFile, TableSchema, memory},
-    text::{read_log_text, read_text},
+    text::{open_log, read_text},
     wkb::{GeometryType, Wkb},
 };

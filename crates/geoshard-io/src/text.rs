@@ -83,16 +83,16 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String, ReadError> {
         .map_err(|_| ReadError::damaged(path.display(), "it is not UTF-8 text"))
 }
 
-/// Reads a log, or standard input for `-`. Bad bytes become U+FFFD, so that they spoil only their own entry.
+/// Opens a log, or standard input for `-`. UTF-16 becomes UTF-8, and other bytes stay as they are.
 ///
 /// # Errors
-/// If it cannot be read, or has more than `limit` bytes.
-pub fn read_log_text(path: &Path, limit: usize) -> Result<String, ReadError> {
-    let bytes = match path == Path::new("-") {
-        true => read_bytes(Ok(io::stdin()), path, limit)?,
-        false => read_bytes(File::open(path), path, limit)?,
-    };
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+/// If it cannot be opened.
+pub fn open_log(path: &Path) -> Result<Box<dyn Read + Send>, ReadError> {
+    if path == Path::new("-") {
+        return Ok(as_utf8(io::stdin(), None));
+    }
+    let file = File::open(path).map_err(|cause| ReadError::io(path.display(), cause))?;
+    Ok(as_utf8(file, None))
 }
 
 fn read_bytes(

@@ -55,7 +55,7 @@ pub use extent::FileExtent;
 pub use info::{ColumnInfo, Info, LayoutInfo, SourceFile, SourceTopic, SourcesInfo, info};
 pub use layout_file::Layout;
 pub use load::write;
-pub use log::{Kind, LogOptions, LogSummary, Shares, Unparsed};
+pub use log::{ColumnShare, Kind, LogOptions, LogSummary, Shares, Unparsed};
 pub use read::{ReadOptions, Selected, read};
 pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};
 pub use skew::{PartitionSize, Skew};

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use geoshard_io::Location;
-use geoshard_jobs::lake::{self, Advice, AdviseOptions, AdviseReport, Candidate};
+use geoshard_jobs::lake::{self, Advice, AdviseOptions, AdviseReport, Candidate, LogSummary};
 use geoshard_jobs::map::label;
 use geoshard_jobs::options;
 use geoshard_jobs::units::in_units;
@@ -18,6 +18,7 @@ use crate::terminal::Terminal;
 use crate::values::location;
 
 const BAR_WIDTH: f64 = 24.0;
+const COLUMNS_SHOWN: usize = 40;
 
 /// Find the layout that reads the fewest bytes for the queries in a log
 #[derive(clap::Args)]
@@ -103,9 +104,12 @@ fn report(advice: &Advice) -> Result<String> {
             format!("{kind:8} {:5.1}%  {}", 100.0 * share, bar(share)).trim_end()
         )?;
     }
+    text += &columns(&advice.log)?;
     writeln!(text, "\nFrom the log alone: {}", advice.recommendation.reason)?;
     let Some(best) = advice.candidates.iter().find(|candidate| candidate.layout.is_some()) else {
-        return Ok(text + "--data INPUT tries layouts on your rows, and predicts their bytes.\n");
+        return Ok(
+            text + "--data INPUT tries layouts on your rows, by each of these columns too, and predicts their bytes.\n"
+        );
     };
     let width = advice.candidates.iter().map(|one| label(one).chars().count()).max().unwrap_or(0);
     let most = advice.candidates.iter().map(|one| one.mean_bytes).fold(1.0, f64::max);
@@ -130,6 +134,23 @@ fn report(advice: &Advice) -> Result<String> {
         )?;
     }
     writeln!(text, "\nBest for {}: {}.", advice.engine.name(), describe(best))?;
+    Ok(text)
+}
+
+/// The columns that queries could prune on, as a table.
+fn columns(log: &LogSummary) -> Result<String> {
+    let (shown, more) = log.columns.split_at(log.columns.len().min(COLUMNS_SHOWN));
+    let Some(width) = shown.iter().map(|one| one.column.chars().count().max(8)).max() else {
+        return Ok(String::new());
+    };
+    let mut text = format!("\n{:width$} {:7} {:>7}\n", "column", "kind", "queries");
+    for one in shown {
+        let (kind, share) = (one.kind.map_or("", |kind| kind.name()), 100.0 * one.share);
+        writeln!(text, "{:width$} {kind:7} {share:6.1}%  {}", one.column, bar(one.share))?;
+    }
+    if !more.is_empty() {
+        writeln!(text, "and {} more, which --json lists", more.len())?;
+    }
     Ok(text)
 }
 

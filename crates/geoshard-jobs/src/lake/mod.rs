@@ -34,8 +34,8 @@ pub use advise::{AdviseOptions, AdviseReport, advise};
 pub use check::{CheckOptions, check};
 pub use condition::{ConditionOptions, condition};
 pub use geoshard_lake::{
-    Advice, Audit, Candidate, Engine, Estimate, GeoParquet, Info, LogSummary, MaxRejects, Severity,
-    UpkeepOptions, Written,
+    Advice, Audit, Candidate, ColumnShare, Engine, Estimate, GeoParquet, Info, LogSummary,
+    MaxRejects, Severity, UpkeepOptions, Written,
 };
 pub use layout::{LayoutOptions, SizeOptions};
 pub use logs::LogOptions;

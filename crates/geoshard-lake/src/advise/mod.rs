@@ -6,7 +6,6 @@ pub(crate) mod search;
 mod simulate;
 mod sizes;
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -15,7 +14,7 @@ use serde::Serialize;
 
 use crate::cost::Engine;
 use crate::error::Result;
-use crate::log::{Kind, Log, LogOptions, LogSummary, Shares};
+use crate::log::{Kind, Log, LogOptions, LogSummary, Shares, Sources, on_deep_stack};
 use crate::{FileExtent, Layout, Observer};
 
 /// What to advise on.
@@ -69,7 +68,7 @@ pub struct Recommendation {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {
-    /// `date`, `class` or `area`, each also with `+cells`, or `cells`.
+    /// `cells`, or the kind of its column, or else `column`. Those two end in `+cells` if it is clustered.
     pub name: String,
     /// The column that partitions it.
     pub column: Option<String>,
@@ -103,8 +102,9 @@ pub fn advise(
     options: &AdviseOptions,
     observer: &dyn Observer,
 ) -> Result<Advice> {
-    Log::with(logs, &options.log, |mut log| {
-        let (mut notes, mut candidates) = (Vec::new(), Vec::new());
+    on_deep_stack(|| {
+        let mut log = Sources::new(logs, &options.log, false)?.read()?;
+        let (mut notes, mut candidates) = (log.notes(), Vec::new());
         if !options.data.is_empty() {
             let data = search::Data::open(&options.data, observer)?;
             if options.log.tables.is_empty() {
@@ -130,19 +130,6 @@ pub fn advise(
             notes,
         })
     })
-}
-
-/// The columns that queries could prune on, the most used first.
-fn columns_by_use(log: &Log) -> Vec<(Kind, &[String])> {
-    let mut calls: BTreeMap<(Kind, &[String]), f64> = BTreeMap::new();
-    for query in &log.queries {
-        for column in log.kinds.columns(query) {
-            *calls.entry(column).or_default() += query.calls as f64;
-        }
-    }
-    let mut calls = Vec::from_iter(calls);
-    calls.sort_by(|a, b| b.1.total_cmp(&a.1));
-    calls.into_iter().map(|(column, _)| column).collect()
 }
 
 fn recommend(shares: Shares, log: &Log) -> Recommendation {
@@ -171,10 +158,10 @@ fn recommend(shares: Shares, log: &Log) -> Recommendation {
         ("area", false, "Partition by area, as the safe default: no kind that decides is in half of the queries.".to_owned())
     };
     let used = |kind| {
-        columns_by_use(log)
+        log.columns_by_use()
             .into_iter()
-            .find(|(own, _)| *own == kind)
-            .map(|(_, path)| path.join("."))
+            .find(|((own, _), _)| *own == Some(kind))
+            .map(|((_, path), _)| path.join("."))
     };
     let column = match partition_by {
         "area" => Some(used(Kind::Area).unwrap_or_else(|| log.kinds.first_name(Kind::Area))),

@@ -2,19 +2,64 @@
 
 use std::collections::HashMap;
 
+use arrow_schema::{DataType, Field, Fields};
+
 use super::sample::{Counts, Sample};
 use super::simulate::{Arrangement, Partition, Point};
 use crate::cost::{Domain, NULL_KEY, Schema};
-use crate::log::{Kind, Log};
+use crate::log::{Kind, Log, Pruning};
 use crate::sql::Value;
+use crate::write::MAX_PARTITIONS;
+
+/// Each costs a search of its own.
+const MOST_KEYS: usize = 32;
+
+/// A column that a candidate partitions by.
+pub(super) struct Key {
+    pub(super) kind: Option<Kind>,
+    pub(super) leaf: usize,
+    /// Past so many values it is not tried.
+    pub(super) most_values: usize,
+}
+
+/// The data's area, class and date column, and then every other that the log could prune on.
+pub(super) fn keys(log: &Log, schema: &Schema, rows: u64, notes: &mut Vec<String>) -> Vec<Key> {
+    let used = Vec::from_iter(log.columns_by_use().into_iter().map(|(column, _)| column));
+    let mut keys =
+        Vec::from_iter([Kind::Area, Kind::Class, Kind::Date].into_iter().filter_map(|kind| {
+            let leaf = key_of(kind, &used, log, schema)?;
+            Some(Key { kind: Some(kind), leaf, most_values: MAX_PARTITIONS })
+        }));
+    // Logs also filter on ids and measures, which would give each few rows a file.
+    let most_values = (rows / 1000).max(1000).min(rows / 2).min(MAX_PARTITIONS as u64) as usize;
+    for (kind, path) in used.into_iter().filter(|(kind, _)| *kind != Some(Kind::Spatial)) {
+        let leaf = schema.columns.iter().position(|column| {
+            column.path == path && column.domain != Domain::Other && column.axis.is_none()
+        });
+        let leaf = leaf.filter(|leaf| keys.iter().all(|key| key.leaf != *leaf));
+        keys.extend(leaf.map(|leaf| Key { kind, leaf, most_values }));
+    }
+    if keys.len() > MOST_KEYS {
+        keys.truncate(MOST_KEYS);
+        notes.push(format!("Only the {MOST_KEYS} most used columns were tried as keys."));
+    }
+    keys
+}
+
+/// A column or a member of one, with its path as the data spells it.
+pub(super) fn field_at<'a>(fields: &'a Fields, path: &[String]) -> Option<(String, &'a Field)> {
+    let field = fields.iter().find(|field| field.name().to_lowercase() == path[0])?;
+    match field.data_type() {
+        DataType::Struct(members) if path.len() > 1 => {
+            let (rest, member) = field_at(members, &path[1..])?;
+            Some((format!("{}.{rest}", field.name()), member))
+        }
+        _ => Some((field.name().clone(), field)),
+    }
+}
 
 /// The column of a kind that the log uses most, or else the first that the data has.
-pub(super) fn key_of(
-    kind: Kind,
-    used: &[(Kind, &[String])],
-    log: &Log,
-    schema: &Schema,
-) -> Option<usize> {
+fn key_of(kind: Kind, used: &[Pruning<'_>], log: &Log, schema: &Schema) -> Option<usize> {
     let usable = (0..schema.columns.len()).filter(|&leaf| {
         schema.columns[leaf].path.len() == 1 && schema.columns[leaf].domain != Domain::Other
     });

@@ -1,6 +1,6 @@
 //! One pass over the data, for a random sample of the columns that matter and the size of each partition.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, TimestampMicrosecondType};
@@ -10,9 +10,10 @@ use arrow_schema::{ArrowError, DataType, TimeUnit};
 use foldhash::HashMap;
 use geoshard_io::{Bounds, Table, Wkb};
 
+use super::partitions::Key;
 use crate::cost::{Domain, Schema};
 use crate::error::{During, Result};
-use crate::write::{MAX_PARTITIONS, position_of, weight, workers};
+use crate::write::{position_of, weight, workers};
 use crate::{LakeError, Observer, Stage};
 
 const SAMPLE_ROWS: f64 = 200_000.0;
@@ -100,11 +101,13 @@ impl Sample {
         table: &Table,
         schema: &mut Schema,
         columns: &[usize],
-        keys: &[usize],
+        keys: &[Key],
         threads: usize,
         observer: &dyn Observer,
     ) -> Result<Self> {
         let (chance, done) = (SAMPLE_ROWS / table.rows() as f64, AtomicUsize::new(0));
+        // Once any part has too many values of a key, no part counts it or keeps its counts.
+        let overflows = Vec::from_iter(keys.iter().map(|_| AtomicBool::new(false)));
         let parts = workers::run(table.parts(), threads, |index| {
             let mut random = fastrand::Rng::with_seed(index as u64);
             let mut part = Part {
@@ -120,8 +123,17 @@ impl Sample {
                 let chosen = UInt32Array::from_iter_values(
                     (0..batch.num_rows() as u32).filter(|_| random.f64() < chance),
                 );
-                part.add(table, &batch, &chosen, schema, columns, keys)
-                    .during("sample", "the data")?;
+                part.add(table, &batch, &chosen, schema, columns).during("sample", "the data")?;
+                for ((counts, key), overflows) in part.counts.iter_mut().zip(keys).zip(&overflows) {
+                    if !overflows.load(Ordering::Relaxed) {
+                        count(&batch, &schema.columns[key.leaf].path, counts)
+                            .during("sample", "the data")?;
+                    }
+                    if counts.len() > key.most_values {
+                        overflows.store(true, Ordering::Relaxed);
+                        *counts = Counts::default();
+                    }
+                }
             }
             observer.progress(
                 Stage::Reading,
@@ -135,7 +147,8 @@ impl Sample {
             for (value, rows) in parts.iter().flat_map(|part| &part.counts[key]) {
                 *all.entry(value.clone()).or_default() += rows;
             }
-            (all.len() <= MAX_PARTITIONS).then_some(all)
+            (all.len() <= keys[key].most_values && !overflows[key].load(Ordering::Relaxed))
+                .then_some(all)
         }));
         let mut values = Vec::new();
         for (slot, &index) in columns.iter().enumerate() {
@@ -143,8 +156,10 @@ impl Sample {
                 (&mut schema.columns[index], parts.iter().flat_map(|part| &part.columns[slot]));
             let numbers = if column.domain == Domain::Text {
                 let texts = arrays.flat_map(|array| array.as_string::<i64>());
-                let counted =
-                    keys.iter().position(|key| *key == index).and_then(|key| counts[key].as_ref());
+                let counted = keys
+                    .iter()
+                    .position(|key| key.leaf == index)
+                    .and_then(|key| counts[key].as_ref());
                 let unsampled =
                     counted.into_iter().flat_map(|counts| counts.keys().flatten().cloned());
                 column.set_texts(
@@ -178,35 +193,34 @@ impl Part {
         chosen: &UInt32Array,
         schema: &Schema,
         columns: &[usize],
-        keys: &[usize],
     ) -> Result<(), ArrowError> {
         let taken = arrow_select::take::take_record_batch(batch, chosen)?;
         self.rows.extend(
             boxes(table, &taken).map(|bounds| Row { bounds, position: position_of(bounds) }),
         );
         self.weight += weight::of_rows(&taken).into_iter().map(u64::from).sum::<u64>();
-        let find = |batch, index: usize| {
-            member(batch, &schema.columns[index].path)
-                .ok_or_else(|| ArrowError::SchemaError("a column is missing".to_owned()))
-        };
         for (arrays, &index) in self.columns.iter_mut().zip(columns) {
-            let array = find(&taken, index)?;
+            let array = find(&taken, &schema.columns[index].path)?;
             arrays.push(if schema.columns[index].domain == Domain::Text {
                 cast(array, &DataType::LargeUtf8)?
             } else {
                 array.clone()
             });
         }
-        for (counts, &index) in
-            self.counts.iter_mut().zip(keys).filter(|(counts, _)| counts.len() <= MAX_PARTITIONS)
-        {
-            let texts = cast(find(batch, index)?, &DataType::LargeUtf8)?;
-            let mut own: HashMap<Option<&str>, u64> = HashMap::default();
-            texts.as_string::<i64>().iter().for_each(|text| *own.entry(text).or_default() += 1);
-            own.into_iter().for_each(|(text, rows)| {
-                *counts.entry(text.map(str::to_owned)).or_default() += rows
-            });
-        }
         Ok(())
     }
+}
+
+fn find<'a>(batch: &'a RecordBatch, path: &[String]) -> Result<&'a ArrayRef, ArrowError> {
+    member(batch, path).ok_or_else(|| ArrowError::SchemaError("a column is missing".to_owned()))
+}
+
+fn count(batch: &RecordBatch, path: &[String], counts: &mut Counts) -> Result<(), ArrowError> {
+    let texts = cast(find(batch, path)?, &DataType::LargeUtf8)?;
+    let mut own: HashMap<Option<&str>, u64> = HashMap::default();
+    texts.as_string::<i64>().iter().for_each(|text| *own.entry(text).or_default() += 1);
+    for (text, rows) in own {
+        *counts.entry(text.map(str::to_owned)).or_default() += rows;
+    }
+    Ok(())
 }

@@ -7,11 +7,11 @@ use arrow_schema::DataType;
 use geoshard_io::Table;
 use parquet::file::properties::DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
 
-use super::partitions::{arrange, key_of, partitioned};
+use super::Candidate;
+use super::partitions::{arrange, field_at, keys, partitioned};
 use super::sample::Sample;
 use super::simulate::Arrangement;
 use super::sizes::Sizes;
-use super::{Candidate, columns_by_use};
 use crate::cost::{Column, Cost, Domain, Engine, NULL_KEY, Obstacle, Plan, Probes, Schema};
 use crate::error::Result;
 use crate::log::{Kind, Log, Query};
@@ -113,30 +113,18 @@ impl Data {
             notes.push(format!("Some spatial tests are spelled so that {} prunes nothing on them, in any layout. `lake scan` gives rewrites.", engine.name()));
         }
 
-        let used = columns_by_use(log);
-        let keys = Vec::from_iter(
-            [Kind::Area, Kind::Class, Kind::Date]
-                .into_iter()
-                .filter_map(|kind| Some((kind, key_of(kind, &used, log, &schema)?))),
-        );
-        let key_columns = Vec::from_iter(keys.iter().map(|(_, column)| *column));
+        let keys = keys(log, &schema, table.rows(), notes);
         let tested = atoms.iter().filter_map(|atom| schema.tested_by(atom));
         let in_paths =
             replays.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| &scan.path_keys);
         let in_paths = in_paths.flat_map(|(key, _)| schema.leaves(std::slice::from_ref(key)));
         let mut columns =
-            BTreeSet::from_iter(tested.chain(in_paths).chain(key_columns.iter().copied()));
+            BTreeSet::from_iter(tested.chain(in_paths).chain(keys.iter().map(|key| key.leaf)));
         columns.retain(|&leaf| {
             schema.columns[leaf].domain != Domain::Other && schema.columns[leaf].axis.is_none()
         });
-        let sample = Sample::take(
-            &table,
-            &mut schema,
-            &Vec::from_iter(columns),
-            &key_columns,
-            threads,
-            observer,
-        )?;
+        let sample =
+            Sample::take(&table, &mut schema, &Vec::from_iter(columns), &keys, threads, observer)?;
         for (column, values) in &sample.values {
             let distinct = BTreeSet::from_iter(values.iter().map(|value| value.to_bits()));
             schema.columns[*column].recurs = distinct.len() <= 32;
@@ -160,22 +148,17 @@ impl Data {
             Some(None),
             &arrange(&sample, &schema, None, whole, |_| 0.0, true),
         )?];
-        for ((kind, index), counts) in keys.iter().zip(&sample.counts) {
-            let field = table
-                .schema()
-                .fields()
-                .iter()
-                .find(|field| field.name().to_lowercase() == schema.columns[*index].path[0]);
-            let Some((field, counts)) = field.zip(counts.as_ref()) else {
-                notes.push(format!(
-                    "{} has too many values to partition by.",
-                    schema.columns[*index].path[0]
-                ));
+        for (key, counts) in keys.iter().zip(&sample.counts) {
+            let (index, kind) = (&key.leaf, key.kind.map_or("column", Kind::name));
+            let path = &schema.columns[*index].path;
+            let field = field_at(table.schema().fields(), path);
+            let Some(((name, field), counts)) = field.zip(counts.as_ref()) else {
+                notes.push(format!("{} has too many values to partition by.", path.join(".")));
                 continue;
             };
             let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8);
             let is_key = is_text
-                && is_plain_key(field.name())
+                && is_plain_key(&name)
                 && first_fault(counts.keys().map(Option::as_deref)).is_none();
             let (keyed, sizes) = partitioned(&schema, *index, counts, is_key);
             let values = sample.column(*index);
@@ -190,13 +173,13 @@ impl Data {
                     is_clustered,
                 );
                 found.push(search.best(
-                    &format!("{}{suffix}", kind.name()),
-                    Some(Some(field.name().clone())),
+                    &format!("{kind}{suffix}"),
+                    Some(Some(name.clone())),
                     &arrangement,
                 )?);
             }
         }
-        if !keys.iter().any(|(kind, _)| *kind == Kind::Date) {
+        if !keys.iter().any(|key| key.kind == Some(Kind::Date)) {
             let loads = SIMULATED_LOADS.min(sample.rows.len());
             let sizes =
                 Vec::from_iter((0..loads).map(|load| (load as f64, table.rows() / loads as u64)));

@@ -10,6 +10,7 @@ mod key_values;
 mod model;
 mod plan;
 mod replay;
+mod table_path;
 mod tables;
 
 pub use engine::Engine;

@@ -111,7 +111,10 @@ impl Model {
     /// `by` is the column that partitions it.
     pub(crate) fn extents(&self, by: Option<&str>) -> Vec<crate::FileExtent> {
         let column = by.and_then(|name| {
-            self.schema.columns.iter().position(|column| column.path == [name.to_lowercase()])
+            self.schema
+                .columns
+                .iter()
+                .position(|column| column.path.join(".") == name.to_lowercase())
         });
         let extent = |(index, file): (usize, &File)| {
             let [[xmin, xmax], [ymin, ymax]] = [0, 1].map(|axis| file.zone[self.schema.axis(axis)]);

@@ -1,13 +1,45 @@
 //! Which of a log's tables is this one, and what the log expects of it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 
 use geoshard_io::Location;
 
 use super::model::Schema;
+use super::table_path::{AT_OWN_PATH, Table, TablePaths};
 use crate::error::Result;
 use crate::log::Log;
-use crate::sql::{Scan, TableName};
+use crate::sql::Scan;
+
+/// Those of a log's tables that are taken to be this one.
+pub(crate) struct OwnTables {
+    paths: TablePaths,
+    /// The likeliest comes first.
+    chosen: Vec<Table>,
+}
+
+/// How a log reads one table.
+#[derive(Default)]
+struct Reads {
+    /// How surely its name is this table's, or that of a view on it is.
+    naming: u8,
+    calls: u64,
+    /// The columns that queries name, and how many of those this table has.
+    columns: u64,
+    known: u64,
+}
+
+impl OwnTables {
+    /// Keeps a query's reads of the likeliest table that it reads.
+    pub(crate) fn keep(&self, scans: &mut Vec<Scan>) {
+        let rank = |scan: &Scan| {
+            let table = self.paths.table(scan.names.last()?);
+            self.chosen.iter().position(|chosen| chosen.takes_in(&table))
+        };
+        let best = scans.iter().filter_map(rank).min();
+        scans.retain(|scan| best.is_some() && rank(scan) == best);
+    }
+}
 
 impl Schema {
     /// Names the columns that the log filters on and this table lacks.
@@ -22,52 +54,55 @@ impl Schema {
         (!names.is_empty()).then(|| format!("The table lacks columns that queries filter on, so those filters prune nothing: {}.", names.join(", ")))
     }
 
-    /// Keeps, of each query, the reads of the one table that is likeliest to be this one, which is at `locations`.
+    /// Drops the log's reads of tables other than this one, which is at `locations`.
     pub(crate) fn narrow_to_own_table(
         &self,
         log: &mut Log,
         locations: &[Location],
         notes: &mut Vec<String>,
-    ) -> Result<()> {
-        let table = |scan: &Scan| scan.names[0].clone();
-        let mut calls: HashMap<TableName, u64> = HashMap::new();
-        let mut fits: HashMap<TableName, (u64, u64)> = HashMap::new();
+    ) -> Result<OwnTables> {
+        let paths = TablePaths::new(locations, log, self);
+        let mut tables: BTreeMap<Table, Reads> = BTreeMap::new();
         for query in &log.queries {
             for scan in &query.scans {
-                let sum = calls.entry(table(scan)).or_default();
-                *sum = sum.saturating_add(query.calls);
-                let (known, all) = fits.entry(table(scan)).or_default();
+                let Some(name) = scan.names.last() else { continue };
+                let reads = tables.entry(paths.table(name)).or_default();
+                let naming = scan.names.iter().map(|name| paths.naming(&paths.table(name)));
+                reads.naming = naming.fold(reads.naming, u8::max);
+                reads.calls = reads.calls.saturating_add(query.calls);
                 // Engines add columns such as `filename` to any table.
                 let is_known = |path: &&Vec<String>| {
                     path[0].starts_with("file")
                         || self.columns.iter().any(|column| column.path[0] == path[0])
                 };
-                *known += scan.columns.named.iter().filter(is_known).count() as u64;
-                *all += scan.columns.named.len() as u64;
+                reads.known += scan.columns.named.iter().filter(is_known).count() as u64;
+                reads.columns += scan.columns.named.len() as u64;
             }
         }
-        if calls.len() < 2 {
-            return Ok(());
+        let has_several = tables.len() > 1;
+        tables.retain(|table, reads| {
+            let fits = !has_several || reads.naming > 0 || 2 * reads.known >= reads.columns;
+            fits && !paths.is_sibling(table)
+        });
+        let mut ranked = Vec::from_iter(tables);
+        ranked
+            .sort_by_key(|(_, reads)| std::cmp::Reverse((reads.naming, reads.calls, reads.known)));
+
+        // Two paths are two tables, and so are two names. But a name may be a view on any path.
+        let is_named = ranked.first().is_some_and(|(_, reads)| reads.naming > 0);
+        let mut chosen: Vec<Table> = Vec::new();
+        for (table, reads) in ranked {
+            let is_first = chosen.iter().all(|other| discriminant(other) != discriminant(&table));
+            let is_other_path = matches!(table, Table::Path(_)) && is_named && reads.naming == 0;
+            if reads.naming == AT_OWN_PATH || (is_first && !is_other_path) {
+                chosen.push(table);
+            }
         }
-        let paths = Vec::from_iter(locations.iter().map(Location::to_string));
-        let own_names = Vec::from_iter(
-            paths.iter().filter_map(|path| path.rsplit(['/', '\\']).find(|part| !part.is_empty())),
-        );
-        let rank = |scan: &Scan| {
-            let (known, all) = fits[&scan.names[0]];
-            let is_named = scan.names.iter().any(|name| own_names.iter().any(|own| name.is(own)));
-            (is_named || 2 * known >= all).then(|| (is_named, calls[&scan.names[0]], known))
-        };
-        log.narrow("a table with these columns", |scans| {
-            let best = scans
-                .iter()
-                .rev()
-                .filter(|scan| rank(scan).is_some())
-                .max_by_key(|scan| rank(scan))
-                .map(table);
-            scans.retain(|scan| scan.names.first() == best.as_ref());
-        })?;
-        notes.push(format!("The log reads several tables. By their columns, these are taken to be this one: {}. `table=` decides it.", log.tables()));
-        Ok(())
+        let own = OwnTables { paths, chosen };
+        log.narrow("a table with this path or these columns", &|scans| own.keep(scans))?;
+        if has_several {
+            notes.push(format!("The log reads several tables. By their names and columns, these are taken to be this one: {}. `table=` decides it.", log.tables()));
+        }
+        Ok(own)
     }
 }

@@ -1,4 +1,4 @@
-//! Which kinds of predicate a query could prune on.
+//! Which columns, and which kinds of predicate, a query could prune on.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Query;
-use crate::sql::{Atom, Filter, Path, Test, Wrap};
+use crate::sql::{Atom, Filter, Scan, Test, Wrap};
 
 /// A kind of predicate that a layout can serve.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
@@ -36,6 +36,21 @@ pub struct Shares {
     pub name: f64,
     pub date: f64,
 }
+
+/// A column that queries could prune on.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ColumnShare {
+    /// Its name in lower case, with dots before the members of a struct.
+    pub column: String,
+    /// Its kind, if it has one.
+    pub kind: Option<Kind>,
+    /// The share of the queries that could.
+    pub share: f64,
+}
+
+/// The kind and the path of a column that a query could prune on.
+pub(crate) type Pruning<'a> = (Option<Kind>, &'a [String]);
 
 const USUAL: [(Kind, &[&str]); 5] = [
     (Kind::Area, &["country_code", "country", "area_key", "admin_*"]),
@@ -108,42 +123,54 @@ impl Kinds {
     }
 
     pub(crate) fn of(&self, query: &Query) -> BTreeSet<Kind> {
-        self.columns(query).into_iter().map(|(kind, _)| kind).collect()
+        self.columns(&query.scans).into_iter().filter_map(|(kind, _)| kind).collect()
     }
 
-    /// The columns that a query could prune on. All spatial ones are the empty path.
-    pub(crate) fn columns<'a>(&self, query: &'a Query) -> BTreeSet<(Kind, &'a [String])> {
+    /// The columns that these scans could prune on. The sides of a box count as the box.
+    pub(crate) fn columns<'a>(&self, scans: &'a [Scan]) -> BTreeSet<Pruning<'a>> {
         let mut found: BTreeSet<_> =
-            query.scans.iter().flat_map(|scan| self.pruning(&scan.filter)).collect();
-        for (key, _) in query.scans.iter().flat_map(|scan| &scan.path_keys) {
+            scans.iter().flat_map(|scan| self.pruning(&scan.filter)).collect();
+        for (key, _) in scans.iter().flat_map(|scan| &scan.path_keys) {
             let path = std::slice::from_ref(key);
-            found.extend(self.of_column(path).map(|(kind, _)| (kind, path)));
+            found.insert((self.of_column(path).map(|(kind, _)| kind), path));
         }
         found
     }
 
-    fn pruning<'a>(&self, filter: &'a Filter) -> BTreeSet<(Kind, &'a [String])> {
+    fn pruning<'a>(&self, filter: &'a Filter) -> BTreeSet<Pruning<'a>> {
+        const SPATIAL: Option<Kind> = Some(Kind::Spatial);
         match filter {
             Filter::Any => BTreeSet::new(),
             Filter::All(parts) => parts.iter().flat_map(|part| self.pruning(part)).collect(),
             Filter::Either(arms) => {
-                arms.iter().map(|arm| self.pruning(arm)).reduce(|a, b| &a & &b).unwrap_or_default()
+                let arms = Vec::from_iter(arms.iter().map(|arm| self.pruning(arm)));
+                let mut found = BTreeSet::from_iter(arms.iter().flatten().copied());
+                // All spatial columns tell the same place.
+                found.retain(|column| {
+                    arms.iter().all(|arm| match column.0 {
+                        SPATIAL => arm.iter().any(|(kind, _)| *kind == SPATIAL),
+                        _ => arm.contains(column),
+                    })
+                });
+                found
             }
             Filter::Atom(atom) => {
+                let kind = self.of_atom(atom);
                 let is_open_pattern =
                     matches!(atom.test, Test::Like { .. }) && atom.test.prefix().is_none();
-                let kind = self.of_atom(atom).filter(|kind| {
-                    // PostgreSQL spells a comparison of text with a cast that changes nothing.
-                    let is_plain =
-                        !atom.is_wrapped() || (atom.wraps == [Wrap::ToText] && *kind != Kind::Date);
-                    is_plain && !atom.negated && !is_open_pattern
-                });
-                const SPATIAL: &Path = &Vec::new();
-                kind.map(|kind| {
-                    (kind, &if kind == Kind::Spatial { SPATIAL } else { &atom.column }[..])
-                })
-                .into_iter()
-                .collect()
+                // PostgreSQL spells a comparison of text with a cast that changes nothing.
+                let is_plain = !atom.is_wrapped()
+                    || (atom.wraps == [Wrap::ToText] && kind != Some(Kind::Date));
+                let path = match &atom.column[..] {
+                    [parent @ .., side]
+                        if kind == SPATIAL && !parent.is_empty() && side_of(side).is_some() =>
+                    {
+                        parent
+                    }
+                    path => path,
+                };
+                let prunes = is_plain && !atom.negated && !is_open_pattern;
+                BTreeSet::from_iter(prunes.then_some((kind, path)))
             }
         }
     }

@@ -1,24 +1,37 @@
-//! Query logs as they are exported, read into their distinct queries.
+//! Query logs as they are exported, read as a stream into their distinct queries or a sample of them.
+//!
+//! ```text
+//! source → text → formats (json, postgres) → record → builder → sample
+//! ```
 
+mod builder;
 mod formats;
+mod json;
 mod kinds;
 mod postgres;
+mod record;
+mod sample;
+mod scripts;
+mod source;
 mod split;
+mod text;
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use kinds::{Kind, Shares};
-pub(crate) use kinds::{Kinds, side_of};
+pub use kinds::{ColumnShare, Kind, Shares};
+pub(crate) use kinds::{Kinds, Pruning, side_of};
+use sample::Likeness;
 use serde::Serialize;
+use source::Source;
+use text::Text;
 
 use crate::LakeError;
 use crate::error::{During, Result};
-use crate::sql::{self, Definitions, Flavour, Scan, Statement};
+use crate::sql::{self, Flavour, Scan};
 
-const MOST_LOG_BYTES: usize = 2 << 30;
-const UNPARSED_LISTED: usize = 1000;
+const TABLES_LISTED: usize = 10;
 
 /// How to read query logs.
 #[derive(Debug, Clone, Default)]
@@ -40,6 +53,8 @@ pub struct LogSummary {
     pub queries: u64,
     /// The share of them that can prune on each kind of predicate.
     pub shares: Shares,
+    /// Every column that they can prune on, the most used first.
+    pub columns: Vec<ColumnShare>,
     /// The queries that read only other tables.
     pub other_tables: u64,
     /// The statements that are not queries, or read no table.
@@ -74,124 +89,173 @@ pub(crate) struct Query {
 }
 
 pub(crate) struct Log {
+    /// The distinct queries, or a sample of them that has the calls of all.
     pub(crate) queries: Vec<Query>,
     pub(crate) kinds: Kinds,
     summary: LogSummary,
+    likeness: Likeness,
+    forgot_views: bool,
 }
 
+/// Logs that can be read again.
+pub(crate) struct Sources<'a> {
+    all: Vec<Source>,
+    options: &'a LogOptions,
+}
+
+/// The first few tables of some scans, for a message.
+#[derive(Default)]
+struct TableList(BTreeSet<String>);
+
 /// Some SQL from a log.
+#[derive(Clone, Copy)]
 struct Entry<'a> {
     line: u64,
     text: &'a str,
     calls: u64,
     flavour: Flavour,
-    /// Whether its lines are the log's own.
-    is_script: bool,
 }
 
 trait Sink {
     fn entry(&mut self, entry: Entry<'_>);
+    /// Reads a log that is SQL alone.
+    fn statements(&mut self, text: &mut Text<'_>);
+    /// A script whose statements may also be in the log as jobs of their own.
+    fn script_job(&mut self, job: &str, line: u64, text: &str);
+    fn child_job(&mut self, parent: &str);
     fn fault(&mut self, line: u64, text: &str, reason: &str);
 }
 
-struct Builder {
-    log: Log,
-    file: Arc<str>,
-    definitions: Definitions,
-    /// Each query's index by its text, since the views last changed.
-    index_of: HashMap<Arc<str>, usize>,
+/// Runs `work` on a stack that is deep enough for any query.
+pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(sql::STACK_BYTES);
+        let ended = builder.spawn_scoped(scope, work).during("start", "a thread")?.join();
+        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
-impl Log {
-    /// Reads logs and hands them to `work`, on a stack that is deep enough for any query in them.
-    pub(crate) fn with<T: Send>(
-        logs: &[PathBuf],
-        options: &LogOptions,
-        work: impl FnOnce(Self) -> Result<T> + Send,
-    ) -> Result<T> {
-        std::thread::scope(|scope| {
-            let builder = std::thread::Builder::new().stack_size(sql::STACK_BYTES);
-            let thread = builder.spawn_scoped(scope, || work(Self::read(logs, options)?));
-            let ended = thread.during("start", "a thread")?.join();
-            ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+impl<'a> Sources<'a> {
+    /// Only with `may_reread` can a pipe be read twice.
+    pub(crate) fn new(logs: &[PathBuf], options: &'a LogOptions, may_reread: bool) -> Result<Self> {
+        let all = logs.iter().map(|path| Source::new(path, may_reread)).collect::<Result<_>>()?;
+        Ok(Self { all, options })
     }
 
-    fn read(logs: &[PathBuf], options: &LogOptions) -> Result<Self> {
-        let kinds = Kinds::new(&options.columns);
-        let log = Self { queries: Vec::new(), kinds, summary: LogSummary::default() };
-        let mut builder = Builder {
-            log,
-            file: "".into(),
-            definitions: Definitions::default(),
-            index_of: HashMap::new(),
-        };
-        for path in logs {
-            let is_piped = path == Path::new("-");
-            builder.file =
-                if is_piped { "standard input".into() } else { path.to_string_lossy().into() };
-            let text = geoshard_io::read_log_text(path, MOST_LOG_BYTES)?;
-            let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
-            // Rotating a log by truncation leaves zeros before it.
-            let text = text.trim_start_matches('\0');
-            let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-            let read = match text.bytes().take(64).any(|byte| byte == 0) {
-                true => {
-                    Err("it is not text: decompress it, or export it as CSV or JSON".to_owned())
-                }
-                false => {
-                    formats::read(text, &extension, options.query_field.as_deref(), &mut builder)
-                }
-            };
-            read.map_err(|reason| LakeError::Refused(format!("{}: {reason}", builder.file)))?;
+    /// Call it, and use the log, only [`on_deep_stack`].
+    pub(crate) fn read(&mut self) -> Result<Log> {
+        let kinds = Kinds::new(&self.options.columns);
+        let (mut likeness, mut random) = (Likeness::Text, fastrand::Rng::with_seed(0));
+        let found = builder::read(&mut self.all, self.options, &mut |queries| {
+            likeness = likeness.max(sample::thin(queries, &kinds, &mut random));
+        })?;
+        let builder::Found { queries, summary, other_tables, forgot_views } = found;
+        if queries.is_empty() && summary.other_tables > 0 {
+            return Err(other_tables.lacks(&self.options.tables.join(" or ")));
         }
-        let mut log = builder.log;
-        if log.queries.is_empty() {
-            let first = log.summary.unparsed_statements.first().map(|first| {
-                let (count, Unparsed { file, line, reason, text }) = (log.summary.unparsed, first);
+        if queries.is_empty() {
+            let first = summary.unparsed_statements.first().map(|first| {
+                let (count, Unparsed { file, line, reason, text }) = (summary.unparsed, first);
                 format!(
                     ", and {count} cannot be parsed, such as {file} line {line}: {reason}: {text}"
                 )
             });
             return Err(LakeError::Refused(format!(
                 "the log has no query that reads a table: {} statements read none{}",
-                log.summary.other_statements,
+                summary.other_statements,
                 first.unwrap_or_default()
             )));
         }
-        if !options.tables.is_empty() {
-            let is_wanted = |scan: &Scan| {
-                scan.names.iter().any(|name| options.tables.iter().any(|table| name.is(table)))
-            };
-            log.narrow(&options.tables.join(" or "), |scans| scans.retain(is_wanted))?;
+        Ok(Log { queries, kinds, summary, likeness, forgot_views })
+    }
+
+    /// Gives `each` all the queries that a sample stands for, as many at a time as memory holds.
+    /// One text may come several times, each with some of its calls.
+    pub(crate) fn reread(&mut self, each: &mut dyn FnMut(Vec<Query>)) -> Result<()> {
+        let mut hand_on = |queries: &mut Vec<Query>| each(std::mem::take(queries));
+        let rest = builder::read(&mut self.all, self.options, &mut hand_on)?.queries;
+        each(rest);
+        Ok(())
+    }
+}
+
+impl TableList {
+    fn of(queries: &[Query]) -> Self {
+        let mut list = Self::default();
+        queries.iter().flat_map(|query| &query.scans).for_each(|scan| list.add(scan));
+        list
+    }
+
+    fn add(&mut self, scan: &Scan) {
+        self.0.extend(scan.names.first().map(ToString::to_string));
+        if self.0.len() > TABLES_LISTED + 1 {
+            self.0.pop_last();
         }
-        Ok(log)
+    }
+
+    fn in_words(&self) -> String {
+        let more = if self.0.len() > TABLES_LISTED { " and more" } else { "" };
+        Vec::from_iter(self.0.iter().take(TABLES_LISTED).map(String::as_str)).join(", ") + more
+    }
+
+    fn lacks(&self, what: &str) -> LakeError {
+        LakeError::Refused(format!(
+            "no query reads {what}: the log's tables are {}",
+            self.in_words()
+        ))
+    }
+}
+
+impl Log {
+    pub(crate) fn is_sample(&self) -> bool {
+        self.likeness != Likeness::Text
+    }
+
+    /// What a user should know of how it was read.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let sampled = match self.likeness {
+            Likeness::Text => None,
+            Likeness::Form => Some("Counts and shares are exact."),
+            Likeness::PruningColumns => Some(
+                "Counts and shares are exact, unless one of several tables is picked without `table=`.",
+            ),
+            Likeness::Nothing => Some("The shares are estimated from it too."),
+        };
+        let sampled = sampled.map(|exactness| {
+            format!("The log has too many distinct queries to hold, so layouts are judged on a sample of them. {exactness}")
+        });
+        let views = "The log defines too many views to hold, so those that had long gone unused were forgotten. A later query on one is taken to read a table of its name.";
+        sampled.into_iter().chain(self.forgot_views.then(|| views.to_owned())).collect()
     }
 
     /// Lets `keep` drop the scans of tables other than `what`.
-    pub(crate) fn narrow(&mut self, what: &str, keep: impl Fn(&mut Vec<Scan>)) -> Result<()> {
-        let tables = self.tables();
+    pub(crate) fn narrow(&mut self, what: &str, keep: &dyn Fn(&mut Vec<Scan>)) -> Result<()> {
+        let tables = TableList::of(&self.queries);
         self.queries.retain_mut(|query| {
             keep(&mut query.scans);
             let other = &mut self.summary.other_tables;
             *other = other.saturating_add(if query.scans.is_empty() { query.calls } else { 0 });
             !query.scans.is_empty()
         });
-        match self.queries.is_empty() {
-            true => Err(LakeError::Refused(format!(
-                "no query reads {what}: the log's tables are {tables}"
-            ))),
-            false => Ok(()),
-        }
+        if self.queries.is_empty() { Err(tables.lacks(what)) } else { Ok(()) }
     }
 
     /// The first few tables, in words.
     pub(crate) fn tables(&self) -> String {
-        let names =
-            self.queries.iter().flat_map(|query| &query.scans).flat_map(|scan| scan.names.first());
-        let names: BTreeSet<String> = names.map(ToString::to_string).collect();
-        let more = if names.len() > 10 { " and more" } else { "" };
-        Vec::from_iter(names.into_iter().take(10)).join(", ") + more
+        TableList::of(&self.queries).in_words()
+    }
+
+    /// The columns that queries could prune on with their calls, the most used first.
+    pub(crate) fn columns_by_use(&self) -> Vec<(Pruning<'_>, f64)> {
+        let mut calls: BTreeMap<Pruning<'_>, f64> = BTreeMap::new();
+        for query in &self.queries {
+            for column in self.kinds.columns(&query.scans) {
+                *calls.entry(column).or_default() += query.calls as f64;
+            }
+        }
+        let mut calls = Vec::from_iter(calls);
+        calls.sort_by(|a, b| b.1.total_cmp(&a.1));
+        calls
     }
 
     pub(crate) fn summary(&self) -> LogSummary {
@@ -204,95 +268,11 @@ impl Log {
                 .for_each(|kind| calls[kind as usize] += query.calls as f64);
         }
         let shares = Shares::new(calls.map(|calls| calls / queries as f64));
-        LogSummary { queries, shares, ..self.summary.clone() }
-    }
-}
-
-impl Builder {
-    fn add(&mut self, text: &str, line: u64, entry: &Entry<'_>) -> Result<(), String> {
-        if let Some(&index) = self.index_of.get(text) {
-            let calls = &mut self.log.queries[index].calls;
-            *calls = calls.saturating_add(entry.calls);
-            return Ok(());
-        }
-        match sql::parse(text, entry.flavour, &self.definitions)? {
-            Statement::Query(_) if text.contains(char::REPLACEMENT_CHARACTER) => {
-                return Err("it is not UTF-8: save the log as that".to_owned());
-            }
-            Statement::Query(scans) => {
-                let (file, text) = (self.file.clone(), Arc::<str>::from(text));
-                self.index_of.insert(text.clone(), self.log.queries.len());
-                self.log.queries.push(Query { file, line, text, calls: entry.calls, scans });
-                return Ok(());
-            }
-            Statement::View(name, query) => {
-                if self.definitions.views.get(&name) != Some(&query) {
-                    self.definitions.views.insert(name, *query);
-                    self.index_of = HashMap::new();
-                }
-            }
-            Statement::Variables(names) => {
-                let known = &mut self.definitions.variables;
-                known
-                    .extend(Vec::from_iter(names.into_iter().filter(|name| !known.contains(name))));
-            }
-            Statement::Other => {}
-        }
-        let others = &mut self.log.summary.other_statements;
-        *others = others.saturating_add(entry.calls);
-        Ok(())
-    }
-}
-
-impl Sink for Builder {
-    fn entry(&mut self, entry: Entry<'_>) {
-        let (mut rest, mut line) = (entry.text, entry.line);
-        if entry.calls == 0 {
-            return;
-        }
-        self.definitions.variables.clear();
-        if !entry.is_script && split::gap(rest) == rest.len() {
-            let others = &mut self.log.summary.other_statements;
-            *others = others.saturating_add(entry.calls);
-        }
-        let mut advance = |rest: &mut &str, length: usize| {
-            line += if entry.is_script { rest[..length].matches('\n').count() as u64 } else { 0 };
-            *rest = &rest[length..];
-            line
-        };
-        loop {
-            let gap = split::gap(rest);
-            let line = advance(&mut rest, gap);
-            if rest.is_empty() {
-                return;
-            }
-            let mut length = split::statement(rest);
-            if let Err(reason) = self.add(rest[..length].trim_end(), line, &entry) {
-                length = split::line_end_after_semicolon(&rest[..length]).unwrap_or(length);
-                // Alone it may parse, where its dialect has quotes that misled the split.
-                if self.add(rest[..length].trim_end(), line, &entry).is_err() {
-                    self.fault(line, &rest[..length], &reason);
-                    self.log.summary.unparsed =
-                        self.log.summary.unparsed.saturating_add(entry.calls - 1);
-                }
-            }
-            advance(&mut rest, length);
-        }
-    }
-
-    fn fault(&mut self, line: u64, text: &str, reason: &str) {
-        let summary = &mut self.log.summary;
-        summary.unparsed = summary.unparsed.saturating_add(1);
-        if summary.unparsed_statements.len() < UNPARSED_LISTED {
-            let start = text[..text.floor_char_boundary(400)].split_whitespace();
-            let text = Vec::from_iter(start)
-                .join(" ")
-                .replace(char::is_control, "?")
-                .chars()
-                .take(200)
-                .collect();
-            let (file, reason) = (self.file.to_string(), reason.replace(char::is_control, "?"));
-            summary.unparsed_statements.push(Unparsed { file, line, reason, text });
-        }
+        let columns = self.columns_by_use().into_iter().map(|((kind, path), calls)| ColumnShare {
+            column: path.join("."),
+            kind,
+            share: calls / queries as f64,
+        });
+        LogSummary { queries, shares, columns: columns.collect(), ..self.summary.clone() }
     }
 }

@@ -1,6 +1,7 @@
 //! The statements among the messages of a PostgreSQL server.
 
 use super::split::bind;
+use super::text::{MOST_RECORD_BYTES, TOO_LONG, Text};
 use super::{Entry, Sink};
 use crate::sql::Flavour;
 
@@ -40,8 +41,11 @@ pub(super) fn statement(message: &str) -> Option<&str> {
 /// Hands on the statement in a message, if there is one, with the parameters that `detail` lists.
 pub(super) fn emit(line: u64, message: &str, detail: &str, sink: &mut dyn Sink) {
     let Some(text) = statement(message) else { return };
+    if message.len() >= MOST_RECORD_BYTES {
+        return sink.fault(line, text, TOO_LONG);
+    }
     let text = bind(text, &parameters(detail));
-    sink.entry(Entry { line, text: &text, calls: 1, flavour: Flavour::Postgres, is_script: false });
+    sink.entry(Entry { line, text: &text, calls: 1, flavour: Flavour::Postgres });
 }
 
 /// The values of `Parameters: $1 = 'DE', $2 = NULL`, as SQL.
@@ -63,28 +67,30 @@ fn parameters(detail: &str) -> Vec<&str> {
 }
 
 /// Reads the log that the server writes to standard error.
-pub(super) fn read_stderr(text: &str, sink: &mut dyn Sink) {
+pub(super) fn read_stderr(text: &mut Text<'_>, sink: &mut dyn Sink) {
     // The line of the last message, its text, and its detail.
     let mut open: (u64, String, String) = Default::default();
-    let mut label = "";
-    for (line, number) in text.lines().zip(1..) {
+    let mut label = String::new();
+    while let Some(line) = text.ahead().lines().next() {
         let start = labelled(line).filter(|_| !line.starts_with('\t'));
         if let Some((next, _)) = start {
-            label = next;
-            if is_severity(label) {
+            next.clone_into(&mut label);
+            if is_severity(next) {
                 emit(open.0, &open.1, &open.2, sink);
-                open = (number, String::new(), String::new());
+                open = (text.line(), String::new(), String::new());
             }
         }
-        let part = match label {
-            "LOG" => &mut open.1,
-            DETAIL => &mut open.2,
-            _ => continue,
+        let part = match label.as_str() {
+            "LOG" => Some(&mut open.1),
+            DETAIL => Some(&mut open.2),
+            _ => None,
         };
-        match start {
-            Some((_, message)) => part.push_str(message),
-            None => part.extend(["\n", line.strip_prefix('\t').unwrap_or(line)]),
+        match (part.filter(|part| part.len() < MOST_RECORD_BYTES), start) {
+            (Some(part), Some((_, message))) => part.push_str(message),
+            (Some(part), None) => part.extend(["\n", line.strip_prefix('\t').unwrap_or(line)]),
+            (None, _) => {}
         }
+        text.skip_line();
     }
     emit(open.0, &open.1, &open.2, sink);
 }

@@ -24,21 +24,24 @@ fn piece(text: &[u8]) -> usize {
     }
 }
 
+/// The length of the blanks and semicolons at the start, or else of the comment there.
+pub(super) fn blank_or_comment(text: &str) -> usize {
+    let is_blank = |c: char| c.is_whitespace() || c == ';' || c == '\u{feff}';
+    match text.as_bytes() {
+        [b'-', b'-', ..] | [b'#', ..] | [b'/', b'/', ..] => text.find('\n').unwrap_or(text.len()),
+        // A comment that never ends must not hide the rest of the log.
+        [b'/', b'*', ..] if text[2..].contains("*/") => piece(text.as_bytes()),
+        _ => text.len() - text.trim_start_matches(is_blank).len(),
+    }
+}
+
 /// The length of the blanks, comments and semicolons before a statement.
 pub(super) fn gap(text: &str) -> usize {
-    let mut rest = text;
-    loop {
-        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == ';' || c == '\u{feff}');
-        let length = match rest.as_bytes() {
-            [b'-', b'-', ..] | [b'#', ..] | [b'/', b'/', ..] => {
-                rest.find('\n').unwrap_or(rest.len())
-            }
-            // A comment that never ends must not hide the rest of the log.
-            [b'/', b'*', ..] if rest[2..].contains("*/") => piece(rest.as_bytes()),
-            _ => return text.len() - rest.len(),
-        };
-        rest = &rest[length..];
+    let mut at = 0;
+    while let length @ 1.. = blank_or_comment(&text[at..]) {
+        at += length;
     }
+    at
 }
 
 /// The length of the statement at the start. Without semicolons, a line that can only start

@@ -1,6 +1,7 @@
 //! What each query of a log reads of an existing lake, from its footers.
 
 mod flags;
+mod ledger;
 mod rewrite;
 
 use std::collections::BTreeMap;
@@ -8,12 +9,13 @@ use std::path::PathBuf;
 
 pub use flags::Flag;
 use geoshard_io::Location;
+use ledger::Ledger;
 use serde::Serialize;
 
 use crate::advise::{Candidate, search};
 use crate::cost::{Cost, Domain, Engine, Model, Plan, Probes, model_of};
 use crate::error::Result;
-use crate::log::{Kind, Log, LogOptions, LogSummary, Query};
+use crate::log::{Kind, Log, LogOptions, LogSummary, Query, Sources, on_deep_stack};
 use crate::manifest::Manifest;
 
 /// A larger lake's rows are sampled only on request.
@@ -61,7 +63,7 @@ pub struct ScanReport {
     pub fit: Option<Fit>,
     /// What a user should know, in sentences.
     pub notes: Vec<String>,
-    /// Each distinct query, in the log's order.
+    /// Each distinct query, in the log's order. Of more than memory holds, those that read most in one call.
     pub estimates: Vec<Estimate>,
 }
 
@@ -124,12 +126,16 @@ pub struct Fit {
 /// # Errors
 /// If a log or a footer cannot be read, or no query reads the lake.
 pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<ScanReport> {
-    let (engine, mut notes) = (options.engine, Vec::new());
+    let engine = options.engine;
     let model = model_of(lake, engine)?;
     let manifest = Manifest::load(lake).ok().flatten();
-    Log::with(logs, &options.log, |mut log| {
+    on_deep_stack(|| {
+        let mut sources = Sources::new(logs, &options.log, true)?;
+        let mut log = sources.read()?;
+        let (mut notes, mut own) = (log.notes(), None);
         if options.log.tables.is_empty() {
-            model.schema.narrow_to_own_table(&mut log, std::slice::from_ref(lake), &mut notes)?;
+            let lake = std::slice::from_ref(lake);
+            own = Some(model.schema.narrow_to_own_table(&mut log, lake, &mut notes)?);
         }
         notes.extend(model.schema.note_missing(&log));
         if log.queries.iter().flat_map(|query| &query.scans).any(Probes::are_needed) {
@@ -138,7 +144,7 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
         let rows = probe_rows(&model);
         let probes = Probes::new(&rows, &log, &model.schema);
         let auditor = flags::Auditor::new(&model, engine, manifest.as_ref(), &log.kinds);
-        let estimate = |(index, query): (usize, &Query)| {
+        let estimate = |index: usize, query: &Query| {
             let cost = mean_cost(
                 query,
                 &model,
@@ -160,12 +166,26 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
                 rewrite,
             }
         };
-        let estimates = Vec::from_iter(log.queries.iter().enumerate().map(estimate));
-        let all = KindCost::of(estimates.iter());
-        let of_kind = |kind: Kind| {
-            (kind.name(), KindCost::of(estimates.iter().filter(|one| one.kinds.contains(&kind))))
+        let mut ledger = Ledger::default();
+        let mut add = |queries: &[Query]| {
+            queries.iter().for_each(|query| ledger.add(estimate(ledger.added(), query)));
+            if log.is_sample() {
+                ledger.keep_costliest();
+            }
         };
-        let none = ("none", KindCost::of(estimates.iter().filter(|one| one.kinds.is_empty())));
+        match log.is_sample() {
+            // A limit on bytes must hold for every query, and not only for a sample.
+            true => sources.reread(&mut |mut queries| {
+                if let Some(own) = &own {
+                    queries.iter_mut().for_each(|query| own.keep(&mut query.scans));
+                }
+                queries.retain(|query| !query.scans.is_empty());
+                add(&queries);
+            })?,
+            false => add(&log.queries),
+        }
+        notes.extend(ledger.note());
+        let all = ledger.all();
 
         let lake_bytes = model.files.iter().map(|file| file.size as u64).sum();
         let fit = match options.fit {
@@ -187,10 +207,10 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
             lake_files: model.files.len(),
             lake_row_groups: auditor.groups,
             log: log.summary(),
-            by_kind: Kind::ALL.map(of_kind).into_iter().chain([none]).collect(),
+            by_kind: ledger.by_kind(),
             fit: fit.ok().flatten(),
             notes,
-            estimates,
+            estimates: ledger.into_estimates(),
         })
     })
 }
@@ -241,23 +261,6 @@ fn probe_rows(model: &Model) -> Vec<Vec<f64>> {
         Some(zone.iter().enumerate().map(value).collect())
     };
     (0..PROBES).map(|_| row().unwrap_or_else(|| vec![f64::NAN; model.schema.axis(2)])).collect()
-}
-
-impl KindCost {
-    fn of<'a>(estimates: impl Iterator<Item = &'a Estimate>) -> Self {
-        let (queries, total) = estimates.fold((0u64, Cost::default()), |(queries, total), one| {
-            let cost = Cost { files: one.files, groups: one.row_groups, bytes: one.bytes as f64 };
-            (queries.saturating_add(one.calls), total + cost * one.calls as f64)
-        });
-        let mean = total * (1.0 / queries.max(1) as f64);
-        Self {
-            queries,
-            mean_files: mean.files,
-            mean_row_groups: mean.groups,
-            mean_bytes: mean.bytes,
-            total_bytes: total.bytes,
-        }
-    }
 }
 
 impl Fit {

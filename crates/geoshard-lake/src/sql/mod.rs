@@ -4,10 +4,12 @@
 //!
 //! ```text
 //! statement → scans → inline → relations → predicate → operand → constant → syntax → filter
+//! statement → definitions → relations
 //! statement → respell, splice → dialect
 //! ```
 
 mod constant;
+mod definitions;
 mod dialect;
 mod filter;
 mod inline;
@@ -20,7 +22,8 @@ mod splice;
 mod statement;
 mod syntax;
 
+pub(crate) use definitions::Definitions;
 pub(crate) use dialect::Flavour;
-pub(crate) use filter::{Atom, Filter, Path, Scan, Spelling, TableName, Test, Value, Wrap};
+pub(crate) use filter::{Atom, Filter, Scan, Spelling, TableName, Test, Value, Wrap};
 pub(crate) use splice::splice;
-pub(crate) use statement::{Definitions, MOST_STATEMENT_BYTES, STACK_BYTES, Statement, parse};
+pub(crate) use statement::{MOST_STATEMENT_BYTES, STACK_BYTES, Statement, parse};

@@ -81,6 +81,21 @@ pub(super) fn outputs(body: &SetExpr) -> Option<Vec<String>> {
     }
 }
 
+/// The first file's path, with `*` for the value of each key that the others do not share.
+fn shared_path(files: &[Expr]) -> Option<String> {
+    let paths = Vec::from_iter(files.iter().map(value));
+    let Value::Text(first) = paths.first()? else { return None };
+    let is_shared = |part: &str| {
+        let has_it = |path: &Value| matches!(path, Value::Text(path) if path.split('/').any(|own| own == part));
+        paths.iter().all(has_it)
+    };
+    let parts = first.split('/').map(|part| match part.split_once('=') {
+        Some((key, _)) if !is_shared(part) => format!("{key}=*"),
+        _ => part.to_owned(),
+    });
+    Some(Vec::from_iter(parts).join("/"))
+}
+
 fn column_names(alias: Option<&TableAlias>) -> Vec<String> {
     alias.iter().flat_map(|alias| &alias.columns).map(|column| lower(&column.name)).collect()
 }
@@ -153,18 +168,11 @@ impl<'a> Relations<'a> {
                 name = dotted(function).pop().unwrap_or_default();
                 let mut arguments = arguments.args.iter().filter_map(argument);
                 if name.contains("parquet") || name.ends_with("_scan") || name == "read_files" {
-                    let first = arguments.next().and_then(|first| match first {
-                        Expr::Array(files) => {
-                            files.elem.first().map(|file| (file, files.elem.len()))
-                        }
-                        other => Some((other, 1)),
-                    });
-                    let path = match first.map(|(file, count)| (value(file), count)) {
-                        Some((Value::Text(path), 1)) => path,
-                        // Each file of a list has keys of its own.
-                        Some((Value::Text(path), _)) => path.replace('=', "/"),
-                        _ => name.clone(),
+                    let files = match arguments.next() {
+                        Some(Expr::Array(files)) => &files.elem[..],
+                        one => one.map_or(&[][..], std::slice::from_ref),
                     };
+                    let path = shared_path(files).unwrap_or_else(|| name.clone());
                     source = Source::Table(TableName::Location(path));
                 } else if matches!(name.as_str(), "identifier" | "query_table") {
                     let table = match arguments.next().map(value) {

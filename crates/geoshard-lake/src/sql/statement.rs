@@ -3,12 +3,12 @@
 use sqlparser::ast::Query;
 use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::definitions::Definitions;
 use super::dialect::{Flavour, keyword, tokens};
 use super::filter::Scan;
-use super::relations::Views;
 use super::{respell, scans};
 
 pub(crate) const MOST_STATEMENT_BYTES: usize = 1 << 20;
@@ -22,23 +22,20 @@ pub(crate) const STACK_BYTES: usize = 256 << 20;
 /// Statements that start with one of these may hold a query.
 const WRAPPERS: &str = "cache copy create declare explain export insert prepare summarize unload";
 
-const OTHERS: &str = "abort alter analyze attach begin call checkpoint close cluster comment commit deallocate \
-    delete desc describe detach discard do drop end exec execute fetch force get grant import install list listen \
-    load lock merge move msck notify optimize pragma put refresh reindex release remove reset revoke rollback \
-    savepoint set show start truncate uncache unlisten unset update use vacuum";
+/// Statements that start with one of these have values, and any value may be a query in brackets.
+const WITH_VALUES: &str = "assert call exec execute set";
 
-/// What earlier statements have defined.
-#[derive(Default)]
-pub(crate) struct Definitions {
-    pub(crate) views: Views,
-    pub(crate) variables: Vec<String>,
-}
+const OTHERS: &str = "abort alter analyze attach begin checkpoint close cluster comment commit deallocate \
+    delete desc describe detach discard do drop end fetch force get grant import install list listen \
+    load lock merge move msck notify optimize pragma put refresh reindex release remove reset revoke rollback \
+    savepoint show start truncate uncache unlisten unset update use vacuum";
 
 pub(crate) enum Statement {
+    /// It may read no table.
     Query(Vec<Scan>),
     View(String, Box<Query>),
-    Variables(Vec<String>),
-    /// It reads no table.
+    /// Their names, and what their first values read.
+    Variables(Vec<String>, Vec<Scan>),
     Other,
 }
 
@@ -69,7 +66,11 @@ fn parse_as(
 ) -> Result<Statement, String> {
     let first = text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
     let is_in = |words: &str| words.split(' ').any(|word| word.eq_ignore_ascii_case(first));
-    if is_in(OTHERS) || text.starts_with(['\\', '.']) {
+    let may_hold_query = || {
+        let mut brackets = text.split('(').skip(1).map(str::to_lowercase);
+        brackets.any(|inside| inside.contains("select") || inside.contains("from"))
+    };
+    if is_in(OTHERS) || (is_in(WITH_VALUES) && !may_hold_query()) || text.starts_with(['\\', '.']) {
         return Ok(Statement::Other);
     }
     let mut tokens = tokens(text, dialect)?;
@@ -86,7 +87,11 @@ fn parse_as(
         let names = tokens.as_chunks().0.iter().enumerate().map_while(|(at, [before, name])| {
             (at == 0 || before.token == Token::Comma).then(|| name.token.to_string())
         });
-        return Ok(Statement::Variables(names.collect()));
+        let scans = scans_of_values(&tokens, dialect, definitions)?;
+        return Ok(Statement::Variables(names.collect(), scans));
+    }
+    if is_in(WITH_VALUES) {
+        return Ok(Statement::Query(scans_of_values(&tokens, dialect, definitions)?));
     }
 
     // Engines differ most in what stands round a query, and none of that changes what is read.
@@ -110,10 +115,7 @@ fn parse_as(
     let tokens = respell::respell(tokens, &definitions.variables);
     let is_bracketed = tokens.first().is_some_and(|first| first.token == Token::LParen);
     let mut parser = Parser::new(dialect).with_tokens_with_locations(tokens);
-    let query = parser.parse_query().map_err(|error| {
-        let reason = error.to_string().replace("sql parser error: ", "");
-        reason.split(" at Line: ").next().unwrap_or_default().chars().take(120).collect::<String>()
-    })?;
+    let query = parser.parse_query().map_err(in_words)?;
     let next = parser.peek_token_ref();
     let ends_wrapper = is_bracketed
         || next.token == Token::RParen
@@ -126,8 +128,39 @@ fn parse_as(
     if let Some(name) = view {
         return Ok(Statement::View(name, query));
     }
-    let scans = scans::of(&query, &definitions.views)?;
-    Ok(if scans.is_empty() { Statement::Other } else { Statement::Query(scans) })
+    Ok(Statement::Query(scans::of(&query, &definitions.views)?))
+}
+
+fn in_words(error: ParserError) -> String {
+    let reason = error.to_string().replace("sql parser error: ", "");
+    reason.split(" at Line: ").next().unwrap_or_default().chars().take(120).collect()
+}
+
+/// What the queries in brackets read, as in `SET VARIABLE x = (SELECT ...) + (SELECT ...)`.
+fn scans_of_values(
+    mut tokens: &[TokenWithSpan],
+    dialect: &dyn Dialect,
+    definitions: &Definitions,
+) -> Result<Vec<Scan>, String> {
+    let opens_query = |[bracket, first]: &[TokenWithSpan; 2]| {
+        bracket.token == Token::LParen
+            && matches!(keyword(first), Keyword::SELECT | Keyword::WITH | Keyword::FROM)
+    };
+    let mut found = Vec::new();
+    while let Some(start) = tokens.array_windows().position(opens_query) {
+        let mut depth = 0;
+        let last = tokens[start..].iter().position(|token| {
+            depth +=
+                i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+            depth == 0
+        });
+        let (own, rest) = tokens.split_at(last.map_or(tokens.len(), |last| start + last + 1));
+        let own = respell::respell(own[start..].to_vec(), &definitions.variables);
+        let query = Parser::new(dialect).with_tokens_with_locations(own).parse_query();
+        found.extend(scans::of(&*query.map_err(in_words)?, &definitions.views)?);
+        tokens = rest;
+    }
+    Ok(found)
 }
 
 /// Where the query starts in a statement such as `COPY (...)` or `CREATE TABLE ... AS ...`.

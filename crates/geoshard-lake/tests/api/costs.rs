@@ -1,5 +1,7 @@
 //! Estimates for real lakes and for candidates. The tests in `tests/engines` hold them to real reads.
 
+use std::collections::BTreeSet;
+
 use geoshard_io::{Bounds, Location};
 use geoshard_lake::{
     Advice, AdviseOptions, Engine, Layout, Mode, Partitioning, ScanOptions, ScanReport,
@@ -171,4 +173,36 @@ fn a_version_1_layout_opens_and_a_later_one_is_refused() {
     );
     let later = Layout::from_json(&text.replace("\"version\": 1", "\"version\": 2")).unwrap_err();
     assert!(later.to_string().contains("format version 2"));
+}
+
+#[test]
+fn each_column_that_the_log_names_is_a_candidate() {
+    let site = Site::new();
+    let row = |(id, (_, geometry)): (usize, (String, String))| {
+        let (region, category) = (KINDS[id % 6], KINDS[id / 6 % 5]);
+        format!(
+            r#"{{"properties":{{"id":{id},"region":"{region}","Tags":{{"Main":"{category}"}}}},"geometry":{geometry}}}"#
+        ) + "\n"
+    };
+    let input =
+        site.save("in.geojsonl", scattered("", 12_000, 1).enumerate().map(row).collect::<String>());
+    let mut options = AdviseOptions::default();
+    options.data = vec![input.clone().into()];
+    for (condition, winner) in [("region = 'b'", "region"), ("tags.main = 'b'", "Tags.Main")] {
+        let mut conditions = vec![condition.to_owned(); 9];
+        conditions.push("id = 1 AND region = 'a' AND tags.main = 'a'".to_owned());
+        let advice = geoshard_lake::advise(&log(&site, conditions.clone()), &options, &()).unwrap();
+        let tried = advice.candidates.iter().filter_map(|one| one.column.as_deref());
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(tried)), ["Tags.Main", "region"]);
+        assert_eq!(advice.notes, ["id has too many values to partition by."]);
+        assert_eq!(advice.candidates[0].column.as_deref(), Some(winner));
+        site.write(&input, |options| {
+            options.mode = Mode::Overwrite;
+            advice.layout.fill(options);
+        })
+        .unwrap();
+        let real = scan(&site, conditions, Engine::DuckDb, false).mean_bytes;
+        let ratio = advice.candidates[0].mean_bytes / real;
+        assert!((0.75..1.33).contains(&ratio), "{ratio}");
+    }
 }

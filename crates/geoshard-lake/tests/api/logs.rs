@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::Site;
 
-fn advise(
+pub(crate) fn advise(
     name: &str,
     text: impl AsRef<[u8]>,
     adjust: impl FnOnce(&mut AdviseOptions),
@@ -274,4 +274,85 @@ fn damaged_logs_never_panic() {
         }
     }
     assert!(accounted > 400);
+}
+
+#[test]
+fn a_query_counts_wherever_it_gives_a_value() {
+    let cases = "
+        a  | SET variable x = (SELECT max(id) FROM t WHERE country = 'a')
+        c  | SET VARIABLE x = (FROM t WHERE class = 'a')
+        ac | SET (x, y) = ((SELECT 1 FROM t WHERE country = 'a'), 1 + (WITH w AS (FROM t) SELECT 1 FROM w WHERE class = 'b'))
+        n  | SET x = ARRAY(SELECT id FROM `p.d.t` WHERE name = \"a\")
+        a  | DECLARE x INT64 DEFAULT (SELECT count(*) FROM t WHERE country = 'a')
+        d  | CALL report((SELECT id FROM t WHERE load_date = '2024-01-01'))
+        s  | ASSERT EXISTS(SELECT 1 FROM t WHERE bbox.xmin > 1) AS 'none'
+        a  | SET x = (SELECT 1); SET y = '(select'; SET z = extract(year FROM now()); SELECT 1 FROM t WHERE country = 'a'";
+    assert_kinds(cases, "", |_| {});
+    let script = "DECLARE c DEFAULT (SELECT max(code) FROM t); SELECT 1 FROM t WHERE country = c";
+    let record = json!({"query": script});
+    let log = advise("log.json", format!("{record}\n{record}"), |_| {}).unwrap().log;
+    assert_eq!((log.queries, log.shares.area), (4, 0.5));
+}
+
+#[test]
+fn a_bigquery_script_counts_once_with_or_without_its_children() {
+    let [a, b] = ["SELECT 1 FROM t WHERE country = 'a'", "SELECT 1 FROM t WHERE class = 'b'"];
+    let script = format!("{a}; {b};");
+    let jobs = [
+        ("c1", Some("s"), "SELECT", a),
+        ("s", None, "SCRIPT", &script),
+        ("c2", Some("s"), "SELECT", b),
+    ];
+    let forms: [&dyn Fn(&str, Option<&str>, &str, &str) -> serde_json::Value; 4] = [
+        &|id, parent, kind, sql| json!({"job_id": id, "parent_job_id": parent, "statement_type": kind, "query": sql}),
+        &|id, parent, _, sql| json!({"job_id": id, "parent_job_id": parent, "query": sql}),
+        &|id, parent, kind, sql| {
+            json!({
+                "jobReference": {"jobId": id},
+                "configuration": {"query": {"query": sql}},
+                "statistics": {"parentJobId": parent, "query": {"statementType": kind}},
+                "status": {"errorResult": {"message": "Not found"}, "errors": [{"message": "Not found"}]},
+            })
+        },
+        &|id, parent, kind, sql| {
+            let job = json!({
+                "jobName": format!("projects/p/jobs/{id}"),
+                "jobConfig": {"queryConfig": {"query": sql, "statementType": kind}},
+                "jobStats": {"parentJobName": parent.map(|id| format!("projects/p/jobs/{id}"))},
+            });
+            json!({"protoPayload": {"status": {"message": "Not found"}, "metadata": {"jobChange": {"job": job}}}})
+        },
+    ];
+    let assert_once = |text: String| {
+        let log = advise("export", &text, |_| {}).unwrap().log;
+        assert_eq!((log.queries, log.unparsed, log.shares.area), (2, 0, 0.5), "{text}");
+    };
+    for form in forms {
+        let records = jobs.map(|(id, parent, kind, sql)| form(id, parent, kind, sql));
+        assert_once(json!(records).to_string());
+        assert_once(records[1].to_string());
+    }
+    assert_once(format!("statement_type,query\nSCRIPT,{script}\nSELECT,{a}\nSELECT,{b}\n"));
+    let load = json!({"configuration": {"jobType": "LOAD"}, "errorResult": {"message": "Bad row"}});
+    assert_once(json!({"jobs": [load, {"query": a}, {"query": b}]}).to_string());
+    assert_once(json!([load, {"query": a}, {"query": b}]).to_string());
+}
+
+#[test]
+fn every_column_that_could_prune_is_reported() {
+    let sql = "
+        SELECT 1 FROM t WHERE region = 'a' AND t.Categories.primary IN ('x', 'y') AND lower(brand) = 'b';
+        SELECT 1 FROM t WHERE (region = 'b' AND height > 1) OR region = 'c';
+        SELECT 1 FROM t WHERE country = 'c' AND (bbox.xmin > 179 OR bbox.xmax < -179) AND id <> 1;
+        SELECT 1 FROM 'lake/region=d/*' WHERE ST_Intersects(geom, ST_Point(1, 2));";
+    assert_eq!(
+        json!(advise("log.sql", sql, |_| {}).unwrap().log.columns),
+        json!([
+            {"column": "region", "kind": null, "share": 0.75},
+            {"column": "categories.primary", "kind": null, "share": 0.25},
+            {"column": "country", "kind": "area", "share": 0.25},
+            {"column": "bbox", "kind": "spatial", "share": 0.25},
+            {"column": "geom", "kind": "spatial", "share": 0.25},
+        ])
+    );
 }
