@@ -190,7 +190,8 @@ fn upkeep_options(keywords: &Keywords<'_>) -> Result<UpkeepOptions> {
 }
 
 fn log_options(keywords: &Keywords<'_>) -> Result<LogOptions> {
-    let engines = [Engine::DuckDb, Engine::Sedona, Engine::Generic].map(|one| (one.name(), one));
+    let engines = [Engine::DuckDb, Engine::DuckDb2, Engine::Sedona, Engine::Generic]
+        .map(|one| (one.name(), one));
     let columns = |name| split_names(keywords, name);
     Ok(options!(LogOptions {
         engine: keywords.choice("engine", &engines)?.unwrap_or_default(),

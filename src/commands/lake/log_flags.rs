@@ -6,7 +6,7 @@ use geoshard_jobs::options;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Queries")]
 pub struct LogFlags {
-    /// Whose reads to estimate: it decides what prunes, and what a footer costs
+    /// Whose reads to estimate: it decides what prunes, and what a footer costs. duckdb is 1.5
     #[arg(long, value_enum, ignore_case = true, default_value_t = EngineName::Duckdb)]
     engine: EngineName,
 
@@ -42,6 +42,7 @@ pub struct LogFlags {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum EngineName {
     Duckdb,
+    Duckdb2,
     Sedona,
     Generic,
 }
@@ -51,6 +52,7 @@ impl LogFlags {
         options!(LogOptions {
             engine: match self.engine {
                 EngineName::Duckdb => Engine::DuckDb,
+                EngineName::Duckdb2 => Engine::DuckDb2,
                 EngineName::Sedona => Engine::Sedona,
                 EngineName::Generic => Engine::Generic,
             },

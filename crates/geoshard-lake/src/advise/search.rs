@@ -101,7 +101,7 @@ impl Data {
         );
         // DuckDB prunes on `&&` with the native statistics alone.
         let is_overlap = |atom: &&Atom| matches!(atom.test, Test::Window(_, Spelling::Boxes));
-        schema.has_native_statistics = engine == Engine::DuckDb && atoms.iter().any(is_overlap);
+        schema.has_native_statistics = engine.is_duckdb() && atoms.iter().any(is_overlap);
         let geoparquet =
             if schema.has_native_statistics { GeoParquet::V2_0 } else { GeoParquet::V1_1 };
         let is_ignored = |atom: &&Atom| {

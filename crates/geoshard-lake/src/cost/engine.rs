@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::model::{Column, Domain, File, Schema};
+use super::ordered;
 use crate::sql::{Atom, Spelling, Test, Value, Wrap};
 
 /// Whose reads are estimated.
@@ -17,6 +18,8 @@ pub enum Engine {
     Sedona,
     /// A reader that uses every statistic, and looks through no function.
     Generic,
+    /// DuckDB 2.0.
+    DuckDb2,
 }
 
 /// Why an engine cannot use statistics for a predicate.
@@ -43,25 +46,35 @@ impl Engine {
     pub fn name(self) -> &'static str {
         match self {
             Self::DuckDb => "duckdb",
+            Self::DuckDb2 => "duckdb2",
             Self::Sedona => "sedona",
             Self::Generic => "generic",
         }
     }
 
+    /// The oldest release of the same engine. All of its releases find and read files alike.
+    pub(crate) fn family(self) -> Self {
+        if self == Self::DuckDb2 { Self::DuckDb } else { self }
+    }
+
+    pub(crate) fn is_duckdb(self) -> bool {
+        self.family() == Self::DuckDb
+    }
+
     pub(crate) fn chunk_bytes(self, stored: f32, pages: f32) -> f32 {
-        if self == Self::DuckDb { stored + pages * DUCKDB_PAGE_BYTES } else { stored }
+        if self.is_duckdb() { stored + pages * DUCKDB_PAGE_BYTES } else { stored }
     }
 
     pub(super) fn footer_bytes(self, file: &File) -> f64 {
         match self {
             Self::Sedona => file.footer.max(SEDONA_TAIL_BYTES).min(file.size),
-            Self::DuckDb | Self::Generic => file.footer + 8.0,
+            Self::DuckDb | Self::DuckDb2 | Self::Generic => file.footer + 8.0,
         }
     }
 
     /// Whether it opens a file that the query's keys rule out, to learn the table's columns.
     pub(super) fn opens_regardless(self, is_first: bool) -> bool {
-        self == Self::Sedona || (self == Self::DuckDb && is_first)
+        self == Self::Sedona || (self.is_duckdb() && is_first)
     }
 
     /// Whether it works out a function for each directory's value.
@@ -84,13 +97,14 @@ impl Engine {
                 Obstacle::Unanswerable
             }
             (Test::Window(_, Spelling::Ordinate), _) => Obstacle::Function,
+            (_, Self::DuckDb2) if ordered::spans(atom, column).is_some() => return None,
             _ if atom.is_wrapped()
                 && !(atom.wraps == [Wrap::ToText] && column.domain == Domain::Text) =>
             {
                 Obstacle::Function
             }
             (Test::Window(..), Self::Generic) => return None,
-            (Test::Window(_, Spelling::Boxes), Self::DuckDb)
+            (Test::Window(_, Spelling::Boxes), Self::DuckDb | Self::DuckDb2)
                 if schema.has_native_statistics && atom.wraps.is_empty() =>
             {
                 return None;
@@ -111,7 +125,9 @@ impl Engine {
             (_, Self::Sedona) if is_member => Obstacle::Unanswerable,
             (_, Self::DuckDb) if atom.wraps.contains(&Wrap::Subscript) => Obstacle::Subscript,
             (_, Self::DuckDb) if is_member && atom.negated => Obstacle::Unanswerable,
-            (_, Self::DuckDb) if column.is_float32 && atom.test.values().any(is_double) => {
+            (_, Self::DuckDb | Self::DuckDb2)
+                if column.is_float32 && atom.test.values().any(is_double) =>
+            {
                 Obstacle::Double
             }
             _ => return None,

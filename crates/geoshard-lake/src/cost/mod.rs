@@ -8,6 +8,7 @@ mod engine;
 mod footers;
 mod key_values;
 mod model;
+mod ordered;
 mod plan;
 mod replay;
 mod table_path;

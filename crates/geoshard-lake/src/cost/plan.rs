@@ -3,6 +3,7 @@
 use super::engine::{Engine, Obstacle};
 use super::key_values::passes;
 use super::model::{Domain, Group, NULL_KEY, OPEN, Schema, Span};
+use super::ordered;
 use crate::log::{Log, side_of};
 use crate::sql::{Atom, Filter, Scan, Test, Value};
 
@@ -159,7 +160,7 @@ impl Plan {
             .filter
             .conjuncts()
             .iter()
-            .filter(|part| engine == Engine::DuckDb && is_tested_in_scan(part));
+            .filter(|part| engine.is_duckdb() && is_tested_in_scan(part, engine));
         let leaves_of = |atom: &Atom| {
             schema.tested_by(atom).map_or_else(|| schema.leaves(&atom.column), |leaf| vec![leaf])
         };
@@ -220,12 +221,17 @@ impl Plan {
 }
 
 /// DuckDB tests a condition on one column while it scans, unless it is a list of values.
-fn is_tested_in_scan(part: &Filter) -> bool {
+/// To 1.5 a struct is one column, and to 2.0 each member is.
+fn is_tested_in_scan(part: &Filter, engine: Engine) -> bool {
     let atoms = part.atoms();
     let is_value = |atom: &&Atom| matches!(atom.test, Test::Among(_)) && !atom.is_wrapped();
     let is_list =
         atoms.iter().all(is_value) && atoms.iter().flat_map(|atom| atom.test.values()).count() > 1;
-    !is_list && atoms.iter().all(|atom| atom.column[0] == atoms[0].column[0])
+    let is_same = |atom: &&Atom| match engine {
+        Engine::DuckDb2 => atom.column == atoms[0].column,
+        _ => atom.column[0] == atoms[0].column[0],
+    };
+    !is_list && atoms.iter().all(is_same)
 }
 
 impl Binder<'_> {
@@ -253,15 +259,18 @@ impl Binder<'_> {
             Filter::Any => ANY,
             Filter::All(parts) => Check::all(parts.iter().map(|part| self.filter(part, step))),
             Filter::Either(arms) => {
-                // DuckDB has statistics answer an OR only on one plain column.
+                // DuckDB has statistics answer an OR only on one column. On a member of a struct,
+                // 1.5 needs a list of values.
                 let is_plain = || {
                     let atoms = filter.atoms();
-                    atoms
-                        .iter()
-                        .all(|atom| atom.column == atoms[0].column && atom.column.len() == 1)
+                    let is_answered = |atom: &Atom| {
+                        atom.column.len() == 1
+                            || self.engine == Engine::DuckDb2
+                            || matches!(atom.test, Test::Among(_))
+                    };
+                    atoms.iter().all(|atom| atom.column == atoms[0].column && is_answered(atom))
                 };
-                let is_ignored =
-                    step == Step::Statistics && self.engine == Engine::DuckDb && !is_plain();
+                let is_ignored = step == Step::Statistics && self.engine.is_duckdb() && !is_plain();
                 let step = if is_ignored { Step::Paths } else { step };
                 Check::Either(arms.iter().map(|arm| self.filter(arm, step)).collect())
             }
@@ -273,7 +282,9 @@ impl Binder<'_> {
         let index = self.schema.tested_by(atom)?;
         let column = &self.schema.columns[index];
         let obstacle = self.engine.obstacle(atom, column, self.schema);
-        let needs_working_out = obstacle.is_some() || matches!(atom.test, Test::Like { .. });
+        let spans = ordered::spans(atom, column);
+        let needs_working_out =
+            obstacle.is_some() || spans.is_some() || matches!(atom.test, Test::Like { .. });
         match &column.key {
             Some(values) if needs_working_out => {
                 let may = self.engine.evaluates_keys()
@@ -287,6 +298,10 @@ impl Binder<'_> {
                 return None;
             }
             _ => {}
+        }
+        if let Some(spans) = spans {
+            let arms = spans.into_iter().map(|span| Check::Meets(index, span));
+            return Some(Check::Either(arms.collect()));
         }
         let is_window = matches!(atom.test, Test::Window(..));
         if !is_window && matches!(obstacle, Some(Obstacle::Function | Obstacle::WrongType)) {

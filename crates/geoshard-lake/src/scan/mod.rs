@@ -127,7 +127,7 @@ pub struct Fit {
 /// If a log or a footer cannot be read, or no query reads the lake.
 pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<ScanReport> {
     let engine = options.engine;
-    let model = model_of(lake, engine)?;
+    let model = model_of(lake, engine.family())?;
     let manifest = Manifest::load(lake).ok().flatten();
     on_deep_stack(|| {
         let mut sources = Sources::new(logs, &options.log, true)?;

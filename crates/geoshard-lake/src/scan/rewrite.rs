@@ -88,7 +88,7 @@ impl Rewriter<'_> {
                 Some(is_one_of(&name, &kept))
             }
             // Inside an OR, DuckDB would read what is added and prune nothing on it.
-            _ if !is_direct && self.engine == Engine::DuckDb => None,
+            _ if !is_direct && self.engine.is_duckdb() => None,
             // The box of a function of the geometry need not be the geometry's.
             (_, Test::Window(..), _)
                 if atom

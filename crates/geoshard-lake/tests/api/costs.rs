@@ -206,3 +206,35 @@ fn each_column_that_the_log_names_is_a_candidate() {
         assert!((0.75..1.33).contains(&ratio), "{ratio}");
     }
 }
+
+#[test]
+fn duckdb_2_prunes_on_an_or_of_one_member_and_on_ordered_functions() {
+    let site = Site::new();
+    // Ten row groups from west to east, each with a code and a year of its own.
+    let row = |id: usize| {
+        let (group, day) = (id / 100, 1 + id % 28);
+        format!("{id},a,c{group}x{id},202{group}-03-{day:02}T12:00:00,{group}.5,1\n")
+    };
+    let rows = "id,kind,code,seen,lon,lat\n".to_owned() + &String::from_iter((0..1000).map(row));
+    site.write(&site.save("in.csv", rows), |options| {
+        (options.partitioning, options.cluster) = (by_kind(), Some(false));
+        options.row_group_rows = Some(100);
+    })
+    .unwrap();
+    for (condition, wanted) in [
+        ("bbox.xmin < 1 OR bbox.xmin > 8", [10.0, 3.0]),
+        ("bbox.xmin < 1 OR bbox.xmax > 8", [10.0, 10.0]),
+        ("bbox['xmin'] > 8", [10.0, 2.0]),
+        ("substr(code, 1, 2) = 'c3'", [10.0, 1.0]),
+        ("left(code, 2) IN ('c3', 'c7')", [10.0, 2.0]),
+        ("substr(code, 2, 1) = '3'", [10.0, 10.0]),
+        ("year(seen) > 2026", [10.0, 3.0]),
+        ("year(seen) BETWEEN 2021 AND 2022", [10.0, 2.0]),
+        ("seen::DATE = '2024-03-28'", [10.0, 1.0]),
+        ("seen::DATE < '2024-03-01'", [10.0, 4.0]),
+    ] {
+        let groups =
+            |engine| scan(&site, [condition.to_owned()], engine, false).estimates[0].row_groups;
+        assert_eq!([Engine::DuckDb, Engine::DuckDb2].map(groups), wanted, "{condition}");
+    }
+}
