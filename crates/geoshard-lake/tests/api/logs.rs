@@ -303,7 +303,8 @@ fn a_bigquery_script_counts_once_with_or_without_its_children() {
         ("s", None, "SCRIPT", &script),
         ("c2", Some("s"), "SELECT", b),
     ];
-    let forms: [&dyn Fn(&str, Option<&str>, &str, &str) -> serde_json::Value; 4] = [
+    type Form<'a> = &'a dyn Fn(&str, Option<&str>, &str, &str) -> serde_json::Value;
+    let forms: [Form<'_>; 4] = [
         &|id, parent, kind, sql| json!({"job_id": id, "parent_job_id": parent, "statement_type": kind, "query": sql}),
         &|id, parent, _, sql| json!({"job_id": id, "parent_job_id": parent, "query": sql}),
         &|id, parent, kind, sql| {
