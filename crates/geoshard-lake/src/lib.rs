@@ -60,7 +60,7 @@ pub use extent::FileExtent;
 pub use info::{ColumnInfo, Info, LayoutInfo, SourceFile, SourceTopic, SourcesInfo, info};
 pub use layout_file::Layout;
 pub use load::write;
-pub use log::{Kind, LogOptions, LogSummary, Shares, Unparsed};
+pub use log::{ColumnShare, Kind, LogOptions, LogSummary, Shares, Unparsed};
 pub use partition_key::PartitionKey;
 pub use read::{ReadOptions, Selected, read};
 pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};

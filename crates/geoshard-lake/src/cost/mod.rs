@@ -8,8 +8,10 @@ mod engine;
 mod footers;
 mod key_values;
 mod model;
+mod ordered;
 mod plan;
 mod replay;
+mod table_path;
 mod tables;
 
 pub use engine::Engine;

@@ -1,5 +1,7 @@
 //! Estimates for real lakes and for candidates. The tests in `tests/engines` hold them to real reads.
 
+use std::collections::BTreeSet;
+
 use geoshard_io::{Bounds, Location};
 use geoshard_lake::{
     Advice, AdviseOptions, Engine, Layout, Mode, Partitioning, ScanOptions, ScanReport,
@@ -171,4 +173,68 @@ fn a_version_1_layout_opens_and_a_later_one_is_refused() {
     );
     let later = Layout::from_json(&text.replace("\"version\": 1", "\"version\": 3")).unwrap_err();
     assert!(later.to_string().contains("format version 3"));
+}
+
+#[test]
+fn each_column_that_the_log_names_is_a_candidate() {
+    let site = Site::new();
+    let row = |(id, (_, geometry)): (usize, (String, String))| {
+        let (region, category) = (KINDS[id % 6], KINDS[id / 6 % 5]);
+        format!(
+            r#"{{"properties":{{"id":{id},"region":"{region}","Tags":{{"Main":"{category}"}}}},"geometry":{geometry}}}"#
+        ) + "\n"
+    };
+    let input =
+        site.save("in.geojsonl", scattered("", 12_000, 1).enumerate().map(row).collect::<String>());
+    let mut options = AdviseOptions::default();
+    options.data = vec![input.clone().into()];
+    for (condition, winner) in [("region = 'b'", "region"), ("tags.main = 'b'", "Tags.Main")] {
+        let mut conditions = vec![condition.to_owned(); 9];
+        conditions.push("id = 1 AND region = 'a' AND tags.main = 'a'".to_owned());
+        let advice = geoshard_lake::advise(&log(&site, conditions.clone()), &options, &()).unwrap();
+        let tried = advice.candidates.iter().filter_map(|one| one.column.as_deref());
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(tried)), ["Tags.Main", "region"]);
+        assert_eq!(advice.notes, ["id has too many values to partition by."]);
+        assert_eq!(advice.candidates[0].column.as_deref(), Some(winner));
+        site.write(&input, |options| {
+            options.mode = Mode::Overwrite;
+            advice.layout.fill(options);
+        })
+        .unwrap();
+        let real = scan(&site, conditions, Engine::DuckDb, false).mean_bytes;
+        let ratio = advice.candidates[0].mean_bytes / real;
+        assert!((0.75..1.33).contains(&ratio), "{ratio}");
+    }
+}
+
+#[test]
+fn duckdb_2_prunes_on_an_or_of_one_member_and_on_ordered_functions() {
+    let site = Site::new();
+    // Ten row groups from west to east, each with a code and a year of its own.
+    let row = |id: usize| {
+        let (group, day) = (id / 100, 1 + id % 28);
+        format!("{id},a,c{group}x{id},202{group}-03-{day:02}T12:00:00,{group}.5,1\n")
+    };
+    let rows = "id,kind,code,seen,lon,lat\n".to_owned() + &String::from_iter((0..1000).map(row));
+    site.write(&site.save("in.csv", rows), |options| {
+        (options.partitioning, options.cluster) = (by_kind(), Some(false));
+        options.row_group_rows = Some(100);
+    })
+    .unwrap();
+    for (condition, wanted) in [
+        ("bbox.xmin < 1 OR bbox.xmin > 8", [10.0, 3.0]),
+        ("bbox.xmin < 1 OR bbox.xmax > 8", [10.0, 10.0]),
+        ("bbox['xmin'] > 8", [10.0, 2.0]),
+        ("substr(code, 1, 2) = 'c3'", [10.0, 1.0]),
+        ("left(code, 2) IN ('c3', 'c7')", [10.0, 2.0]),
+        ("substr(code, 2, 1) = '3'", [10.0, 10.0]),
+        ("year(seen) > 2026", [10.0, 3.0]),
+        ("year(seen) BETWEEN 2021 AND 2022", [10.0, 2.0]),
+        ("seen::DATE = '2024-03-28'", [10.0, 1.0]),
+        ("seen::DATE < '2024-03-01'", [10.0, 4.0]),
+    ] {
+        let groups =
+            |engine| scan(&site, [condition.to_owned()], engine, false).estimates[0].row_groups;
+        assert_eq!([Engine::DuckDb, Engine::DuckDb2].map(groups), wanted, "{condition}");
+    }
 }
