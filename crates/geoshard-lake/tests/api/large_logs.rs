@@ -72,7 +72,7 @@ fn a_sample_keeps_the_shares_and_a_scan_still_sees_every_query() {
     site.write(&site.input(0, rows), |options| options.partitioning = by_kind()).unwrap();
     let statement = |n: usize| match n {
         7 => heavy("lake", "kind = 'b' AND id > 7"),
-        _ if n % 5 == 0 => heavy("other", &format!("id > {n}")),
+        _ if n.is_multiple_of(5) => heavy("other", &format!("id > {n}")),
         _ if n % 5 == 1 => heavy("lake", &format!("kind = 'a' AND country = '{n}'")),
         _ => heavy("lake", &format!("kind = 'a' AND id > {n}")),
     };
