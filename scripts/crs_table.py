@@ -75,11 +75,11 @@ def projjson_fingerprint(crs: dict[str, Any]) -> str:
     def measure(quantity: Any) -> float:
         """In metres or degrees."""
         if not isinstance(quantity, dict):
-            return quantity
+            return float(quantity)
         unit = quantity.get("unit")
         if not isinstance(unit, dict):
-            return quantity["value"]
-        return quantity["value"] * factor(unit) / (DEGREE if unit["type"] == "AngularUnit" else 1)
+            return float(quantity["value"])
+        return float(quantity["value"]) * factor(unit) / (DEGREE if unit["type"] == "AngularUnit" else 1)
 
     base, conversion, axes = crs.get("base_crs", crs), crs.get("conversion", {}), crs["coordinate_system"]["axis"]
     datum = base.get("datum") or base["datum_ensemble"]
