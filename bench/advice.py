@@ -35,8 +35,12 @@ def really_read(engine: str, lake: Path, query: str) -> int:
         return bytes_so_far() - start
 
 
+def mean_really_read(engine: str, lake: Path, log: Path) -> float:
+    return float(np.mean([really_read(engine, lake, query) for query in log.read_text(encoding="utf-8").splitlines()]))
+
+
 def real_and_estimated(engine: str, lake: Path, log: Path) -> list[str]:
-    real = np.mean([really_read(engine, lake, query) for query in log.read_text(encoding="utf-8").splitlines()])
+    real = mean_really_read(engine, lake, log)
     report = json.loads(output_of([GEOSHARD, "lake", "scan", lake, log, "--engine", engine, "--no-fit", "--json"]))
     return [f"{real / 1000:,.0f}", f"{report['mean_bytes'] / real - 1:+.0%}"]
 

@@ -90,15 +90,24 @@ def with_redis(path: str, server: str) -> None:
     pipeline.execute()
 
 
-def with_duckdb(source: str, lake: str) -> None:
-    """Countries, the large ones cut into tiles, in Hilbert order, as GeoParquet 1.1 with a covering."""
+SIDES = ["xmin", "ymin", "xmax", "ymax"]
+COVERING = f"struct_pack({', '.join(f'{side} := ST_{side}(geometry)' for side in SIDES)}) AS bbox"
+DESCRIBED = {"encoding": "WKB", "geometry_types": [], "covering": {"bbox": {side: ["bbox", side] for side in SIDES}}}
+GEO = json.dumps({"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": DESCRIBED}})
+GEOPARQUET = f"FORMAT parquet, COMPRESSION zstd, GEOPARQUET_VERSION 'NONE', KV_METADATA {{geo: '{GEO}'}}"
+
+
+def spatial_duckdb() -> Any:
     import duckdb
 
-    sides = ["xmin", "ymin", "xmax", "ymax"]
-    described = {"encoding": "WKB", "geometry_types": [], "covering": {"bbox": {s: ["bbox", s] for s in sides}}}
-    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.load_extension("spatial")
+    return database
+
+
+def with_duckdb(source: str, lake: str) -> None:
+    """Countries, the large ones cut into tiles, in Hilbert order, as GeoParquet 1.1 with a covering."""
+    database = spatial_duckdb()
     # The query reads its source twice, so text is parsed once, into a table.
     if source.endswith(".parquet"):
         database.read_parquet(source).create_view("source")
@@ -115,15 +124,29 @@ def with_duckdb(source: str, lake: str) -> None:
     query = f"""
         COPY (
             SELECT * REPLACE (ST_AsWKB(geometry)::BLOB AS geometry),
-                struct_pack({", ".join(f"{side} := ST_{side}(geometry)" for side in sides)}) AS bbox,
+                {COVERING},
                 if(country_code IN (FROM heavy), 't' || {tile}, 'all') AS cell
             FROM source
             ORDER BY country_code, cell, ST_Hilbert(source.geometry, ST_Extent(ST_MakeEnvelope(-180, -90, 180, 90)))
-        ) TO $lake (
-            FORMAT parquet, PARTITION_BY (country_code, cell), COMPRESSION zstd, ROW_GROUP_SIZE 49152,
-            GEOPARQUET_VERSION 'NONE', KV_METADATA {{geo: '{json.dumps(geo)}'}}
-        )"""
+        ) TO $lake ({GEOPARQUET}, PARTITION_BY (country_code, cell), ROW_GROUP_SIZE 49152)"""
     database.execute(query, {"lake": lake})
+
+
+def with_duckdb_by(source: str, keys: str, group_rows: str, lake: str) -> None:
+    """By any keys or none, in Hilbert order over the data's extent. `day` and `month` are those of `event_time`."""
+    database = spatial_duckdb()
+    # With several threads, a partition's rows do not stay in order.
+    database.execute("SET threads = 1")
+    database.read_parquet(source).create_view("source")
+    period = f", date_trunc('{keys}', event_time)::DATE AS {keys}" if keys in ("day", "month") else ""
+    query = f"""
+        COPY (
+            SELECT * REPLACE (ST_AsWKB(geometry)::BLOB AS geometry), {COVERING} {period} FROM source
+            ORDER BY {keys and keys + ","}
+                ST_Hilbert(source.geometry, (SELECT ST_Extent(ST_Extent_Agg(geometry)) FROM source))
+        ) TO $lake ({GEOPARQUET}, ROW_GROUP_SIZE {int(group_rows)} {keys and f", PARTITION_BY ({keys})"})"""
+    Path(lake).mkdir()
+    database.execute(query, {"lake": lake if keys else f"{lake}/all.parquet"})
 
 
 def with_geopandas(source: str, areas: str, *_: str) -> None:

@@ -15,6 +15,7 @@ from bindings import python, spark
 from distant import distant
 from formats import formats
 from lakes import PEER, areas, lakes, row_groups
+from layouts import layouts
 from migration import migration
 from osm import osm
 from plans import plan_costs, plans, replans
@@ -62,7 +63,7 @@ def validity(_: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    of_lakes = (lakes, areas, row_groups, compaction, appends, advice, one_query, advice_time)
+    of_lakes = (lakes, areas, row_groups, compaction, appends, advice, layouts, one_query, advice_time)
     of_streams = (keys, encoder, validity, plans, plan_costs, replans, compare, topics, migration, distant, chunks)
     tables = {table.__name__: table for table in (formats, *of_streams, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)

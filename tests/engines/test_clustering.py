@@ -1,9 +1,11 @@
 """How row groups are cut, by the bytes that DuckDB reads."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 from conftest import SHARED, duck, geoshard, scan, write
 from test_advice import on_duckdb
 
@@ -55,3 +57,25 @@ def test_long_roads_and_boundaries_do_not_widen_every_row_group(tmp_path: Path) 
     _, read = replay(lake, [window(lon, lat, 0.005) for lon, lat in duck().sql(corners).fetchall()])
     # Cut by their centres alone, the same rows give 0.21.
     assert read < 0.18 * file.stat().st_size
+
+
+@pytest.mark.parametrize("name", ["andorra", "liechtenstein"])
+def test_advice_on_openstreetmap_is_true_and_a_scan_agrees(name: str, tmp_path: Path) -> None:
+    extract, log, layout = SHARED / f"data/{name}.osm.pbf", tmp_path / "log.sql", tmp_path / "layout.json"
+    write(extract, tmp_path / "by-hand", "--row-group-rows", 1024)
+    corners = f"SELECT bbox.xmin, bbox.ymin FROM {scan(tmp_path / 'by-hand')} ORDER BY hash(osm_id, osm_type) LIMIT 30"
+    conditions = [window(lon, lat, 0.005) for lon, lat in duck().sql(corners).fetchall()]
+    whole = ["bbox.xmin > -180"]
+    log.write_text("".join(f"SELECT geometry FROM features WHERE {condition};\n" for condition in conditions))
+    advice = json.loads(geoshard("lake", "advise", log, "--data", extract, "-o", layout, "--json").stdout)
+    write(extract, tmp_path / "advised", "--layout", layout)
+    (answers, read), (same, by_hand) = (replay(tmp_path / lake, conditions) for lake in ("advised", "by-hand"))
+    assert same == answers and read < 1.1 * by_hand
+    assert advice["candidates"][0]["mean_bytes"] == pytest.approx(read, rel=0.25)
+    assert json.loads(geoshard("lake", "scan", tmp_path / "advised", log, "--json").stdout)["fit"]["saving"] < 0.05
+
+    # A query for every shape reads about the same under any layout, also by the simulation.
+    log.write_text(f"SELECT geometry FROM features WHERE {whole[0]}")
+    _, read = replay(tmp_path / "advised", whole)
+    for one in json.loads(geoshard("lake", "advise", log, "--data", extract, "--json").stdout)["candidates"]:
+        assert one["mean_bytes"] == pytest.approx(read, rel=0.3), one["name"]

@@ -7,7 +7,6 @@ use crate::{ClusterColumn, GeoParquet, LakeError, PartitionKey, Partitioning, Wr
 
 const FORMAT: &str = "geoshard-layout";
 
-/// A layout that needs nothing newer is saved as this, which every release reads.
 const FIRST_VERSION: u64 = 1;
 
 /// It adds time keys, several keys, ISO names for dates and `cluster_by`.
@@ -37,7 +36,7 @@ impl Layout {
         let defaults = crate::write::DEFAULTS;
         Self {
             format: FORMAT.to_owned(),
-            version: FIRST_VERSION,
+            version: VERSION,
             by: Vec::from_iter(by),
             cluster,
             cluster_by: Vec::new(),
@@ -46,6 +45,21 @@ impl Layout {
             page_indexes: defaults.page_indexes,
             geoparquet: defaults.geoparquet,
         }
+    }
+
+    /// With the same sizes, these keys, and these columns clustered beside place.
+    pub(crate) fn with(&self, by: Vec<String>, cluster_by: Vec<ClusterColumn>) -> Self {
+        Self { by, cluster: true, cluster_by, ..self.clone() }
+    }
+
+    /// Its keys. Adaptive cells have none.
+    pub fn by(&self) -> &[String] {
+        &self.by
+    }
+
+    /// The columns that are clustered beside place.
+    pub fn cluster_by(&self) -> &[ClusterColumn] {
+        &self.cluster_by
     }
 
     /// Its first key, unless it has adaptive cells.

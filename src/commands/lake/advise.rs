@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(required = true, value_name = "LOG")]
     logs: Vec<PathBuf>,
 
-    /// The table's rows, on a sample of which layouts are tried; may be repeated
+    /// The table's rows, on which layouts are tried; may be repeated
     #[arg(long, value_name = "INPUT", value_parser = location())]
     data: Vec<Location>,
 
@@ -120,16 +120,17 @@ fn report(advice: &Advice) -> Result<String> {
     )?;
     writeln!(
         text,
-        "{:width$} {:>10} {:>6} {:>6} {:>10} {:>10}",
-        "layout", "group rows", "files", "skew", "elsewhere", "as logged"
+        "{:width$} {:>7} {:>10} {:>6} {:>6} {:>10} {:>10}",
+        "layout", "written", "group rows", "files", "skew", "elsewhere", "as logged"
     )?;
     for one in &advice.candidates {
         let (elsewhere, logged) =
             (in_units(one.mean_bytes_elsewhere as u64), in_units(one.mean_bytes as u64));
         let (name, bar) = (label(one), bar(one.mean_bytes / most));
+        let written = if one.written { "yes" } else { "no" };
         writeln!(
             text,
-            "{name:width$} {:>10} {:>6} {:>6.1} {elsewhere:>10} {logged:>10}  {bar}",
+            "{name:width$} {written:>7} {:>10} {:>6} {:>6.1} {elsewhere:>10} {logged:>10}  {bar}",
             one.row_group_rows, one.files, one.skew
         )?;
     }

@@ -8,12 +8,15 @@ use super::{Bar, Chart, Page, View, shapes, territories};
 use crate::plans::columns::{COLUMNS, summary};
 use crate::units::{in_units, percent};
 
-/// A candidate's name, with the column that it is partitioned by.
+/// A candidate's name, with its keys and the columns that it clusters by.
 pub fn label(candidate: &Candidate) -> String {
-    match (&candidate.column, &candidate.layout) {
-        (Some(column), _) => format!("{} ({column})", candidate.name),
-        (None, None) => format!("{} (simulated)", candidate.name),
-        (None, _) => candidate.name.clone(),
+    let Some(layout) = &candidate.layout else { return format!("{} (simulated)", candidate.name) };
+    let columns = Vec::from_iter(layout.cluster_by().iter().map(ToString::to_string));
+    let mut parts = vec![layout.by().join(", "), columns.join(", ")];
+    parts.retain(|part| !part.is_empty());
+    match parts.is_empty() {
+        true => candidate.name.clone(),
+        false => format!("{} ({})", candidate.name, parts.join("; ")),
     }
 }
 

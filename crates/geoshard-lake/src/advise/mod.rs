@@ -1,10 +1,14 @@
 //! From a query log to a layout: by rule from the log alone, or by a search on the data.
 
+mod finalists;
 mod partitions;
+mod proposals;
+mod replays;
 mod sample;
 pub(crate) mod search;
 mod simulate;
 mod sizes;
+mod trial_lakes;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -12,7 +16,7 @@ use std::path::PathBuf;
 use geoshard_io::{Input, Location};
 use serde::Serialize;
 
-use crate::cost::Engine;
+use crate::cost::{Cost, Engine, Model};
 use crate::error::Result;
 use crate::log::{Kind, Log, LogOptions, LogSummary, Shares, Sources, on_deep_stack};
 use crate::{FileExtent, Layout, Observer};
@@ -69,8 +73,9 @@ pub struct Recommendation {
 #[non_exhaustive]
 pub struct Candidate {
     /// `cells`, or the kind of its column, or else `column`. Those two end in `+cells` if it is clustered.
+    /// One with a time key or two keys starts with `keys`, and one that clusters columns ends in `+columns`.
     pub name: String,
-    /// The column that partitions it.
+    /// Its first key.
     pub column: Option<String>,
     /// The bytes that a query of the log reads on average.
     pub mean_bytes: f64,
@@ -88,9 +93,42 @@ pub struct Candidate {
     pub max_file_size: u64,
     /// `None` for load dates that the data lacks, which are simulated to compare with.
     pub layout: Option<Layout>,
+    /// Whether its figures come from a real write, and not from the simulation.
+    pub written: bool,
     /// The files that it is predicted to have.
     #[serde(skip)]
     pub extents: Vec<FileExtent>,
+}
+
+impl Candidate {
+    /// The costs are those of the queries as logged, and moved elsewhere.
+    fn new(
+        name: &str,
+        layout: Layout,
+        model: &Model,
+        [logged, moved]: [Cost; 2],
+        skew: f64,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            column: layout.column().map(str::to_owned),
+            mean_bytes: logged.bytes.round(),
+            mean_bytes_elsewhere: moved.bytes.round(),
+            mean_files: logged.files,
+            files: model.files.len(),
+            skew,
+            row_group_rows: layout.row_group_rows,
+            max_file_size: layout.max_file_size,
+            extents: model.extents(layout.column()),
+            layout: Some(layout),
+            written: false,
+        }
+    }
+
+    /// Half of the queries to come are taken to repeat the log's, and half to look elsewhere.
+    fn score(&self) -> f64 {
+        self.mean_bytes.midpoint(self.mean_bytes_elsewhere)
+    }
 }
 
 /// Finds the layout that reads the fewest bytes for the queries in `logs`. A path of `-` is standard input.
@@ -113,8 +151,8 @@ pub fn advise(
                 data.schema.narrow_to_own_table(&mut log, &locations, &mut notes)?;
             }
             notes.extend(data.schema.note_missing(&log));
-            candidates =
-                data.search(&log, options.engine, options.threads, observer, &mut notes)?;
+            let (engine, threads) = (options.engine, options.threads);
+            candidates = data.search(&log, engine, None, threads, observer, &mut notes)?.candidates;
         }
         let summary = log.summary();
         let recommendation = recommend(summary.shares, &log);

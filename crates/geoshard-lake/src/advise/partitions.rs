@@ -85,9 +85,10 @@ pub(super) fn partitioned(
     let mut sizes =
         Vec::from_iter(counts.iter().map(|(text, rows)| (number(text).unwrap_or(NULL_KEY), *rows)));
     sizes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    column.key = is_key.then(|| {
-        column.texts.iter().cloned().zip(0u32..).map(|(text, rank)| (text, rank.into())).collect()
-    });
+    let values = counts.keys().filter_map(|text| text.clone().zip(number(text)));
+    let mut values = Vec::from_iter(values.filter(|_| is_key));
+    values.sort_by(|a, b| a.1.total_cmp(&b.1));
+    column.key = is_key.then_some(values);
     (schema, sizes)
 }
 

@@ -18,6 +18,12 @@ use crate::{LakeError, Observer, Stage};
 
 const SAMPLE_ROWS: f64 = 200_000.0;
 
+/// Sizes are kept for the geometry, and for so many other columns.
+const MOST_WEIGHED: usize = 31;
+
+/// A column is uneven if its sizes' standard deviation is over this share of their mean.
+const UNEVEN: f64 = 0.5;
+
 #[derive(Clone, Copy)]
 pub(super) struct Row {
     pub(super) bounds: Option<Bounds>,
@@ -33,6 +39,18 @@ pub(super) struct Sample {
     pub(super) counts: Vec<Option<Counts>>,
     /// The mean bytes of a row in memory.
     pub(super) weight: f64,
+    pub(super) uneven: Vec<Uneven>,
+}
+
+/// A column whose values differ much in size, as the shapes and the tags of OpenStreetMap do.
+pub(super) struct Uneven {
+    /// Its index in the table.
+    pub(super) column: usize,
+    pub(super) leaves: Vec<usize>,
+    /// The mean bytes of a value in memory.
+    pub(super) mean: f64,
+    /// Those of each sampled row.
+    pub(super) weights: Vec<u32>,
 }
 
 pub(super) type Counts = HashMap<Option<String>, u64>;
@@ -41,6 +59,8 @@ pub(super) type Counts = HashMap<Option<String>, u64>;
 struct Part {
     rows: Vec<Row>,
     weight: u64,
+    /// For each column that is weighed.
+    weights: Vec<(usize, Vec<u32>)>,
     columns: Vec<Vec<ArrayRef>>,
     counts: Vec<Counts>,
 }
@@ -108,11 +128,13 @@ impl Sample {
         let (chance, done) = (SAMPLE_ROWS / table.rows() as f64, AtomicUsize::new(0));
         // Once any part has too many values of a key, no part counts it or keeps its counts.
         let overflows = Vec::from_iter(keys.iter().map(|_| AtomicBool::new(false)));
+        let weighed = weighed_columns(table);
         let parts = workers::run(table.parts(), threads, |index| {
             let mut random = fastrand::Rng::with_seed(index as u64);
             let mut part = Part {
                 columns: vec![Vec::new(); columns.len()],
                 counts: vec![Counts::default(); keys.len()],
+                weights: weighed.iter().map(|&column| (column, Vec::new())).collect(),
                 ..Part::default()
             };
             for rows in table.read(index..index + 1) {
@@ -177,11 +199,43 @@ impl Sample {
         }
         let rows = Vec::from_iter(parts.iter().flat_map(|part| &part.rows).copied());
         let weight = parts.iter().map(|part| part.weight).sum::<u64>() as f64 / rows.len() as f64;
-        Ok(Self { rows, values, counts, weight })
+        let uneven = weighed.iter().enumerate().filter_map(|(slot, &column)| {
+            let weights = parts.iter().flat_map(|part| &part.weights[slot].1).copied().collect();
+            let name = table.schema().field(column).name().to_lowercase();
+            Uneven::new(column, schema.leaves(&[name]), weights)
+        });
+        Ok(Self { rows, values, counts, weight, uneven: uneven.collect() })
+    }
+
+    pub(super) fn has_shapes(&self) -> bool {
+        let mut boxes = self.rows.iter().filter_map(|row| row.bounds);
+        boxes.any(|own| own.xmin < own.xmax || own.ymin < own.ymax)
     }
 
     pub(super) fn column(&self, index: usize) -> &[f64] {
         self.values.iter().find(|(own, _)| *own == index).map_or(&[], |(_, values)| values)
+    }
+}
+
+fn weighed_columns(table: &Table) -> Vec<usize> {
+    let fields = table.schema().fields().iter().enumerate();
+    let (geometry, others): (Vec<_>, Vec<_>) = fields
+        .filter(|(_, field)| !field.data_type().is_primitive())
+        .partition(|(_, field)| *field.name() == table.geometry_columns()[0].name);
+    geometry.iter().chain(others.iter().take(MOST_WEIGHED)).map(|(index, _)| *index).collect()
+}
+
+pub(super) fn mean_of(weights: impl ExactSizeIterator<Item = u32>) -> f64 {
+    let count = weights.len() as f64;
+    weights.map(f64::from).sum::<f64>() / count
+}
+
+impl Uneven {
+    fn new(column: usize, leaves: Vec<usize>, weights: Vec<u32>) -> Option<Self> {
+        let mean = mean_of(weights.iter().copied());
+        let squares: f64 = weights.iter().map(|&weight| (f64::from(weight) - mean).powi(2)).sum();
+        let deviation = (squares / weights.len() as f64).sqrt();
+        (deviation > UNEVEN * mean).then_some(Self { column, leaves, mean, weights })
     }
 }
 
@@ -199,6 +253,9 @@ impl Part {
             boxes(table, &taken).map(|bounds| Row { bounds, position: position_of(bounds) }),
         );
         self.weight += weight::of_rows(&taken).into_iter().map(u64::from).sum::<u64>();
+        for (column, weights) in &mut self.weights {
+            weights.extend(weight::of_values(taken.column(*column)));
+        }
         for (arrays, &index) in self.columns.iter_mut().zip(columns) {
             let array = find(&taken, &schema.columns[index].path)?;
             arrays.push(if schema.columns[index].domain == Domain::Text {

@@ -8,32 +8,36 @@ use geoshard_io::Table;
 use parquet::file::properties::DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
 
 use super::Candidate;
+use super::finalists::Finalists;
 use super::partitions::{arrange, field_at, keys, partitioned};
+use super::proposals::used_columns;
+use super::replays::{Replays, draw, probe_rows};
 use super::sample::Sample;
 use super::simulate::Arrangement;
 use super::sizes::Sizes;
-use crate::cost::{Column, Cost, Domain, Engine, NULL_KEY, Obstacle, Plan, Probes, Schema};
+use super::trial_lakes::TrialLakes;
+use crate::cost::{Column, Domain, Engine, Model, NULL_KEY, Obstacle, Probes, Schema};
 use crate::error::Result;
-use crate::log::{Kind, Log, Query};
+use crate::log::{Kind, Log};
 use crate::names::is_plain_key;
 use crate::sql::{Atom, Spelling, Test};
 use crate::write::{Trial, first_fault};
 use crate::{GeoParquet, LakeError, Layout, Observer};
 
-const GROUP_ROWS: [usize; 16] = [
-    1024, 1536, 2048, 3072, 4096, 6144, 8192, 12_288, 16_384, 24_576, 32_768, 49_152, 65_536,
-    98_304, 131_072, 262_144,
+pub(super) const GROUP_ROWS: [usize; 20] = [
+    256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12_288, 16_384, 24_576, 32_768,
+    49_152, 65_536, 98_304, 131_072, 262_144,
 ];
 const FILE_SIZES: [u64; 2] = [128_000_000, 32_000_000];
 
-/// How many queries are drawn from the log, by their calls.
-const REPLAYS: usize = 1000;
-
-/// A first look at a candidate replays one in so many of those.
+/// A first look at a candidate replays one in so many of the queries.
 const THINNING: usize = 7;
 
 /// A size that is further from the default must save this share, which chance seldom gives.
 const LEAST_GAIN: f64 = 0.01;
+
+/// The simulation is right on points, so more of them than this are written only to try what it has no model of.
+const MOST_POINTS_CHECKED: u64 = 1_000_000;
 
 /// How many daily loads the rows arrive in, where the data has no date.
 const SIMULATED_LOADS: usize = 30;
@@ -44,13 +48,17 @@ pub(crate) struct Data {
     pub(super) schema: Schema,
 }
 
+pub(crate) struct Found {
+    /// The best first.
+    pub(crate) candidates: Vec<Candidate>,
+    /// What a query reads of the lake that was given, judged as the candidates are.
+    pub(crate) lake_bytes: Option<f64>,
+}
+
 struct Search<'a> {
     sample: &'a Sample,
     sizes: Sizes<'a>,
-    engine: Engine,
-    probes: Probes<'a>,
-    /// Each with its share of the calls.
-    replays: Vec<(&'a Query, f64)>,
+    replays: &'a Replays<'a>,
     geoparquet: GeoParquet,
     /// The lowest score so far.
     lowest: f64,
@@ -83,21 +91,22 @@ impl Data {
         Ok(Self { table, schema })
     }
 
-    /// The candidates, the best first.
+    /// `lake` is the layout that the rows have now.
     pub(crate) fn search(
         self,
         log: &Log,
         engine: Engine,
+        lake: Option<&Model>,
         threads: Option<NonZeroUsize>,
         observer: &dyn Observer,
         notes: &mut Vec<String>,
-    ) -> Result<Vec<Candidate>> {
+    ) -> Result<Found> {
         let Self { table, mut schema } = self;
         let threads =
             threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let replays = draw(log);
+        let queries = draw(log);
         let atoms = Vec::from_iter(
-            replays.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| scan.filter.atoms()),
+            queries.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| scan.filter.atoms()),
         );
         // DuckDB prunes on `&&` with the native statistics alone.
         let is_overlap = |atom: &&Atom| matches!(atom.test, Test::Window(_, Spelling::Boxes));
@@ -116,7 +125,7 @@ impl Data {
         let keys = keys(log, &schema, table.rows(), notes);
         let tested = atoms.iter().filter_map(|atom| schema.tested_by(atom));
         let in_paths =
-            replays.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| &scan.path_keys);
+            queries.iter().flat_map(|(query, _)| &query.scans).flat_map(|scan| &scan.path_keys);
         let in_paths = in_paths.flat_map(|(key, _)| schema.leaves(std::slice::from_ref(key)));
         let mut columns =
             BTreeSet::from_iter(tested.chain(in_paths).chain(keys.iter().map(|key| key.leaf)));
@@ -133,15 +142,9 @@ impl Data {
         let rows = probe_rows(&sample, &schema);
         let sizes = Sizes::gather(&table, Trial::new(&table, geoparquet)?, &sample, threads)?;
         let probes = Probes::new(&rows, log, &schema);
-        let mut search = Search {
-            sample: &sample,
-            sizes,
-            engine,
-            probes,
-            replays,
-            geoparquet,
-            lowest: f64::INFINITY,
-        };
+        let replays = &Replays { queries: &queries, engine, schema: &schema, probes };
+        let mut search =
+            Search { sample: &sample, sizes, replays, geoparquet, lowest: f64::INFINITY };
         let whole = vec![(0.0, table.rows())];
         let mut found = vec![search.best(
             "cells",
@@ -156,10 +159,14 @@ impl Data {
                 notes.push(format!("{} has too many values to partition by.", path.join(".")));
                 continue;
             };
-            let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8);
-            let is_key = is_text
-                && is_plain_key(&name)
-                && first_fault(counts.keys().map(Option::as_deref)).is_none();
+            let is_plain = match field.data_type() {
+                DataType::Utf8 | DataType::LargeUtf8 => {
+                    first_fault(counts.keys().map(Option::as_deref)).is_none()
+                }
+                DataType::Date32 => !counts.contains_key(&None),
+                _ => false,
+            };
+            let is_key = is_plain && is_plain_key(&name);
             let (keyed, sizes) = partitioned(&schema, *index, counts, is_key);
             let values = sample.column(*index);
             let value = |row: usize| if values[row].is_nan() { NULL_KEY } else { values[row] };
@@ -194,45 +201,17 @@ impl Data {
         let handicap = |one: &Candidate| {
             if one.name.ends_with("cells") { 1.0 } else { 1.0 + 5.0 * LEAST_GAIN }
         };
-        found.sort_by(|a, b| (score(a) * handicap(a)).total_cmp(&(score(b) * handicap(b))));
-        Ok(found)
-    }
-}
+        found.sort_by(|a, b| (a.score() * handicap(a)).total_cmp(&(b.score() * handicap(b))));
 
-/// Half of the queries to come are taken to repeat the log's, and half to look elsewhere.
-fn score(candidate: &Candidate) -> f64 {
-    candidate.mean_bytes.midpoint(candidate.mean_bytes_elsewhere)
-}
-
-/// Queries with the shares that they stand for. A rare query is drawn once or not at all, and a
-/// common one several times.
-fn draw(log: &Log) -> Vec<(&Query, f64)> {
-    let total: f64 = log.queries.iter().map(|query| query.calls as f64).sum();
-    let (mut drawn, mut random) = (Vec::new(), fastrand::Rng::with_seed(0));
-    for query in &log.queries {
-        let share = query.calls as f64 / total;
-        let due = share * REPLAYS as f64;
-        if due >= 1.0 || log.queries.len() <= REPLAYS {
-            drawn.extend(std::iter::repeat_n((query, share / due.ceil()), due.ceil() as usize));
-        } else if random.f64() < due {
-            drawn.push((query, 1.0 / REPLAYS as f64));
+        let used = used_columns(replays, &keys, &sample, table.schema().fields());
+        let (rows, has_shapes) = (table.rows(), sample.has_shapes());
+        if rows <= MOST_POINTS_CHECKED || has_shapes || !used.is_empty() {
+            let lakes = TrialLakes::new(table, sample.weight, threads, observer)?;
+            found = Finalists::new(lakes, replays, rows).judge(found, &used, has_shapes, notes)?;
         }
+        let lake_bytes = lake.map(|model| replays.on_lake(model)[0].bytes);
+        Ok(Found { candidates: found, lake_bytes })
     }
-    let sum: f64 = drawn.iter().map(|(_, share)| share).sum();
-    drawn.into_iter().map(|(query, share)| (query, share / sum)).collect()
-}
-
-fn probe_rows(sample: &Sample, schema: &Schema) -> Vec<Vec<f64>> {
-    let mut random = fastrand::Rng::with_seed(0);
-    let probe = |_| {
-        let (row, mut values) =
-            (random.usize(..sample.rows.len()), vec![f64::NAN; schema.columns.len()]);
-        sample.values.iter().for_each(|(column, all)| values[*column] = all[row]);
-        values
-            .extend(sample.rows[row].bounds.map_or([f64::NAN; 2], |bounds| bounds.center().into()));
-        values
-    };
-    (0..2 * REPLAYS).map(probe).collect()
 }
 
 impl Search<'_> {
@@ -243,56 +222,32 @@ impl Search<'_> {
         by: Option<Option<String>>,
         arrangement: &Arrangement,
     ) -> Result<Candidate> {
-        let plans = [false, true].map(|moves| {
-            Vec::from_iter(self.replays.iter().enumerate().flat_map(|(first, (query, share))| {
-                let (probes, engine) = (Probes { first, moves, ..self.probes }, self.engine);
-                query
-                    .scans
-                    .iter()
-                    .map(move |scan| (Plan::new(scan, &arrangement.schema, engine, probes), *share))
-            }))
-        });
+        let plans = self.replays.plans(&arrangement.schema);
         let mut base = Layout::new(by.clone().flatten(), arrangement.is_clustered);
         base.geoparquet = self.geoparquet;
-        let mut attempt = |row_group_rows: usize,
-                           max_file_size: u64,
-                           step: usize|
-         -> Result<Candidate> {
-            let mut layout = base.clone();
-            (layout.row_group_rows, layout.max_file_size) = (row_group_rows, max_file_size);
-            let measured = self.sizes.measure(arrangement.is_clustered, row_group_rows)?;
-            layout.page_indexes =
-                measured.needs_page_indexes || row_group_rows > DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
-            let (model, skew) = arrangement.simulate(self.sample, &layout, measured, self.engine);
-            let [logged, moved] = plans.each_ref().map(|plans| {
-                let shares = |step| plans.iter().step_by(step).map(|(_, share)| share).sum::<f64>();
-                let costs =
-                    plans.iter().step_by(step).map(|(plan, share)| model.replay(plan) * *share);
-                costs.fold(Cost::default(), |sum, cost| sum + cost) * (shares(1) / shares(step))
-            });
-            Ok(Candidate {
-                name: name.to_owned(),
-                column: layout.column().map(str::to_owned),
-                mean_bytes: logged.bytes.round(),
-                mean_bytes_elsewhere: moved.bytes.round(),
-                mean_files: logged.files,
-                files: model.files.len(),
-                skew,
-                row_group_rows,
-                max_file_size,
-                extents: model.extents(layout.column()),
-                layout: by.is_some().then_some(layout),
-            })
-        };
+        let mut attempt =
+            |row_group_rows: usize, max_file_size: u64, step: usize| -> Result<Candidate> {
+                let mut layout = base.clone();
+                (layout.row_group_rows, layout.max_file_size) = (row_group_rows, max_file_size);
+                let measured = self.sizes.measure(arrangement.is_clustered, row_group_rows)?;
+                layout.page_indexes = measured.needs_page_indexes
+                    || row_group_rows > DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
+                let (model, skew) =
+                    arrangement.simulate(self.sample, &layout, measured, self.replays.engine);
+                let mut candidate =
+                    Candidate::new(name, layout, &model, plans.mean_costs(&model, step), skew);
+                candidate.layout.take_if(|_| by.is_none());
+                Ok(candidate)
+            };
         let mut best = attempt(base.row_group_rows, base.max_file_size, THINNING)?;
         // One that is far behind is only there to compare with, and needs no fine search.
-        let is_behind = score(&best) > 5.0 * self.lowest;
+        let is_behind = best.score() > 5.0 * self.lowest;
         let step = if is_behind { THINNING } else { 1 };
         if !is_behind {
             best = attempt(base.row_group_rows, base.max_file_size, step)?;
         }
         let gains =
-            |next: &Candidate, best: &Candidate| score(next) < (1.0 - LEAST_GAIN) * score(best);
+            |next: &Candidate, best: &Candidate| next.score() < (1.0 - LEAST_GAIN) * best.score();
         // Footers grow as row groups shrink, so the cost has one low point. A step may miss it by chance.
         let (smaller, larger) =
             GROUP_ROWS.split_at(GROUP_ROWS.partition_point(|rows| *rows < base.row_group_rows));
@@ -314,7 +269,7 @@ impl Search<'_> {
             let next = attempt(best.row_group_rows, size, step)?;
             best = if gains(&next, &best) { next } else { best };
         }
-        self.lowest = self.lowest.min(score(&best));
+        self.lowest = self.lowest.min(best.score());
         Ok(best)
     }
 }

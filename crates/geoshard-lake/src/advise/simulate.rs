@@ -2,7 +2,7 @@
 
 use geoshard_io::Bounds;
 
-use super::sample::Sample;
+use super::sample::{Sample, mean_of};
 use crate::cost::{EMPTY, Engine, File, Group, Model, OPEN, Schema, Span, hull};
 use crate::write::kd::{PROBES, part_at_antimeridian, sparsest_cut};
 use crate::write::{Measured, Shape};
@@ -150,7 +150,12 @@ impl Cutter<'_> {
             zone[*column] =
                 points.iter().map(|point| [values[point.row as usize]; 2]).fold(EMPTY, hull);
         }
-        let bytes = self.measured.bytes_per_row.iter().zip(&self.measured.pages).enumerate().map(
+        let mut bytes_per_row = self.measured.bytes_per_row.clone();
+        for uneven in &self.sample.uneven {
+            let own = mean_of(points.iter().map(|point| uneven.weights[point.row as usize]));
+            uneven.leaves.iter().for_each(|&leaf| bytes_per_row[leaf] *= own / uneven.mean);
+        }
+        let bytes = bytes_per_row.iter().zip(&self.measured.pages).enumerate().map(
             |(leaf, (bytes, pages))| {
                 let is_stored = self.arrangement.key != Some(leaf);
                 f32::from(is_stored)

@@ -11,9 +11,9 @@ use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use geoshard_io::{Bounds, Table};
 
-use super::sample::{Sample, boxes};
+use super::sample::{Sample, boxes, mean_of};
 use crate::error::{During, Result};
-use crate::write::{Measured, Trial, position_of, workers};
+use crate::write::{Measured, Trial, position_of, weight, workers};
 
 const NEIGHBOURHOODS: usize = 12;
 const MOST_NEIGHBOURHOOD_ROWS: f64 = 24_576.0;
@@ -21,6 +21,7 @@ const MOST_NEIGHBOURHOOD_BYTES: f64 = 8e6;
 
 pub(super) struct Sizes<'a> {
     table: &'a Table,
+    sample: &'a Sample,
     trial: Trial,
     /// The rows round a point, the nearest first.
     neighbourhoods: Vec<RecordBatch>,
@@ -46,7 +47,7 @@ impl<'a> Sizes<'a> {
     pub(super) fn gather(
         table: &'a Table,
         trial: Trial,
-        sample: &Sample,
+        sample: &'a Sample,
         threads: usize,
     ) -> Result<Self> {
         let wanted = (MOST_NEIGHBOURHOOD_BYTES / sample.weight).clamp(1.0, MOST_NEIGHBOURHOOD_ROWS);
@@ -105,6 +106,7 @@ impl<'a> Sizes<'a> {
         neighbourhoods.retain(|neighbourhood| neighbourhood.num_rows() > 0);
         Ok(Self {
             table,
+            sample,
             trial,
             neighbourhoods,
             opening: joined(discs.len())?,
@@ -112,21 +114,31 @@ impl<'a> Sizes<'a> {
         })
     }
 
-    /// For row groups of so many rows.
+    /// For row groups of so many rows, whose values are of the mean size.
     pub(super) fn measure(&mut self, is_clustered: bool, rows: usize) -> Result<&Measured> {
         let rows = rows.min(MOST_NEIGHBOURHOOD_ROWS as usize);
         let first = |batch: &RecordBatch| batch.slice(0, rows.min(batch.num_rows()));
-        Ok(match self.known.entry((is_clustered, rows)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) if is_clustered && !self.neighbourhoods.is_empty() => {
-                let groups = self
-                    .neighbourhoods
-                    .iter()
-                    .map(|neighbourhood| sorted(self.table, &first(neighbourhood), position_of));
-                new.insert(self.trial.measure(&groups.collect::<Result<Vec<_>>>()?)?)
+        let new = match self.known.entry((is_clustered, rows)) {
+            Entry::Occupied(known) => return Ok(known.into_mut()),
+            Entry::Vacant(new) => new,
+        };
+        let groups = match is_clustered && !self.neighbourhoods.is_empty() {
+            true => {
+                let group = |rows| sorted(self.table, &first(rows), position_of);
+                self.neighbourhoods.iter().map(group).collect::<Result<_>>()?
             }
-            Entry::Vacant(new) => new.insert(self.trial.measure(&[first(&self.opening)])?),
-        })
+            false => vec![first(&self.opening)],
+        };
+        let mut measured = self.trial.measure(&groups)?;
+        // A few row groups show how well a column compresses, but not how large its values are.
+        for uneven in &self.sample.uneven {
+            let weights = groups.iter().map(|rows| weight::of_values(rows.column(uneven.column)));
+            let own: f64 = weights.map(|weights| mean_of(weights.into_iter())).sum();
+            for &leaf in &uneven.leaves {
+                measured.bytes_per_row[leaf] *= uneven.mean * groups.len() as f64 / own;
+            }
+        }
+        Ok(new.insert(measured))
     }
 }
 

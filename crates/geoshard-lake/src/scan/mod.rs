@@ -194,7 +194,8 @@ pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<
                     .to_owned())
             }
             Some(false) => Ok(None),
-            _ => Fit::find(lake, &log, engine, all.mean_bytes).map_err(|error| error.to_string()),
+            _ => Fit::find(lake, &model, &log, engine, all.mean_bytes)
+                .map_err(|error| error.to_string()),
         };
         notes.extend(
             fit.as_ref().err().map(|reason| format!("No other layout was tried: {reason}.")),
@@ -264,13 +265,18 @@ fn probe_rows(model: &Model) -> Vec<Vec<f64>> {
 }
 
 impl Fit {
-    fn find(lake: &Location, log: &Log, engine: Engine, mean_bytes: f64) -> Result<Option<Self>> {
+    fn find(
+        lake: &Location,
+        model: &Model,
+        log: &Log,
+        engine: Engine,
+        mean_bytes: f64,
+    ) -> Result<Option<Self>> {
         let data = search::Data::open(std::slice::from_ref(lake), &())?;
-        let best = data
-            .search(log, engine, None, &(), &mut Vec::new())?
-            .into_iter()
-            .find(|one| one.layout.is_some());
-        Ok(best.map(|best| {
+        let found = data.search(log, engine, Some(model), None, &(), &mut Vec::new())?;
+        // The search draws other queries and values than the scan, and that difference is no saving.
+        let mean_bytes = found.lake_bytes.map_or(mean_bytes, |bytes| bytes.min(mean_bytes));
+        Ok(found.candidates.into_iter().find(|one| one.layout.is_some()).map(|best| {
             let saving = (1.0 - best.mean_bytes / mean_bytes).max(0.0);
             Self { fits: saving < WORTHWHILE_SAVING, saving, best }
         }))

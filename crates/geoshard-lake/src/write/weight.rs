@@ -14,6 +14,12 @@ pub(crate) fn of_rows(batch: &RecordBatch) -> Vec<u32> {
     weights
 }
 
+pub(crate) fn of_values(array: &dyn Array) -> Vec<u32> {
+    let mut weights = vec![0; array.len()];
+    add(array, &mut weights);
+    weights
+}
+
 fn add(array: &dyn Array, weights: &mut [u32]) {
     match array.data_type() {
         DataType::Utf8 => add_spans(array.as_string::<i32>().offsets(), |at| at, weights),

@@ -207,6 +207,50 @@ fn each_column_that_the_log_names_is_a_candidate() {
     }
 }
 
+fn advise_and_write(site: &Site, input: &Location, conditions: Vec<String>) -> Advice {
+    let mut options = AdviseOptions::default();
+    options.data = vec![input.clone().into()];
+    let advice = geoshard_lake::advise(&log(site, conditions), &options, &()).unwrap();
+    let layout = Layout::from_json(&advice.layout.to_json()).unwrap();
+    site.write(input, |options| layout.fill(options)).unwrap();
+    advice
+}
+
+/// 20,000 rows, even over the place of `windows` and over 20 days.
+fn visits(site: &Site) -> Location {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let rows = (0..20_000).map(|id| {
+        let (lon, lat, day) = (20.0 * rng.f64() - 1.0, 37.0 + 20.0 * rng.f64(), 10 + id / 1000);
+        format!("{id},{lon},{lat},2026-01-{day},2026-01-{day}T12:{:02}:00\n", id % 60)
+    });
+    site.save("visits.csv", "id,lon,lat,load_date,seen\n".to_owned() + &rows.collect::<String>())
+}
+
+#[test]
+fn a_time_that_comes_with_windows_is_clustered_beside_place_and_a_scan_agrees() {
+    let site = Site::new();
+    let conditions = Vec::from_iter(windows(4).zip(0..).map(|([west, south, ..], index)| {
+        let (day, place) = (10 + index % 15, window([west, south, west + 5.0, south + 5.0]));
+        format!("seen >= '2026-01-{day}' AND seen < '2026-01-{}' AND {place}", day + 3)
+    }));
+    let advice = advise_and_write(&site, &visits(&site), conditions.clone());
+    let (best, report) = (&advice.candidates[0], scan(&site, conditions, Engine::DuckDb, true));
+    assert!(best.written && best.name == "cells+columns", "{best:?}");
+    assert!(advice.layout.cluster_by()[0].to_string().starts_with("seen"));
+    assert!((best.mean_bytes / report.mean_bytes - 1.0).abs() < 0.01);
+    assert!(report.fit.unwrap().saving < 0.03);
+}
+
+#[test]
+fn an_advised_date_is_an_iso_directory_that_prunes() {
+    let site = Site::new();
+    let conditions = Vec::from_iter((10..30).map(|day| format!("load_date = '2026-01-{day}'")));
+    advise_and_write(&site, &visits(&site), conditions.clone());
+    assert!(site.files()[0].0.path.starts_with("load_date=2026-01-10/"));
+    let report = scan(&site, conditions, Engine::Generic, false);
+    assert!(report.estimates.iter().all(|one| one.files == 1.0));
+}
+
 #[test]
 fn duckdb_2_prunes_on_an_or_of_one_member_and_on_ordered_functions() {
     let site = Site::new();
