@@ -102,7 +102,7 @@ pub fn a_topic_is_an_input(bed: &Bed) {
     bed.create(SAN_FRANCISCO);
     assert_eq!(sorted(&watcher.prints(301).join("\n")), sorted(&format!("{input}{SAN_FRANCISCO}")));
     assert_eq!(relay.end("TERM"), Some(0));
-    assert_eq!(bed.run("dead-letters list OTHER --records").ok(), "{}\n");
+    assert_eq!(bed.run("dead-letters list OTHER --records").ok(), "[]\n");
     bed.run("produce TOPIC --to TOPIC").fails(2, "same topic");
 }
 
