@@ -18,7 +18,13 @@ GRIDS = {
         ["", "country_code", "class", "country_code,class"],
     ),
     "positions": (
-        ["", "--by=day(event_time)", "--by=month(event_time)", "--cluster-by=event_time:0.5", "--cluster-by=event_time"],
+        [
+            "",
+            "--by=day(event_time)",
+            "--by=month(event_time)",
+            "--cluster-by=event_time:0.5",
+            "--cluster-by=event_time",
+        ],
         ["", "day", "month"],
     ),
 }
@@ -65,7 +71,8 @@ def layouts(folder: Path) -> Iterator[list[str]]:
             for own, size in product(flags, sizes)
         }
         copies: dict[str, Command] = {
-            f"{own} {rows}": [*PEER, "duckdb_by", source, own, str(rows)] for own, rows in product(keys, PEER_GROUP_ROWS)
+            f"{own} {rows}": [*PEER, "duckdb_by", source, own, str(rows)]
+            for own, rows in product(keys, PEER_GROUP_ROWS)
         }
         for least, label in (least_read(by_hand, score), least_read(copies, score)):
             cells += [f"{least / 1000:,.0f}", label]
