@@ -95,7 +95,8 @@ impl Unwrapper {
     /// The array that the first record stands for if it is the only one, or why the user must say.
     fn arrays_of(&self, text: &str, file: &str) -> Option<Result<String, String>> {
         let (own, mut arrays) = (members(text)?, Vec::new());
-        (!self.format.is_geojson(&own)).then(|| find_arrays(text, "", DEEPEST, &mut arrays))?;
+        let is_plain = !self.format.is_geojson(&own) && !self.format.is_broken_geojson(text, &own);
+        is_plain.then(|| find_arrays(text, "", DEEPEST, &mut arrays))?;
         let has_position =
             |item: &&str| item.starts_with('{') && self.format.position_fault(item).is_none();
         let found = Vec::from_iter(

@@ -188,6 +188,12 @@ impl JsonFormat {
         self.locate(text, &members).err().filter(shapes::is_missing)
     }
 
+    /// Whether an object claims to be GeoJSON and has no position, so that validation should say what it lacks.
+    pub(crate) fn is_broken_geojson(&self, text: &str, members: &[Member<'_>]) -> bool {
+        is_meant_as_geojson(members)
+            && self.locate(text, members).err().is_some_and(|fault| shapes::is_missing(&fault))
+    }
+
     /// Appends it as WGS 84 WKB, or nothing where it is null.
     pub(crate) fn write_wkb(
         &self,
