@@ -14,7 +14,7 @@ import shapely
 from timing import GEOSHARD, output_of
 from workloads import box, places, query
 
-FEATURES, VEHICLES, DAYS, QUERIES = 1_000_000, 2_000, 60, 100
+FEATURES, VEHICLES, TOWNS, DAYS, QUERIES = 1_000_000, 2_000, 10, 60, 100
 START = np.datetime64("2026-01-01T00:00:00", "s")
 
 # The condition of a query, from a row of the data.
@@ -58,9 +58,9 @@ def copies_of(extracts: list[pa.Table]) -> pa.Table:
 
 
 def positions() -> pa.Table:
-    """Each vehicle roams round a town of its own, and reports about once an hour. The rows are in time order."""
+    """A fleet in a few towns. Each vehicle roams round its own, and reports about once an hour. The rows are in time order."""
     rng, hours = np.random.default_rng(0), 24 * DAYS
-    homes, _ = places(VEHICLES, 30)
+    homes = np.resize(places(TOWNS, 30)[0], (VEHICLES, 2))
     away = np.zeros((hours, VEHICLES, 2))
     for hour in range(1, hours):
         away[hour] = 0.9 * away[hour - 1] + rng.normal(0, 0.04, (VEHICLES, 2))

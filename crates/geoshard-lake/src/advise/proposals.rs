@@ -85,8 +85,11 @@ impl Used {
             base.cluster_by().iter().cloned().partition(|one| one.column == self.column.column);
         let mut layouts = vec![base.with(keys.clone(), columns.clone())];
         if own.is_empty() {
-            let columns = [&columns[..], std::slice::from_ref(&self.column)].concat();
-            layouts.push(base.with(keys.clone(), columns));
+            // A column may gain with a few of the cuts, and lose with its full share.
+            let light = ClusterColumn::new(&self.column.column, self.column.weight / 4.0);
+            for column in [self.column.clone()].into_iter().chain(light) {
+                layouts.push(base.with(keys.clone(), [columns.clone(), vec![column]].concat()));
+            }
         }
         if keys.len() == base.by().len() {
             let others = if keys.is_empty() { 1.0 } else { files as f64 };

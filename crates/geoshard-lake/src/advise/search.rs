@@ -156,7 +156,10 @@ impl Data {
             let path = &schema.columns[*index].path;
             let field = field_at(table.schema().fields(), path);
             let Some(((name, field), counts)) = field.zip(counts.as_ref()) else {
-                notes.push(format!("{} has too many values to partition by.", path.join(".")));
+                // A time is tried by its periods.
+                if schema.columns[*index].domain != Domain::Time {
+                    notes.push(format!("{} has too many values to partition by.", path.join(".")));
+                }
                 continue;
             };
             let is_plain = match field.data_type() {

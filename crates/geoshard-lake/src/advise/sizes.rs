@@ -4,7 +4,6 @@
 //! So a second pass gathers all the rows round a few sampled points.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 
 use arrow_array::{RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
@@ -117,11 +116,23 @@ impl<'a> Sizes<'a> {
     /// For row groups of so many rows, whose values are of the mean size.
     pub(super) fn measure(&mut self, is_clustered: bool, rows: usize) -> Result<&Measured> {
         let rows = rows.min(MOST_NEIGHBOURHOOD_ROWS as usize);
+        if !self.known.contains_key(&(is_clustered, rows)) {
+            let mut measured = self.encode(is_clustered, rows)?;
+            // The first rows may be all of one sort, as OpenStreetMap's are nodes, and compress unlike the rest.
+            for uneven in self.sample.uneven.iter().filter(|_| !is_clustered) {
+                let everywhere = &self.measure(true, rows)?.bytes_per_row;
+                uneven
+                    .leaves
+                    .iter()
+                    .for_each(|&leaf| measured.bytes_per_row[leaf] = everywhere[leaf]);
+            }
+            self.known.insert((is_clustered, rows), measured);
+        }
+        Ok(&self.known[&(is_clustered, rows)])
+    }
+
+    fn encode(&self, is_clustered: bool, rows: usize) -> Result<Measured> {
         let first = |batch: &RecordBatch| batch.slice(0, rows.min(batch.num_rows()));
-        let new = match self.known.entry((is_clustered, rows)) {
-            Entry::Occupied(known) => return Ok(known.into_mut()),
-            Entry::Vacant(new) => new,
-        };
         let groups = match is_clustered && !self.neighbourhoods.is_empty() {
             true => {
                 let group = |rows| sorted(self.table, &first(rows), position_of);
@@ -138,7 +149,7 @@ impl<'a> Sizes<'a> {
                 measured.bytes_per_row[leaf] *= uneven.mean * groups.len() as f64 / own;
             }
         }
-        Ok(new.insert(measured))
+        Ok(measured)
     }
 }
 

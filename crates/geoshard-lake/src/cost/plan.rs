@@ -2,7 +2,7 @@
 
 use super::engine::{Engine, Obstacle};
 use super::key_values::passes;
-use super::model::{Domain, Group, NULL_KEY, OPEN, Schema, Span};
+use super::model::{Column, Domain, Group, NULL_KEY, OPEN, Schema, Span};
 use super::ordered;
 use crate::log::{Log, side_of};
 use crate::sql::{Atom, Filter, Scan, Test, Value};
@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     pub(super) rest: Vec<usize>,
     /// The x and y that every wanted row's box meets.
     pub(super) window: [Span; 2],
+    /// On each axis, the columns of the covering's two sides.
+    pub(super) sides: [Option<[usize; 2]>; 2],
     pub(super) prunes_on_place: bool,
     /// A column and values of it that few row groups are likely to hold.
     pub(super) rare: Option<(usize, Vec<f64>)>,
@@ -128,10 +130,10 @@ impl<'a> Probes<'a> {
         }
     }
 
-    /// The row after the first by `offset`.
+    /// From the row after the first by `offset`, or else the next that has one, since no one asks for a null.
     fn value(&self, offset: usize, column: usize) -> Option<f64> {
-        Some(self.rows[(self.first + offset) % self.rows.len()][column])
-            .filter(|value| !value.is_nan())
+        let rows = self.rows.iter().cycle().skip((self.first + offset) % self.rows.len());
+        rows.take(self.rows.len()).map(|row| row[column]).find(|value| !value.is_nan())
     }
 
     /// Whether a scan's cost depends on them.
@@ -211,6 +213,13 @@ impl Plan {
             first,
             rest,
             window,
+            sides: [0, 1].map(|axis| {
+                let is_side = |column: &Column| column.axis == Some(axis);
+                Some([
+                    schema.columns.iter().position(is_side)?,
+                    schema.columns.iter().rposition(is_side)?,
+                ])
+            }),
             rare,
             limit: scan
                 .limit

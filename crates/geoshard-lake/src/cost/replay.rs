@@ -113,6 +113,19 @@ fn touched(group: &Group, plan: &Plan) -> f64 {
         .product()
 }
 
+/// Where a row's centre must be for its box to meet the window. The statistics of a box's two sides
+/// differ by the size of the outermost rows, which is taken for that of all.
+fn catchment(group: &Group, plan: &Plan) -> [Span; 2] {
+    [0, 1].map(|axis| {
+        let reach = plan.sides[axis].map_or(0.0, |[a, b]| {
+            let ([a, b], apart) = ([group.zone[a], group.zone[b]], |a: f64, b: f64| (a - b).abs());
+            apart(a[0], b[0]).midpoint(apart(a[1], b[1])) / 2.0
+        });
+        let ([from, to], reach) = (plan.window[axis], if reach.is_finite() { reach } else { 0.0 });
+        [from - reach, to + reach]
+    })
+}
+
 /// The other columns are read only of row groups in which some row passes. Footers do not say which
 /// those are, so each of the `candidates` counts by its chance. The likeliest is taken to be one.
 fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
@@ -136,13 +149,14 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
     let densest =
         candidates.iter().map(|(group, _)| *group).max_by(|a, b| density(a).total_cmp(&density(b)));
     for (group, bytes) in &candidates {
+        let window = catchment(group, plan);
         let area: f64 =
-            [0, 1].map(|axis| share(group.extent()[axis], plan.window[axis])).iter().product();
+            [0, 1].map(|axis| share(group.extent()[axis], window[axis])).iter().product();
         let expected_rows = group.rows * area.powf(CROWDING);
         // Where a wide box lies over a far denser one, the rows there are the dense one's.
         let is_covered = densest.is_some_and(|densest| {
             let holds = |axis: usize| {
-                let ([low, high], [from, to]) = (group.extent()[axis], plan.window[axis]);
+                let ([low, high], [from, to]) = (group.extent()[axis], window[axis]);
                 densest.extent()[axis][0] <= low.max(from)
                     && high.min(to) <= densest.extent()[axis][1]
             };

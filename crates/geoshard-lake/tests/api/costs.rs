@@ -195,7 +195,9 @@ fn each_column_that_the_log_names_is_a_candidate() {
         let tried = advice.candidates.iter().filter_map(|one| one.column.as_deref());
         assert_eq!(Vec::from_iter(BTreeSet::from_iter(tried)), ["Tags.Main", "region"]);
         assert_eq!(advice.notes, ["id has too many values to partition by."]);
-        assert_eq!(advice.candidates[0].column.as_deref(), Some(winner));
+        // The column is a key or is clustered by, which cost about the same in so small a lake.
+        let chosen = advice.layout.to_json();
+        assert!(chosen.contains(winner), "{chosen}");
         site.write(&input, |options| {
             options.mode = Mode::Overwrite;
             advice.layout.fill(options);
