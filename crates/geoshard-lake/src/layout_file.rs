@@ -92,6 +92,12 @@ impl Layout {
         {
             return Err(refuse(&format!("a list in by or cluster_by needs version {VERSION}")));
         }
+        if !layout.cluster && !layout.cluster_by.is_empty() {
+            return Err(refuse(&"it has columns in cluster_by, and cluster is false"));
+        }
+        if layout.row_group_rows == 0 || layout.max_file_size == 0 {
+            return Err(refuse(&"row_group_rows and max_file_size must be over 0"));
+        }
         Ok(layout)
     }
 

@@ -8,7 +8,6 @@ use parquet::file::properties::DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
 use super::Candidate;
 use super::proposals::Used;
 use super::replays::Replays;
-use super::search::GROUP_ROWS;
 use super::trial_lakes::TrialLakes;
 use crate::error::Result;
 use crate::{ClusterColumn, Layout};
@@ -19,6 +18,9 @@ const TOLERANCE: f64 = 0.1;
 /// Where they do not, so many of the clustered candidates are written too.
 const RIVALS: usize = 3;
 
+/// A small file gets about so many row groups when a column is first clustered by.
+const FEW_GROUPS: usize = 8;
+
 /// A change must save this share.
 const LEAST_GAIN: f64 = 0.03;
 
@@ -26,14 +28,21 @@ pub(super) struct Finalists<'a> {
     lakes: TrialLakes<'a>,
     replays: &'a Replays<'a>,
     rows: u64,
+    /// The sizes of row group to try, in order.
+    group_rows: &'a [usize],
     written: Vec<Candidate>,
     /// The index of the best of those.
     best: usize,
 }
 
 impl<'a> Finalists<'a> {
-    pub(super) fn new(lakes: TrialLakes<'a>, replays: &'a Replays<'a>, rows: u64) -> Self {
-        Self { lakes, replays, rows, written: Vec::new(), best: 0 }
+    pub(super) fn new(
+        lakes: TrialLakes<'a>,
+        replays: &'a Replays<'a>,
+        rows: u64,
+        group_rows: &'a [usize],
+    ) -> Self {
+        Self { lakes, replays, rows, group_rows, written: Vec::new(), best: 0 }
     }
 
     /// `simulated` has the best first, and so has the result. Those that were written come before the others.
@@ -58,11 +67,11 @@ impl<'a> Finalists<'a> {
                 self.attempt(&rival.name, layout)?;
             }
             // A wrong size would hide what the other changes gain.
-            self.climb(resized)?;
+            self.climb(Self::resized)?;
         }
         while self.change_columns(used)? {
-            self.climb(reweighted)?;
-            self.climb(resized)?;
+            // The best weights and the best size depend on each other.
+            while self.climb(Self::reweighted)? | self.climb(Self::resized)? {}
         }
         if self.lakes.are_thinned() {
             notes.push(
@@ -95,7 +104,14 @@ impl<'a> Finalists<'a> {
         let start = self.best;
         for column in used {
             let (best, base) = self.best();
-            for layout in column.layouts(base, best.files, self.rows) {
+            let file_rows = self.rows as usize / best.files.max(1);
+            for mut layout in column.layouts(base, best.files, self.rows) {
+                // Clustering does nothing for a file of one row group.
+                if !layout.cluster_by().is_empty() && file_rows < 2 * layout.row_group_rows {
+                    let at =
+                        self.group_rows.partition_point(|rows| *rows <= file_rows / FEW_GROUPS);
+                    layout = with_group_rows(&layout, self.group_rows[at.saturating_sub(1)]);
+                }
                 let name = match (layout.by(), layout.cluster_by()) {
                     ([], []) => "cells",
                     ([], _) => "cells+columns",
@@ -108,15 +124,34 @@ impl<'a> Finalists<'a> {
         Ok(self.best != start)
     }
 
-    /// Takes steps down, or else up, for as long as they gain.
-    fn climb(&mut self, step: fn(&Layout, bool) -> Option<Layout>) -> Result<()> {
-        let name = self.best().0.name.clone();
+    /// Takes steps down, or else up, for as long as they gain, and tells whether any did.
+    fn climb(&mut self, step: fn(&Self, bool) -> Option<Layout>) -> Result<bool> {
+        let (name, start) = (self.best().0.name.clone(), self.best);
         for is_up in [false, true] {
-            while let Some(layout) = step(self.best().1, is_up)
+            while let Some(layout) = step(self, is_up)
                 && self.attempt(&name, layout)?
             {}
         }
-        Ok(())
+        Ok(self.best != start)
+    }
+
+    fn resized(&self, is_up: bool) -> Option<Layout> {
+        let (best, layout) = self.best();
+        // All sizes that hold the largest file whole are the same.
+        let most_rows = best.extents.iter().map(|file| file.rows as usize).max();
+        let rows = layout.row_group_rows.min(most_rows.unwrap_or(usize::MAX));
+        let at = self.group_rows.partition_point(|own| *own < rows);
+        let next = if is_up { at + 2 } else { at.saturating_sub(2) };
+        Some(with_group_rows(layout, *self.group_rows.get(next)?))
+    }
+
+    fn reweighted(&self, is_up: bool) -> Option<Layout> {
+        let (_, layout) = self.best();
+        let scaled = |own: &ClusterColumn| {
+            ClusterColumn::new(&own.column, own.weight * if is_up { 2.0 } else { 0.5 }).ok()
+        };
+        let columns: Vec<_> = layout.cluster_by().iter().map(scaled).collect::<Option<_>>()?;
+        (!columns.is_empty()).then(|| layout.with(layout.by().to_vec(), columns))
     }
 
     /// Writes a layout that has not been written yet, and tells whether it is the best so far.
@@ -139,20 +174,10 @@ impl<'a> Finalists<'a> {
     }
 }
 
-fn resized(layout: &Layout, is_up: bool) -> Option<Layout> {
-    let at = GROUP_ROWS.iter().position(|rows| *rows == layout.row_group_rows)?;
+fn with_group_rows(layout: &Layout, rows: usize) -> Layout {
     let mut next = layout.clone();
-    next.row_group_rows = *GROUP_ROWS.get(at.checked_add_signed(if is_up { 2 } else { -2 })?)?;
-    next.page_indexes = next.row_group_rows > DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
-    Some(next)
-}
-
-fn reweighted(layout: &Layout, is_up: bool) -> Option<Layout> {
-    let scaled = |own: &ClusterColumn| {
-        ClusterColumn::new(&own.column, own.weight * if is_up { 2.0 } else { 0.5 }).ok()
-    };
-    let columns: Vec<_> = layout.cluster_by().iter().map(scaled).collect::<Option<_>>()?;
-    (!columns.is_empty()).then(|| layout.with(layout.by().to_vec(), columns))
+    (next.row_group_rows, next.page_indexes) = (rows, rows > DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT);
+    next
 }
 
 fn is_same_but_for_sizes(a: &Candidate, b: &Candidate) -> bool {

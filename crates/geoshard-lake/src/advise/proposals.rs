@@ -16,8 +16,8 @@ const MOST_COLUMNS: usize = 4;
 /// A column that fewer of the queries test is not worth a share of the cuts.
 const LEAST_SHARE: f64 = 0.1;
 
-/// Smaller partitions are mostly footer.
-const FEWEST_PARTITION_ROWS: f64 = 2000.0;
+/// Small partitions are mostly footer. So a key must give the first so many rows, or if none does, the second.
+const PARTITION_ROWS: [f64; 2] = [2000.0, 100.0];
 const MOST_PARTITIONS: f64 = 1000.0;
 
 /// Each with its length in seconds.
@@ -93,8 +93,10 @@ impl Used {
         }
         if keys.len() == base.by().len() {
             let others = if keys.is_empty() { 1.0 } else { files as f64 };
-            let most = MOST_PARTITIONS.min(rows as f64 / FEWEST_PARTITION_ROWS) / others;
-            let key = self.keys.iter().find(|(_, count)| *count <= most);
+            let key = PARTITION_ROWS.iter().find_map(|each| {
+                let most = MOST_PARTITIONS.min(rows as f64 / each) / others;
+                self.keys.iter().find(|(_, count)| *count <= most)
+            });
             layouts
                 .extend(key.map(|(key, _)| base.with([keys, vec![key.clone()]].concat(), columns)));
         }

@@ -24,10 +24,16 @@ use crate::sql::{Atom, Spelling, Test};
 use crate::write::{Trial, first_fault};
 use crate::{GeoParquet, LakeError, Layout, Observer};
 
-pub(super) const GROUP_ROWS: [usize; 20] = [
-    256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12_288, 16_384, 24_576, 32_768,
-    49_152, 65_536, 98_304, 131_072, 262_144,
+const GROUP_ROWS: [usize; 35] = [
+    1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048,
+    3072, 4096, 6144, 8192, 12_288, 16_384, 24_576, 32_768, 49_152, 65_536, 98_304, 131_072,
+    262_144,
 ];
+
+/// A row group has at least so many rows, or else so many bytes as they take in memory.
+const FEWEST_GROUP_ROWS: usize = 256;
+const FEWEST_GROUP_BYTES: f64 = 32e3;
+
 const FILE_SIZES: [u64; 2] = [128_000_000, 32_000_000];
 
 /// A first look at a candidate replays one in so many of the queries.
@@ -59,6 +65,8 @@ struct Search<'a> {
     sample: &'a Sample,
     sizes: Sizes<'a>,
     replays: &'a Replays<'a>,
+    /// The sizes of row group to try, in order.
+    group_rows: &'a [usize],
     geoparquet: GeoParquet,
     /// The lowest score so far.
     lowest: f64,
@@ -143,8 +151,18 @@ impl Data {
         let sizes = Sizes::gather(&table, Trial::new(&table, geoparquet)?, &sample, threads)?;
         let probes = Probes::new(&rows, log, &schema);
         let replays = &Replays { queries: &queries, engine, schema: &schema, probes };
-        let mut search =
-            Search { sample: &sample, sizes, replays, geoparquet, lowest: f64::INFINITY };
+        let is_too_small = |rows: &usize| {
+            *rows < FEWEST_GROUP_ROWS && *rows as f64 * sample.weight < FEWEST_GROUP_BYTES
+        };
+        let group_rows = &GROUP_ROWS[GROUP_ROWS.partition_point(is_too_small)..];
+        let mut search = Search {
+            sample: &sample,
+            sizes,
+            replays,
+            group_rows,
+            geoparquet,
+            lowest: f64::INFINITY,
+        };
         let whole = vec![(0.0, table.rows())];
         let mut found = vec![search.best(
             "cells",
@@ -209,8 +227,14 @@ impl Data {
         let used = used_columns(replays, &keys, &sample, table.schema().fields());
         let (rows, has_shapes) = (table.rows(), sample.has_shapes());
         if rows <= MOST_POINTS_CHECKED || has_shapes || !used.is_empty() {
-            let lakes = TrialLakes::new(table, sample.weight, threads, observer)?;
-            found = Finalists::new(lakes, replays, rows).judge(found, &used, has_shapes, notes)?;
+            match tempfile::tempdir() {
+                Ok(folder) => {
+                    let lakes = TrialLakes::new(table, sample.weight, folder, threads, observer)?;
+                    let finalists = Finalists::new(lakes, replays, rows, group_rows);
+                    found = finalists.judge(found, &used, has_shapes, notes)?;
+                }
+                Err(error) => notes.push(format!("Trial writes need a folder in TMPDIR, so every figure is simulated, and only single keys were tried: {error}.")),
+            }
         }
         let lake_bytes = lake.map(|model| replays.on_lake(model)[0].bytes);
         Ok(Found { candidates: found, lake_bytes })
@@ -225,7 +249,7 @@ impl Search<'_> {
         by: Option<Option<String>>,
         arrangement: &Arrangement,
     ) -> Result<Candidate> {
-        let plans = self.replays.plans(&arrangement.schema);
+        let (plans, group_rows) = (self.replays.plans(&arrangement.schema), self.group_rows);
         let mut base = Layout::new(by.clone().flatten(), arrangement.is_clustered);
         base.geoparquet = self.geoparquet;
         let mut attempt =
@@ -253,8 +277,11 @@ impl Search<'_> {
             |next: &Candidate, best: &Candidate| next.score() < (1.0 - LEAST_GAIN) * best.score();
         // Footers grow as row groups shrink, so the cost has one low point. A step may miss it by chance.
         let (smaller, larger) =
-            GROUP_ROWS.split_at(GROUP_ROWS.partition_point(|rows| *rows < base.row_group_rows));
-        for steps in [Vec::from_iter(&larger[1..]), Vec::from_iter(smaller.iter().rev())] {
+            group_rows.split_at(group_rows.partition_point(|rows| *rows < base.row_group_rows));
+        // All sizes that hold the largest partition whole are the same.
+        let most_rows = arrangement.partitions.iter().map(|partition| partition.rows).max();
+        let smaller = smaller.iter().rev().filter(|rows| Some(**rows as u64) < most_rows);
+        for steps in [Vec::from_iter(&larger[1..]), Vec::from_iter(smaller)] {
             let mut misses = 0;
             for &rows in steps.into_iter().skip(usize::from(is_behind)).step_by(if is_behind {
                 2

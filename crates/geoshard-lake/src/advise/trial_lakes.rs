@@ -49,11 +49,11 @@ impl<'a> TrialLakes<'a> {
     pub(super) fn new(
         table: Table,
         weight: f64,
+        folder: TempDir,
         threads: usize,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let bytes = table.rows() as f64 * weight;
-        let folder = tempfile::tempdir().during("make", "a temporary folder")?;
         let (table, share) = match bytes > MOST_BYTES {
             true => {
                 let thin = thinned(&table, MOST_BYTES / bytes, &folder, observer)?;
@@ -78,7 +78,7 @@ impl<'a> TrialLakes<'a> {
         engine: Engine,
     ) -> Result<Option<(Model, f64)>> {
         let group_rows = (self.share * layout.row_group_rows as f64).round();
-        if self.writes_left == 0 || group_rows < FEWEST_GROUP_ROWS {
+        if self.writes_left == 0 || (self.are_thinned() && group_rows < FEWEST_GROUP_ROWS) {
             return Ok(None);
         }
         self.writes_left -= 1;
@@ -153,7 +153,14 @@ mod tests {
         layout.row_group_rows = 2048;
         let [whole, thin] = [0.5, 4.0].map(|times| {
             let table = Table::open(&[Location::from(path.clone())], &mut |_| Ok(())).unwrap();
-            let mut lakes = TrialLakes::new(table, times * MOST_BYTES / 40_000.0, 1, &()).unwrap();
+            let mut lakes = TrialLakes::new(
+                table,
+                times * MOST_BYTES / 40_000.0,
+                tempfile::tempdir().unwrap(),
+                1,
+                &(),
+            )
+            .unwrap();
             assert_eq!(lakes.are_thinned(), times > 1.0);
             let (model, _) = lakes.write(&layout, Engine::Generic).unwrap().unwrap();
             let groups = Vec::from_iter(model.files.iter().flat_map(|file| &file.groups));

@@ -98,6 +98,9 @@ impl Engine {
             }
             (Test::Window(_, Spelling::Ordinate), _) => Obstacle::Function,
             (_, Self::DuckDb2) if ordered::spans(atom, column).is_some() => return None,
+            (_, Self::DuckDb) if atom.is_time_range() && ordered::spans(atom, column).is_some() => {
+                return None;
+            }
             _ if atom.is_wrapped()
                 && !(atom.wraps == [Wrap::ToText] && column.domain == Domain::Text) =>
             {

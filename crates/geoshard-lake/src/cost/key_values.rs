@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use arrow_array::temporal_conversions::{SECONDS_IN_DAY, timestamp_s_to_datetime};
+use arrow_array::temporal_conversions::timestamp_s_to_datetime;
 
-use crate::sql::{Atom, Test, Value, Wrap};
+use crate::sql::{Atom, Test, Unit, Value, Wrap};
 
 /// `None` if the function or a value is not known.
 pub(crate) fn passes(atom: &Atom, spelled: &str) -> Option<bool> {
@@ -33,7 +33,6 @@ pub(crate) fn passes(atom: &Atom, spelled: &str) -> Option<bool> {
 
 fn apply(value: Value, wrap: &Wrap) -> Option<Value> {
     let number = |number| Value::Number { number, double: false };
-    let day = SECONDS_IN_DAY as f64;
     Some(match (wrap, &value) {
         (Wrap::Lower, Value::Text(text)) => Value::Text(text.to_lowercase()),
         (Wrap::Upper, Value::Text(text)) => Value::Text(text.to_uppercase()),
@@ -43,7 +42,8 @@ fn apply(value: Value, wrap: &Wrap) -> Option<Value> {
         }
         (Wrap::ToText, Value::Text(_)) => value,
         (Wrap::ToNumber, _) => number(value.number().filter(|number| number.fract() == 0.0)?),
-        (Wrap::ToDate, _) => Value::Time((value.time()? / day).floor() * day),
+        (Wrap::ToDate, _) => Value::Time(Unit::DAY.truncate(value.time()?)?),
+        (Wrap::Truncate(unit), _) => Value::Time(unit.truncate(value.time()?)?),
         (Wrap::Year, _) => number(
             timestamp_s_to_datetime(value.time()? as i64)?.format("%Y").to_string().parse().ok()?,
         ),

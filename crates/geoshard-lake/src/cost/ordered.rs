@@ -1,15 +1,19 @@
 //! Functions that keep their column's order, so that a test of one is a test of the column's range.
 
-use arrow_array::temporal_conversions::SECONDS_IN_DAY;
-
 use super::model::{Column, Domain, Span};
 use crate::sql::{Atom, Test, Value, Wrap};
 
-/// The spans of a column's values that may pass, for a prefix of a text and for the date or the
-/// year of a time. `None` for any other test, and for a value that the log does not tell.
+/// The spans of a column's values that may pass, for a prefix of a text and for a rounded time
+/// or its year. `None` for any other test, and for a value that the log does not tell.
 pub(super) fn spans(atom: &Atom, column: &Column) -> Option<Vec<Span>> {
     let [wrap] = &atom.wraps[..] else { return None };
-    let source = |value: &Value| source(wrap, value, column);
+    let source = |value: &Value| match atom.rounding().filter(|_| column.domain == Domain::Time) {
+        Some(unit) => {
+            let start = value.time().filter(|time| unit.truncate(*time) == Some(*time))?;
+            Some([start, unit.add(start, 1)?.next_down()])
+        }
+        None => source(wrap, value, column),
+    };
     match &atom.test {
         Test::Among(values) => values.iter().map(source).collect(),
         Test::Between(low, high) => {
@@ -37,11 +41,6 @@ fn source(wrap: &Wrap, value: &Value, column: &Column) -> Option<Span> {
             if prefix.chars().count() <= *length =>
         {
             Some([column.rank(prefix), column.rank(&format!("{prefix}{}", char::MAX))])
-        }
-        (Wrap::ToDate, Domain::Time, _) => {
-            let day = SECONDS_IN_DAY as f64;
-            let start = value.time().filter(|time| time % day == 0.0)?;
-            Some([start, (start + day).next_down()])
         }
         (Wrap::Year, Domain::Time, _) => {
             let year = value.number().filter(|year| year.fract() == 0.0)?;

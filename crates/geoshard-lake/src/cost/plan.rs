@@ -34,6 +34,8 @@ pub(crate) struct Plan {
     pub(super) prunes_on_place: bool,
     /// A column and values of it that few row groups are likely to hold.
     pub(super) rare: Option<(usize, Vec<f64>)>,
+    /// The columns of recurring texts that `rows` asks for values of, each with how many values.
+    pub(super) classes: Vec<(usize, f64)>,
     pub(super) limit: Option<f64>,
 }
 
@@ -186,6 +188,13 @@ impl Plan {
             }
             _ => None,
         });
+        let classes = rows.conjuncts().iter().filter_map(|check| {
+            let Check::Among(index, values) = check else { return None };
+            let column = &schema.columns[*index];
+            (column.recurs && column.domain == Domain::Text)
+                .then_some((*index, values.len() as f64))
+        });
+        let classes = classes.collect();
         let in_path = scan.path_keys.iter().filter_map(|(key, value)| {
             let index = schema.columns.iter().position(|column| column.path == [key.as_str()])?;
             let column = &schema.columns[index];
@@ -221,6 +230,7 @@ impl Plan {
                 ])
             }),
             rare,
+            classes,
             limit: scan
                 .limit
                 .filter(|_| scan.filter.atoms().iter().all(is_key))
@@ -233,7 +243,10 @@ impl Plan {
 /// To 1.5 a struct is one column, and to 2.0 each member is.
 fn is_tested_in_scan(part: &Filter, engine: Engine) -> bool {
     let atoms = part.atoms();
-    let is_value = |atom: &&Atom| matches!(atom.test, Test::Among(_)) && !atom.is_wrapped();
+    let is_value = |atom: &&Atom| {
+        matches!(atom.test, Test::Among(_))
+            && (!atom.is_wrapped() || (engine == Engine::DuckDb && atom.rounding().is_some()))
+    };
     let is_list =
         atoms.iter().all(is_value) && atoms.iter().flat_map(|atom| atom.test.values()).count() > 1;
     let is_same = |atom: &&Atom| match engine {

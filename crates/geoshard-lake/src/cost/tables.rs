@@ -84,6 +84,9 @@ impl Schema {
             let fits = !has_several || reads.naming > 0 || 2 * reads.known >= reads.columns;
             fits && !paths.is_sibling(table)
         });
+        if !has_several && tables.values().any(|reads| 2 * reads.known < reads.columns) {
+            notes.push(format!("The log's only table, {}, is taken to be this one, which lacks most of the columns that it names.", log.tables()));
+        }
         let mut ranked = Vec::from_iter(tables);
         ranked
             .sort_by_key(|(_, reads)| std::cmp::Reverse((reads.naming, reads.calls, reads.known)));

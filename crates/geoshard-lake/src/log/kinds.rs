@@ -160,7 +160,8 @@ impl Kinds {
                     matches!(atom.test, Test::Like { .. }) && atom.test.prefix().is_none();
                 // PostgreSQL spells a comparison of text with a cast that changes nothing.
                 let is_plain = !atom.is_wrapped()
-                    || (atom.wraps == [Wrap::ToText] && kind != Some(Kind::Date));
+                    || (atom.wraps == [Wrap::ToText] && kind != Some(Kind::Date))
+                    || (atom.is_time_range() && kind.is_none());
                 let path = match &atom.column[..] {
                     [parent @ .., side]
                         if kind == SPATIAL && !parent.is_empty() && side_of(side).is_some() =>

@@ -272,11 +272,14 @@ fn corners(bounds: Bounds, margin: f64) -> String {
     sides.map(|side| text(side.clamp(-1e9, 1e9))).join(", ")
 }
 
-/// Bounds on a time whose day or year is tested. They leave a day for its zone.
+/// Bounds on a time that is rounded, or whose year is tested. They leave a day for its zone.
 fn days(atom: &Atom, name: &str) -> Option<Vec<String>> {
     let day = SECONDS_IN_DAY as f64;
     let span = |value: &Value| match atom.wraps[..] {
         [Wrap::ToDate] => Some([value.time()?, value.time()? + day]),
+        [Wrap::Truncate(unit)] => {
+            Some([value.time()?, unit.add(value.time()?, 1)?.max(value.time()? + day)])
+        }
         [Wrap::Year] => {
             let start = |year: f64| Value::Text(format!("{:04}-01-01", year.floor() as i64)).time();
             Some([start(value.number()?)?, start(value.number()? + 1.0)?])

@@ -8,6 +8,7 @@ use sqlparser::ast::{
 
 use super::filter::{Region, Value};
 use super::syntax::item_expr;
+use super::time::Unit;
 
 const METRES_A_DEGREE: f64 = 111_195.0;
 
@@ -62,7 +63,10 @@ impl Cast {
             (Self::Number | Self::Double, _) => {
                 value.number().map(|number| Value::Number { number, double: self == Self::Double })
             }
-            (Self::Date | Self::Timestamp, _) => value.time().map(Value::Time),
+            (Self::Date, _) => {
+                value.time().and_then(|time| Unit::DAY.truncate(time)).map(Value::Time)
+            }
+            (Self::Timestamp, _) => value.time().map(Value::Time),
             _ => None,
         };
         cast.unwrap_or(Value::Unknown)
@@ -82,11 +86,13 @@ pub(super) fn value(expr: &Expr) -> Value {
             Value::Number { number, double } => Value::Number { number: -number, double },
             _ => Value::Unknown,
         },
-        Expr::BinaryOp { left, op, right } => arithmetic(&value(left), op, &value(right)),
+        Expr::BinaryOp { left, op, right } => match value(left) {
+            Value::Time(time) => shifted(time, left, op, right).map_or(Value::Unknown, Value::Time),
+            left => arithmetic(&left, op, &value(right)),
+        },
         _ => match call(expr).as_ref().map(|(name, arguments)| (name.as_str(), &arguments[..])) {
-            Some(("date" | "to_date" | "timestamp" | "to_timestamp", [text])) => {
-                Cast::Date.apply(value(text))
-            }
+            Some(("date" | "to_date", [text])) => Cast::Date.apply(value(text)),
+            Some(("timestamp" | "to_timestamp", [text])) => Cast::Timestamp.apply(value(text)),
             Some((case @ ("lower" | "upper"), [text])) => match value(text) {
                 Value::Text(text) if case == "lower" => Value::Text(text.to_lowercase()),
                 Value::Text(text) => Value::Text(text.to_uppercase()),
@@ -114,6 +120,35 @@ fn literal_value(literal: &ast::Value) -> Value {
         ast::Value::Boolean(truth) => Value::Text(truth.to_string()),
         other => other.clone().into_string().map_or(Value::Unknown, Value::Text),
     }
+}
+
+/// `time`, which `left` gives, plus or minus an interval.
+fn shifted(time: f64, left: &Expr, op: &BinaryOperator, right: &Expr) -> Option<f64> {
+    let sign = match op {
+        BinaryOperator::Plus => 1,
+        BinaryOperator::Minus => -1,
+        _ => return None,
+    };
+    let Expr::Interval(ast::Interval { value: amount, leading_field, last_field: None, .. }) =
+        right
+    else {
+        return None;
+    };
+    let amount = match value(amount) {
+        Value::Text(text) => text,
+        other => other.number()?.to_string(),
+    };
+    let field = leading_field.as_ref().map(ToString::to_string);
+    let words = Vec::from_iter(amount.split_whitespace().chain(field.as_deref()));
+    let [count, unit] = words[..] else { return None };
+    let unit = Unit::named(unit)?;
+    // Which month a zoned time is in depends on the engine's own zone.
+    let has_zone =
+        || ["tz", "zone"].iter().any(|word| left.to_string().to_lowercase().contains(word));
+    if matches!(unit, Unit::Months(_)) && has_zone() {
+        return None;
+    }
+    unit.add(time, count.parse::<i32>().ok()?.checked_mul(sign)?)
 }
 
 fn arithmetic(left: &Value, op: &BinaryOperator, right: &Value) -> Value {

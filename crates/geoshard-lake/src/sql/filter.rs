@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use geoshard_io::Bounds;
 
+use super::time::Unit;
+
 /// A column and the members under it, in lower case.
 pub(crate) type Path = Vec<String>;
 
@@ -74,6 +76,8 @@ pub(crate) enum Wrap {
     ToText,
     ToNumber,
     ToDate,
+    /// `date_trunc`.
+    Truncate(Unit),
     Year,
     /// A member that is named as `bbox['xmin']`.
     Subscript,
@@ -170,6 +174,24 @@ impl Test {
 }
 
 impl Atom {
+    /// The unit that it rounds a time down to, if it does nothing else.
+    pub(crate) fn rounding(&self) -> Option<Unit> {
+        match self.wraps[..] {
+            [Wrap::ToDate] => Some(Unit::DAY),
+            [Wrap::Truncate(unit)] => Some(unit),
+            _ => None,
+        }
+    }
+
+    /// Whether it rounds a time in a way that every DuckDB turns into bounds on the time itself.
+    pub(crate) fn is_time_range(&self) -> bool {
+        match (&self.wraps[..], &self.test) {
+            ([Wrap::ToDate | Wrap::Truncate(_)], Test::Among(values)) => values.len() == 1,
+            ([Wrap::Truncate(_)], Test::Between(..)) => true,
+            _ => false,
+        }
+    }
+
     /// Whether a function hides the column's own values from the test.
     pub(crate) fn is_wrapped(&self) -> bool {
         self.wraps.iter().any(|wrap| !matches!(wrap, Wrap::Subscript | Wrap::Decode))

@@ -7,6 +7,7 @@ use sqlparser::ast::{AccessExpr, DateTimeField, Expr, Ident, Query, Subscript, V
 use super::constant::{Cast, call, value};
 use super::filter::{Path, Value, Wrap};
 use super::syntax::lower;
+use super::time::Unit;
 
 /// One column, and the functions round it.
 pub(super) struct Operand {
@@ -47,14 +48,25 @@ pub(super) fn plain(expr: &Expr) -> Option<Operand> {
             }
             Some(operand)
         }
+        Expr::Function(_) => {
+            let (function, arguments) = call(expr)?;
+            let ("struct_extract", &[parent, member]) = (function.as_str(), &arguments[..]) else {
+                return None;
+            };
+            let (mut operand, Value::Text(name)) = (plain(parent)?, value(member)) else {
+                return None;
+            };
+            let member = named(&[Ident::with_quote('"', name)]);
+            operand.path.extend(member.path);
+            operand.written.extend(member.written);
+            Some(operand)
+        }
         _ => None,
     }
 }
 
 fn is_unit(expr: &Expr) -> bool {
-    const UNITS: [&str; 8] =
-        ["second", "minute", "hour", "day", "week", "month", "quarter", "year"];
-    matches!(expr, Expr::Identifier(name) if UNITS.contains(&lower(name).trim_end_matches('s')))
+    matches!(expr, Expr::Identifier(name) if Unit::named(&name.value).is_some())
 }
 
 fn is_parameter(name: &str) -> bool {
@@ -100,7 +112,12 @@ pub(super) fn operand(expr: &Expr) -> Option<Operand> {
                 ("upper" | "ucase", &[inner]) => (inner, Wrap::Upper),
                 ("left", &[inner, length]) => (inner, substring(None, Some(length))),
                 ("date" | "to_date", &[inner]) => (inner, Wrap::ToDate),
-                ("date_trunc", &[unit, inner]) if is(unit, "day") => (inner, Wrap::ToDate),
+                ("date_trunc" | "datetrunc", &[unit, inner]) => match value(unit) {
+                    Value::Text(unit) => {
+                        (inner, Unit::named(&unit).map_or(Wrap::Other, Wrap::Truncate))
+                    }
+                    _ => return under_anything(expr),
+                },
                 ("year", &[inner]) => (inner, Wrap::Year),
                 ("date_part", &[unit, inner]) if is(unit, "year") => (inner, Wrap::Year),
                 ("st_x" | "st_xmin" | "st_xmax", &[inner]) => (inner, Wrap::Ordinate(0)),

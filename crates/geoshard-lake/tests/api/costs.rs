@@ -254,7 +254,58 @@ fn an_advised_date_is_an_iso_directory_that_prunes() {
 }
 
 #[test]
-fn duckdb_2_prunes_on_an_or_of_one_member_and_on_ordered_functions() {
+fn two_columns_that_every_query_tests_are_both_keys() {
+    let site = Site::new();
+    let mut rng = fastrand::Rng::with_seed(5);
+    let row = |id: usize| {
+        let (region, shift, lon, lat) = (KINDS[id % 6], KINDS[id / 6 % 5], rng.f64(), rng.f64());
+        format!("{id},{region},{shift},{lon},{lat}\n")
+    };
+    let input = site.save(
+        "in.csv",
+        "id,region,shift,lon,lat\n".to_owned() + &String::from_iter((0..20_000).map(row)),
+    );
+    let conditions =
+        (0..30).map(|at| format!("region = '{}' AND shift = '{}'", KINDS[at % 6], KINDS[at % 5]));
+    let advice = advise_and_write(&site, &input, conditions.collect());
+    assert_eq!(
+        BTreeSet::from_iter(advice.layout.by().iter().map(String::as_str)),
+        ["region", "shift"].into()
+    );
+}
+
+#[test]
+fn a_few_heavy_shapes_get_small_row_groups() {
+    let site = Site::new();
+    let mut rng = fastrand::Rng::with_seed(6);
+    let line = |id: usize| {
+        let (x, y) = ((id % 10 * 2) as f64, (37 + id / 10 * 2) as f64);
+        let corners =
+            Vec::from_iter((0..2000).map(|_| format!("{} {}", x + rng.f64(), y + rng.f64())));
+        format!("{id},\"LINESTRING ({})\"\n", corners.join(","))
+    };
+    let input =
+        site.save("in.csv", "id,geometry\n".to_owned() + &String::from_iter((0..100).map(line)));
+    let advice = advise_and_write(&site, &input, windows(2).map(window).collect());
+    assert!(advice.candidates[0].row_group_rows <= 8, "{:?}", advice.layout);
+}
+
+#[test]
+fn a_query_is_not_moved_to_a_null() {
+    let site = Site::new();
+    let row = |id: usize| {
+        let name = if id.is_multiple_of(20) { format!("n{id}") } else { String::new() };
+        format!("{id},{name},{},{}\n", id % 170, id % 83)
+    };
+    let input = site
+        .save("in.csv", "id,name,lon,lat\n".to_owned() + &String::from_iter((0..20_000).map(row)));
+    let conditions = (0..30).map(|at| format!("name = 'n{}'", 620 * at));
+    let best = &advise_and_write(&site, &input, conditions.collect()).candidates[0];
+    assert!(best.mean_bytes_elsewhere < 1.5 * best.mean_bytes, "{best:?}");
+}
+
+#[test]
+fn each_duckdb_prunes_on_its_own_spellings() {
     let site = Site::new();
     // Ten row groups from west to east, each with a code and a year of its own.
     let row = |id: usize| {
@@ -276,7 +327,15 @@ fn duckdb_2_prunes_on_an_or_of_one_member_and_on_ordered_functions() {
         ("substr(code, 2, 1) = '3'", [10.0, 10.0]),
         ("year(seen) > 2026", [10.0, 3.0]),
         ("year(seen) BETWEEN 2021 AND 2022", [10.0, 2.0]),
-        ("seen::DATE = '2024-03-28'", [10.0, 1.0]),
+        ("seen::DATE = '2024-03-28'", [1.0, 1.0]),
+        ("date_trunc('month', seen) = DATE '2024-03-01'", [1.0, 1.0]),
+        ("date_trunc('quarter', seen) >= '2027-04-01'", [2.0, 2.0]),
+        ("date_trunc('week', seen) = '2024-02-26'", [1.0, 1.0]),
+        ("date_trunc('year', seen) IN ('2021-01-01', '2023-01-01')", [10.0, 2.0]),
+        ("seen < TIMESTAMP '2020-03-01' + INTERVAL 14 MONTH", [2.0, 2.0]),
+        ("seen >= DATE '2029-04-01' - INTERVAL '7 days'", [1.0, 1.0]),
+        ("seen >= DATE '2029-04-01' - INTERVAL '1' DAY", [0.0, 0.0]),
+        ("struct_extract(bbox, 'xmin') > 8", [2.0, 2.0]),
         ("seen::DATE < '2024-03-01'", [10.0, 4.0]),
     ] {
         let groups =
