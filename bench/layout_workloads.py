@@ -58,7 +58,7 @@ def copies_of(extracts: list[pa.Table]) -> pa.Table:
 
 
 def positions() -> pa.Table:
-    """A fleet in a few towns. Each vehicle roams round its own, and reports about once an hour. The rows are in time order."""
+    """Each vehicle roams round one of a few towns, and reports about once an hour. The rows are in time order."""
     rng, hours = np.random.default_rng(0), 24 * DAYS
     homes = np.resize(places(TOWNS, 30)[0], (VEHICLES, 2))
     away = np.zeros((hours, VEHICLES, 2))

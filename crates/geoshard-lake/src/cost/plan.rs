@@ -34,8 +34,6 @@ pub(crate) struct Plan {
     pub(super) prunes_on_place: bool,
     /// A column and values of it that few row groups are likely to hold.
     pub(super) rare: Option<(usize, Vec<f64>)>,
-    /// The columns of recurring texts that `rows` asks for values of, each with how many values.
-    pub(super) classes: Vec<(usize, f64)>,
     pub(super) limit: Option<f64>,
 }
 
@@ -188,13 +186,6 @@ impl Plan {
             }
             _ => None,
         });
-        let classes = rows.conjuncts().iter().filter_map(|check| {
-            let Check::Among(index, values) = check else { return None };
-            let column = &schema.columns[*index];
-            (column.recurs && column.domain == Domain::Text)
-                .then_some((*index, values.len() as f64))
-        });
-        let classes = classes.collect();
         let in_path = scan.path_keys.iter().filter_map(|(key, value)| {
             let index = schema.columns.iter().position(|column| column.path == [key.as_str()])?;
             let column = &schema.columns[index];
@@ -230,7 +221,6 @@ impl Plan {
                 ])
             }),
             rare,
-            classes,
             limit: scan
                 .limit
                 .filter(|_| scan.filter.atoms().iter().all(is_key))

@@ -152,17 +152,7 @@ fn late_bytes(candidates: &[(&Group, f64)], plan: &Plan) -> f64 {
         let window = catchment(group, plan);
         let area: f64 =
             [0, 1].map(|axis| share(group.extent()[axis], window[axis])).iter().product();
-        // Queries ask for common classes, so one of n holds far more than one in n of the rows.
-        let of_class = |&(column, asked): &(usize, f64)| {
-            let [first, last] = group.zone[column];
-            if (last - first).is_finite() {
-                (asked / (last - first + 1.0)).sqrt().min(1.0)
-            } else {
-                1.0
-            }
-        };
-        let expected_rows =
-            group.rows * area.powf(CROWDING) * plan.classes.iter().map(of_class).product::<f64>();
+        let expected_rows = group.rows * area.powf(CROWDING);
         // Where a wide box lies over a far denser one, the rows there are the dense one's.
         let is_covered = densest.is_some_and(|densest| {
             let holds = |axis: usize| {
