@@ -63,9 +63,11 @@ impl Cast {
             (Self::Number | Self::Double, _) => {
                 value.number().map(|number| Value::Number { number, double: self == Self::Double })
             }
-            (Self::Date, _) => {
-                value.time().and_then(|time| Unit::DAY.truncate(time)).map(Value::Time)
-            }
+            // The date of any other time may depend on the engine's zone.
+            (Self::Date, _) => value
+                .time()
+                .filter(|time| Unit::DAY.truncate(*time) == Some(*time))
+                .map(Value::Time),
             (Self::Timestamp, _) => value.time().map(Value::Time),
             _ => None,
         };

@@ -254,6 +254,19 @@ fn an_advised_date_is_an_iso_directory_that_prunes() {
 }
 
 #[test]
+fn no_rewrite_rests_on_a_date_that_depends_on_the_zone() {
+    let site = Site::new();
+    let keys = Partitioning::Keys(vec![geoshard_lake::PartitionKey::new("day(seen)")]);
+    site.write(&visits(&site), |options| options.partitioning = Some(keys.clone())).unwrap();
+    let days = ["DATE '2026-01-12'", "(TIMESTAMPTZ '2026-01-12 23:00:00-05')::DATE"];
+    let report = scan(&site, days.map(|day| format!("seen >= {day}")), Engine::DuckDb, false);
+    assert_eq!(
+        Vec::from_iter(report.estimates.iter().map(|one| one.rewrite.is_some())),
+        [true, false]
+    );
+}
+
+#[test]
 fn two_columns_that_every_query_tests_are_both_keys() {
     let site = Site::new();
     let mut rng = fastrand::Rng::with_seed(5);
