@@ -14,14 +14,17 @@ pub(in crate::write) fn trim(
     let metadata = &mut chunk.close_mut().metadata;
     let mut trimmed = metadata.clone().into_builder();
     // These counts tell a reader whether a dictionary holds every value.
-    if metadata.dictionary_page_offset().is_none() {
+    let is_in_list = metadata.column_descr().max_rep_level() > 0;
+    if is_in_list || metadata.dictionary_page_offset().is_none() {
         trimmed = trimmed.clear_page_encoding_stats();
     }
-    // Outside lists, the count of nulls says as much.
-    if metadata.column_descr().max_rep_level() == 0 {
-        trimmed = trimmed.set_definition_level_histogram(None);
-    }
-    let statistics = match metadata.statistics() {
+    trimmed = match is_in_list {
+        // No engine prunes on the items of a list or a map.
+        true => trimmed.clear_statistics(),
+        // The count of nulls says as much.
+        false => trimmed.set_definition_level_histogram(None),
+    };
+    let statistics = match metadata.statistics().filter(|_| !is_in_list) {
         Some(Statistics::Int32(own)) => Some(Statistics::Int32(once(own))),
         Some(Statistics::Int64(own)) => Some(Statistics::Int64(once(own))),
         Some(Statistics::Float(own)) => Some(Statistics::Float(once(own))),
