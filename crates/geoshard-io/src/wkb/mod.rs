@@ -219,6 +219,14 @@ impl<'a> Wkb<'a> {
         self.paths().iter().map(of_path).collect()
     }
 
+    /// The numbers of each ring of a polygon or a multipolygon, as they are stored.
+    pub fn rings(&self) -> Vec<&'a [u8]> {
+        let parts = self.members().filter(|_| self.kind.code == 6);
+        let polygons = parts.unwrap_or(std::slice::from_ref(self)).iter();
+        let rings = polygons.filter(|one| one.kind.code == 3).flat_map(Self::paths);
+        rings.map(|ring| ring.ordinates.as_flattened()).collect()
+    }
+
     /// The paths of a point, line or polygon.
     fn paths(&self) -> &[Path<'a>] {
         match &self.body {

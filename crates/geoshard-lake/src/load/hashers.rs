@@ -7,8 +7,9 @@ use arrow_schema::Fields;
 use geoshard_io::TableSchema;
 
 use super::earlier_types::{self, EarlierTypes};
+use super::misread::Leniency;
 use super::row_hash::{self, Reading};
-use crate::error::Result;
+use crate::error::{During, Result};
 use crate::manifest::Sources;
 
 /// Those for one lake, and for rows under one schema.
@@ -17,7 +18,9 @@ pub(super) struct Hashers {
     /// The writer fills it in, so it is no part of a row.
     area_column: Option<String>,
     earlier: Vec<Fields>,
-    has_version_1_rows: bool,
+    geometry: String,
+    /// For the lake's own rows.
+    pub(super) leniency: Leniency,
 }
 
 #[derive(Clone, Copy)]
@@ -25,8 +28,8 @@ pub(super) struct Hasher<'a> {
     area_column: Option<&'a str>,
     /// Each value counts as it is in the first of these that holds it.
     earlier: &'a [Fields],
-    /// Whether it passes over what 0.1.0 read otherwise.
-    suits_version_1: bool,
+    geometry: &'a str,
+    leniency: Leniency,
 }
 
 impl Hashers {
@@ -40,7 +43,8 @@ impl Hashers {
         Ok(Self {
             area_column: area_column.map(str::to_owned),
             earlier: earlier.into_iter().map(|(_, fields)| fields).collect(),
-            has_version_1_rows: sources.is_partial,
+            geometry: schema.geometries[0].name.clone(),
+            leniency: if sources.is_partial { Leniency::SameRow } else { Leniency::None },
         })
     }
 
@@ -57,7 +61,8 @@ impl Hashers {
         Hasher {
             area_column: self.area_column.as_deref(),
             earlier: &self.earlier,
-            suits_version_1: self.has_version_1_rows,
+            geometry: &self.geometry,
+            leniency: self.leniency,
         }
     }
 }
@@ -65,17 +70,23 @@ impl Hashers {
 impl<'a> Hasher<'a> {
     /// For a new receipt.
     pub(super) fn exact(area_column: Option<&'a str>) -> Self {
-        Self { area_column, earlier: &[], suits_version_1: false }
+        Self { area_column, earlier: &[], geometry: "", leniency: Leniency::None }
     }
 
     pub(super) fn of_rows(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
+        let (is_lenient, mut batch) = (self.leniency != Leniency::None, batch.clone());
+        if let Some(at) = batch.schema_ref().index_of(self.geometry).ok().filter(|_| is_lenient) {
+            let (schema, mut columns, _) = batch.into_parts();
+            columns[at] = self.leniency.of_geometries(&columns[at]);
+            batch = RecordBatch::try_new(schema, columns).during("read", self.geometry)?;
+        }
         // 0.1.0 had other names for some of OpenStreetMap's classes, which follow from the tags anyway.
         let is_osm = ["osm_type", "osm_id", "tags"].map(|name| batch.column_by_name(name));
-        let class = (self.suits_version_1 && is_osm.iter().all(Option::is_some)).then_some("class");
-        row_hash::of_rows(batch, &|name| {
+        let class = (is_lenient && is_osm.iter().all(Option::is_some)).then_some("class");
+        row_hash::of_rows(&batch, &|name| {
             (![self.area_column, class].contains(&Some(name))).then(|| Reading {
                 earlier: EarlierTypes::of_column(self.earlier, name),
-                missing_is_null: self.suits_version_1,
+                leniency: self.leniency,
             })
         })
     }

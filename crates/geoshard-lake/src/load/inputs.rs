@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
-use geoshard_io::{Input, InputFile, Location, Rejected, Table, TableSchema};
+use geoshard_io::{Input, InputFile, InputFormat, Location, Rejected, Table, TableSchema};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::receipts::{Known, Receipts};
@@ -52,6 +52,7 @@ pub(super) struct Taken {
     /// For a file of a directory, that directory, and all that it holds now.
     folder: Option<(String, Arc<HashSet<String>>)>,
     is_parquet: bool,
+    pub(super) format: Option<InputFormat>,
     /// How many of its first rows the lake has.
     pub(super) known_rows: u64,
     /// Whether a lake that did not record its sources may have rows of it.
@@ -207,7 +208,16 @@ pub(super) fn open(
         geometry_from =
             Some(file.named_columns()).filter(|names| !names.is_empty()).or(geometry_from);
         let is_parquet = file.listed().looks_like_parquet();
-        taken.push(Taken { receipt, folder, is_parquet, known_rows, is_unknown, order: None });
+        let format = file.input().format();
+        taken.push(Taken {
+            receipt,
+            folder,
+            is_parquet,
+            format,
+            known_rows,
+            is_unknown,
+            order: None,
+        });
         files.push(file);
     }
     let left_out =
@@ -239,6 +249,7 @@ pub(super) fn open(
                 receipt: None,
                 folder: None,
                 is_parquet: false,
+                format: None,
                 known_rows: 0,
                 is_unknown,
                 order: Some(rows.order),

@@ -5,6 +5,7 @@ use geoshard_io::{Bounds, Table, TableSchema};
 
 use super::hashers::{Hasher, Hashers};
 use super::inputs::area_column;
+use super::misread::Leniency;
 use crate::Observer;
 use crate::error::Result;
 use crate::inventory::{self, Extent};
@@ -36,6 +37,13 @@ impl<'a> LakeRows<'a> {
         let next = &transaction.commit.next;
         let hashers = Hashers::new(&next.sources, &schema, area_column(next), transaction.lake())?;
         Ok(Self { transaction, hashers, schema, observer })
+    }
+
+    /// The same rows, under hashes that pass over more.
+    pub(super) fn with_leniency(&self, leniency: Leniency) -> Result<Self> {
+        let mut lake = Self::new(self.transaction, self.schema.clone(), self.observer)?;
+        lake.hashers.leniency = leniency;
+        Ok(lake)
     }
 
     pub(super) fn hold(&self, hashes: &[u64]) -> Result<Held> {

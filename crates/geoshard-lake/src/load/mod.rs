@@ -6,6 +6,7 @@ mod guards;
 mod hashers;
 mod inputs;
 mod lake_rows;
+mod misread;
 mod new_rows;
 mod old_rows;
 mod receipts;

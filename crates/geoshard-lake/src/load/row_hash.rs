@@ -15,6 +15,7 @@ use geoshard_io::narrow;
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash_bytes;
 
 use super::earlier_types::EarlierTypes;
+use super::misread::Leniency;
 use crate::column::Column;
 use crate::error::{During, Result};
 
@@ -22,13 +23,13 @@ use crate::error::{During, Result};
 #[derive(Default)]
 pub(super) struct Reading<'a> {
     pub(super) earlier: EarlierTypes<'a>,
-    /// Whether `NA` and its like count as null in text too, as they do among numbers.
-    pub(super) missing_is_null: bool,
+    /// With any, `NA` and its like count as null in text too, as they do among numbers.
+    pub(super) leniency: Leniency,
 }
 
 impl<'a> Reading<'a> {
     fn with(&self, earlier: EarlierTypes<'a>) -> Self {
-        Self { earlier, missing_is_null: self.missing_is_null }
+        Self { earlier, leniency: self.leniency }
     }
 }
 
@@ -100,7 +101,11 @@ fn add(
 ) -> Result<(), ArrowError> {
     let kind = array.data_type();
     let oldest = reading.earlier.split_oldest(kind).filter(|_| !kind.is_nested());
-    let array = match kind.is_string() && (reading.missing_is_null || oldest.is_some()) {
+    let is_lenient = reading.leniency != Leniency::None;
+    let array = match kind.is_string() && (is_lenient || oldest.is_some()) {
+        true if reading.leniency.keeps_only_ascii() && oldest.is_none() => {
+            only_ascii(&without_missing(array)?)
+        }
         true => without_missing(array)?,
         false => make_array(array.to_data()),
     };
@@ -127,6 +132,12 @@ fn without_missing(texts: &dyn Array) -> Result<ArrayRef, ArrowError> {
         .iter()
         .map(|text| text.filter(|text| !geoshard_io::is_missing(text)));
     Ok(Arc::new(LargeStringArray::from_iter(kept)))
+}
+
+fn only_ascii(texts: &dyn Array) -> ArrayRef {
+    let kept = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_alphanumeric));
+    let texts = texts.as_string::<i64>().iter();
+    Arc::new(LargeStringArray::from_iter(texts.map(|text| text.map(kept))))
 }
 
 fn add_as_it_is(

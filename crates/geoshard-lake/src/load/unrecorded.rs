@@ -4,11 +4,12 @@
 use std::collections::BTreeSet;
 
 use arrow_array::cast::AsArray;
-use geoshard_io::{Bounds, Table, Wkb};
+use geoshard_io::{Bounds, InputFormat, Table, Wkb};
 
 use super::hashers::Hashers;
 use super::inputs::{Taken, area_column};
 use super::lake_rows::{Held, LakeRows};
+use super::misread::{LATITUDE_ERROR, Leniency};
 use crate::error::Result;
 use crate::manifest::Digest;
 use crate::write::Transaction;
@@ -51,11 +52,24 @@ pub(super) fn taken_rows(
     let sample = &lake.transaction.commit.next.sources.sample;
     let is_sampled = |hash: &u64| sample.binary_search_by_key(hash, |own| own.0).is_ok();
     let hashes = lake.of_table(input)?;
-    let (has_geometry, probes) = places(input, hashes.len())?;
-    if !hashes.iter().any(is_sampled) && !lake.have_any_near(&hashes, &probes)? {
+    let (has_geometry, mut probes) = places(input, hashes.len())?;
+    let is_shapefile = source.format == Some(InputFormat::Shapefile);
+    for probe in probes.iter_mut().filter(|_| is_shapefile) {
+        (probe.ymin, probe.ymax) = (probe.ymin - LATITUDE_ERROR, probe.ymax + LATITUDE_ERROR);
+    }
+    let alike = lake.with_leniency(if is_shapefile {
+        Leniency::AlikeInShapefile
+    } else {
+        Leniency::Alike
+    })?;
+    let likenesses = alike.of_table(input)?;
+    if !hashes.iter().any(is_sampled) && !alike.have_any_near(&likenesses, &probes)? {
         return Ok(None);
     }
     let Held { is_held, fill_a_file } = lake.hold(&hashes)?;
+    if only_adds && source.order.is_none() {
+        refuse_misread(&alike, &likenesses, &is_held, source)?;
+    }
     let mut is_taken =
         Vec::from_iter(hashes.iter().zip(&is_held).map(|(hash, held)| *held || is_sampled(hash)));
     let mut rows = Vec::from_iter(0..hashes.len());
@@ -96,6 +110,28 @@ pub(super) fn taken_rows(
         hashes.len(),
         source.name()
     )))
+}
+
+/// Refuses a row that the lake lacks, if one of its own that stands for no other is much like it.
+fn refuse_misread(
+    alike: &LakeRows<'_>,
+    likenesses: &[u64],
+    is_held: &[bool],
+    source: &Taken,
+) -> Result<()> {
+    let (held, others): (Vec<_>, Vec<_>) = likenesses.iter().zip(is_held).partition(|row| *row.1);
+    if others.is_empty() {
+        return Ok(());
+    }
+    let in_turn = Vec::from_iter(held.iter().chain(&others).map(|row| *row.0));
+    match alike.hold(&in_turn)?.is_held[held.len()..].iter().filter(|is_held| **is_held).count() {
+        0 => Ok(()),
+        count => Err(LakeError::Refused(format!(
+            "the lake seems to have {count} of the rows of {} as 0.1.0 misread them, with other quotes, accents or latitudes. \
+             Add `upsert_by=COLUMN` to replace them, or `again=` to add every row, or write the lake again with `overwrite=`",
+            source.name()
+        ))),
+    }
 }
 
 /// Whether the lake holds all the rows of inputs whose types clash with its own, as where 0.1.0 read a Shapefile's

@@ -131,6 +131,26 @@ fn a_lake_of_version_1_knows_its_first_input_after_any_of_its_rows_were_deleted(
     }
 }
 
+/// 0.1.0 wrote that lake from both files. It made a part of a hole, and took Web Mercator for Mercator.
+#[test]
+fn a_lake_of_version_1_takes_no_row_again_that_is_now_read_otherwise() {
+    let site = Site::of_fixture("misread-v1/lake");
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/misread-v1");
+    assert_eq!(site.append(&folder.join("rings.shp").into()).unwrap().rows, 0);
+    let refusal = site.append(&folder.join("mercator.shp").into()).unwrap_err().to_string();
+    assert!(refusal.contains("seems to have 2 of the rows"), "{refusal}");
+
+    let feature = |name: &str, lat: f64| {
+        let geometry = point("", 8.983152841, lat).1;
+        site.save(
+            "new.geojsonl",
+            format!(r#"{{"properties":{{"name":"{name}"}},"geometry":{geometry}}}"#),
+        )
+    };
+    assert!(site.append(&feature("'a'", 47.545309636)).is_err());
+    assert_eq!(site.append(&feature("a", 47.5)).unwrap().rows, 1);
+}
+
 #[test]
 fn rows_are_known_in_a_file_that_was_respelled_sorted_or_joined_with_others() {
     let site = Site::new();
