@@ -19,6 +19,7 @@ from layouts import layouts
 from migration import migration
 from osm import osm
 from plans import plan_costs, plans, replans
+from services import relay, sink
 from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
 from topics import chunks, topics
 from upkeep import appends, compaction
@@ -65,7 +66,7 @@ def validity(_: Path) -> Iterator[list[str]]:
 def main() -> None:
     of_lakes = (lakes, areas, row_groups, compaction, appends, advice, layouts, one_query, advice_time)
     of_streams = (keys, encoder, validity, plans, plan_costs, replans, compare, topics, migration, distant, chunks)
-    tables = {table.__name__: table for table in (formats, *of_streams, *of_lakes, osm, python, spark)}
+    tables = {table.__name__: table for table in (formats, *of_streams, relay, sink, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(
