@@ -1,4 +1,4 @@
-# Prometheus alert rules for `geoshard watch --listen`.
+# Prometheus alert rules for `--listen` of `geoshard watch`, of a relay and of a sink.
 groups:
   - name: geoshard
     rules:
@@ -64,3 +64,28 @@ groups:
         annotations:
           summary: "{{ $labels.topic }} cannot be read"
           description: The standard error of geoshard watch has the cause.
+
+      - alert: GeoshardServiceWaiting
+        expr: geoshard_service_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.service }} from {{ $labels.source }} to {{ $labels.target }} is waiting out an outage
+          description: Its log says what does not answer. It goes on by itself.
+
+      - alert: GeoshardServiceRejecting
+        expr: rate(geoshard_service_rejected_messages_total[15m]) > 0.01 * rate(geoshard_service_messages_total[15m])
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.service }} from {{ $labels.source }} rejects over 1% of its messages
+          description: Run geoshard dead-letters list on a relay's target, or on a sink's topic.
+
+      - alert: GeoshardServiceLostMessages
+        expr: increase(geoshard_service_losses_total[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} could not deliver some messages to its {{ $labels.service }}"
+          description: Its log says which, and why. Retention that is shorter than an outage is the usual cause.

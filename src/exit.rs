@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{ErrorKind, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use geoshard_core::{login_in, printable};
 use geoshard_jobs::JobError;
@@ -78,8 +78,17 @@ pub fn safe(message: &str) -> String {
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn tell(line: String) {
-    let line = safe(&line) + "\n";
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    match LOG.get() {
+        Some(log) => log(&safe(&line)),
+        None => drop(std::io::stderr().write_all((safe(&line) + "\n").as_bytes())),
+    }
+}
+
+static LOG: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Has a service's log take every later line.
+pub fn tell_through(log: fn(&str)) {
+    LOG.get_or_init(|| log);
 }
 
 impl fmt::Display for Usage {

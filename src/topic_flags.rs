@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use geoshard_io::Location;
+use geoshard_io::{Location, Schemas};
 use geoshard_jobs::options;
-use geoshard_jobs::topics::TopicOptions;
+use geoshard_jobs::topics::{SideSettings, TopicOptions};
 use geoshard_stream::{AssemblyOptions, BrokerOptions};
 
 use crate::exit::usage;
@@ -15,7 +15,7 @@ use crate::values::{duration, location, size_in_memory};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Topics")]
 pub struct BrokerFlags {
-    /// A librdkafka setting, as kcat takes it; it overrides -F
+    /// A librdkafka setting, as kcat takes it; it overrides -F, and ${env:NAME} stands for that variable
     #[arg(short = 'X', value_name = "NAME=VALUE")]
     settings: Vec<String>,
 
@@ -43,13 +43,74 @@ pub struct RiskFlags {
 #[command(next_help_heading = None::<&str>)]
 struct EndOfHeading {}
 
+fn settings(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>> {
+    let settings = texts.iter().map(|text| TopicOptions::parse_setting(text));
+    settings.collect::<Option<_>>().ok_or_else(|| usage(format!("{flag} takes NAME=VALUE")))
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Topics")]
+pub struct SideFlags {
+    /// As -X, for the input alone
+    #[arg(long, value_name = "NAME=VALUE")]
+    source_setting: Vec<String>,
+
+    /// As -F, for the input alone
+    #[arg(long, value_name = "FILE")]
+    source_settings_file: Option<PathBuf>,
+
+    /// As -X, for --to alone
+    #[arg(long, value_name = "NAME=VALUE")]
+    target_setting: Vec<String>,
+
+    /// As -F, for --to alone
+    #[arg(long, value_name = "FILE")]
+    target_settings_file: Option<PathBuf>,
+}
+
+impl SideFlags {
+    /// The source's and the target's.
+    pub fn job(&self) -> Result<[SideSettings; 2]> {
+        let side = |flag, texts, file: &Option<PathBuf>| {
+            anyhow::Ok(options!(SideSettings {
+                settings: settings(flag, texts)?,
+                file: file.clone()
+            }))
+        };
+        Ok([
+            side("--source-setting", &self.source_setting, &self.source_settings_file)?,
+            side("--target-setting", &self.target_setting, &self.target_settings_file)?,
+        ])
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SchemaFlags {
+    /// Decode Avro, Protobuf and JSON Schema by this registry; GEOSHARD_SCHEMA_REGISTRY_AUTH may hold USER:PASSWORD
+    #[arg(long, value_name = "URL", help_heading = "Topics")]
+    schema_registry: Option<String>,
+
+    /// Decode bare messages by this Avro schema or .proto file
+    #[arg(long, value_name = "FILE", help_heading = "Topics")]
+    schema: Option<PathBuf>,
+
+    /// Their type, where that .proto file has several
+    #[arg(long, value_name = "NAME", help_heading = "Topics")]
+    schema_message: Option<String>,
+}
+
+impl SchemaFlags {
+    pub fn job(&self) -> Result<Option<Schemas>> {
+        let (registry, message) = (self.schema_registry.as_deref(), self.schema_message.as_deref());
+        Ok(TopicOptions::parse_schemas(registry, self.schema.as_deref(), message)?)
+    }
+}
+
 impl BrokerFlags {
     pub fn job(&self) -> Result<TopicOptions> {
         let mut broker = BrokerOptions::default();
         broker.timeout = self.timeout.unwrap_or(broker.timeout);
-        let settings = self.settings.iter().map(|text| TopicOptions::parse_setting(text));
-        broker.kafka =
-            settings.collect::<Option<_>>().ok_or_else(|| usage("-X takes NAME=VALUE"))?;
+        broker.kafka = settings("-X", &self.settings)?;
         Ok(options!(TopicOptions { broker, settings_file: self.settings_file.clone() }))
     }
 }
@@ -70,12 +131,16 @@ pub struct TopicInputFlags {
 
     #[command(flatten)]
     pub claims: ClaimFlags,
+
+    #[command(flatten)]
+    schemas: SchemaFlags,
 }
 
 impl TopicInputFlags {
     pub fn job(&self) -> Result<TopicOptions> {
         let mut options = self.broker.job()?;
         options.claim_store.clone_from(&self.claims.claim_store);
+        options.schemas = self.schemas.job()?;
         Ok(options)
     }
 }

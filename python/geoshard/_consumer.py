@@ -5,7 +5,7 @@ import json
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, Unpack
 
 from geoshard import _native
@@ -18,7 +18,8 @@ class Message:
     """One event, with its chunks joined. Delivery is at least once, so drop repeats by `event_id`.
 
     With `halo` it is a copy of another partition's event, and has that event's id. After a migration,
-    `topic` is not the one that the consumer named.
+    `topic` is not the one that the consumer named. `source_key`, `headers` and `timestamp_ms` are those that
+    another producer gave it. A `retraction` says that its partition no longer holds the row with that key.
     """
 
     value: bytes
@@ -29,6 +30,11 @@ class Message:
     delivery_id: str | None
     halo: bool = False
     topic: str = ""
+    source_key: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    timestamp_ms: int | None = dataclasses.field(default=None, compare=False)
+    tombstone: bool = False
+    retraction: bool = False
 
     def json(self) -> Any:
         """The record, parsed."""
@@ -113,7 +119,7 @@ class Consumer:
             elif len(step) == 1:
                 self._on_problem(step[0])
             else:
-                message = Message(*step)
+                message = Message(*step[:8], *step[8])
                 self._taken += 1
                 return message
         return None

@@ -5,15 +5,15 @@ from typing import TypedDict
 from geoshard._options import (
     AreaOptions,
     Box,
-    BrokerOptions,
     CellOptions,
-    ClaimOptions,
     ColumnOptions,
+    InputTopicOptions,
     MapOptions,
     Names,
     Path,
     ReadOptions,
     Size,
+    Time,
 )
 
 
@@ -44,7 +44,12 @@ class SparkOptions(LakeOptions, total=False):
     threads: int
 
 
-class WriteOptions(LakeOptions, ReadOptions, BrokerOptions, ClaimOptions, total=False):
+class WriteOptions(LakeOptions, ReadOptions, InputTopicOptions, total=False):
+    follow: bool
+    commit_every: Time
+    commit_size: Size
+    group: str
+    add_columns: Names
     again: bool
     upsert_by: Names
     replace_partitions: bool

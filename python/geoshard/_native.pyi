@@ -28,7 +28,8 @@ VERSION: str
 
 _Keywords = Mapping[str, Any]
 _GivenUp = tuple[str, str, list[str]]
-_Message = tuple[bytes, str | None, int, int, str | None, str | None, bool, str]
+_Carried = tuple[bytes | None, list[tuple[str, bytes | None]], int | None, bool, bool]
+_Message = tuple[bytes, str | None, int, int, str | None, str | None, bool, str, _Carried]
 _Reassigned = list[tuple[str, list[int], list[int]]]
 
 class _Facts(TypedDict):

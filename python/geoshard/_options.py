@@ -81,6 +81,12 @@ class ClaimOptions(TypedDict, total=False):
     claim_store: Path
 
 
+class InputTopicOptions(BrokerOptions, ClaimOptions, total=False):
+    schema_registry: str
+    schema: Path
+    schema_message: str
+
+
 class MapOptions(TypedDict, total=False):
     report: Path
     geojson: Path
@@ -111,14 +117,12 @@ class LearningOptions(TypedDict, total=False):
     radius: float
 
 
-class LearnOptions(
-    LearningOptions, KeyOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, HaloOptions, total=False
-):
+class LearnOptions(LearningOptions, KeyOptions, RecordOptions, InputTopicOptions, MapOptions, HaloOptions, total=False):
     last: int
     since: Time
 
 
-class CompareOptions(CandidateOptions, RecordOptions, BrokerOptions, ClaimOptions, MapOptions, total=False):
+class CompareOptions(CandidateOptions, RecordOptions, InputTopicOptions, MapOptions, total=False):
     order_by: str
     group_by: str
     scan_by: str
@@ -127,7 +131,7 @@ class CompareOptions(CandidateOptions, RecordOptions, BrokerOptions, ClaimOption
     output: Path
 
 
-class NormalizeOptions(RecordOptions, BrokerOptions, ClaimOptions, total=False):
+class NormalizeOptions(RecordOptions, InputTopicOptions, total=False):
     repair: bool
     split_antimeridian: bool
 
@@ -149,10 +153,14 @@ class StepOptions(MigrateOptions, total=False):
     force: bool
 
 
-class ReplayOptions(BrokerOptions, ClaimOptions, ColumnOptions, total=False):
+class SendOptions(BrokerOptions, ClaimOptions, ColumnOptions, total=False):
     id_field: Names
     cover: int
     max_message_bytes: Size
+
+
+class ReplayOptions(SendOptions, InputTopicOptions, total=False):
+    pass
 
 
 class DismissOptions(BrokerOptions, total=False):
@@ -172,17 +180,25 @@ class AssemblyOptions(ClaimOptions, total=False):
     max_held_bytes: Size
 
 
-class ProducerOptions(ReplayOptions, HaloOptions, total=False):
+class ProducerOptions(SendOptions, HaloOptions, total=False):
     accept_risk: bool
 
 
-class ProduceOptions(ProducerOptions, PlanOptions, LearningOptions, RecordOptions, AssemblyOptions, total=False):
+class ProduceOptions(
+    ProducerOptions, PlanOptions, LearningOptions, RecordOptions, AssemblyOptions, InputTopicOptions, total=False
+):
     balance: bool
+    keep_key: bool
+    max_rejects: int | str
+    source_settings: Mapping[str, str | int | bool]
+    source_settings_file: Path
+    target_settings: Mapping[str, str | int | bool]
+    target_settings_file: Path
     group: str
     until_end: bool
 
 
-class ConsumerOptions(BrokerOptions, AssemblyOptions, WindowOptions, total=False):
+class ConsumerOptions(InputTopicOptions, AssemblyOptions, WindowOptions, ColumnOptions, total=False):
     group: str
     until_end: bool
     follow: bool
@@ -220,7 +236,7 @@ def _plain(name: str, value: Any, declared: object) -> object:
         if value not in (True, False):
             raise OptionError(f"{name}= takes True or False, not {value!r}")
         return bool(value)
-    if name == "settings":
+    if name.endswith("settings"):
         return [(key, str(item).lower() if isinstance(item, bool) else str(item)) for key, item in value.items()]
     if name == "type":
         pairs = [f"{column}={kind}" for column, kind in value.items()] if isinstance(value, Mapping) else value

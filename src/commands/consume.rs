@@ -7,6 +7,7 @@ use geoshard_jobs::options;
 use geoshard_jobs::topics::{self, ConsumeOptions, Subscription};
 
 use crate::exit::Outcome;
+use crate::format_flags::ColumnFlags;
 use crate::pipe::StandardOutput;
 use crate::terminal::Terminal;
 use crate::topic_flags::AssemblyFlags;
@@ -69,6 +70,9 @@ pub struct Args {
     rejects: Option<PathBuf>,
 
     #[command(flatten)]
+    columns: ColumnFlags,
+
+    #[command(flatten)]
     assembly: AssemblyFlags,
 
     #[command(flatten)]
@@ -84,6 +88,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         follow: args.follow,
         partitions: args.partition.clone(),
         bbox: args.bbox,
+        columns: args.columns.options(),
         parts: args.parts,
         with_halo: args.with_halo,
         assembly: args.assembly.job(),

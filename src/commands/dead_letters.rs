@@ -13,7 +13,7 @@ use crate::format_flags::ColumnFlags;
 use crate::output::print_json;
 use crate::plan_flags::EnvelopeFlags;
 use crate::terminal::Terminal;
-use crate::topic_flags::{BrokerFlags, ClaimFlags, MessageFlags};
+use crate::topic_flags::{BrokerFlags, ClaimFlags, MessageFlags, SchemaFlags};
 use crate::wording::with_flags;
 
 /// List, replay or dismiss what a topic's producers rejected and its consumer groups gave up
@@ -58,6 +58,9 @@ pub enum Command {
 
         #[command(flatten)]
         claims: ClaimFlags,
+
+        #[command(flatten)]
+        schemas: SchemaFlags,
     },
     /// Leave dead letters out of later lists and replays
     Dismiss {
@@ -102,7 +105,8 @@ pub fn run(command: &Command) -> Result<Outcome> {
             )?;
             tell(format!("Dismissed {}", counted(count, "dead letter")));
         }
-        Command::Replay { json, envelopes, columns, messages, claims, .. } => {
+        Command::Replay { json, envelopes, columns, messages, claims, schemas, .. } => {
+            topics.schemas = schemas.job()?;
             topics.claim_store.clone_from(&claims.claim_store);
             let options = options!(SendOptions {
                 envelopes: envelopes.job(),

@@ -1,16 +1,19 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use geoshard_jobs::options;
-use geoshard_jobs::topics::{ProduceJob, ProduceOptions, Produced, SendOptions};
+use geoshard_jobs::lake::MaxRejects;
+use geoshard_jobs::topics::{ProduceJob, ProduceOptions, Produced, SendOptions, produce};
+use geoshard_jobs::units::max_rejects;
+use geoshard_jobs::{JobError, options};
 
 use crate::exit::{Outcome, counted, tell};
 use crate::input_flags::InputFlags;
 use crate::output;
 use crate::plan_flags::{LearnFlags, RouteFlags};
 use crate::plan_table::PlanTable;
+use crate::service::ServiceFlags;
 use crate::terminal::Terminal;
-use crate::topic_flags::{AssemblyFlags, MessageFlags, RiskFlags};
+use crate::topic_flags::{AssemblyFlags, MessageFlags, RiskFlags, SideFlags};
 use crate::values::metres;
 
 /// Write records to the partitions of a topic
@@ -25,7 +28,8 @@ Examples:
   geoshard produce events.geojsonl --to kafka://localhost:9092/events --plan plan.json -F kcat.conf
   geoshard produce vehicles.geojsonl --to topic --balance --halo 500m
   tail -f events.geojsonl | geoshard produce - --to redis://localhost:6379/events
-  geoshard produce kafka://localhost:9092/raw --to kafka://localhost:9092/events --group keyer"
+  geoshard produce kafka://localhost:9092/raw --to kafka://localhost:9092/events --group keyer
+  geoshard produce kafka://a:9092/raw --to kafka://b:9092/events --group keyer --schema-registry http://a:8081"
 )]
 pub struct Args {
     #[command(flatten)]
@@ -43,8 +47,19 @@ pub struct Args {
     #[arg(long, help_heading = "Topics")]
     until_end: bool,
 
+    /// With a topic as input, keep each message's key, and put the new one in the header route_key
+    #[arg(long, help_heading = "Topics")]
+    keep_key: bool,
+
+    /// With --group, stop before committing more rejected messages than this count, or share of the latest [default: 90%]
+    #[arg(long, value_name = "N", value_parser = max_rejects, help_heading = "Topics")]
+    max_rejects: Option<MaxRejects>,
+
     #[command(flatten)]
     risk: RiskFlags,
+
+    #[command(flatten)]
+    service: ServiceFlags,
 
     /// Learn a balanced plan from the input first
     #[arg(long, conflicts_with_all = ["plan", "areas", "strategy", "key_field", "bounds", "batch_bytes"])]
@@ -69,10 +84,18 @@ pub struct Args {
 
     #[command(flatten)]
     assembly: AssemblyFlags,
+
+    #[command(flatten)]
+    sides: SideFlags,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
+    let [source_settings, target_settings] = args.sides.job()?;
     let options = options!(ProduceOptions {
+        source_settings,
+        target_settings,
+        keep_key: args.keep_key,
+        max_rejects: args.max_rejects,
         route: args.route.job(),
         balance: args.balance.then(|| args.learn.job()),
         sending: options!(SendOptions {
@@ -85,12 +108,22 @@ pub fn run(args: &Args) -> Result<Outcome> {
         assembly: args.assembly.job(),
         accept_risk: args.risk.accept_risk,
     });
-    // Until all is open a signal ends the process at once, so that nobody waits for a silent broker.
-    let job = ProduceJob::open(&args.input.job()?, &args.to, &options, &Terminal::observer())?;
-    if let Some(learned) = job.learned().filter(|_| !args.json) {
-        tell(PlanTable(learned).to_string());
-    }
-    let produced = job.run(&Terminal::until_signal()?)?;
+    let input = args.input.job()?;
+    let produced = if options.is_service() {
+        let log = args.service.start("relay", &input.address, &args.to)?;
+        match produce(&input, &args.to, &options, &log) {
+            Err(JobError::Cancelled) => return Ok(Outcome::Done),
+            other => other?,
+        }
+    } else {
+        args.service.refuse("--group, and no --until-end")?;
+        // Until all is open a signal ends the process at once, so that nobody waits for a silent broker.
+        let job = ProduceJob::open(&input, &args.to, &options, &Terminal::observer())?;
+        if let Some(learned) = job.learned().filter(|_| !args.json) {
+            tell(PlanTable(learned).to_string());
+        }
+        job.run(&Terminal::until_signal()?)?
+    };
     if args.json {
         output::print_json(&produced)?;
     } else {

@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import time
+import urllib.error
+import urllib.request
 import uuid
 from pathlib import Path
 
 import pytest
 import redis
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ["GEOSHARD_BINARY"]
@@ -80,6 +83,56 @@ def geoshard(*arguments, status=0, feed="", **env):
 def administer(request, *arguments):
     admin = AdminClient(SERVERS)
     return [answer.result() for answer in getattr(admin, request)(list(arguments)).values()]
+
+
+def send(name, messages, partitions=3):
+    """Each message is a value, or the keywords of `produce`. It creates the topic, and gives its address."""
+    producer = Producer({**SERVERS, "enable.idempotence": True, "allow.auto.create.topics": False})
+    if name not in producer.list_topics().topics:
+        administer("create_topics", NewTopic(name, partitions))
+    eventually(lambda: not producer.list_topics(name).topics[name].error)
+    for message in messages:
+        producer.produce(name, **(message if isinstance(message, dict) else {"value": message}))
+    assert producer.flush(60) == 0
+    return f"kafka://{KAFKA}/{name}"
+
+
+def received(name):
+    """All that a topic holds, as another client reads it."""
+    consumer = Consumer({**SERVERS, "group.id": "reader", "enable.partition.eof": True, "enable.auto.commit": False})
+    unread, messages = set(consumer.list_topics(name).topics[name].partitions), []
+    consumer.assign([TopicPartition(name, partition, OFFSET_BEGINNING) for partition in unread])
+    while unread:
+        message = consumer.poll(60)
+        if message.error():
+            assert message.error().code() == KafkaError._PARTITION_EOF
+            unread.discard(message.partition())
+        else:
+            messages.append(message)
+    consumer.close()
+    return messages
+
+
+def committed(name, group):
+    """The sum of a group's offsets."""
+    consumer = Consumer({**SERVERS, "group.id": group})
+    partitions = [TopicPartition(name, number) for number in consumer.list_topics(name).topics[name].partitions]
+    offsets = consumer.committed(partitions, 60)
+    consumer.close()
+    return sum(max(one.offset, 0) for one in offsets)
+
+
+def fetch(url):
+    """A page's status and text."""
+    try:
+        answer = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url)
+    except urllib.error.HTTPError as error:
+        answer = error
+    return answer.status, answer.read().decode()
+
+
+def rows_of(lake):
+    return [json.loads(line)["properties"] for line in geoshard("lake", "read", lake).stdout.splitlines()]
 
 
 def events(start, stop):

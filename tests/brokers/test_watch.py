@@ -4,11 +4,10 @@ import json
 import os
 import re
 import subprocess
-import urllib.request
 
 import redis
 from confluent_kafka import Consumer, Producer, TopicPartition
-from conftest import KAFKA, POINT, REDIS, ROOT, TOWNS, eventually, geoshard
+from conftest import KAFKA, POINT, REDIS, ROOT, TOWNS, eventually, fetch, geoshard
 
 PROMTOOL = os.environ["GEOSHARD_PROMTOOL"]
 RULES = ROOT / "examples" / "alerts.yml"
@@ -27,7 +26,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_use_no_others(tmp_path, star
     address = watch.stderr.readline().split()[-1]
 
     def page():
-        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address).read().decode()
+        return fetch(address)[1]
 
     def series():
         return {line.rsplit(" ", 1)[0] for line in page().splitlines() if not line.startswith("#")}
@@ -39,7 +38,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_use_no_others(tmp_path, star
     assert series() == before
     subprocess.run([PROMTOOL, "check", "metrics"], input=page(), text=True, check=True)
     subprocess.run([PROMTOOL, "check", "rules", RULES], check=True)
-    assert set(re.findall(r"geoshard_\w+", RULES.read_text())) <= {name.split("{")[0] for name in before}
+    assert set(re.findall(r"geoshard_(?!service)\w+", RULES.read_text())) <= {name.split("{")[0] for name in before}
 
     topic.rename(tmp_path / "away")
     eventually(lambda: page().endswith("} 0\n") and len(series()) == 1)

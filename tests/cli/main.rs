@@ -15,6 +15,7 @@ mod normalize;
 mod plan;
 mod records;
 mod schemas;
+mod services;
 mod strategies;
 mod support;
 mod territory;

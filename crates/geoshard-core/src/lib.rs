@@ -26,6 +26,7 @@
 
 mod areas;
 mod borders;
+mod change;
 mod chunk;
 mod compare;
 mod cover;
@@ -48,6 +49,7 @@ mod window;
 
 pub use areas::{Areas, NO_AREA};
 pub use borders::{BorderError, Borders, Halo};
+pub use change::{Change, ChangeKind};
 pub use chunk::{Chunk, Claim, DeliveryId, Reassembler, Split, Unfinished};
 pub use compare::{
     CompareOptions, Compared, Comparer, Comparison, Extracted, HeaviestKey, KeyExtractor,
@@ -72,7 +74,7 @@ pub use plan::{
 };
 #[doc(hidden)]
 pub use printable::{login_in, printable};
-pub use record::{GeoJson, Record, RecordContent, RecordFormat};
+pub use record::{GeoJson, Payload, Record, RecordContent, RecordFormat};
 pub use rejection::{Rejection, RejectionKind};
 pub use territory::{Territory, TerritoryOptions};
 pub use window::Window;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::geojson::{self, compact, field_text, json_at, member, one_line, text_of};
 use crate::hash::sha256_half;
-use crate::{Geometry, Rejection};
+use crate::{Change, Geometry, Rejection};
 
 /// Reads records of one encoding. Routing, event ids, chunks, windows and migration know no more than this.
 pub trait RecordFormat: Send + Sync {
@@ -18,6 +18,42 @@ pub trait RecordFormat: Send + Sync {
 
     /// Text from which the same format can be made again. A topic stores it.
     fn description(&self) -> String;
+
+    /// As [`parse`](Self::parse), for the value of a topic's message, which may be in a binary encoding.
+    ///
+    /// # Errors
+    /// The same, or if its schema cannot be had.
+    #[inline]
+    fn parse_payload<'a>(&self, payload: Payload<'a>) -> Result<Record<'a>, Rejection> {
+        self.parse(payload.value)
+    }
+
+    /// What it says of a row, if it is a [change](Record::is_change). That may be so although it cannot be parsed.
+    fn change(&self, _payload: Payload<'_>) -> Option<Change> {
+        None
+    }
+}
+
+/// The value of a message, with what its headers say of its encoding.
+#[derive(Debug, Clone, Copy)]
+pub struct Payload<'a> {
+    /// Its bytes.
+    pub value: &'a [u8],
+    /// The header that names its schema in a registry, where the value itself does not.
+    pub schema_id: Option<&'a [u8]>,
+}
+
+impl Payload<'_> {
+    /// The first 16 bytes, big-endian, of the SHA-256 digest of its bytes.
+    pub fn content_id(self) -> u128 {
+        sha256_half(self.value)
+    }
+}
+
+impl<'a> From<&'a [u8]> for Payload<'a> {
+    fn from(value: &'a [u8]) -> Self {
+        Self { value, schema_id: None }
+    }
 }
 
 /// The format of [`Record::parse`]. Every other format takes these records too.
@@ -47,6 +83,11 @@ pub trait RecordContent: Send + Sync {
 
     /// Whether the bytes are a Feature on one line, so that they need no format to be read again.
     fn is_geojson(&self) -> bool {
+        false
+    }
+
+    /// As [`Record::is_change`].
+    fn is_change(&self) -> bool {
         false
     }
 }
@@ -105,6 +146,12 @@ impl<'a> Record<'a> {
             Content::Json { is_geojson, .. } => *is_geojson,
             Content::Other(content) => content.is_geojson(),
         }
+    }
+
+    /// Whether it is an event of change data capture, of which its [format](RecordFormat::change) can tell more.
+    #[inline]
+    pub fn is_change(&self) -> bool {
+        matches!(&self.content, Content::Other(content) if content.is_change())
     }
 
     /// The record as it was given. Only JSON that spans lines changes: it loses the white space between

@@ -34,6 +34,10 @@ pub enum RejectionKind {
     Expired,
     /// The broker would not take the message.
     Refused,
+    /// Its schema cannot be had with these options. The record may well be sound.
+    Schema,
+    /// Its schema registry does not answer. The record may well be sound.
+    Unavailable,
 }
 
 impl Rejection {
@@ -46,6 +50,11 @@ impl Rejection {
     /// The class of the fault.
     pub fn kind(&self) -> RejectionKind {
         self.0.0
+    }
+
+    /// Whether the record itself is at fault. If not, reading must stop, and not go past it.
+    pub fn blames_record(&self) -> bool {
+        !matches!(self.kind(), RejectionKind::Schema | RejectionKind::Unavailable)
     }
 
     #[cold]

@@ -21,6 +21,7 @@
 //! [`ReadOptions`] name a format, a CRS or columns, and a [`Normalizer`] repairs geometries.
 
 mod annotations;
+mod avro;
 mod batch;
 mod crs;
 mod edges;
@@ -31,6 +32,7 @@ mod formats;
 mod geojson;
 mod geometry;
 mod hive;
+mod http;
 mod input;
 mod json_format;
 mod location;
@@ -41,6 +43,7 @@ mod options;
 mod other_formats;
 mod other_tables;
 mod parallel;
+mod payload;
 mod reader;
 mod rows;
 mod schema;
@@ -64,6 +67,7 @@ pub use normalize::Normalizer;
 #[cfg(feature = "cloud")]
 pub use object_store;
 pub use options::{InputFormat, PairOrder, ReadOptions};
+pub use payload::Schemas;
 pub use reader::Reader;
 pub use shapes::{read_areas, read_region};
 pub use sql_type::ColumnType;
@@ -76,6 +80,8 @@ pub use {
     edges::{Edges, Interior, Surface},
     footer::{Footer, GeometryColumn},
     geometry::JsonConverter,
+    http::{ClientCredentials, Request},
+    json_format::{RowEvent, with_members},
     location::{Listed, Version},
     notes::LateNotes,
     other_tables::refuse_other_table,

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{ColumnType, Crs, Encoding};
+use crate::{ColumnType, Crs, Encoding, Schemas};
 
 const USUAL_MEMORY: u64 = 1 << 30;
 
@@ -23,6 +23,8 @@ pub struct ReadOptions {
     pub geometry_column: Option<String>,
     /// The order of the two numbers, where that column holds a pair.
     pub pair_order: Option<PairOrder>,
+    /// What a topic's messages are decoded by, where they are Avro or Protobuf.
+    pub schemas: Option<Schemas>,
     /// The layer of a GeoPackage, or the data set of a zip archive, where there are several.
     pub layer: Option<String>,
     /// The array of records inside each JSON object of a file, as a path such as `data.stations`.

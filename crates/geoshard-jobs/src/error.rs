@@ -130,6 +130,18 @@ pub enum JobError {
         /// Why.
         source: Box<JobError>,
     },
+    /// A relay or a sink would have made dead letters of too many messages.
+    #[error(
+        "{rejected} of the last {messages} messages were rejected, so it stops before it commits. Mend the options, or go past them with `max_rejects=100%`. The first: {first}"
+    )]
+    MostlyRejected {
+        /// How many were.
+        rejected: u64,
+        /// Among how many.
+        messages: u64,
+        /// Where one is, and what is wrong with it.
+        first: String,
+    },
     /// The observer cancelled it.
     #[error("it was cancelled before the end of the input")]
     Cancelled,

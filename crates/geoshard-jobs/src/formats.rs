@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
+use geoshard_core::RecordFormat;
 use geoshard_io::{JsonConverter, JsonFormat, LateNotes, PairOrder, ReadOptions};
-use geoshard_stream::{FormatFactory, RecordSettings, Topic, TopicError};
+use geoshard_stream::{FormatFactory, Message, RecordSettings, StoredFormat, Topic, TopicError};
 
 use crate::topics::TopicOptions;
 use crate::{JobError, Result};
@@ -26,6 +27,13 @@ pub(crate) fn stored_format(topic: &Topic) -> Result<Option<String>> {
 pub(crate) fn plain_options(stored: Option<&str>, given: &ReadOptions) -> Result<ReadOptions> {
     let merged = stored.map(|stored| JsonFormat::options_of(stored, given)).transpose();
     Ok(merged.map_err(JobError::Format)?.unwrap_or_else(|| given.clone()))
+}
+
+/// The same for records that are JSON, whatever the encoding of the topic's messages.
+pub(crate) fn json_options(stored: Option<&str>, given: &ReadOptions) -> Result<ReadOptions> {
+    let mut options = plain_options(stored, given)?;
+    options.schemas = None;
+    Ok(options)
 }
 
 /// Makes the format that a topic has stored, or else the one that is described by `otherwise`.
@@ -51,7 +59,12 @@ pub(crate) fn in_words(description: String) -> String {
         },
         _ => "the usual names".to_owned(),
     };
-    format!("{columns} in {}", options.crs.map_or("WGS 84".to_owned(), |crs| crs.to_string()))
+    let encoding =
+        options.schemas.map(|schemas| format!(", decoded by {schemas}")).unwrap_or_default();
+    format!(
+        "{columns} in {}{encoding}",
+        options.crs.map_or("WGS 84".to_owned(), |crs| crs.to_string())
+    )
 }
 
 /// The description of the record format that the topic at an address has stored. A file has none.
@@ -81,9 +94,61 @@ impl JsonRecords {
     /// # Errors
     /// If this release cannot read that format.
     pub fn new(name: &str, stored: Option<&str>, given: &ReadOptions) -> Result<Self> {
+        Ok(Self::by(name, &json_options(stored, given)?, given))
+    }
+
+    /// For a topic's messages, which may be in a binary encoding.
+    pub(crate) fn of_messages(
+        name: &str,
+        stored: Option<&str>,
+        given: &ReadOptions,
+    ) -> Result<Self> {
+        Ok(Self::by(name, &plain_options(stored, given)?, given))
+    }
+
+    fn by(name: &str, plain: &ReadOptions, given: &ReadOptions) -> Self {
         let notes = LateNotes::default();
-        let format = Arc::new(JsonFormat::named(name, &plain_options(stored, given)?, &notes));
+        let format = Arc::new(JsonFormat::named(name, plain, &notes));
         let converter = JsonConverter::new(name, given, &notes).with_format(format.clone());
-        Ok(Self { format, converter, notes })
+        Self { format, converter, notes }
+    }
+}
+
+/// Reads the messages of a topic that goes on, and may store its format only after reading has begun.
+pub(crate) struct TopicRecords {
+    stored: StoredFormat,
+    given: ReadOptions,
+    /// The stored format that `records` were made from.
+    made_from: Option<Arc<dyn RecordFormat>>,
+    pub(crate) records: JsonRecords,
+}
+
+impl TopicRecords {
+    /// `otherwise` describes the format of a topic that has stored none.
+    pub(crate) fn open(
+        topic: &Topic,
+        given: &ReadOptions,
+        otherwise: Option<String>,
+    ) -> Result<Self> {
+        let stored = StoredFormat::open(&topic.current()?, Some(factory(given, otherwise)))?;
+        Ok(Self {
+            stored,
+            given: given.clone(),
+            made_from: None,
+            records: JsonRecords::by("the topic", given, given),
+        })
+    }
+
+    /// Readies `records` for this message, and says whether they have changed.
+    #[inline]
+    pub(crate) fn follow(&mut self, message: Message<'_>) -> Result<bool> {
+        let format = self.stored.of(message)?;
+        if self.made_from.as_ref().is_some_and(|known| Arc::ptr_eq(known, format)) {
+            return Ok(false);
+        }
+        self.records =
+            JsonRecords::of_messages("the topic", Some(&format.description()), &self.given)?;
+        self.made_from = Some(format.clone());
+        Ok(true)
     }
 }

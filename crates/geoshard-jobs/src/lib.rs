@@ -11,6 +11,7 @@ pub mod map;
 mod observer;
 mod rejects;
 pub mod routing;
+mod service;
 mod source;
 pub mod territory;
 pub mod units;
@@ -26,6 +27,7 @@ pub use areas::AreaOptions;
 pub use error::{JobError, Result};
 pub use formats::{JsonRecords, format_at};
 pub use observer::{Notice, Observer};
+pub use service::ServiceStatus;
 pub use source::{Counts, InputOptions, RunOptions};
 
 #[cfg(doctest)]

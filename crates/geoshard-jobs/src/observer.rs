@@ -2,7 +2,9 @@ use std::fmt;
 
 use geoshard_core::Rejection;
 use geoshard_io::Rejected;
-use geoshard_stream::{DeadLetter, Problem};
+use geoshard_stream::{DeadLetter, Problem, Reassignment};
+
+use crate::{JobError, ServiceStatus};
 
 /// Follows a workflow, from any of its threads. `()` is one that ignores everything.
 pub trait Observer: Send + Sync {
@@ -11,6 +13,9 @@ pub trait Observer: Send + Sync {
 
     /// Something that a user should know. The report has the counts.
     fn notice(&self, _notice: Notice<'_>) {}
+
+    /// What a relay or a sink has done so far. It is told after each commit, and when an outage begins or ends.
+    fn status(&self, _status: &ServiceStatus) {}
 
     /// Whether to stop. It is asked often. A workflow that waits for more then ends as if it were done,
     /// and any other with [`Cancelled`](crate::JobError::Cancelled).
@@ -42,6 +47,10 @@ pub enum Notice<'a> {
     Problem(&'a Problem),
     /// A sentence that sums up a pass, or tells of one change.
     Info(&'a str),
+    /// A relay or a sink has gained or lost partitions.
+    Reassigned(&'a Reassignment),
+    /// A relay or a sink waits, and then starts again from its last commit.
+    Outage(&'a JobError),
 }
 
 impl Notice<'_> {
@@ -50,7 +59,7 @@ impl Notice<'_> {
         match self {
             Self::Rejected(_) | Self::RejectedMessage(_) | Self::StillRejected { .. } => true,
             Self::Problem(problem) => problem.is_loss(),
-            Self::Note(_) | Self::Info(_) => false,
+            Self::Note(_) | Self::Info(_) | Self::Reassigned(_) | Self::Outage(_) => false,
         }
     }
 }
@@ -68,6 +77,15 @@ impl fmt::Display for Notice<'_> {
             Self::Problem(problem) if problem.is_loss() => write!(f, "lost: {problem}"),
             Self::Problem(problem) => write!(f, "note: {problem}"),
             Self::Info(text) => f.write_str(text),
+            Self::Reassigned(Reassignment { topic, assigned, revoked, .. }) => {
+                let parts = [("assigned", assigned), ("revoked", revoked)]
+                    .into_iter()
+                    .filter(|(_, own)| !own.is_empty());
+                let parts =
+                    Vec::from_iter(parts.map(|(verb, own)| format!("{verb} partitions {own:?}")));
+                write!(f, "{topic}: {}", parts.join(", and "))
+            }
+            Self::Outage(error) => write!(f, "waiting to try again: {error}"),
         }
     }
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use geoshard_core::{Record, Rejection};
-use geoshard_io::{Input, Location, Place, RawRecord, ReadOptions, Reader, Rejected};
+use geoshard_io::{Input, JsonFormat, Location, Place, RawRecord, ReadOptions, Reader, Rejected};
 use geoshard_stream::{Consumer, ConsumerOptions, Message, Polled, Topic};
 
 use crate::files::keep_outside_topic;
-use crate::formats::{plain_options, stored_format};
+use crate::formats::{json_options, stored_format};
 use crate::rejects::Rejects;
 use crate::topics::TopicOptions;
-use crate::{JobError, Notice, Observer, Result};
+use crate::{JobError, JsonRecords, Notice, Observer, Result};
 
 /// What a workflow reads.
 #[derive(Clone, Default)]
@@ -78,6 +78,17 @@ impl Counts {
     }
 }
 
+/// Where a message was, and why it could not be decoded.
+pub(crate) type Decoded = (Place, Option<Rejection>);
+
+/// What is wrong with a record. It fails where the record is not at fault.
+pub(crate) fn fault_of<T>(outcome: Result<T, Rejection>) -> io::Result<Option<Rejection>> {
+    match outcome.err() {
+        Some(rejection) if !rejection.blames_record() => Err(io::Error::other(rejection)),
+        fault => Ok(fault),
+    }
+}
+
 /// An input while a workflow reads it.
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -93,6 +104,9 @@ impl Source {
     pub(crate) fn new(options: &InputOptions, observer: &Arc<dyn Observer>) -> Self {
         let (mut options, observer) = (options.clone(), observer.clone());
         options.read.threads = options.read.threads.or(options.run.threads);
+        if Topic::is_at(&options.address) {
+            options.read.schemas = options.topics.schemas.clone().or(options.read.schemas);
+        }
         Self { options, observer, losses: Arc::default(), target_format: None }
     }
 
@@ -118,9 +132,9 @@ impl Source {
         self.by_format(Reader::open(file)?, self.target_format.as_deref())
     }
 
-    fn by_format(&self, reader: Reader, stored: Option<&str>) -> Result<Reader> {
+    pub(crate) fn by_format(&self, reader: Reader, stored: Option<&str>) -> Result<Reader> {
         Ok(match stored {
-            Some(_) => reader.with_plain_options(&plain_options(stored, &self.options.read)?),
+            Some(_) => reader.with_plain_options(&json_options(stored, &self.options.read)?),
             None => reader,
         })
     }
@@ -138,8 +152,20 @@ impl Source {
         mut note: impl FnMut(Message<'_>) + Send + 'static,
     ) -> Result<Reader> {
         let (mut consumer, source) = (self.consumer(topic, options)?, self.clone());
-        self.read_events(topic, move |bytes| {
-            source.next_event(&mut consumer, bytes, &mut note, || Ok(()))
+        self.read_events(topic, move |format, bytes| {
+            let mut take = |message: Message<'_>| {
+                if message.is_tombstone() || message.is_retraction() {
+                    return Ok(None);
+                }
+                note(message);
+                let decoded = format.decode(message.payload());
+                bytes.extend_from_slice(decoded.as_deref().unwrap_or(message.value()));
+                Ok(Some((
+                    Place::in_topic(message.partition(), message.offset()),
+                    fault_of(decoded)?,
+                )))
+            };
+            source.next_event(&mut consumer, &mut take, || Ok(()))
         })
     }
 
@@ -154,29 +180,31 @@ impl Source {
     pub(crate) fn read_events(
         &self,
         topic: &Topic,
-        next: impl FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send + 'static,
+        mut next: impl FnMut(&JsonFormat, &mut Vec<u8>) -> io::Result<Option<Decoded>> + Send + 'static,
     ) -> Result<Reader> {
         // A format is stored before its first record, so this covers all up to the end just noted.
-        let format = stored_format(&topic.current()?)?.or(self.target_format.clone());
-        let reader = Reader::from_messages(topic.to_string(), next);
-        self.by_format(reader.converting(&self.options.read), format.as_deref())
+        let stored = stored_format(&topic.current()?)?.or(self.target_format.clone());
+        let format =
+            JsonRecords::of_messages("the topic", stored.as_deref(), &self.options.read)?.format;
+        let reader = Reader::from_decoded(topic.to_string(), move |bytes| next(&format, bytes));
+        self.by_format(reader.converting(&self.options.read), stored.as_deref())
     }
 
-    /// Appends the next event to `bytes`, and tells of problems on the way. `go_on` is asked before each poll.
-    pub(crate) fn next_event(
+    /// What `take` makes of the next message that it does not pass over. It tells of problems on the way, and
+    /// `go_on` is asked before each poll.
+    pub(crate) fn next_event<T>(
         &self,
         consumer: &mut Consumer,
-        bytes: &mut Vec<u8>,
-        note: impl FnOnce(Message<'_>),
+        mut take: impl FnMut(Message<'_>) -> io::Result<Option<T>>,
         go_on: impl Fn() -> io::Result<()>,
-    ) -> io::Result<Option<Place>> {
+    ) -> io::Result<Option<T>> {
         loop {
             go_on()?;
             match consumer.poll().map_err(io::Error::other)? {
                 Polled::Message(message) => {
-                    note(message);
-                    bytes.extend_from_slice(message.value());
-                    return Ok(Some(Place::in_topic(message.partition(), message.offset())));
+                    if let Some(taken) = take(message)? {
+                        return Ok(Some(taken));
+                    }
                 }
                 Polled::Problem(problem) => {
                     self.observer.notice(Notice::Problem(&problem));

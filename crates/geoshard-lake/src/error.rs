@@ -36,6 +36,12 @@ pub enum LakeError {
         /// How many were read.
         records: u64,
     },
+    /// Another process is writing the lake, which is on disk. Nothing was changed.
+    #[error("{lake} is being written by another process")]
+    Busy {
+        /// Which lake.
+        lake: String,
+    },
     /// Other writers kept committing first. Nothing was changed.
     #[error("another writer changed {lake} first, so nothing was written: run it again")]
     Conflict {

@@ -72,7 +72,8 @@ pub use write::{
 };
 #[doc(hidden)]
 pub use {
-    load::{Feed, FeedRows, write_with_feeds},
+    load::{Feed, FeedEvent, FeedRows, Sent, stored_offsets, write_with_feeds},
     manifest::Offsets,
+    upkeep::merge_runs,
     write::distributed,
 };

@@ -15,7 +15,7 @@ pub struct PartitionSize {
 }
 
 /// How uneven some partitions are, in rows.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Skew {
     /// The largest over the median.

@@ -28,7 +28,7 @@ pub(crate) fn manifest(lake: &Location) -> Result<Option<Manifest>> {
         // If its writer was killed, opening the lake completes it.
         match Writer::open(lake, false) {
             Ok(_) => break,
-            Err(LakeError::Refused(_)) if waits < WAITS => std::thread::sleep(WAIT),
+            Err(LakeError::Busy { .. }) if waits < WAITS => std::thread::sleep(WAIT),
             Err(error) => return Err(error),
         }
     }

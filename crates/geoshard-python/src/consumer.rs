@@ -12,8 +12,10 @@ use crate::error::Result;
 use crate::keywords::Keywords;
 use crate::worker::{Pending, Worker};
 
-/// The members of a `geoshard.Message`, in order.
-type Members = (Vec<u8>, Option<String>, u32, u64, Option<String>, Option<String>, bool, String);
+/// The members of a `geoshard.Message`, in order. Those that a relay carries are the last, together.
+type Members =
+    (Vec<u8>, Option<String>, u32, u64, Option<String>, Option<String>, bool, String, Carried);
+type Carried = (Option<Vec<u8>>, Vec<(String, Option<Vec<u8>>)>, Option<u64>, bool, bool);
 
 #[derive(IntoPyObject)]
 enum Step {
@@ -36,6 +38,18 @@ fn step(consumer: &mut stream::Consumer) -> anyhow::Result<Step> {
             message.delivery_id().map(str::to_owned),
             message.is_halo(),
             message.topic().to_string(),
+            (
+                message.source_key().map(|key| key.value.to_vec()),
+                message
+                    .headers()
+                    .map(|(name, value)| {
+                        (String::from_utf8_lossy(name).into(), value.map(Vec::from))
+                    })
+                    .collect(),
+                message.timestamp_ms(),
+                message.is_tombstone(),
+                message.is_retraction(),
+            ),
         )),
         Polled::Problem(problem) => Step::Problem((problem.to_string(),)),
         Polled::CommitDue => Step::Other("due"),
@@ -98,6 +112,7 @@ impl Consumer {
             follow: keywords.flag("follow")?,
             partitions: keywords.with("partition", numbers)?.unwrap_or_default(),
             bbox: keywords.with("bbox", units::window)?,
+            columns: keywords.read()?,
             parts: keywords.flag("parts")?,
             with_halo: keywords.flag("with_halo")?,
             assembly: keywords.assembly()?,

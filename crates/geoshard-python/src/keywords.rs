@@ -11,7 +11,7 @@ use geoshard_jobs::map::MapOptions;
 use geoshard_jobs::routing::{
     Assignment, EnvelopeOptions, Learning, Remedy, RouteOptions, StrategyOptions, Tuning,
 };
-use geoshard_jobs::topics::{SendOptions, TopicOptions};
+use geoshard_jobs::topics::{SendOptions, SideSettings, TopicOptions};
 use geoshard_jobs::{AreaOptions, InputOptions, JobError, RunOptions, options, units};
 use geoshard_stream::{AssemblyOptions, BrokerOptions};
 use pyo3::prelude::*;
@@ -129,6 +129,20 @@ impl Keywords<'_> {
             broker,
             settings_file: self.path("settings_file")?,
             claim_store: self.location("claim_store")?,
+            schemas: TopicOptions::parse_schemas(
+                self.get::<String>("schema_registry")?.as_deref(),
+                self.path("schema")?.as_deref(),
+                self.get::<String>("schema_message")?.as_deref(),
+            )?,
+        }))
+    }
+
+    /// Of a relay's `source` or `target`.
+    pub fn side(&self, side: &str) -> Result<SideSettings> {
+        let settings = self.0.get_item(format!("{side}_settings"))?.map(|all| all.extract());
+        Ok(options!(SideSettings {
+            settings: settings.transpose()?.unwrap_or_default(),
+            file: self.path(&format!("{side}_settings_file"))?,
         }))
     }
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use geoshard_io::Location;
 use geoshard_jobs::lake::{
-    self, AdviseOptions, CheckOptions, ConditionOptions, Engine, GeoParquet, LayoutOptions,
-    LogOptions, ReadOptions, ScanOptions, SizeOptions, UpkeepOptions, WriteOptions,
+    self, AdviseOptions, CheckOptions, ConditionOptions, Engine, FollowOptions, GeoParquet,
+    LayoutOptions, LogOptions, ReadOptions, ScanOptions, SizeOptions, UpkeepOptions, WriteOptions,
 };
 use geoshard_jobs::{options, units};
 use pyo3::prelude::*;
@@ -130,7 +130,21 @@ pub fn location(address: PathBuf) -> Result<Location> {
 }
 
 pub fn write_options(keywords: &Keywords<'_>) -> Result<WriteOptions> {
+    let usual = FollowOptions::default();
+    let follow = options!(FollowOptions {
+        commit_every: keywords.with("commit_every", units::duration)?.unwrap_or(usual.commit_every),
+        commit_size: keywords
+            .with("commit_size", units::size_in_memory)?
+            .unwrap_or(usual.commit_size),
+        group: keywords.get("group")?,
+    });
+    let columns = split_names(keywords, "add_columns")?;
     Ok(options!(WriteOptions {
+        follow: keywords.flag("follow")?.then_some(follow),
+        add_columns: columns
+            .iter()
+            .map(|name| name.parse().map_err(misuse))
+            .collect::<Result<_>>()?,
         overwrite: keywords.flag("overwrite")?,
         append: keywords.flag("append")?,
         again: keywords.flag("again")?,

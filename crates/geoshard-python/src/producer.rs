@@ -173,6 +173,10 @@ pub fn produce(
         sending: keywords.sending()?,
         group: keywords.get("group")?,
         until_end: keywords.flag("until_end")?,
+        keep_key: keywords.flag("keep_key")?,
+        max_rejects: keywords.with("max_rejects", geoshard_jobs::units::max_rejects)?,
+        source_settings: keywords.side("source")?,
+        target_settings: keywords.side("target")?,
         assembly: keywords.assembly()?,
         accept_risk: std::mem::take(&mut input.topics.broker.accept_risk),
     });

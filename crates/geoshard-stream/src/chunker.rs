@@ -68,7 +68,7 @@ impl Chunker {
             write(&line);
             return Ok(());
         }
-        match self.fit(&record, 1)? {
+        match self.fit(&record, line.as_bytes(), 1)? {
             Large::Chunks(split) => {
                 let group = DeliveryId::new((record.content_id() >> 64) as u64, position);
                 split.chunks(group).for_each(|chunk| write(&chunk));
@@ -81,15 +81,20 @@ impl Chunker {
         Ok(())
     }
 
-    /// `overhead` is what a message adds to its value.
-    pub(crate) fn fit(&self, record: &Record<'_>, overhead: usize) -> Result<Large, Rejection> {
+    /// `value` is what a claim store would get, and `overhead` what a message adds to it.
+    pub(crate) fn fit(
+        &self,
+        record: &Record<'_>,
+        value: &[u8],
+        overhead: usize,
+    ) -> Result<Large, Rejection> {
         let room = self.budget.saturating_sub(overhead);
         let too_large = |reason: String| Rejection::new(RejectionKind::TooLarge, reason);
         let fault = match Split::new(record, room) {
             Ok(split) => return Ok(Large::Chunks(split)),
             Err(fault) => fault,
         };
-        let claim = Claim::new(&record.bytes(), record.geometry().bbox());
+        let claim = Claim::new(value, record.geometry().bbox());
         let (budget, remedy) = (self.budget, self.remedy);
         match self.store {
             _ if claim.to_string().len() > room && overhead > LEAST_BUDGET => {

@@ -6,7 +6,9 @@ use geoshard_core::{Chunk, Rejection};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Log;
+use crate::carried::Carried;
 use crate::error::Result;
+use crate::keyer::Sending;
 use crate::{
     Assembled, Assembler, AssemblyOptions, DeadLetter, Envelopes, Keyer, Producer, TopicError,
     slices,
@@ -85,6 +87,7 @@ impl DeadLetters {
         // A record is named by its chunks' group, or else by its letter.
         let (mut letters, mut sent) = (HashMap::new(), HashSet::new());
         self.for_each(|id, letter| {
+            let carried = letter.carried();
             for message in letter.messages() {
                 let chunk = Chunk::parse(&message).ok().flatten();
                 let name = chunk.map_or_else(|| id.to_owned(), |chunk| chunk.group().to_owned());
@@ -97,7 +100,11 @@ impl DeadLetters {
                     Assembled::Failed(unfinished) => Err(unfinished.rejection),
                 };
                 let mut envelopes = Envelopes::default();
-                match record.and_then(|record| keyer.add(&keyer.parse(&record)?, &mut envelopes)) {
+                let sending = |record: &[u8], envelopes: &mut Envelopes| {
+                    keyer.add_sending(Sending::new(record, Carried::of(&carried)), envelopes)
+                };
+                match record.and_then(|record| sending(&record, &mut envelopes)) {
+                    Err(rejection) if !rejection.blames_record() => return Err(rejection.into()),
                     Ok(()) => {
                         producer.send(&envelopes)?;
                         sent.insert(name);
@@ -124,7 +131,11 @@ impl DeadLetters {
         Ok(Replayed { replayed, remaining: count - replayed })
     }
 
-    pub(crate) fn add(&self, letters: &[DeadLetter]) -> Result<()> {
+    /// Stores letters, and waits until they are durable.
+    ///
+    /// # Errors
+    /// If they cannot be stored.
+    pub fn add(&self, letters: &[DeadLetter]) -> Result<()> {
         slices::append(&*self.0, letters)
     }
 }

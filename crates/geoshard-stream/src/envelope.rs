@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use geoshard_core::{Cell, Grid, KeylessPartitioner, Plan, PlanId, RecordFormat, Rejection, Route};
 
+use crate::carried::Carried;
 use crate::chunker::Large;
+use crate::keyer::Sending;
+use crate::producer::RowChange;
 use crate::wire::{Header, VERSION, Wire};
 
 /// What a halo copy adds to a message: its mark, and its partition in the delivery id and in a chunk's label.
@@ -28,8 +31,9 @@ struct Entry {
     plan: PlanId,
     grid: Grid,
     scheme: &'static str,
-    /// Where the resolution, the id, the cover and the value start, and where the value ends.
-    marks: [usize; 5],
+    /// Where the resolution, the id, the cover, the value and what is carried start, and where that ends.
+    marks: [usize; 6],
+    change: Option<Box<RowChange>>,
     large: Option<Box<Large>>,
     halo: HaloCopies,
 }
@@ -42,6 +46,14 @@ pub(crate) struct HaloCopies {
     pub(crate) partitions: Vec<u32>,
 }
 
+/// All that says where an event goes.
+pub(crate) struct Routed {
+    pub(crate) route: Route,
+    pub(crate) halo: HaloCopies,
+    pub(crate) change: Option<Box<RowChange>>,
+}
+
+#[derive(Clone, Copy)]
 pub(crate) enum EventId<'a> {
     Content(u128),
     Field(&'a str),
@@ -73,6 +85,11 @@ impl Envelopes {
         });
     }
 
+    /// The bytes that they hold.
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
     /// Removes them all, and keeps the memory.
     pub fn clear(&mut self) {
         self.text.clear();
@@ -84,14 +101,14 @@ impl Envelopes {
     pub(crate) fn push(
         &mut self,
         plan: &Plan,
-        (route, halo): (Route, HaloCopies),
+        Routed { route, halo, change }: Routed,
         id: EventId<'_>,
         cover: &[Cell],
-        value: &[u8],
+        sending: Sending<'_>,
         fit: impl FnOnce(Envelope<'_>) -> Result<Option<Box<Large>>, Rejection>,
     ) -> Result<(), Rejection> {
         let text = &mut self.text;
-        let mut marks = [text.len(); 5];
+        let mut marks = [text.len(); 6];
         if let Some(cell) = route.key().cell() {
             text.extend_from_slice(itoa::Buffer::new().format(cell.resolution()).as_bytes());
         }
@@ -106,8 +123,10 @@ impl Envelopes {
             write!(text, "{comma}{cell}").expect("a Vec takes every write");
         }
         marks[3] = text.len();
-        text.extend_from_slice(value);
+        text.extend_from_slice(sending.value);
         marks[4] = text.len();
+        sending.pack(text);
+        marks[5] = text.len();
         let mut entry = Entry {
             route,
             plan: *plan.id(),
@@ -116,6 +135,7 @@ impl Envelopes {
             marks,
             large: None,
             halo,
+            change,
         };
         entry.large =
             fit(Envelope { text, entry: &entry }).inspect_err(|_| text.truncate(marks[0]))?;
@@ -166,13 +186,23 @@ impl<'a> Envelope<'a> {
         &self.entry.halo
     }
 
+    pub(crate) fn change(self) -> Option<&'a RowChange> {
+        self.entry.change.as_deref()
+    }
+
+    pub(crate) fn carried(self) -> Option<Carried<'a>> {
+        Carried::of(&self.text[self.span(4)])
+    }
+
     /// What the envelope adds to the value, if that could take it past `budget`.
     pub(crate) fn overhead_past(self, budget: usize) -> Option<usize> {
         // JSON spends at most six bytes on one, so most records need no exact count.
-        let routing = self.span(3).start - self.span(0).start + self.route().key().as_bytes().len();
+        let routing = self.span(3).start - self.span(0).start
+            + self.route().key().as_bytes().len()
+            + self.span(4).len();
         let length = self.span(3).len();
         let for_copies = if self.halo().partitions.is_empty() { 0 } else { HALO_BYTES };
-        let is_near = length + 6 * routing + 400 + for_copies > budget;
+        let is_near = length + 6 * routing + 600 + for_copies > budget;
         let overhead = is_near.then(|| self.wire().overhead() + for_copies)?;
         (length + overhead > budget).then_some(overhead)
     }
@@ -185,6 +215,7 @@ impl<'a> Envelope<'a> {
         let mut wire = Wire {
             key: key.is_some().then(|| key.as_bytes()),
             value: self.value(),
+            carried: self.carried(),
             ..Wire::default()
         };
         wire.set(Header::Version, Some(VERSION));

@@ -5,6 +5,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use geoshard_core::Rejection;
 use serde::{Deserialize, Serialize};
 
+use crate::Message;
+use crate::carried::{Carried, CarriedJson};
+
 /// Something that could not be delivered, with its bytes and the reason.
 ///
 /// It displays as its source and its reason, and serialises as `docs/formats.md` describes.
@@ -16,6 +19,8 @@ pub struct DeadLetter {
     reason: String,
     #[serde(flatten)]
     content: Content,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    carried: Option<Box<CarriedJson>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +43,23 @@ impl DeadLetter {
         )
     }
 
+    /// A letter for a topic's message, with its key, headers and timestamp.
+    pub fn of_message(message: Message<'_>, rejection: &Rejection) -> Self {
+        Self::new(message.to_string(), rejection, message.value().to_vec())
+            .carrying(message.carried())
+    }
+
+    pub(crate) fn carrying(self, carried: Option<Carried<'_>>) -> Self {
+        Self { carried: carried.map(|own| Box::new(own.into())), ..self }
+    }
+
+    /// What it carries, packed.
+    pub(crate) fn carried(&self) -> Vec<u8> {
+        let mut packed = Vec::new();
+        self.carried.iter().for_each(|own| own.pack(&mut packed));
+        packed
+    }
+
     /// A letter for chunks that did not become a record.
     pub fn of_fragments(
         source: impl Into<String>,
@@ -56,6 +78,7 @@ impl DeadLetter {
             kind: kind.as_str().unwrap_or_default().to_owned(),
             reason: rejection.to_string(),
             content,
+            carried: None,
         }
     }
 

@@ -44,6 +44,7 @@
 
 mod assembler;
 mod backend;
+mod carried;
 mod checkpoint;
 mod chunker;
 mod claims;
@@ -53,6 +54,7 @@ mod directory;
 mod envelope;
 pub mod error;
 mod event_order;
+mod held;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keyer;
@@ -62,6 +64,7 @@ mod migration;
 mod producer;
 #[cfg(feature = "redis")]
 mod redis;
+mod row_memory;
 mod sending_order;
 mod settings;
 mod slices;
@@ -79,6 +82,7 @@ pub use dead_letters::{DeadLetters, Replayed};
 pub use envelope::{Envelope, Envelopes};
 pub use error::TopicError;
 pub use event_order::EventOrder;
+pub use held::HeldMessages;
 pub use keyer::Keyer;
 pub use letter::DeadLetter;
 pub use message::Message;
@@ -89,7 +93,7 @@ pub use producer::{Producer, ProducerOptions};
 pub use sending_order::SendingOrder;
 pub use settings::{EnvelopeSettings, RecordSettings};
 pub use stored_format::{FormatFactory, StoredFormat};
-pub use topic::{BrokerOptions, Topic};
+pub use topic::{BrokerOptions, TokenSource, Topic};
 pub use watch::{
     BusyCell, PartitionState, PartitionView, View, Warning, WarningKind, WatchOptions, Watcher,
 };

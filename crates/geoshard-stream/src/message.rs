@@ -1,11 +1,11 @@
 use std::fmt;
 use std::io::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use geoshard_core::{Grid, json_line};
+use geoshard_core::{Grid, Payload, json_line};
 
 use crate::Topic;
 use crate::backend::Received;
+use crate::carried::{Carried, TOMBSTONE};
 use crate::wire::{Header, Wire};
 
 /// One event as it was produced. It displays as its topic, partition and offset.
@@ -31,7 +31,59 @@ impl<'a> Message<'a> {
         &self.received.wire.value
     }
 
-    /// The key, unless another producer sent none.
+    /// The value, with the header that names its schema.
+    #[inline]
+    pub fn payload(self) -> Payload<'a> {
+        self.carried().map_or(self.value().into(), |own| own.payload(self.value()))
+    }
+
+    /// Whether its value is null, which says that the row with its [source key](Self::source_key) is gone.
+    #[inline]
+    pub fn is_tombstone(self) -> bool {
+        self.carried().is_some_and(|own| own.is(TOMBSTONE))
+    }
+
+    /// Whether it only tells this partition that it no longer holds a row. The event itself is in another.
+    #[inline]
+    pub fn is_retraction(self) -> bool {
+        self.received.wire.header(Header::Retraction).is_some()
+    }
+
+    /// The key that another producer gave it, here or before a relay.
+    pub fn source_key(self) -> Option<Payload<'a>> {
+        self.carried()?.key_payload()
+    }
+
+    /// The names and values of the headers that another producer gave it, in order.
+    pub fn headers(self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+        self.carried().into_iter().flat_map(Carried::headers)
+    }
+
+    /// Its timestamp, in milliseconds since 1970. A relay keeps it. In a directory, only what was relayed has one.
+    pub fn timestamp_ms(self) -> Option<u64> {
+        self.carried()?.time_ms()
+    }
+
+    /// What puts it in order with a message that was read at any other time: a time, its writer, and a number
+    /// that grows with each of that writer's messages. Another producer's writer is its partition.
+    pub fn sending(self) -> [u64; 3] {
+        let Received { partition, hops, .. } = *self.received;
+        let place = (hops as u64) << 32 | u64::from(partition);
+        let (writer, sequence) =
+            self.received.wire.borrow().delivery().unwrap_or((place, self.offset()));
+        // In a directory, each producer has a higher id than the last.
+        let run = (hops as u64) << 56 | writer >> 16;
+        let time =
+            if self.topic.0.is_broker() { self.received.sent_ms().unwrap_or(0) } else { run };
+        [time, writer, 2 * sequence + u64::from(!self.is_retraction())]
+    }
+
+    #[inline]
+    pub(crate) fn carried(self) -> Option<Carried<'a>> {
+        Carried::of(&self.received.wire.carried)
+    }
+
+    /// The key that it was routed by, unless another producer sent none.
     pub fn key(self) -> Option<&'a [u8]> {
         self.received.wire.borrow().key
     }
@@ -85,15 +137,12 @@ impl<'a> Message<'a> {
         write!(out, ",\"offset\":{}", self.offset()).expect("a Vec takes every write");
         match json_line(self.value()) {
             Ok(line) => Wire { value: line.as_bytes(), ..wire }.close_json(out),
-            Err(_) => {
-                writeln!(out, ",\"value_base64\":\"{}\"}}", BASE64_STANDARD.encode(self.value()))
-                    .expect("a Vec takes every write")
-            }
+            Err(_) => wire.close_json_in_base64(out),
         }
     }
 
     fn text(self, header: Header) -> Option<&'a str> {
-        self.received.wire.borrow().text(header)
+        str::from_utf8(self.received.wire.header(header)?).ok()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use geoshard_core::Plan;
 
@@ -33,11 +33,22 @@ pub struct BrokerOptions {
     /// Create a topic, or start or finish a migration, although the broker may not keep what is stored,
     /// or does not show whether it will. A topic that was created so needs it no more.
     pub accept_risk: bool,
+    /// For Kafka's SASL mechanism `OAUTHBEARER`.
+    pub tokens: Option<TokenSource>,
 }
+
+/// Gives an OAuth token, and when it expires. It is asked often, so it keeps each for most of its life. An error
+/// of the kind `Other` counts as an outage, and any other as a refusal.
+pub type TokenSource = Arc<dyn Fn() -> std::io::Result<(String, SystemTime)> + Send + Sync>;
 
 impl Default for BrokerOptions {
     fn default() -> Self {
-        Self { kafka: Vec::new(), timeout: Duration::from_secs(30), accept_risk: false }
+        Self {
+            kafka: Vec::new(),
+            timeout: Duration::from_secs(30),
+            accept_risk: false,
+            tokens: None,
+        }
     }
 }
 

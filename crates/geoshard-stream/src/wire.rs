@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::carried::{self, Carried, DIRECT, TOMBSTONE};
+
 pub(crate) const VERSION: &[u8] = b"1";
 /// A halo copy has a version of its own, so that a release which knows none refuses it and does not take it for an event.
 pub(crate) const HALO_VERSION: &[u8] = b"2";
 
 /// The names of the headers, in the order of [`Header`].
-pub(crate) const HEADERS: [&str; 10] = [
+pub(crate) const HEADERS: [&str; 11] = [
     "geoshard",
     "scheme",
     "resolution",
@@ -18,6 +22,7 @@ pub(crate) const HEADERS: [&str; 10] = [
     "chunk",
     "migration",
     "halo",
+    "retraction",
 ];
 
 #[derive(Clone, Copy)]
@@ -36,6 +41,8 @@ pub(crate) enum Header {
     Migration,
     /// `true`, on a halo copy.
     Halo,
+    /// On what tells another partition that it no longer holds a row, the partition that took the event.
+    Retraction,
 }
 
 pub(crate) const CLAIM: &[u8] = b"claim";
@@ -45,6 +52,7 @@ pub(crate) struct Wire<'a> {
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) headers: [Option<&'a [u8]>; HEADERS.len()],
     pub(crate) value: &'a [u8],
+    pub(crate) carried: Option<Carried<'a>>,
 }
 
 impl<'a> Wire<'a> {
@@ -71,9 +79,26 @@ impl<'a> Wire<'a> {
         self.set(Header::Halo, Some(b"true"));
     }
 
+    /// Whether it is sent for an event of another partition.
+    #[inline]
+    pub(crate) fn is_copy(&self) -> bool {
+        self.is_halo() || self.header(Header::Retraction).is_some()
+    }
+
+    /// What it has of another producer's, as opposed to its own key and time.
+    #[inline]
+    pub(crate) fn relayed(&self) -> Option<Carried<'a>> {
+        self.carried.filter(|own| !own.is(DIRECT))
+    }
+
+    #[inline]
+    pub(crate) fn is_tombstone(&self) -> bool {
+        self.carried.is_some_and(|own| own.is(TOMBSTONE))
+    }
+
     /// Whether it is an event, or the first chunk of one.
     pub(crate) fn begins_event(&self) -> bool {
-        !self.is_halo() && self.chunk().is_none_or(|(index, _)| index == 0)
+        !self.is_copy() && self.chunk().is_none_or(|(index, _)| index == 0)
     }
 
     /// The producer's id and the sequence number, which a halo copy shares with its event.
@@ -117,6 +142,7 @@ impl<'a> Wire<'a> {
             (",\"delivery_id\":", Header::DeliveryId),
             (",\"chunk\":", Header::Chunk),
             (",\"migration\":", Header::Migration),
+            (",\"retraction\":", Header::Retraction),
         ] {
             if let Some(text) = self.header(header) {
                 out.extend_from_slice(opening.as_bytes());
@@ -125,6 +151,10 @@ impl<'a> Wire<'a> {
         }
         if self.is_halo() {
             out.extend_from_slice(b",\"halo\":true");
+        }
+        if let Some(carried) = self.relayed() {
+            out.extend_from_slice(b",\"carried\":");
+            out.extend_from_slice(&carried.to_json());
         }
         if let Some(cover) = self.header(Header::Cover) {
             out.extend_from_slice(b",\"cover\":[");
@@ -144,13 +174,22 @@ impl<'a> Wire<'a> {
         out.extend_from_slice(b"}\n");
     }
 
+    /// The same for any other value.
+    pub(crate) fn close_json_in_base64(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(b",\"value_base64\":\"");
+        out.extend_from_slice(BASE64_STANDARD.encode(self.value).as_bytes());
+        out.extend_from_slice(b"\"}\n");
+    }
+
     /// At least what any kind of topic adds to the value.
     pub(crate) fn overhead(&self) -> usize {
         // The longest delivery id and chunk header with their names, and a Kafka batch's framing.
         const NOT_YET_KNOWN: usize = 54 + 28 + 90;
+        // A retraction's mark, and the names of the headers that a relay adds.
+        let relayed = if self.carried.is_some() { 60 } else { 0 };
         let mut json = Vec::new();
         self.open_json(0, &mut json);
-        json.len() + NOT_YET_KNOWN
+        json.len() + NOT_YET_KNOWN + relayed
     }
 }
 
@@ -182,13 +221,16 @@ pub(crate) struct OwnedWire {
     key: Option<Range<usize>>,
     headers: [Option<Range<usize>>; HEADERS.len()],
     pub(crate) value: Vec<u8>,
+    /// A packed [`Carried`], or nothing.
+    pub(crate) carried: Vec<u8>,
 }
 
 impl From<&Wire<'_>> for OwnedWire {
     fn from(wire: &Wire<'_>) -> Self {
         let mut owned = Self::default();
         owned.reset(wire.key, wire.value);
-        wire.named_headers().for_each(|(name, value)| owned.add_header(name.as_bytes(), value));
+        wire.named_headers().for_each(|(name, value)| _ = owned.add_header(name.as_bytes(), value));
+        owned.carried.extend_from_slice(wire.carried.map_or(&[], |own| own.0));
         owned
     }
 }
@@ -200,13 +242,24 @@ impl OwnedWire {
         self.key = key.map(|key| self.keep(key));
         self.value.clear();
         self.value.extend_from_slice(value);
+        self.carried.clear();
     }
 
-    /// Keeps the header if it is one of ours.
-    pub(crate) fn add_header(&mut self, name: &[u8], value: &[u8]) {
-        if let Some(index) = HEADERS.iter().position(|known| known.as_bytes() == name) {
-            self.headers[index] = Some(self.keep(value));
-        }
+    /// For a message that no relay sent, once it has its headers.
+    pub(crate) fn carry_own(&mut self, time_ms: Option<u64>) {
+        let bits = if self.header(Header::Version).is_some() { DIRECT } else { 0 };
+        let key = self.key.clone().map(|span| &self.bytes[span]);
+        carried::begin(bits, time_ms, key, &mut self.carried);
+    }
+
+    pub(crate) fn set_key(&mut self, key: Option<&[u8]>) {
+        self.key = key.map(|key| self.keep(key));
+    }
+
+    /// Keeps the header if it is one of ours, and says so.
+    pub(crate) fn add_header(&mut self, name: &[u8], value: &[u8]) -> bool {
+        let index = HEADERS.iter().position(|known| known.as_bytes() == name);
+        index.inspect(|&index| self.headers[index] = Some(self.keep(value))).is_some()
     }
 
     pub(crate) fn header(&self, header: Header) -> Option<&[u8]> {
@@ -240,6 +293,7 @@ impl OwnedWire {
             key: text(&self.key),
             headers: self.headers.each_ref().map(text),
             value: &self.value,
+            carried: Carried::of(&self.carried),
         }
     }
 }

@@ -1,11 +1,15 @@
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use geoshard_core::Grid;
 use geoshard_io::Location;
-use geoshard_jobs::lake::{self, GeoParquet, LayoutOptions, MaxRejects, WriteOptions, Written};
+use geoshard_jobs::lake::{
+    self, FollowOptions, GeoParquet, LayoutOptions, MaxRejects, MessageColumn, WriteOptions,
+    Written,
+};
 use geoshard_jobs::options;
 use geoshard_jobs::units::{in_units, max_rejects};
 
@@ -16,8 +20,10 @@ use crate::format_flags::FormatFlags;
 use crate::input_flags::RunFlags;
 use crate::output;
 use crate::plan_flags::one_of;
+use crate::service::ServiceFlags;
 use crate::terminal::Terminal;
 use crate::topic_flags::TopicInputFlags;
+use crate::values::{duration, size_in_memory};
 
 /// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
 #[derive(clap::Args)]
@@ -29,7 +35,8 @@ Examples:
   geoshard lake write andorra.osm.pbf --to lake --by class
   geoshard lake write events.parquet --to lake --by 'month(event_time)' --by class --cluster-by event_time
   geoshard lake write today/ --to s3://bucket/lake --append
-  geoshard lake write vehicles.csv --to lake --append --upsert-by vehicle_id")]
+  geoshard lake write vehicles.csv --to lake --append --upsert-by vehicle_id
+  geoshard lake write kafka://localhost:9092/events --to lake --append --follow")]
 pub struct Args {
     /// Files of any format that `key` takes, directories of Parquet, object store URLs, topics, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -63,13 +70,36 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     batch_id: Option<String>,
 
-    /// Commit even if this many records are rejected, or this share, as in 1% [default: 0 if the lake exists]
+    /// Commit even if this many records are rejected, or this share, as in 1% [default: 0 if the lake exists; with --follow, 90%]
     #[arg(long, value_name = "N", value_parser = max_rejects)]
     max_rejects: Option<MaxRejects>,
 
     /// Let an append rewrite more than 1GB of older files for a new column, type or key
     #[arg(long)]
     allow_rewrite: bool,
+
+    /// Add columns to a topic's rows: partition, offset, timestamp or event-id, each named with a leading _
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    add_columns: Vec<MessageColumn>,
+
+    /// With --append and a topic, go on until SIGINT or SIGTERM, and land each message exactly once
+    #[arg(long, help_heading = "Services")]
+    follow: bool,
+
+    /// The longest that a message waits for its commit [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = duration, requires = "follow", help_heading = "Services")]
+    commit_every: Option<Duration>,
+
+    /// Commit sooner once this much of messages waits [default: 32MB]
+    #[arg(long, value_name = "SIZE", value_parser = size_in_memory, requires = "follow", help_heading = "Services")]
+    commit_size: Option<usize>,
+
+    /// The consumer group whose offsets show its progress [default: geoshard-lake-NAME]
+    #[arg(long, value_name = "NAME", requires = "follow", help_heading = "Services")]
+    group: Option<String>,
+
+    #[command(flatten)]
+    service: ServiceFlags,
 
     /// Print the partitions and their skew, and write nothing
     #[arg(long)]
@@ -177,7 +207,15 @@ impl Args {
             plain_encoding: self.plain_encoding,
             no_page_indexes: self.no_page_indexes,
         });
+        let usual = FollowOptions::default();
+        let follow = options!(FollowOptions {
+            commit_every: self.commit_every.unwrap_or(usual.commit_every),
+            commit_size: self.commit_size.unwrap_or(usual.commit_size),
+            group: self.group.clone(),
+        });
         Ok(options!(WriteOptions {
+            follow: self.follow.then_some(follow),
+            add_columns: self.add_columns.clone(),
             overwrite: self.overwrite,
             append: self.append,
             again: self.again,
@@ -198,10 +236,16 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let lake = Location::parse(&args.to).map_err(usage)?;
-    let report = lake::write(&args.inputs, &lake, &args.job()?, &Terminal::observer())?;
+    let observer = match args.follow {
+        true => args.service.start("sink", &args.inputs[0], &args.to)?,
+        false => args.service.refuse("--follow").map(|()| Terminal::observer())?,
+    };
+    let report = lake::write(&args.inputs, &lake, &args.job()?, &observer)?;
     let written = &report.written;
     if args.json {
         output::print_json(&report)?;
+    } else if args.follow {
+        tell(format!("Wrote {} to {lake}", counted(written.rows, "row")));
     } else if args.dry_run {
         let (table, summary) = (table(written)?, summary(written, &lake, "about "));
         output::print_report(&format!("{table}Would write {summary}\n"))?;

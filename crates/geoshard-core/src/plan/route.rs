@@ -11,7 +11,9 @@ pub struct Route {
 }
 
 impl Route {
-    pub(crate) fn keyless(partition: u32) -> Self {
+    /// One with no key.
+    #[doc(hidden)]
+    pub fn keyless(partition: u32) -> Self {
         Self { key: Key(Spelling::None), partition }
     }
 

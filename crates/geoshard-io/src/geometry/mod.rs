@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, Once, PoisonError};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 pub(crate) use columns::GeometrySource;
 use geo_types::Coord;
 use geoshard_core::{Geometry, Record, Rejection, RejectionKind, Scanner};
@@ -18,6 +19,7 @@ pub(crate) use sample::{Sample, is_position, is_shape, rival_shapes};
 pub(crate) use table::{POINT_BYTES, value_type};
 
 use crate::crs::Declared;
+use crate::json_format::{debezium, unquoted};
 use crate::notes::excerpt;
 use crate::spelling::is_missing;
 use crate::wkb::{GeometryType, from_text, writing};
@@ -163,13 +165,22 @@ impl GeometryBuilder {
         self.wkb(own.as_ref().map_or(crs, Option::as_ref), &bytes, out)
     }
 
-    /// A pair of numbers, or a word for none.
+    /// A pair of numbers, a word for none, or WKB in base64, as Debezium and the bytes of a binary message have it.
     fn other_text(
         &self,
         crs: Option<&Crs>,
         text: &str,
         out: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
+        let (encoded, srid) = debezium::geometry(text).unwrap_or((text, "null"));
+        let bytes = BASE64_STANDARD.decode(&*unquoted(encoded));
+        if let Some(bytes) = bytes.ok().filter(|bytes| Wkb::parse(bytes).is_some()) {
+            let own =
+                (!matches!(srid, "null" | "0")).then(|| self.crs_of(Some(srid))).transpose()?;
+            return self.extended_wkb(own.as_ref().map_or(crs, Option::as_ref), &bytes, out);
+        } else if matches!(encoded, "null" | "\"\"") {
+            return Ok(());
+        }
         let fault = match (pair(text), self.options.pair_order) {
             (Some([y, x]), Some(PairOrder::LatLon)) | (Some([x, y]), Some(PairOrder::LonLat)) => {
                 return self.point(crs, Coord { x, y }, out);

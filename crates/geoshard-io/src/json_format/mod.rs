@@ -1,21 +1,27 @@
 //! The record format of JSON: GeoJSON, or a plain object with members that say where it is.
 
+pub(crate) mod debezium;
+mod messages;
 mod shapes;
 mod values;
 
 use std::borrow::Cow;
 
+use debezium::Envelope;
 use geo_types::Coord;
 use geoshard_core::{
-    Geometry, LonLat, Record, RecordFormat, Rejection, RejectionKind, Scanner, json_at, text_of,
+    Change, Geometry, LonLat, Payload, Record, RecordFormat, Rejection, RejectionKind, Scanner,
+    json_at, text_of,
 };
+pub use messages::{RowEvent, with_members};
 use serde::{Deserialize, Serialize};
 use shapes::Shapes;
 
 pub(crate) use self::values::{items, members, unquoted};
 use crate::geometry::{GeometryBuilder, GeometrySource, coordinate, unparseable};
 use crate::notes::excerpt;
-use crate::{LateNotes, PairOrder, ReadOptions, Wkb};
+use crate::payload::Encoding;
+use crate::{LateNotes, PairOrder, ReadOptions, Schemas, Wkb};
 
 const GEOJSON_TYPES: [&str; 9] = [
     "Feature",
@@ -61,6 +67,10 @@ pub(crate) type Member<'a> = (Cow<'a, str>, &'a str);
 struct Description {
     encoding: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    schema: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     crs: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     coordinate_columns: Option<(String, String)>,
@@ -96,8 +106,14 @@ impl JsonFormat {
             )
         };
         let stored = serde_json::from_str::<Description>(description).ok();
-        let stored = stored.filter(|stored| stored.encoding == "json").ok_or_else(unknown)?;
-        let mut merged = options.clone();
+        let (stored, mut merged) = (stored.ok_or_else(unknown)?, options.clone());
+        let encoding =
+            Encoding { name: stored.encoding, schema: stored.schema, message: stored.message };
+        merged.schemas = match merged.schemas {
+            Some(given) => Some(given.in_place_of(&encoding)),
+            None if encoding.name == "json" => None,
+            None => Some(Schemas::stored(&encoding).map_err(|_| unknown())?),
+        };
         merged.crs = merged.crs.or(stored.crs.map(|name| name.parse()).transpose()?);
         merged.pair_order = merged.pair_order.or(stored.pair_order);
         if !options.names_columns() {
@@ -150,10 +166,31 @@ impl JsonFormat {
         text: &'a str,
         members: &[Member<'a>],
     ) -> Result<Located<'a>, Rejection> {
+        if !has_envelope(members) {
+            return self.locate_own(text, members);
+        }
+        let Some(row) = RowEvent::of(text).row else { return Ok(Located::Coordinates(None)) };
+        match self.locate_own(row, &values::members(row).unwrap_or_default()) {
+            Ok(Located::Geometry(value, _)) => Ok(Located::Geometry(value, None)),
+            // The position may be beside the row, in an object that only looks like an envelope.
+            Err(fault) if shapes::is_missing(&fault) => {
+                self.locate_own(text, members).or(Err(fault))
+            }
+            other => other,
+        }
+    }
+
+    #[inline]
+    fn locate_own<'a>(
+        &self,
+        text: &'a str,
+        members: &[Member<'a>],
+    ) -> Result<Located<'a>, Rejection> {
         let options = &self.builder.options;
         let at = |path: &str| {
             let own = members.iter().rfind(|(name, _)| name == path).map(|(_, value)| *value);
             own.or_else(|| json_at(text, path, |name, step| name == step))
+                .or_else(|| json_at(text, debezium::in_row(path), |name, step| name == step))
                 .or_else(|| {
                     json_at(text, path, |name, step| name.to_lowercase() == step.to_lowercase())
                 })
@@ -266,6 +303,7 @@ impl RecordFormat for JsonFormat {
             return as_geojson();
         }
         match self.geometry(text, &members) {
+            Ok(geometry) if is_change(text, &members) => messages::change_record(geometry, text),
             Ok(geometry) => Ok(Record::of_json(geometry, text, is_spaced)),
             // It was more likely meant as GeoJSON, and the fault there is the one to tell.
             Err(rejection) if shapes::is_missing(&rejection) && is_meant_as_geojson(&members) => {
@@ -275,18 +313,45 @@ impl RecordFormat for JsonFormat {
         }
     }
 
+    #[inline]
+    fn parse_payload<'a>(&self, payload: Payload<'a>) -> Result<Record<'a>, Rejection> {
+        self.parse_decoded(payload)
+    }
+
+    fn change(&self, payload: Payload<'_>) -> Option<Change> {
+        self.change_in(payload)
+    }
+
     fn description(&self) -> String {
-        let ReadOptions { crs, coordinate_columns, geometry_column, pair_order, .. } =
+        let ReadOptions { crs, coordinate_columns, geometry_column, pair_order, schemas, .. } =
             self.builder.options.clone();
+        let Encoding { name, schema, message } =
+            schemas.map_or(Encoding::named("json"), |own| own.encoding().clone());
         let crs = crs.filter(|crs| !crs.is_wgs84()).map(|crs| crs.to_string());
         let description = Description {
-            encoding: "json".to_owned(),
+            encoding: name,
+            schema,
+            message,
             crs,
             coordinate_columns,
             geometry_column,
             pair_order,
         };
         serde_json::to_string(&description).expect("it is plain data")
+    }
+}
+
+/// Whether the object is Debezium's or Kafka Connect's, with a row inside it.
+#[inline]
+fn has_envelope(members: &[Member<'_>]) -> bool {
+    Envelope::of(members).is_some() || debezium::payload(members).is_some()
+}
+
+#[inline]
+fn is_change(text: &str, members: &[Member<'_>]) -> bool {
+    match has_envelope(members) {
+        true => RowEvent::of(text).kind.is_some(),
+        false => debezium::flattened(members).is_some(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use geoshard_core::{Rejection, RejectionKind};
 
-use super::{Located, Member, coordinates, is_same_name, scan, unquoted};
+use super::{Located, Member, coordinates, debezium, is_same_name, scan, unquoted};
 use crate::geometry::{GeometryBuilder, GeometrySource, is_shape, rival_shapes, unparseable};
 use crate::notes::excerpt;
 
@@ -59,6 +59,12 @@ impl Shapes {
             self.find(members, builder)?.filter(|(_, is_affixed)| !is_affixed || !has_object())
         {
             return located(source, members);
+        }
+        // Debezium's geometry is known by its form, under any name.
+        let mut forms =
+            members.iter().zip(0..).filter(|(own, _)| debezium::geometry(own.1).is_some());
+        if let (Some(((_, value), at)), None) = (forms.next(), forms.next()) {
+            return Ok(Located::Geometry(value, Some(at)));
         }
         // Its other objects are then of other places, such as a bus's next stop.
         if members.iter().any(|(name, value)| {

@@ -4,11 +4,11 @@
 mod aws_profile;
 mod local;
 #[cfg(feature = "cloud")]
-mod remote;
+pub(crate) mod remote;
 mod snapshot;
 mod spool;
 #[cfg(feature = "cloud")]
-mod web;
+pub(crate) mod web;
 mod zip;
 
 use std::ffi::OsStr;

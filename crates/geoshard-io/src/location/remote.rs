@@ -36,7 +36,7 @@ pub(super) fn stamp_of(object: &ObjectMeta) -> String {
     object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_string())
 }
 
-pub(super) fn install_tls() {
+pub(crate) fn install_tls() {
     // It fails only where the program has chosen a provider already.
     #[allow(
         deprecated,
@@ -128,7 +128,7 @@ impl Remote {
     }
 }
 
-pub(super) fn wait_for<T: Send + 'static>(
+pub(crate) fn wait_for<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> io::Result<T> {
     // It is never dropped, which inside another runtime would panic. A forked child has lost its

@@ -32,13 +32,36 @@ impl Location {
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> Result<Input, ReadError> {
         let (name, mut digest, mut size) = (reader.name().to_owned(), Sha256::new(), 0);
-        let parsed = Parsed::of_records(reader, rejected, &mut |lines| {
-            digest.update(lines);
-            size += lines.len() as u64;
-        })?;
-        let snapshot = Snapshot { name, listed: Listed::of_contents(size, digest), parsed };
+        let parsed = Parsed::of_records(
+            reader,
+            rejected,
+            Some(&mut |lines| {
+                digest.update(lines);
+                size += lines.len() as u64;
+            }),
+        )?;
+        Ok(Snapshot { name, listed: Listed::of_contents(size, digest), parsed }.into_input())
+    }
+
+    /// As [`copy_of`](Self::copy_of), for records that no lake needs to know by their content.
+    ///
+    /// # Errors
+    /// As there.
+    #[doc(hidden)]
+    pub fn rows_of(
+        reader: Reader,
+        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
+    ) -> Result<Input, ReadError> {
+        let name = reader.name().to_owned();
+        let parsed = Parsed::of_records(reader, rejected, None)?;
+        Ok(Snapshot { name, listed: Listed::of_contents(0, Sha256::new()), parsed }.into_input())
+    }
+}
+
+impl Snapshot {
+    fn into_input(self) -> Input {
         let options = ReadOptions { format: Some(InputFormat::Json), ..ReadOptions::default() };
-        Ok(Self::on(snapshot).read_as(options))
+        Location::on(self).read_as(options)
     }
 }
 

@@ -106,7 +106,7 @@ impl Web {
 }
 
 /// The first cause says the most, such as that a certificate is unknown.
-fn failure(error: reqwest::Error) -> io::Error {
+pub(crate) fn failure(error: reqwest::Error) -> io::Error {
     let error = error.without_url();
     let causes =
         std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
 
 use files::Files;
+use geoshard_core::Rejection;
 
-use crate::batch::Entry;
+use crate::batch::{Entry, Fault};
 use crate::formats::csv::{Blocks, CsvReader};
 use crate::formats::{RowReader, failure};
 use crate::geojson::{self, Framer};
@@ -49,7 +50,8 @@ enum Source {
     Blocks(Box<Blocks>),
 }
 
-type NextMessage = Box<dyn FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send>;
+type NextMessage =
+    Box<dyn FnMut(&mut Vec<u8>) -> io::Result<Option<(Place, Option<Rejection>)>> + Send>;
 
 /// About the size of a batch of messages.
 const MESSAGE_BATCH_BYTES: usize = 200 << 10;
@@ -206,7 +208,18 @@ impl Reader {
     /// its place, or gives `None` from the end on.
     pub fn from_messages(
         name: impl Into<String>,
-        next: impl FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send + 'static,
+        mut next: impl FnMut(&mut Vec<u8>) -> io::Result<Option<Place>> + Send + 'static,
+    ) -> Self {
+        Self::from_decoded(name, move |bytes| Ok(next(bytes)?.map(|place| (place, None))))
+    }
+
+    /// As [`from_messages`](Self::from_messages), where `next` also says why one could not be decoded.
+    #[doc(hidden)]
+    pub fn from_decoded(
+        name: impl Into<String>,
+        next: impl FnMut(&mut Vec<u8>) -> io::Result<Option<(Place, Option<Rejection>)>>
+        + Send
+        + 'static,
     ) -> Self {
         Self::new(name.into(), Source::Messages(Box::new(next)))
     }
@@ -333,11 +346,11 @@ impl Reader {
                     let start = batch.bytes.len();
                     let found =
                         next(&mut batch.bytes).map_err(|cause| ReadError::io(&self.name, cause))?;
-                    let Some(place) = found else { break };
+                    let Some((place, fault)) = found else { break };
                     batch.entries.push(Entry {
                         span: start..batch.bytes.len(),
                         place,
-                        fault: None,
+                        fault: fault.map(Fault::new),
                     });
                 }
             }

@@ -58,6 +58,19 @@ pub(crate) fn respelled(
     }
 }
 
+/// The first column or member that had values of another type, and is text now: its path, and that type.
+pub(crate) fn turned_to_text(columns: &[Column], earlier: &[Column]) -> Option<(String, String)> {
+    earlier.iter().filter(|old| !old.is_empty()).find_map(|old| {
+        let is_item = earlier.len() == 1 && columns.len() == 1;
+        let new = columns.iter().find(|new| is_item || new.name() == old.name())?;
+        if new.data_type().is_string() && !super::forms::plain(old.data_type()).is_string() {
+            return Some((old.name().to_owned(), sql_type(old.to_field().data_type())));
+        }
+        let (path, kind) = turned_to_text(&new.children, &old.children)?;
+        Some((format!("{}.{path}", old.name()), kind))
+    })
+}
+
 /// Whether all that it holds was written in its shortest form.
 fn is_plain(column: &Column) -> bool {
     column.padding() == Some(0) && column.children.iter().all(is_plain)

@@ -107,12 +107,12 @@ impl Parsed {
     pub(crate) fn of_records(
         reader: Reader,
         rejected: OnRejected<'_>,
-        lines: &mut dyn FnMut(&[u8]),
+        lines: Option<json::OnLines<'_>>,
     ) -> Result<Arc<Self>, ReadError> {
         let (name, options) = (reader.name().to_owned(), &reader.options());
         let store = &mut Store::default();
         let collector = Collector { name, options, store, rejected, batches: Vec::new() };
-        Self::of_json(reader, collector, Some(lines)).map(Arc::new)
+        Self::of_json(reader, collector, lines).map(Arc::new)
     }
 
     fn of_json(

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::pandas::Pandas;
 use super::{Contents, Table, columns};
-use crate::schema::{Column, Marks, Origin, Role, changes, is_same_name, plain_schema, respelled};
+use crate::schema::{
+    Column, Marks, Origin, Role, changes, is_same_name, plain_schema, respelled, turned_to_text,
+};
 use crate::{GeometryColumn, ReadError};
 
 /// The columns of a table, and what its geometries mean.
@@ -47,6 +49,11 @@ impl TableSchema {
         let mut found = Vec::new();
         respelled("", &self.columns(), &earlier.columns(), &mut found);
         found
+    }
+
+    /// The first column that has become text since `earlier`, and the type that it had.
+    pub fn turned_to_text_from(&self, earlier: &Self) -> Option<(String, String)> {
+        turned_to_text(&self.columns(), &earlier.columns())
     }
 
     /// What a file's footer says of the columns, under `columns` in its `geoshard` entry.

@@ -27,9 +27,11 @@ mod observer;
 mod read;
 mod rules;
 mod scan;
+mod sink;
 mod upkeep;
 mod write;
 
+pub use crate::topics::rows::MessageColumn;
 pub use advise::{AdviseOptions, AdviseReport, advise};
 pub use check::{CheckOptions, check};
 pub use condition::{ConditionOptions, condition};
@@ -41,6 +43,7 @@ pub use layout::{LayoutOptions, SizeOptions};
 pub use logs::LogOptions;
 pub use read::{ReadOptions, ReadReport, read};
 pub use scan::{ScanOptions, ScanReport, scan};
+pub use sink::FollowOptions;
 pub use upkeep::{compact, delete, info};
 #[doc(hidden)]
 pub use write::begin_distributed_write;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geoshard_io::{Location, ReadOptions, Rejected, Table};
+use geoshard_io::{Location, ReadOptions, Rejected, Table, TableSchema};
 use geoshard_lake::distributed::Driver;
 use geoshard_lake::{Feed, FeedRows, LakeError, MaxRejects, Mode, Offsets, Written};
 use geoshard_stream::Topic;
@@ -14,10 +14,13 @@ use serde::Serialize;
 use super::LayoutOptions;
 use super::observer::{LakeObserver, tell_notes};
 use super::rules::{at_most_one, require};
+use super::sink::{FollowOptions, Sink};
 use crate::files::{keep_outside_topic, lies_in};
 use crate::rejects::Rejects;
+use crate::service::Service;
 use crate::source::Source;
 use crate::topics::TopicOptions;
+use crate::topics::rows::{MessageColumn, RowMaker};
 use crate::{InputOptions, JobError, Observer, Result, RunOptions, options};
 
 /// How to write a lake. By default, one that exists is refused.
@@ -43,6 +46,10 @@ pub struct WriteOptions {
     /// Files under this directory hold a caller's rows for the moment, and are not remembered.
     #[doc(hidden)]
     pub temporary: Option<PathBuf>,
+    /// With `append` and one topic as the input, goes on until it is cancelled. It is then a sink.
+    pub follow: Option<FollowOptions>,
+    /// Adds these columns to the rows of topics.
+    pub add_columns: Vec<MessageColumn>,
     /// Works out the partitions, and writes nothing.
     pub dry_run: bool,
     /// The partitions, sizes and encodings.
@@ -71,7 +78,7 @@ pub struct WriteReport {
 }
 
 /// Writes the rows of `inputs` to a lake, all or nothing. Each is an [address](InputOptions::address).
-/// A topic is read from where the lake left it, up to its current end.
+/// A topic is read from where the lake left it, up to its current end, unless it is [followed](WriteOptions::follow).
 ///
 /// # Errors
 /// If an option is wrong, an input cannot be read, what is at `lake` rules it out, or a write fails.
@@ -84,14 +91,21 @@ pub fn write(
     require(!inputs.is_empty(), "a lake needs at least one input")?;
     let resolved = options.resolve(lake)?;
     let sources = Vec::from_iter(inputs.iter().map(|one| options.source(one.as_ref(), observer)));
+    if let Some(follow) = &options.follow {
+        return options.sink(&sources, lake, resolved, follow, observer);
+    }
     let adapter = LakeObserver::new(&**observer, options.rejects(&sources, lake, observer)?);
     let (mut files, mut topics) = (Vec::new(), Vec::new());
     for source in &sources {
         match source.topic()? {
-            Some(topic) => topics.push(TopicFeed(source, topic)),
+            Some(topic) => topics.push(TopicFeed(source, topic, options.row_maker())),
             None => files.push(source.file()?),
         }
     }
+    require(
+        options.add_columns.is_empty() || !topics.is_empty(),
+        "`add_columns=` needs a topic as an input",
+    )?;
     let feeds = Vec::from_iter(topics.iter().map(|topic| topic as &dyn Feed));
     let written = geoshard_lake::write_with_feeds(&files, &feeds, lake, &resolved, &adapter);
     let written = adapter.finish(written.map_err(|error| match error {
@@ -129,20 +143,59 @@ pub fn begin_distributed_write(
     Ok(Driver::begin(table, lake, &options.resolve(lake)?, is_rewrite)?)
 }
 
-struct TopicFeed<'a>(&'a Source, Topic);
+struct TopicFeed<'a>(&'a Source, Topic, RowMaker);
 
 impl Feed for TopicFeed<'_> {
     fn read(
         &self,
         stored: &Offsets,
+        _: Option<&TableSchema>,
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> io::Result<FeedRows> {
-        let rows = self.0.topic_rows(&self.1, stored, rejected).map_err(io::Error::other)?;
-        Ok(FeedRows { input: rows.input, offsets: rows.offsets, order: rows.order })
+        self.0.topic_rows(&self.1, stored, &self.2, rejected).map_err(io::Error::other)
     }
 }
 
 impl WriteOptions {
+    fn sink(
+        &self,
+        sources: &[Source],
+        lake: &Location,
+        mut write: geoshard_lake::WriteOptions,
+        follow: &FollowOptions,
+        observer: &Arc<dyn Observer>,
+    ) -> Result<WriteReport> {
+        require(self.append, "`follow=` needs `append=`")?;
+        let others = [
+            ("again", self.again),
+            ("replace_partitions", self.replace_partitions),
+            ("batch_id", self.batch_id.is_some()),
+            ("dry_run", self.dry_run),
+        ];
+        others.into_iter().try_for_each(|other| at_most_one(&[("follow", true), other]))?;
+        require(
+            !follow.commit_every.is_zero() && follow.commit_size > 0,
+            "`commit_every=` and `commit_size=` must be above 0",
+        )?;
+        let ([source], Some(topic)) = (sources, sources[0].topic()?) else {
+            return Err(JobError::option("`follow=` needs one topic as the input"));
+        };
+        // A new field must not stop it, and it has no other record for the write to reject.
+        (write.is_continuous, write.allow_rewrite, write.max_rejects) = (true, true, None);
+        let mut service = Service::new(observer, self.max_rejects);
+        service.rejects = Some(self.rejects(sources, lake, observer)?);
+        let written = Sink { source, topic, lake, write, follow, maker: self.row_maker() }
+            .run(&mut service)?;
+        Ok(WriteReport { written, rejected: service.status.rejected, lost: service.status.lost })
+    }
+
+    fn row_maker(&self) -> RowMaker {
+        let (upsert_by, mut columns) = (self.upsert_by.clone(), self.add_columns.clone());
+        columns.sort_by_key(|column| *column as u8);
+        columns.dedup();
+        RowMaker { upsert_by, columns, is_continuous: self.follow.is_some() }
+    }
+
     fn resolve(&self, lake: &Location) -> Result<geoshard_lake::WriteOptions> {
         let is_unnamed = |path: &Path| path.as_os_str().is_empty() || path == Path::new("-");
         require(

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{SendOptions, TopicOptions, open_producer};
 use crate::formats::stored_format;
-use crate::{JobError, Notice, Observer, Result};
+use crate::{JobError, JsonRecords, Notice, Observer, Result};
 
 /// A dead letter with its id. It serializes as `docs/formats.md` describes.
 #[derive(Debug, Clone, Serialize)]
@@ -80,12 +80,13 @@ pub fn replay(
     let topic = open(address.as_ref(), topics)?;
     let plan =
         topic.current()?.stored_plan()?.ok_or(JobError::NoPlan { name: topic.to_string() })?;
-    let (mut producer, records) =
-        open_producer(address, (Some(plan), None), columns, options, topics)?;
+    let (mut producer, _) = open_producer(address, (Some(plan), None), columns, options, topics)?;
+    let (stored, mut given) = (stored_format(&topic.current()?)?, columns.clone());
+    given.schemas.clone_from(&topics.schemas);
+    let records = JsonRecords::of_messages("the record", stored.as_deref(), &given)?;
     // A letter does not say which columns its producer named, and a guess would bind the topic for good.
-    let has_format = columns.names_columns()
-        || columns.crs.is_some()
-        || stored_format(&topic.current()?)?.is_some();
+    let has_format =
+        given.names_columns() || given.crs.is_some() || given.schemas.is_some() || stored.is_some();
     let keyer = producer.keyer();
     let keyer = if has_format { keyer.with_format(records.format) } else { keyer };
     let stays = |id: &str, rejection: &_| observer.notice(Notice::StillRejected { id, rejection });

@@ -4,48 +4,51 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use geoshard_io::{Input, Location, Place, Rejected};
+use geoshard_io::{JsonFormat, Location, Place, Rejected};
+use geoshard_lake::{FeedEvent, FeedRows, Sent};
 use geoshard_stream::{Checkpoint, Consumer, ConsumerOptions, EventOrder, Message, Topic};
 use serde_json::Value;
 
-use crate::source::Source;
+use super::rows::{Made, RowMaker};
+use crate::source::{Decoded, Source, fault_of};
 use crate::{JobError, Result, options};
-
-/// A topic's new events as a table, and what to store with them.
-pub(crate) struct TopicRows {
-    pub(crate) input: Input,
-    /// The entries to store over the earlier ones, one for each topic that was read. An entry is equal to the
-    /// stored one if nothing was read. It can differ although there are no rows, as after a loss.
-    pub(crate) offsets: BTreeMap<String, Value>,
-    /// For each row, a number that grows with the order in which the events were sent. It compares only with
-    /// those of the same read.
-    pub(crate) order: Vec<u128>,
-}
 
 /// What the thread that reads the topic shares with the caller's.
 struct Reading {
     consumer: Consumer,
+    maker: RowMaker,
     order: EventOrder,
-    events: u64,
+    /// For each event so far.
+    is_delete: Vec<bool>,
 }
 
 impl Source {
     /// Reads from the `stored` entries, which are those of any topics, up to the topic's current end.
+    ///
+    /// The offsets have an entry for each topic that was read, which is equal to the stored one if nothing was. It
+    /// can differ although there are no rows, as after a loss.
     pub(crate) fn topic_rows(
         &self,
         topic: &Topic,
         stored: &BTreeMap<String, Value>,
+        maker: &RowMaker,
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
-    ) -> Result<TopicRows> {
+    ) -> Result<FeedRows> {
         let resume_from = Some(Checkpoint::from_entries(stored)?);
         let consumer = self.consumer(topic, options!(ConsumerOptions { resume_from }))?;
-        let reading = Reading { consumer, order: EventOrder::default(), events: 0 };
+        let reading = Reading {
+            consumer,
+            maker: maker.clone(),
+            order: EventOrder::default(),
+            is_delete: Vec::new(),
+        };
         let reading = Arc::new(Mutex::new(reading));
         let (source, shared) = (self.clone(), reading.clone());
-        let reader = self.read_events(topic, move |bytes| lock(&shared).next(&source, bytes))?;
+        let reader = self
+            .read_events(topic, move |format, bytes| lock(&shared).next(&source, format, bytes))?;
 
         let mut left_out = Vec::new();
-        let input = Location::copy_of(reader, &mut |records| {
+        let input = Location::rows_of(reader, &mut |records| {
             let mut records = records.to_vec();
             left_out.extend(records.iter_mut().filter_map(|record| record.place.row.take()));
             rejected(&records)
@@ -55,10 +58,13 @@ impl Source {
 
         left_out.sort_unstable();
         let mut reading = lock(&reading);
-        let ranks = (0..).zip(std::mem::take(&mut reading.order).ranks());
-        let kept = ranks.filter(|(event, _)| left_out.binary_search(event).is_err());
-        let order = kept.map(|(_, rank)| rank.into()).collect();
-        Ok(TopicRows { input, offsets: reading.consumer.delivered().to_entries(), order })
+        let ranks = std::mem::take(&mut reading.order).ranks().into_iter();
+        let events = ranks
+            .zip(&reading.is_delete)
+            .map(|(rank, &is_delete)| FeedEvent { sent: Sent([0, 0, rank]), is_delete });
+        let kept = (0..).zip(events).filter(|(event, _)| left_out.binary_search(event).is_err());
+        let events = kept.map(|(_, event)| event).collect();
+        Ok(FeedRows { input, offsets: reading.consumer.delivered().to_entries(), events })
     }
 
     fn check_cancelled(&self) -> Result<()> {
@@ -69,15 +75,28 @@ impl Source {
 impl Reading {
     /// The two topics of a migration have the same partitions and offsets, so a place also has its event's number
     /// as its `row`, until that has shown which event was rejected.
-    fn next(&mut self, source: &Source, bytes: &mut Vec<u8>) -> io::Result<Option<Place>> {
-        let go_on = || source.check_cancelled().map_err(io::Error::other);
-        let note = |message: Message<'_>| self.order.add(message);
-        let Some(mut place) = source.next_event(&mut self.consumer, bytes, note, go_on)? else {
-            return Ok(None);
+    fn next(
+        &mut self,
+        source: &Source,
+        format: &JsonFormat,
+        bytes: &mut Vec<u8>,
+    ) -> io::Result<Option<Decoded>> {
+        let take = |message: Message<'_>| {
+            let made = self.maker.make(message, format, bytes);
+            match made {
+                Ok(Made::Nothing) => return Ok(None),
+                Ok(Made::SameRow) | Err(_) => bytes.extend_from_slice(message.value()),
+                Ok(_) => {}
+            }
+            let mut place = Place::in_topic(message.partition(), message.offset());
+            place.row = Some(self.is_delete.len() as u64);
+            self.order.add(message);
+            self.is_delete.push(matches!(made, Ok(Made::Delete)));
+            Ok(Some((place, fault_of(made)?)))
         };
-        place.row = Some(self.events);
-        self.events += 1;
-        Ok(Some(place))
+        source.next_event(&mut self.consumer, take, || {
+            source.check_cancelled().map_err(io::Error::other)
+        })
     }
 }
 
@@ -122,32 +141,34 @@ mod tests {
                 places.extend(records.iter().map(|record| record.place));
                 Ok(())
             };
-            let rows = source(&topic, ()).topic_rows(&topic, &stored, &mut rejected).unwrap();
+            let rows = source(&topic, ())
+                .topic_rows(&topic, &stored, &RowMaker::default(), &mut rejected)
+                .unwrap();
             assert!(matches!(places[..], [Place { row: None, partition: Some(0), .. }]));
             let table = Table::open(&[rows.input], &mut |_| Ok(())).unwrap();
-            assert_eq!((table.rows(), rows.order.len()), (count.into(), count as usize));
+            assert_eq!((table.rows(), rows.events.len()), (count.into(), count as usize));
 
             // Rows come in the order of reading, and each event was sent after those to its west.
             let (mut longitudes, source) = (Vec::new(), source(&topic, ()));
             let resume_from = Some(Checkpoint::from_entries(&stored).unwrap());
             let mut consumer =
                 source.consumer(&topic, options!(ConsumerOptions { resume_from })).unwrap();
-            let mut note = |message: Message<'_>| {
+            let note = |message: Message<'_>| {
                 let value: Value = serde_json::from_slice(message.value()).unwrap();
                 longitudes.extend(value["coordinates"][0].as_u64());
+                Ok(None::<()>)
             };
-            while source
-                .next_event(&mut consumer, &mut Vec::new(), &mut note, || Ok(()))
-                .unwrap()
-                .is_some()
-            {}
-            let mut ranked = Vec::from_iter(rows.order.iter().zip(&longitudes));
+            source.next_event(&mut consumer, note, || Ok(())).unwrap();
+            let mut ranked =
+                Vec::from_iter(rows.events.iter().map(|own| own.sent.0).zip(&longitudes));
             ranked.sort_unstable();
             assert!(!longitudes.is_sorted() && ranked.iter().map(|row| *row.1).eq(0..count.into()));
             stored.extend(rows.offsets);
         }
-        let rows = source(&topic, ()).topic_rows(&topic, &stored, &mut |_| Ok(())).unwrap();
-        assert_eq!((rows.offsets, rows.order), (stored, Vec::new()));
+        let rows = source(&topic, ())
+            .topic_rows(&topic, &stored, &RowMaker::default(), &mut |_| Ok(()))
+            .unwrap();
+        assert_eq!((rows.offsets, rows.events.len()), (stored, 0));
     }
 
     #[test]
@@ -161,7 +182,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let topic = Topic::at(folder.path()).unwrap();
         produce(&topic, 0..3);
-        let rows = source(&topic, Cancelling).topic_rows(&topic, &BTreeMap::new(), &mut |_| Ok(()));
+        let rows = source(&topic, Cancelling).topic_rows(
+            &topic,
+            &BTreeMap::new(),
+            &RowMaker::default(),
+            &mut |_| Ok(()),
+        );
         assert!(matches!(rows, Err(JobError::Cancelled)));
     }
 }

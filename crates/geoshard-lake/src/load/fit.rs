@@ -27,7 +27,9 @@ pub(crate) fn fit(
     {
         check_area_column(given, name, areas)?;
     }
-    guards::refuse_no_positions(transaction, given, &schema)?;
+    if !options.is_continuous {
+        guards::refuse_no_positions(transaction, given, &schema)?;
+    }
     let iso_keys = stored.layout.levels().filter_map(|level| {
         Some((
             level.name.to_owned(),
@@ -42,7 +44,7 @@ pub(crate) fn fit(
     let names = schema.declared.fields().iter().map(|field| field.name().as_str());
     let missing =
         Vec::from_iter(names.filter(|name| !is_made(name) && given.column(name).is_err()));
-    if !missing.is_empty() {
+    if !missing.is_empty() && !options.is_continuous {
         let missing = missing.join(", ");
         transaction.notes.push(format!(
             "The input lacks these columns of the lake, which are null in its rows: {missing}."

@@ -7,35 +7,13 @@ use std::sync::Arc;
 use geoshard_io::{Input, InputFile, InputFormat, Location, Rejected, Table, TableSchema};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::feed::{Feed, FeedEvent};
 use super::receipts::{Known, Receipts};
 use crate::commit::Writer;
 use crate::error::Result;
 use crate::manifest::{By, Digest, Manifest, Offsets, Receipt, RowDigests, Sources};
 use crate::write::{Budget, check_cancelled, workers};
 use crate::{LakeError, Mode, Observer, WriteOptions, snapshot};
-
-/// An input that goes on, such as a topic.
-pub trait Feed {
-    /// Its rows from where `stored` says.
-    ///
-    /// # Errors
-    /// If it cannot be read.
-    fn read(
-        &self,
-        stored: &Offsets,
-        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
-    ) -> io::Result<FeedRows>;
-}
-
-/// What a [`Feed`] has that a lake lacks.
-pub struct FeedRows {
-    /// The rows.
-    pub input: Input,
-    /// The entries to store with them.
-    pub offsets: Offsets,
-    /// For each row, a number that grows with the time at which it was sent.
-    pub order: Vec<u128>,
-}
 
 /// The files that the inputs stand for.
 #[derive(Default)]
@@ -58,7 +36,7 @@ pub(super) struct Taken {
     /// Whether a lake that did not record its sources may have rows of it.
     pub(super) is_unknown: bool,
     /// For a feed's rows.
-    pub(super) order: Option<Vec<u128>>,
+    pub(super) events: Option<Vec<FeedEvent>>,
 }
 
 pub(super) struct Opened {
@@ -216,7 +194,7 @@ pub(super) fn open(
             format,
             known_rows,
             is_unknown,
-            order: None,
+            events: None,
         });
         files.push(file);
     }
@@ -239,11 +217,11 @@ pub(super) fn open(
     let mut offsets =
         if options.mode == Mode::AppendAgain { Offsets::new() } else { sources.topics.clone() };
     for feed in feeds {
-        let rows = feed.read(&offsets, &mut on_rejected).map_err(LakeError::Feed)?;
+        let rows = feed.read(&offsets, schema, &mut on_rejected).map_err(LakeError::Feed)?;
         let is_unknown =
             is_partial && rows.offsets.keys().all(|topic| !offsets.contains_key(topic));
         offsets.extend(rows.offsets);
-        if !rows.order.is_empty() {
+        if !rows.events.is_empty() {
             files.extend(rows.input.files(&mut notes)?);
             taken.push(Taken {
                 receipt: None,
@@ -252,7 +230,7 @@ pub(super) fn open(
                 format: None,
                 known_rows: 0,
                 is_unknown,
-                order: Some(rows.order),
+                events: Some(rows.events),
             });
         }
     }

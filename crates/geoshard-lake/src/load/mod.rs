@@ -1,6 +1,7 @@
 //! Loading inputs into a lake, so that it has each of their rows once.
 
 pub(crate) mod earlier_types;
+mod feed;
 mod fit;
 mod guards;
 mod hashers;
@@ -17,12 +18,12 @@ mod unrecorded;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
+pub use feed::{Feed, FeedEvent, FeedRows, Sent, stored_offsets};
 pub(crate) use fit::fit;
 use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
 pub(crate) use guards::refuse_metres;
 use hashers::Hasher;
 use inputs::{BatchDigests, Listing, Opened, Taken};
-pub use inputs::{Feed, FeedRows};
 use lake_rows::LakeRows;
 use new_rows::NewRows;
 use old_rows::OldRows;
@@ -173,6 +174,10 @@ impl Load<'_> {
         let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
         self.check_replacing(&transaction)?;
         let new = self.new_rows(&transaction, &table, &mut opened)?;
+        // A feed has deleted all that it had added.
+        if new.count == 0 && transaction.writer.base().is_none() {
+            return Ok(Written::new(&transaction.commit.next.layout, &[], opened.notes));
+        }
         let area_column = inputs::area_column(&transaction.commit.next).map(str::to_owned);
         let sieve = self.sieve(&new, &opened, area_column.as_deref());
         let ingested =
@@ -208,10 +213,13 @@ impl Load<'_> {
             }
             fitted => fitted?,
         };
-        if opened.geometry_from.is_none() {
+        if opened.geometry_from.is_none() && !self.options.is_continuous {
             guards::refuse_other_geometry(&transaction, &given)?;
         }
-        let new = self.new_rows(&transaction, &table, &mut opened)?;
+        let mut new = self.new_rows(&transaction, &table, &mut opened)?;
+        if self.options.is_continuous {
+            old_rows::leave_out_overtaken(&mut transaction, &table.table_schema(), &mut new)?;
+        }
         self.check_rejects(&transaction.writer, &opened, new.count)?;
 
         let area_column = inputs::area_column(&transaction.commit.next).map(str::to_owned);
@@ -220,7 +228,7 @@ impl Load<'_> {
         if self.operation != Operation::Append {
             keep_sample(&mut transaction, self.observer)?;
         }
-        if new.count == 0 {
+        if new.count == 0 && !new.has_ids() {
             // For the receipts alone.
             transaction.ingest(&[selection], self.observer)?;
         } else {
@@ -277,7 +285,9 @@ impl Load<'_> {
         };
         let mut ingested = ingest_with(transaction, &[])?;
         transaction.anomalies = ingested.anomalies;
-        guards::refuse_files_in_metres(&ingested, taken)?;
+        if !self.options.is_continuous {
+            guards::refuse_files_in_metres(&ingested, taken)?;
+        }
         if self.options.replace_partitions {
             remove_partitions(transaction, table, &ingested.values)?;
         }

@@ -1,9 +1,13 @@
 //! Which rows of the inputs are written: those that the lake lacks, and in an upsert the last of each id.
 
+use std::collections::hash_map::Entry;
+
+use arrow_array::cast::AsArray;
 use arrow_array::{BooleanArray, RecordBatch};
 use foldhash::HashMap;
 use geoshard_io::{Rows, Table};
 
+use super::feed::{FeedEvent, Sent};
 use super::inputs::Taken;
 use super::row_hash;
 use crate::column::Column;
@@ -23,8 +27,8 @@ pub(super) struct NewRows {
 
 #[derive(Clone, Copy)]
 struct Latest {
-    /// When it was sent. Rows of files have 0, and so count in their order.
-    sent: u128,
+    /// When it was sent. Rows of files all have the same, and so count in their order.
+    sent: Sent,
     part: u32,
     row: u32,
 }
@@ -63,7 +67,7 @@ impl NewRows {
                 if !upsert_by.is_empty() {
                     found.keep_last(
                         &rows,
-                        file.order.as_ref().map(|order| &order[first..]),
+                        file.events.as_ref().map(|events| &events[first..]),
                         part,
                         start,
                     )?;
@@ -77,7 +81,7 @@ impl NewRows {
     fn keep_last(
         &mut self,
         rows: &Rows,
-        sent: Option<&[u128]>,
+        events: Option<&[FeedEvent]>,
         part: usize,
         start: usize,
     ) -> Result<()> {
@@ -96,14 +100,12 @@ impl NewRows {
                     names.join(" or no ")
                 )));
             };
-            let own = Latest {
-                sent: sent.map_or(0, |sent| sent[index]),
-                part: part as u32,
-                row: (start + index) as u32,
-            };
+            let FeedEvent { sent, is_delete } = events.map(|all| all[index]).unwrap_or_default();
+            self.is_new[part][start + index] = !is_delete;
+            let own = Latest { sent, part: part as u32, row: (start + index) as u32 };
             let latest = self.last.entry(id).or_insert(own);
             let earlier =
-                if own.sent >= latest.sent { std::mem::replace(latest, own) } else { own };
+                if latest.sent.is_after(own.sent) { own } else { std::mem::replace(latest, own) };
             if (earlier.part, earlier.row) != (latest.part, latest.row) {
                 self.is_new[earlier.part as usize][earlier.row as usize] = false;
             }
@@ -114,6 +116,26 @@ impl NewRows {
     /// Which of some rows of a part are written, if not all.
     pub(super) fn among(&self, part: usize, start: usize, count: usize) -> Option<BooleanArray> {
         self.is_new.get(part).map(|is_new| is_new[start..start + count].to_vec().into())
+    }
+
+    /// Whether any row of the lake may be replaced or deleted.
+    pub(super) fn has_ids(&self) -> bool {
+        !self.last.is_empty()
+    }
+
+    /// Forgets the events that were sent before these rows of the lake, which have the same ids.
+    pub(super) fn yield_to(&mut self, batch: &RecordBatch, sent: &Column) -> Result<()> {
+        let Some(texts) = sent.values(batch).0.as_string_opt::<i32>() else { return Ok(()) };
+        for (id, text) in row_hash::of_ids(batch, &self.id_columns)?.into_iter().zip(texts) {
+            if let Some(Entry::Occupied(new)) = id.map(|id| self.last.entry(id))
+                && text.and_then(Sent::parse).is_some_and(|old| old.is_after(new.get().sent))
+            {
+                let Latest { part, row, .. } = new.remove();
+                self.count -=
+                    u64::from(std::mem::take(&mut self.is_new[part as usize][row as usize]));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn id_columns(&self) -> &[Column] {

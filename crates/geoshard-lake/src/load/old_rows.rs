@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use arrow_array::BooleanArray;
-use geoshard_io::{Rows, TableSchema};
+use geoshard_io::{Rows, Table, TableSchema};
 
+use super::feed::Sent;
 use super::hashers::Hashers;
 use super::inputs::area_column;
 use super::new_rows::NewRows;
 use crate::Observer;
+use crate::column::Column;
 use crate::error::Result;
 use crate::manifest::DataFile;
 use crate::write::workers::{self, lock};
@@ -21,6 +23,31 @@ pub(super) struct OldRows<'a> {
     cut: Vec<(String, u64)>,
     /// The files that have any of these rows.
     pub(super) paths: BTreeSet<String>,
+}
+
+/// With just the columns that these are, or are members of.
+fn only<'a>(table: &Table, columns: impl Iterator<Item = &'a Column>) -> Table {
+    let roots = columns.filter_map(|column| table.schema().index_of(&column.path[0]).ok());
+    table.projected(&Vec::from_iter(BTreeSet::from_iter(roots)))
+}
+
+/// An event replaces no row that was sent after it.
+pub(super) fn leave_out_overtaken(
+    transaction: &mut Transaction,
+    schema: &TableSchema,
+    new: &mut NewRows,
+) -> Result<()> {
+    let Some(sent) =
+        Column::find(schema.declared.fields(), Sent::COLUMN).ok().filter(|_| new.has_ids())
+    else {
+        return Ok(());
+    };
+    transaction.forget_missing()?;
+    let Some(table) = transaction.rows_of(&transaction.commit.next.files, schema)? else {
+        return Ok(());
+    };
+    let table = only(&table, new.id_columns().iter().chain([&sent]));
+    table.read(0..table.parts()).try_for_each(|rows| new.yield_to(&rows?.batch, &sent))
 }
 
 impl<'a> OldRows<'a> {
@@ -86,12 +113,7 @@ impl<'a> OldRows<'a> {
     ) -> Result<()> {
         let files = &transaction.commit.next.files;
         let Some(table) = transaction.rows_of(files, schema)? else { return Ok(()) };
-        let roots = self
-            .new
-            .id_columns()
-            .iter()
-            .filter_map(|column| table.schema().index_of(&column.path[0]).ok());
-        let ids = table.projected(&Vec::from_iter(BTreeSet::from_iter(roots)));
+        let ids = only(&table, self.new.id_columns().iter());
         let (new, paths) = (self.new, Mutex::new(&mut self.paths));
         let look = |part: usize| {
             for rows in ids.read(part..part + 1) {

@@ -67,13 +67,13 @@ pub(super) fn taken_rows(
         return Ok(None);
     }
     let Held { is_held, fill_a_file } = lake.hold(&hashes)?;
-    if only_adds && source.order.is_none() {
+    if only_adds && source.events.is_none() {
         refuse_misread(&alike, &likenesses, &is_held, source)?;
     }
     let mut is_taken =
         Vec::from_iter(hashes.iter().zip(&is_held).map(|(hash, held)| *held || is_sampled(hash)));
     let mut rows = Vec::from_iter(0..hashes.len());
-    source.order.as_ref().inspect(|order| rows.sort_by_key(|&row| order[row]));
+    source.events.as_ref().inspect(|events| rows.sort_by_key(|&row| events[row].sent.0));
     let last = rows.iter().rposition(|&row| is_taken[row]);
     let (start, rest) = rows.split_at(last.map_or(0, |last| last + 1));
     // A row that is not in the lake may have been deleted, unless the sample would then have it.
@@ -89,8 +89,8 @@ pub(super) fn taken_rows(
         taken.iter().for_each(|&row| is_taken[row] = true);
         return Ok(Some(is_taken));
     }
-    if source.order.is_some() || !only_adds {
-        return Ok(source.order.as_ref().map(|_| is_held));
+    if source.events.is_some() || !only_adds {
+        return Ok(source.events.as_ref().map(|_| is_held));
     }
 
     // The new rows among the taken ones may be those that 0.1.0 rejected, as it did most with no position.

@@ -185,7 +185,14 @@ mod tests {
     }
 
     fn file(path: String) -> DataFile {
-        DataFile { path, rows: 1, bytes: 2, bbox: Some([0.1, 0.2, 0.3, 0.4].into()), loose: true }
+        DataFile {
+            path,
+            rows: 1,
+            bytes: 2,
+            bbox: Some([0.1, 0.2, 0.3, 0.4].into()),
+            loose: true,
+            merges: 0,
+        }
     }
 
     #[test]

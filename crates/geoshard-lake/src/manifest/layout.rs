@@ -61,6 +61,9 @@ pub(crate) struct Settings {
     pub(crate) cluster: bool,
     #[serde(default = "is_usual")]
     pub(crate) page_indexes: bool,
+    /// A sink's files have row groups that suit their size. That is no setting of the lake's.
+    #[serde(skip)]
+    pub(crate) has_small_files: bool,
 }
 
 fn is_usual() -> bool {

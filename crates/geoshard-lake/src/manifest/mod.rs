@@ -69,6 +69,9 @@ pub(crate) struct DataFile {
     /// Whether it was put into a directory that had been sized for other rows. A compaction looks at these.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) loose: bool,
+    /// The most times that a sink has merged any of its rows.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) merges: u8,
 }
 
 impl DataFile {
@@ -91,6 +94,10 @@ impl DataFile {
         let parts = if commit_id(&self.path).is_some() { 3 } else { 2 };
         &name[..name.match_indices('-').nth(parts - 1).map_or(name.len(), |(end, _)| end)]
     }
+}
+
+fn is_zero(count: &u8) -> bool {
+    *count == 0
 }
 
 pub(crate) fn folder_of(path: &str) -> &str {

@@ -2,12 +2,14 @@
 
 mod compact;
 mod delete;
+mod runs;
 
 use std::num::NonZeroUsize;
 
 pub use compact::compact;
 pub use delete::delete;
 use geoshard_io::Location;
+pub use runs::merge_runs;
 
 use crate::error::Result;
 use crate::write::Transaction;

@@ -225,6 +225,7 @@ impl RollingFile<'_> {
             bytes,
             bbox: extents[0].bounds,
             loose: self.plan.loose,
+            merges: 0,
         });
         Ok(())
     }

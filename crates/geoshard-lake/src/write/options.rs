@@ -54,6 +54,9 @@ pub struct WriteOptions {
     /// Files under this directory hold a caller's rows for the moment, and are not remembered.
     #[doc(hidden)]
     pub temporary: Option<PathBuf>,
+    /// It is one of a sink's many small commits. Its few rows are no evidence of a forgotten option.
+    #[doc(hidden)]
+    pub is_continuous: bool,
     /// Works out the partitions and writes nothing.
     pub dry_run: bool,
     /// About the most bytes to hold in memory. The default is 2 GB.
@@ -175,6 +178,7 @@ pub(crate) const DEFAULTS: Settings = Settings {
     plain_encoding: false,
     cluster: true,
     page_indexes: true,
+    has_small_files: false,
 };
 
 /// How the memory is shared out.
@@ -204,6 +208,7 @@ impl WriteOptions {
             plain_encoding: self.plain_encoding.unwrap_or(base.plain_encoding),
             cluster: self.cluster.unwrap_or(base.cluster),
             page_indexes: self.page_indexes.unwrap_or(base.page_indexes),
+            has_small_files: self.is_continuous,
         };
         require(
             settings.max_rows != Some(0) && settings.row_group_rows > 0,

@@ -7,7 +7,7 @@ use crate::manifest::{DataFile, Layout, Settings};
 use crate::skew::{PartitionSize, Skew, partitions};
 
 /// What a commit changed in a lake, or would change.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Written {
     /// How many rows came from the inputs.

@@ -36,7 +36,7 @@ pub(crate) struct Transaction {
     pub(super) grid: Grid,
     /// Whether it chooses the layout, and does not follow the lake's.
     pub(crate) is_fresh: bool,
-    added: Vec<DataFile>,
+    pub(crate) added: Vec<DataFile>,
     /// The rows of the lake's files that were taken out, and the count of those files.
     removed: (u64, usize),
     names_given: usize,

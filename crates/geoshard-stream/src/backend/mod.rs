@@ -135,8 +135,8 @@ pub(crate) trait Sink: Send {
         self.flush()
     }
 
-    /// The values that the broker will never take, each with its reason.
-    fn take_refused(&mut self) -> Vec<(Vec<u8>, String)> {
+    /// The messages that the broker will never take, each with its reason.
+    fn take_refused(&mut self) -> Vec<(OwnedWire, String)> {
         Vec::new()
     }
 
@@ -181,6 +181,15 @@ pub(crate) trait Source: Send {
     fn spans(&mut self) -> Result<Vec<Span>>;
     /// Where about the newest `count` messages of all these spans start.
     fn recent(&mut self, spans: &[Span], count: u64) -> Result<Recent>;
+
+    /// As [`commit`](Self::commit), for a source that reads nothing, and leaves its group afterwards.
+    fn commit_alone(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
+        let Event::Assigned(owned) = self.poll(Duration::ZERO, &mut Received::default())? else {
+            return Ok(false);
+        };
+        let is_owned = |(partition, _): &(u32, _)| owned.iter().any(|(own, _)| own == partition);
+        Ok(commits.iter().all(is_owned) && self.commit(commits)?)
+    }
 
     /// Looks at the topic itself, for what its messages do not show. Later polls tell what it finds.
     fn check(&mut self) -> Result<()> {

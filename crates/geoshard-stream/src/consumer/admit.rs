@@ -131,7 +131,9 @@ impl TopicReader {
     }
 
     fn reject(&mut self, rejection: &Rejection) -> Result<()> {
-        let (value, is_halo) = (self.received.wire.value.clone(), self.received.wire.is_halo());
-        self.reports.reject(DeadLetter::new(self.here(), rejection, value), is_halo)
+        let (value, is_copy) =
+            (self.received.wire.value.clone(), self.received.wire.borrow().is_copy());
+        let letter = DeadLetter::new(self.here(), rejection, value);
+        self.reports.reject(letter.carrying(self.received.wire.borrow().relayed()), is_copy)
     }
 }

@@ -42,15 +42,19 @@ pub struct ConsumerOptions {
 const LONGEST_GROUP: usize = 80;
 
 impl ConsumerOptions {
+    /// # Errors
+    /// If no group can have this name.
+    #[doc(hidden)]
+    pub fn check_group_name(name: &str) -> Result<()> {
+        match name.is_empty() || name.len() > LONGEST_GROUP || name.contains(char::is_control) {
+            true => Err(WrongOption::GroupName { longest: LONGEST_GROUP }.into()),
+            false => Ok(()),
+        }
+    }
+
     pub(crate) fn check_group(&self) -> Result<()> {
+        self.group.as_deref().map_or(Ok(()), Self::check_group_name)?;
         let reason = match &self.group {
-            Some(name)
-                if name.is_empty()
-                    || name.len() > LONGEST_GROUP
-                    || name.contains(char::is_control) =>
-            {
-                WrongOption::GroupName { longest: LONGEST_GROUP }
-            }
             Some(_) if !self.partitions.is_empty() => WrongOption::GroupWithPartitions,
             Some(_) if self.reads_newest() => WrongOption::GroupWithLast,
             group

@@ -56,7 +56,9 @@ impl TopicReader {
         let assignment = assign(topic, partitions, options)?;
         let mut source = topic.0.open_source(partitions, options.group.as_deref())?;
         source.check()?;
-        let filter = |window| WindowFilter::open(window, topic, options.formats.clone());
+        let filter = |window| {
+            WindowFilter::open(window, topic, options.formats.clone(), options.group.is_some())
+        };
         Ok(Self {
             topic: topic.clone(),
             options: options.clone(),
@@ -152,6 +154,10 @@ impl TopicReader {
             Event::Damaged(reason) => drop(self.take_received(Some(reason), judge)?),
             Event::Assigned(commits) => {
                 self.assignment.has_joined = true;
+                self.filter
+                    .iter_mut()
+                    .filter(|_| !commits.is_empty())
+                    .for_each(WindowFilter::forget_rows);
                 for (partition, commit) in commits {
                     self.assignment.own(partition, Progress::new(commit));
                     self.stop_if_done(partition, false)?;
@@ -188,7 +194,9 @@ impl TopicReader {
 
     fn uncommitted(&self) -> Vec<(u32, CommittedOffset)> {
         let open = |partition| self.reassembly.first_chunks_in(partition);
-        self.options.group.as_ref().map_or_else(Vec::new, |_| self.assignment.uncommitted(open))
+        let is_in_doubt = self.filter.as_ref().is_some_and(WindowFilter::is_in_doubt);
+        let group = self.options.group.as_ref().filter(|_| !is_in_doubt);
+        group.map_or_else(Vec::new, |_| self.assignment.uncommitted(open))
     }
 
     /// Up to an end, partitions take turns, so that the same topic always reads the same way.

@@ -18,11 +18,13 @@ use crate::{Assembled, Assembler, AssemblyOptions};
 const ASK_EVERY: Duration = Duration::from_millis(500);
 
 /// Where an event's first chunk is.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Origin {
     pub(super) partition: u32,
     pub(super) position: Position,
-    pub(super) is_halo: bool,
+    pub(super) is_copy: bool,
+    /// What the chunk carried, packed.
+    pub(super) carried: Vec<u8>,
 }
 
 pub(super) struct Reassembly {
@@ -42,7 +44,9 @@ impl Reassembly {
 
     pub(super) fn add(&mut self, received: &Received) -> Result<Assembled<Origin>> {
         let Received { partition, before: position, .. } = *received;
-        let origin = Origin { partition, position, is_halo: received.wire.is_halo() };
+        let wire = received.wire.borrow();
+        let carried = wire.relayed().map_or(Vec::new(), |own| own.0.to_vec());
+        let origin = Origin { partition, position, is_copy: wire.is_copy(), carried };
         let assembled = self.assembler.add(&received.wire.value, origin, self.opened.elapsed())?;
         if matches!(assembled, Assembled::Taken) {
             let group = received.wire.header(Header::DeliveryId).map(String::from_utf8_lossy);
@@ -63,8 +67,8 @@ impl Reassembly {
         self.assembler.groups.is_open(group)
     }
 
-    pub(super) fn origins(&self) -> impl Iterator<Item = Origin> {
-        self.assembler.groups.open_groups().map(|(_, origin, _)| *origin)
+    pub(super) fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.assembler.groups.open_groups().map(|(_, origin, _)| origin)
     }
 
     pub(super) fn first_chunks_in(&self, partition: u32) -> impl Iterator<Item = Position> {

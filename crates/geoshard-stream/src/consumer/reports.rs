@@ -6,6 +6,7 @@ use geoshard_core::Unfinished;
 
 use super::Problem;
 use super::reassembly::Origin;
+use crate::carried::Carried;
 use crate::error::Result;
 use crate::message::whereabouts;
 use crate::{DeadLetter, DeadLetters, Topic};
@@ -23,14 +24,14 @@ impl Reports {
         Self { problems: VecDeque::new(), unstored: Vec::new(), log }
     }
 
-    pub(super) fn reject(&mut self, letter: DeadLetter, is_halo: bool) -> Result<()> {
-        self.add(letter, is_halo);
+    pub(super) fn reject(&mut self, letter: DeadLetter, is_copy: bool) -> Result<()> {
+        self.add(letter, is_copy);
         self.store_letters()
     }
 
-    /// A halo copy is only told of, since replaying its letter would send its event a second time.
-    fn add(&mut self, letter: DeadLetter, is_halo: bool) {
-        match is_halo {
+    /// A halo copy or a retraction is only told of, since replaying its letter would send its event a second time.
+    fn add(&mut self, letter: DeadLetter, is_copy: bool) {
+        match is_copy {
             true => self.problems.push_back(Problem::HaloCopyLost { reason: letter.to_string() }),
             false => self.unstored.push(letter),
         }
@@ -43,7 +44,8 @@ impl Reports {
     ) -> Result<()> {
         for Unfinished { origin, rejection, fragments, .. } in events {
             let source = whereabouts(topic, origin.partition, origin.position.offset);
-            self.add(DeadLetter::of_fragments(source, &rejection, fragments), origin.is_halo);
+            let letter = DeadLetter::of_fragments(source, &rejection, fragments);
+            self.add(letter.carrying(Carried::of(&origin.carried)), origin.is_copy);
         }
         self.store_letters()
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::progress::Progress;
 use super::reader::TopicReader;
 use super::tracking::Tracker;
-use super::{Consumer, Problem};
+use super::{Consumer, ConsumerOptions, Problem};
 use crate::checkpoint::{Checkpoint, DeliveredCopies, PartitionEntry, Recognized, recognize};
 use crate::error::Result;
 use crate::migration::{Journal, LONGEST_CHAIN, only_in_new};
@@ -81,6 +82,28 @@ impl Consumer {
             return Checkpoint::default();
         };
         Checkpoint(opened.iter().map(|key| (key.clone(), known.0[key].clone())).collect())
+    }
+
+    /// Commits how far it has come as the offsets of a group that has no member, so that tools which watch
+    /// groups show that. It says whether the group took them all. This consumer never reads them.
+    ///
+    /// # Errors
+    /// If the topic cannot be reached, or refuses.
+    pub fn publish(&mut self, group: &str) -> Result<bool> {
+        ConsumerOptions::check_group_name(group)?;
+        let mut is_taken = true;
+        for reader in self.readers() {
+            let commit = |(&partition, progress): (&u32, &Progress)| {
+                (partition, progress.commit(reader.reassembly.first_chunks_in(partition)))
+            };
+            let commits = Vec::from_iter(reader.assignment.owned.iter().map(commit));
+            if !commits.is_empty() {
+                let count = reader.topic.existing_partitions()?;
+                is_taken &=
+                    reader.topic.0.open_source(count, Some(group))?.commit_alone(&commits)?;
+            }
+        }
+        Ok(is_taken)
     }
 
     /// Whether it has gone past problems that later polls will tell. A consumer that resumes from a checkpoint

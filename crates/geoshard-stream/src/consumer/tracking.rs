@@ -85,7 +85,7 @@ impl TopicReader {
         let Some(tracker) = &mut self.tracker else { return self.admit(damage, was_delivered) };
         let (wire, partition) = (self.received.wire.borrow(), self.received.partition);
         let is_broker = self.topic.0.is_broker();
-        let copy = CopyId::of(&wire, is_broker);
+        let copy = CopyId::of(&wire, is_broker).filter(|_| !wire.is_copy());
         let is_claim = wire.header(Header::Chunk) == Some(CLAIM);
         let group = wire.chunk().and(wire.text(Header::DeliveryId)).map(String::from);
         let is_open = group.as_ref().is_some_and(|group| self.reassembly.is_open(group));

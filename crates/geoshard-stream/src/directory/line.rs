@@ -4,11 +4,14 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use geoshard_core::json_line;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::backend::{Received, now_ms};
+use crate::carried::CarriedJson;
 use crate::error::later_version;
 use crate::wire::{HALO_VERSION, Header, VERSION, Wire};
 
@@ -18,7 +21,12 @@ pub(super) fn write(partition: u32, wire: &Wire<'_>, out: &mut Vec<u8>) {
     if wire.header(Header::Chunk).or(wire.header(Header::Migration)).is_some() {
         write!(out, ",\"time_ms\":{}", now_ms()).expect("a Vec takes every write");
     }
-    wire.close_json(out);
+    // Only a relay sends a value that has not been checked, or that must keep its white space.
+    let is_line = || json_line(wire.value).is_ok_and(|line| line.len() == wire.value.len());
+    match wire.carried.is_none() || is_line() {
+        true => wire.close_json(out),
+        false => wire.close_json_in_base64(out),
+    }
 }
 
 #[derive(Deserialize)]
@@ -40,7 +48,10 @@ struct Stored<'a> {
     halo: bool,
     cover: Option<Vec<&'a str>>,
     time_ms: Option<u64>,
-    value: &'a RawValue,
+    retraction: Option<Text<'a>>,
+    carried: Option<CarriedJson>,
+    value: Option<&'a RawValue>,
+    value_base64: Option<Text<'a>>,
 }
 
 /// JSON that is no envelope is another producer's message. On an error, the value is the line.
@@ -50,6 +61,7 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
         Ok(stored) if stored.v == 1 || (stored.v == 2 && stored.halo) => stored,
         other => {
             into.wire.reset(None, line);
+            into.wire.carry_own(None);
             return match (other, serde_json::from_slice::<IgnoredAny>(line)) {
                 (Ok(stored), _) => Err(later_version("the envelope", stored.v).to_string()),
                 (Err(error), _) if plan_id(line).is_some() => {
@@ -62,7 +74,14 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
         }
     };
     let wire = &mut into.wire;
-    wire.reset(stored.key.as_ref().map(|key| key.0.as_bytes()), stored.value.get().as_bytes());
+    let key = stored.key.as_ref().map(|key| key.0.as_bytes());
+    wire.reset(key, stored.value.map_or(&[], |value| value.get().as_bytes()));
+    let decoded =
+        stored.value_base64.map(|text| BASE64_STANDARD.decode_vec(&*text.0, &mut wire.value));
+    if stored.value.is_none() && !matches!(decoded, Some(Ok(()))) {
+        wire.reset(None, line);
+        return Err("the envelope is damaged: it has no value".to_owned());
+    }
     wire.add_header(b"geoshard", if stored.v == 1 { VERSION } else { HALO_VERSION });
     let texts = [
         ("scheme", stored.scheme),
@@ -72,11 +91,16 @@ pub(super) fn read(line: &[u8], into: &mut Received) -> Result<(), String> {
         ("delivery_id", stored.delivery_id),
         ("chunk", stored.chunk),
         ("migration", stored.migration),
+        ("retraction", stored.retraction),
         ("halo", stored.halo.then(|| Text("true".into()))),
         ("cover", stored.cover.map(|cells| Text(cells.join(",").into()))),
     ];
     for (name, text) in texts {
-        text.inspect(|text| wire.add_header(name.as_bytes(), text.0.as_bytes()));
+        text.inspect(|text| _ = wire.add_header(name.as_bytes(), text.0.as_bytes()));
+    }
+    match stored.carried {
+        Some(carried) => carried.pack(&mut wire.carried),
+        None => wire.carry_own(None),
     }
     into.sent = stored.time_ms.and_then(|time| UNIX_EPOCH.checked_add(Duration::from_millis(time)));
     Ok(())

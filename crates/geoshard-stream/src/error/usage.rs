@@ -41,6 +41,10 @@ pub enum NotATopic {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum WrongOption {
+    #[error(
+        "`bbox=` can place none of the messages, so nothing was committed. {message}: {source}"
+    )]
+    NothingPlaced { message: String, source: geoshard_core::Rejection },
     #[error("a broker's timeout is above 0 and at most a day")]
     Timeout,
     #[error("a message needs at least {least} bytes, not {given}")]

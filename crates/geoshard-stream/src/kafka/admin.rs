@@ -58,6 +58,7 @@ impl Kafka {
         mut request: impl FnMut(&Metadata, Admin<'_, LastError>) -> KafkaResult<T>,
     ) -> Result<T> {
         let probe = self.probe()?;
+        probe.context().give_token(self, probe.client())?;
         self.retry(probe.context(), |wait| {
             let client = probe.client();
             let answer = client.fetch_metadata(Some(&self.name), wait).and_then(|metadata| {
@@ -171,6 +172,7 @@ impl Kafka {
         let config = self.settings.config(Role::Admin);
         let admin: AdminClient<_> =
             config.create_with_context(LastError::default()).map_err(bad_setting)?;
+        admin.inner().context().give_token(self, admin.inner())?;
         let replicas = TopicReplication::Fixed(replicas.map_or(-1, |count| count as i32));
         let mut topic = NewTopic::new(&self.name, partitions as i32, replicas);
         topic.config = configs.to_vec();

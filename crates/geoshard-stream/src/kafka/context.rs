@@ -1,24 +1,30 @@
 //! What librdkafka reports through callbacks, kept until it is asked for.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rdkafka::ClientContext;
+use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use super::Kafka;
+use super::{Kafka, native};
 use crate::TopicError;
-use crate::error::{Refusal, Unavailable};
+use crate::error::{Refusal, Result, Unavailable};
 
 /// The latest reason that a connection failed. A request's own error says only that it timed out.
 #[derive(Default)]
-pub(super) struct LastError(Mutex<Option<(bool, String)>>);
+pub(super) struct LastError {
+    /// With whether it is final.
+    reason: Mutex<Option<(bool, String)>>,
+    /// The OAuth token that the client has.
+    token: Mutex<String>,
+}
 
 impl LastError {
     /// A wrong password or certificate, which waiting does not cure.
     pub(super) fn refusal(&self, topic: &Kafka) -> Option<TopicError> {
-        let last_error = lock(&self.0);
+        let last_error = lock(&self.reason);
         let (_, reason) = last_error.as_ref().filter(|(is_final, _)| *is_final)?;
         Some(
             Refusal::Connection {
@@ -30,8 +36,32 @@ impl LastError {
         )
     }
 
+    /// Gives the client a new OAuth token, if there is one. librdkafka's own callback would ask only while
+    /// the client is polled, which it is not during a request.
+    pub(super) fn give_token(
+        &self,
+        topic: &Kafka,
+        client: &Client<impl ClientContext>,
+    ) -> Result<()> {
+        let Some(source) = &topic.settings.tokens else { return Ok(()) };
+        let (token, expires_at) = source().map_err(|cause| match cause.kind() {
+            ErrorKind::Other => {
+                let (topic, waited) = (topic.to_string(), topic.timeout);
+                Unavailable::NoAnswer { topic, waited, source: Some(cause.into()) }.into()
+            }
+            _ => TopicError::refused(topic, cause),
+        })?;
+        let mut given = lock(&self.token);
+        if *given != token {
+            native::set_token(client, &token, expires_at, &topic.settings.extensions)
+                .map_err(|reason| TopicError::refused(topic, reason))?;
+            *given = token;
+        }
+        Ok(())
+    }
+
     pub(super) fn unavailable(&self, topic: &Kafka) -> TopicError {
-        let source = lock(&self.0).clone().map(|(_, reason)| reason.into());
+        let source = lock(&self.reason).clone().map(|(_, reason)| reason.into());
         Unavailable::NoAnswer { topic: topic.to_string(), waited: topic.timeout, source }.into()
     }
 }
@@ -44,7 +74,7 @@ impl ClientContext for LastError {
             Some(RDKafkaErrorCode::Authentication) => !reason.contains("handshake failed: Local:"),
             code => code == Some(RDKafkaErrorCode::SSL) && reason.contains("certificate"),
         };
-        *lock(&self.0) = Some((is_final, reason.to_owned()));
+        *lock(&self.reason) = Some((is_final, reason.to_owned()));
     }
 
     /// Only the user's `debug` setting makes lines of this level.

@@ -10,6 +10,7 @@ mod leases;
 mod native;
 mod offsets;
 mod plans;
+mod record;
 mod settings;
 mod side;
 mod sink;
@@ -68,7 +69,7 @@ impl Kafka {
                 "a Kafka topic's name has up to 236 ASCII letters, digits, dots, dashes and underscores",
             );
         }
-        let settings = Settings::new(servers, &options.kafka)?;
+        let settings = Settings::new(servers, options)?;
         let asked = settings.delivery_timeout_ms.map(Duration::from_millis);
         let timeout = options.timeout.min(asked.unwrap_or(Duration::MAX));
         Ok(Self {

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rdkafka::ClientContext;
 use rdkafka::bindings::*;
@@ -41,6 +41,38 @@ impl<T> Drop for Owned<T> {
             // SAFETY: nothing else owns the object.
             unsafe { self.1(self.0) }
         }
+    }
+}
+
+/// `extensions` are `NAME=VALUE`, with commas between.
+pub(super) fn set_token(
+    client: &Client<impl ClientContext>,
+    token: &str,
+    expires_at: SystemTime,
+    extensions: &str,
+) -> Result<(), String> {
+    let text =
+        |text: &str| CString::new(text.trim()).or(Err("an OAuth token holds a NUL character"));
+    let pairs = extensions.split(',').filter_map(|pair| pair.split_once('='));
+    let texts = pairs.flat_map(<[&str; 2]>::from).map(text).collect::<Result<Vec<_>, _>>()?;
+    let (mut pointers, token) =
+        (Vec::from_iter(texts.iter().map(|own| own.as_ptr())), text(token)?);
+    let expires_ms =
+        expires_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+    let mut reason = [0; 256];
+    // SAFETY: it copies its arguments, and ends the reason with a NUL.
+    unsafe {
+        check(rd_kafka_oauthbearer_set_token(
+            client.native_ptr(),
+            token.as_ptr(),
+            expires_ms as i64,
+            c"geoshard".as_ptr(),
+            pointers.as_mut_ptr(),
+            pointers.len(),
+            reason.as_mut_ptr(),
+            reason.len(),
+        ))
+        .map_err(|_| CStr::from_ptr(reason.as_ptr()).to_string_lossy().into_owned())
     }
 }
 

@@ -4,8 +4,8 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
-use crate::TopicError;
 use crate::error::{Result, WrongOption};
+use crate::{BrokerOptions, TokenSource, TopicError};
 
 type Pairs = &'static [(&'static str, &'static str)];
 
@@ -60,17 +60,27 @@ pub(super) struct Settings {
     pub(super) delivery_timeout_ms: Option<u64>,
     /// The user's `auto.offset.reset` has a group with no offsets start at the end.
     pub(super) starts_at_end: bool,
+    pub(super) tokens: Option<TokenSource>,
+    /// Of SASL, which go with each token.
+    pub(super) extensions: String,
 }
 
 impl Settings {
-    pub(super) fn new(servers: &str, given: &[(String, String)]) -> Result<Self> {
+    pub(super) fn new(servers: &str, options: &BrokerOptions) -> Result<Self> {
         let mut settings = Self {
             servers: servers.to_owned(),
             users: Vec::new(),
             delivery_timeout_ms: None,
             starts_at_end: false,
+            tokens: options.tokens.clone(),
+            extensions: String::new(),
         };
-        for (name, value) in given {
+        for (name, value) in &options.kafka {
+            // This build of librdkafka does not know it.
+            if name == "sasl.oauthbearer.extensions" {
+                settings.extensions.clone_from(value);
+                continue;
+            }
             let name =
                 name.strip_prefix("topic.").filter(|_| !is_known(name, value)).unwrap_or(name);
             check(name, value)?;

@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, Message, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::message::Message;
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 
 use super::Kafka;
 use super::context::{LastError, lock};
+use super::record::{receive, record};
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
-use crate::backend::Sink;
+use crate::backend::{Received, Sink, now_ms};
 use crate::error::Result;
-use crate::wire::{HEADERS, Wire};
+use crate::wire::{OwnedWire, Wire};
 
 /// librdkafka's default for `message.max.bytes` and `batch.size`.
 const USUAL_BATCH_BYTES: usize = 1_000_000;
@@ -39,7 +40,7 @@ struct Outstanding {
 struct Deliveries {
     last_error: LastError,
     partitions: Vec<Answers>,
-    refused: Mutex<Vec<(Vec<u8>, String)>>,
+    refused: Mutex<Vec<(OwnedWire, String)>>,
     failure: Mutex<Option<KafkaError>>,
 }
 
@@ -59,10 +60,10 @@ impl ClientContext for Deliveries {
     }
 }
 
-const HALO_COPY: usize = 2;
+const COPY: usize = 2;
 
 impl ProducerContext for Deliveries {
-    /// 1 for the last message of an event, and [`HALO_COPY`] for a copy's.
+    /// 1 for the last message of an event, and [`COPY`] for a copy's.
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, kind: usize) {
@@ -71,22 +72,25 @@ impl ProducerContext for Deliveries {
         answers.messages.fetch_add(1, Relaxed);
         match result {
             Ok(_) => _ = answers.events.fetch_add((kind == 1).into(), Relaxed),
-            Err((error, _)) => self.fail(error, message.payload().unwrap_or_default(), kind),
+            Err((error, _)) => {
+                let mut refused = Received::default();
+                receive(message, &mut refused);
+                self.fail(error, refused.wire, kind);
+            }
         }
     }
 }
 
 impl Deliveries {
-    /// A halo copy can be no dead letter, since a replay would make an event of it. So its refusal stops the producer.
-    fn fail(&self, error: &KafkaError, value: &[u8], kind: usize) {
+    /// A halo copy or a retraction can be no dead letter, since a replay would make an event of it. So its refusal stops the producer.
+    fn fail(&self, error: &KafkaError, message: OwnedWire, kind: usize) {
         use RDKafkaErrorCode::*;
         match error.rdkafka_error_code() {
             Some(
                 code @ (MessageSizeTooLarge | MessageBatchTooLarge | InvalidRecord
                 | InvalidTimestamp),
-            ) if kind != HALO_COPY => {
-                lock(&self.refused)
-                    .push((value.to_vec(), format!("the broker refused it: {code}")));
+            ) if kind != COPY => {
+                lock(&self.refused).push((message, format!("the broker refused it: {code}")));
             }
             _ => drop(lock(&self.failure).get_or_insert_with(|| error.clone())),
         }
@@ -112,6 +116,7 @@ impl KafkaSink {
         };
         let producer: BaseProducer<_> =
             config.create_with_context(deliveries).map_err(bad_setting)?;
+        producer.context().last_error.give_token(topic, producer.client())?;
         // Without this, the first messages wait up to a second for librdkafka's own scan.
         let _ = producer
             .client()
@@ -132,6 +137,7 @@ impl KafkaSink {
             }
         }
         let (deliveries, now) = (self.producer.context(), Instant::now());
+        deliveries.last_error.give_token(&self.topic, self.producer.client())?;
         if let Some((_, reason)) = self.producer.client().fatal_error() {
             return Err(TopicError::refused(&self.topic, reason));
         }
@@ -160,28 +166,17 @@ impl KafkaSink {
 
 impl Sink for KafkaSink {
     fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
-        let kind = if wire.is_halo() { HALO_COPY } else { ends_event.into() };
+        let kind = if wire.is_copy() { COPY } else { ends_event.into() };
+        let now = wire.carried.map_or(0, |_| now_ms());
         loop {
-            let add =
-                |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
-            let record = BaseRecord {
-                topic: &self.topic.name,
-                partition: Some(partition as i32),
-                payload: Some(wire.value),
-                key: wire.key,
-                timestamp: None,
-                headers: Some(
-                    wire.named_headers().fold(OwnedHeaders::new_with_capacity(HEADERS.len()), add),
-                ),
-                delivery_opaque: kind,
-            };
+            let record = record(&self.topic.name, wire, now, kind).partition(partition as i32);
             match self.producer.send(record).map_err(|(error, _)| error) {
                 Ok(()) => break,
                 Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => {
                     self.serve(Duration::from_millis(2))?;
                 }
                 Err(error) => {
-                    self.producer.context().fail(&error, wire.value, kind);
+                    self.producer.context().fail(&error, wire.into(), kind);
                     return self.push();
                 }
             }
@@ -212,7 +207,7 @@ impl Sink for KafkaSink {
             .collect()
     }
 
-    fn take_refused(&mut self) -> Vec<(Vec<u8>, String)> {
+    fn take_refused(&mut self) -> Vec<(OwnedWire, String)> {
         std::mem::take(&mut lock(&self.producer.context().refused))
     }
 

@@ -1,10 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Headers, Message};
 
 use super::Kafka;
 use super::context::{is_retriable, lock};
@@ -12,6 +11,7 @@ use super::continuity::{Arrival, Expected};
 use super::group::{Member, Membership};
 use super::native::fetched_first_offset;
 use super::offsets::{at, number};
+use super::record::receive;
 use super::settings::{Role, bad_setting};
 use crate::TopicError;
 use crate::backend::{CommittedOffset, Cursor, Event, Position, Received, Recent, Source, Span};
@@ -72,7 +72,12 @@ impl KafkaSource {
     }
 
     pub(super) fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
+        self.authenticate()?;
         self.topic.retry(&self.consumer.context().last_error, request)
+    }
+
+    fn authenticate(&self) -> Result<()> {
+        self.consumer.context().last_error.give_token(&self.topic, self.consumer.client())
     }
 
     /// A new group that starts at the end commits that at once, so that it is new only this one time.
@@ -248,18 +253,6 @@ impl KafkaSource {
     }
 }
 
-fn receive(message: &BorrowedMessage<'_>, into: &mut Received) {
-    let offset = message.offset() as u64;
-    (into.partition, into.before, into.after) =
-        (message.partition() as u32, at(offset), at(offset + 1));
-    let sent = message.timestamp().to_millis().and_then(|time| time.try_into().ok());
-    into.sent = sent.and_then(|time| UNIX_EPOCH.checked_add(Duration::from_millis(time)));
-    into.wire.reset(message.key(), message.payload().unwrap_or_default());
-    for header in message.headers().into_iter().flat_map(Headers::iter) {
-        into.wire.add_header(header.key.as_bytes(), header.value.unwrap_or_default());
-    }
-}
-
 impl Source for KafkaSource {
     fn poll(&mut self, wait: Duration, into: &mut Received) -> Result<Event> {
         if self.events.is_empty() && self.group.is_some() {
@@ -294,6 +287,7 @@ impl Source for KafkaSource {
     }
 
     fn check(&mut self) -> Result<()> {
+        self.authenticate()?;
         let Some((count, topic_id)) = self.topic.count_and_id()? else {
             let Some(identity) = &mut self.identity else { return Ok(()) };
             return match identity.missing_since.get_or_insert_with(Instant::now).elapsed() {
@@ -358,5 +352,10 @@ impl Source for KafkaSource {
 
     fn commit(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
         Ok(self.is_same_topic()? && self.store(commits)?)
+    }
+
+    /// The broker takes them from anyone while the group has no member.
+    fn commit_alone(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
+        self.store(commits)
     }
 }

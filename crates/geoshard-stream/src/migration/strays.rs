@@ -107,7 +107,7 @@ pub(crate) fn only_in_new(new: &Topic, history: &History) -> Result<u64> {
     let mut starts = source.recent(&spans, MOST_READ)?.starts;
     read_between(&mut *source, &mut starts, &spans, |_, received| {
         let is_in_both = is_copy(received, Copy::New, |id| history.find(id).is_some());
-        found += u64::from(!is_in_both && !received.wire.is_halo());
+        found += u64::from(!is_in_both && !received.wire.borrow().is_copy());
     })?;
     Ok(found)
 }

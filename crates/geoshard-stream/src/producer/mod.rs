@@ -1,5 +1,6 @@
 mod chain;
 mod heartbeat;
+mod retractions;
 mod writer;
 mod writers;
 
@@ -7,12 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chain::TopicChain;
-use geoshard_core::{GeoJson, Halo, Plan, Record, RecordFormat, Rejection, RejectionKind};
+use geoshard_core::{Halo, Plan, Record, RecordFormat, Rejection, RejectionKind};
 use heartbeat::Heartbeat;
+pub(crate) use retractions::RowChange;
 use writers::TopicWriters;
 
 use crate::envelope::hex;
 use crate::error::{Conflict, Result, WrongOption};
+use crate::wire::Wire;
 use crate::{
     ClaimStore, DeadLetter, Envelope, EnvelopeSettings, Envelopes, Keyer, Message, RecordSettings,
     Topic,
@@ -168,13 +171,14 @@ impl Producer {
         self.follow(self.heartbeat.has_lapsed())?;
         self.check_plan()?;
         envelopes.format.as_ref().map_or(Ok(()), |format| self.agree_format(format))?;
-        let format = envelopes.format.as_deref().unwrap_or(&GeoJson);
+        let format = envelopes.format.as_ref();
         let mut numbered = Vec::from_iter((self.sequence..).zip(envelopes.iter()));
         self.sequence += numbered.len() as u64;
         // A partition's messages then lie together in memory, as a broker's client will walk them.
         // Under another plan, that would mix up each key's order. With no key, it would mix up the turns.
-        // With a halo, it would mix up the order of a partition's events and copies.
+        // With a halo, it would mix up the order of a partition's events and copies. So it would of a row's changes.
         if self.writers.main.marks.is_empty()
+            && envelopes.iter().all(|envelope| envelope.change().is_none())
             && self.writers.main.halo().is_none()
             && envelopes.iter().next().is_some_and(|first| first.route().key().is_some())
         {
@@ -205,25 +209,49 @@ impl Producer {
         record: Result<&[u8], Rejection>,
         keyer: &Keyer,
     ) -> Result<Option<DeadLetter>> {
-        // One broker has many names, so addresses cannot tell. A random id can.
-        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.writers.main.id.into()));
-        if self.writers.main.sink.producer_id().is_none()
-            && message.delivery_id().is_some_and(is_own)
-        {
-            return Err(WrongOption::RelayLoop { message: message.to_string() }.into());
+        self.check_not_own(message)?;
+        if message.is_retraction() {
+            return Ok(None);
         }
         let mut envelopes = Envelopes::default();
-        match record
-            .and_then(|bytes| keyer.parse(bytes))
-            .and_then(|record| keyer.add(&record, &mut envelopes))
-        {
-            Ok(()) => self.send(&envelopes).map(|()| None),
+        let added = record.and_then(|bytes| keyer.add_message(message, bytes, &mut envelopes));
+        self.send(&envelopes)?;
+        match added {
+            Ok(()) => Ok(None),
+            Err(rejection) if !rejection.blames_record() => Err(rejection.into()),
             Err(rejection) => {
-                let letter =
-                    DeadLetter::new(message.to_string(), &rejection, message.value().to_vec());
+                let letter = keyer.letter(message, &rejection);
                 self.reject(letter.clone()).map(|()| Some(letter))
             }
         }
+    }
+
+    /// For a relay that keys messages itself.
+    ///
+    /// # Errors
+    /// If this producer has sent the message, so that the input is the target.
+    #[inline]
+    pub fn check_not_own(&self, message: Message<'_>) -> Result<()> {
+        // One broker has many names, so addresses cannot tell. A random id can.
+        let is_own = |id: &str| id.as_bytes().starts_with(&hex::<16>(self.writers.main.id.into()));
+        match message.delivery_id().is_some_and(is_own)
+            && self.writers.main.sink.producer_id().is_none()
+        {
+            true => Err(WrongOption::RelayLoop { message: message.to_string() }.into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Forgets where it has sent the rows of changes. A relay calls it when it gains partitions, since
+    /// another may have moved their rows meanwhile.
+    ///
+    /// # Errors
+    /// If the topic cannot be reached.
+    pub fn forget_rows(&mut self) -> Result<()> {
+        let is_new =
+            self.sequence == 0 && self.plan_ids.is_empty() && self.writers.main.topic.is_empty()?;
+        self.writers.all().for_each(|writer| writer.holders.rows.forget(is_new));
+        Ok(())
     }
 
     /// Queues a dead letter for this topic.
@@ -340,27 +368,31 @@ impl Producer {
         &mut self,
         sequence: u64,
         envelope: Envelope<'_>,
-        format: &dyn RecordFormat,
+        format: Option<&Arc<dyn RecordFormat>>,
     ) -> Result<()> {
         let (theirs, ours) = (envelope.plan_id(), self.plan.id());
         if theirs != ours && !self.plan_ids.iter().any(|id| id == theirs.as_str()) {
             return Err(Conflict::OtherRoute { routed_by: *theirs, stored: *ours }.into());
         }
         let Err(rejection) = self.writers.send(sequence, envelope, format)? else { return Ok(()) };
-        self.refuse(&rejection, envelope.value().to_vec())
+        match envelope.change().is_some_and(|change| change.is_rejected) {
+            true => Ok(()),
+            false => self.refuse(&rejection, &envelope.wire()),
+        }
     }
 
     fn queue_refused(&mut self) -> Result<()> {
         let refused =
             Vec::from_iter(self.writers.all().flat_map(|writer| writer.sink.take_refused()));
-        refused.into_iter().try_for_each(|(value, reason)| {
-            self.refuse(&Rejection::new(RejectionKind::Refused, reason), value)
+        refused.into_iter().try_for_each(|(message, reason)| {
+            self.refuse(&Rejection::new(RejectionKind::Refused, reason), &message.borrow())
         })
     }
 
-    fn refuse(&mut self, rejection: &Rejection, value: Vec<u8>) -> Result<()> {
+    fn refuse(&mut self, rejection: &Rejection, wire: &Wire<'_>) -> Result<()> {
         self.refused += 1;
-        self.reject(DeadLetter::new(self.topic.to_string(), rejection, value))
+        let letter = DeadLetter::new(self.topic.to_string(), rejection, wire.value.to_vec());
+        self.reject(letter.carrying(wire.relayed()))
     }
 
     fn write_letters(&mut self) -> Result<()> {

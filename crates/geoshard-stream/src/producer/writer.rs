@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use geoshard_core::{DeliveryId, Halo, KeylessPartitioner, Plan, RecordFormat, Rejection};
 
+use super::retractions::{Holders, RowChange};
 use crate::backend::{NewTopic, Sink, random_id};
+use crate::carried::Carried;
 use crate::chunker::Large;
 use crate::envelope::hex;
 use crate::error::{Result, WrongOption};
@@ -26,6 +28,7 @@ pub(super) struct TopicWriter {
     /// What its delivery ids start with.
     pub(super) id: u64,
     partitioner: KeylessPartitioner,
+    pub(super) holders: Holders,
     /// The `migration` header, or nothing.
     pub(super) marks: String,
     /// While this is set, messages wait here and not in the sink.
@@ -68,6 +71,7 @@ impl TopicWriter {
             sink,
             id,
             partitioner,
+            holders: Holders::default(),
             marks: String::new(),
             held: None,
         })
@@ -99,7 +103,7 @@ impl TopicWriter {
     pub(super) fn refit(
         &mut self,
         envelope: Envelope<'_>,
-        format: &dyn RecordFormat,
+        format: Option<&Arc<dyn RecordFormat>>,
     ) -> Result<Option<Envelopes>, Rejection> {
         let is_routed = envelope.plan_id() == self.plan.id()
             && envelope.halo().metres == self.halo().map(|halo| halo.metres());
@@ -109,7 +113,7 @@ impl TopicWriter {
         }
         self.keyer.chunker = Some(self.chunker.with_budget(budget));
         let mut again = Envelopes::default();
-        self.keyer.add_again(&format.parse(envelope.value())?, envelope, &mut again)?;
+        self.keyer.add_again(envelope, format, &mut again)?;
         Ok(Some(again))
     }
 
@@ -124,13 +128,19 @@ impl TopicWriter {
             }
             _ => {}
         }
-        let partition = self
+        let mut partition = self
             .partitioner
             .partition(envelope.value().len())
             .unwrap_or(envelope.route().partition());
         let (mut wire, mut spelling) = (envelope.wire(), [b'-'; 37]);
         wire.set(Header::DeliveryId, Some(spell_delivery_id(self.id, sequence, &mut spelling)));
         let id = DeliveryId::new(self.id, sequence);
+        if let Some(&change) = envelope.change() {
+            partition = self.retract(change, partition, id, envelope)?;
+            if change.is_rejected {
+                return Ok(0);
+            }
+        }
         self.send_messages(partition, id, wire, envelope.large())?;
         for &partition in &envelope.halo().partitions {
             // With an id of its own, a consumer of both partitions keeps its chunks apart and takes it for no repeat.
@@ -143,6 +153,37 @@ impl TopicWriter {
         Ok(envelope.halo().partitions.len())
     }
 
+    /// Tells the other partitions that may hold a change's row, and gives the one that takes the event.
+    fn retract(
+        &mut self,
+        change: RowChange,
+        routed: u32,
+        id: DeliveryId,
+        envelope: Envelope<'_>,
+    ) -> Result<u32> {
+        let (key, has_halo) =
+            (envelope.carried().and_then(Carried::row_key), self.halo().is_some());
+        let (home, others) =
+            self.holders.route(change, key, (routed, self.plan.partitions()), has_halo);
+        // With no key a tombstone would name no row, so the event itself is sent.
+        let tombstone = envelope
+            .carried()
+            .filter(|_| key.is_some() && !change.removes_row())
+            .map(Carried::as_tombstone);
+        let (mut wire, mut large, mark) = (envelope.wire(), envelope.large(), home.to_string());
+        if let Some(packed) = &tombstone {
+            (wire.value, wire.carried, large) = (&[], Carried::of(packed), None);
+        }
+        wire.set(Header::Retraction, Some(mark.as_bytes()));
+        for partition in others {
+            let (id, mut wire) = (id.copied_to(partition), wire);
+            let spelling = id.to_string();
+            wire.set(Header::DeliveryId, Some(spelling.as_bytes()));
+            self.send_messages(partition, id, wire, large)?;
+        }
+        Ok(home)
+    }
+
     #[inline]
     fn send_messages(
         &mut self,
@@ -153,7 +194,7 @@ impl TopicWriter {
     ) -> Result<()> {
         let marks = Some(self.marks.as_bytes()).filter(|marks| !marks.is_empty());
         let mut send = |label: Option<&[u8]>, value: &[u8], is_last: bool| {
-            let (mut wire, ends_event) = (Wire { value, ..wire }, is_last && !wire.is_halo());
+            let (mut wire, ends_event) = (Wire { value, ..wire }, is_last && !wire.is_copy());
             wire.set(Header::Migration, marks);
             wire.set(Header::Chunk, label);
             let Some(held) = &mut self.held else {

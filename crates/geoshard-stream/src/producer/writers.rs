@@ -1,5 +1,7 @@
 //! The one or two topics that a producer writes to, and changing them.
 
+use std::sync::Arc;
+
 use geoshard_core::{Plan, RecordFormat, Rejection};
 
 use super::chain::{Destination, TopicChain};
@@ -107,7 +109,7 @@ impl TopicWriters {
         &mut self,
         sequence: u64,
         envelope: Envelope<'_>,
-        format: &dyn RecordFormat,
+        format: Option<&Arc<dyn RecordFormat>>,
     ) -> Result<Result<(), Rejection>> {
         let for_copy = self.copy.as_mut().map_or(Ok(None), |copy| copy.refit(envelope, format));
         let (for_copy, for_main) = match (for_copy, self.main.refit(envelope, format)) {

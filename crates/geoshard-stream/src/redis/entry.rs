@@ -3,9 +3,13 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::backend::{Cursor, Received};
+use crate::carried::{CarriedJson, KEEPS_KEY};
+use crate::wire::Wire;
 
-pub(super) const KEY: &[u8] = b"key";
-pub(super) const VALUE: &[u8] = b"value";
+const KEY: &[u8] = b"key";
+const VALUE: &[u8] = b"value";
+const CARRIED: &[u8] = b"carried";
+const ROUTE_KEY: &[u8] = b"route_key";
 
 /// An id, and names and values by turns.
 pub(super) type Entry = (String, Vec<Vec<u8>>);
@@ -31,6 +35,24 @@ pub(super) fn after(id: Cursor) -> Cursor {
     if id == 0 { 0 } else { id.saturating_add(1) }
 }
 
+/// The names and values of an entry. `carried` is the JSON of what the message carries.
+pub(super) fn fields<'a>(
+    wire: &Wire<'a>,
+    carried: Option<&'a [u8]>,
+) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    let (key, route_key) = match wire.carried.filter(|own| own.is(KEEPS_KEY)) {
+        Some(own) => (own.key(), wire.key),
+        None => (wire.key, None),
+    };
+    let headers = wire.named_headers().map(|(name, value)| (name.as_bytes(), Some(value)));
+    let rest = [(ROUTE_KEY, route_key), (CARRIED, carried), (VALUE, Some(wire.value))];
+    [(KEY, key)]
+        .into_iter()
+        .chain(headers)
+        .chain(rest)
+        .filter_map(|(name, value)| Some((name, value?)))
+}
+
 /// Another producer's record is its only field besides the key, or else all its fields as a JSON object.
 pub(super) fn receive(id: Cursor, fields: &[Vec<u8>], into: &mut Received) {
     let (pairs, _) = fields.as_chunks::<2>();
@@ -42,7 +64,15 @@ pub(super) fn receive(id: Cursor, fields: &[Vec<u8>], into: &mut Received) {
         (_, [[_, only]]) => into.wire.reset(field(KEY), only),
         _ => into.wire.reset(field(KEY), as_object(pairs).as_bytes()),
     }
-    pairs.iter().for_each(|[name, value]| into.wire.add_header(name, value));
+    pairs.iter().for_each(|[name, value]| _ = into.wire.add_header(name, value));
+    let carried = field(CARRIED).filter(|_| is_ours);
+    match carried.and_then(|json| serde_json::from_slice::<CarriedJson>(json).ok()) {
+        Some(carried) => carried.pack(&mut into.wire.carried),
+        None => into.wire.carry_own(Some((id >> 64) as u64)),
+    }
+    if into.wire.borrow().carried.is_some_and(|own| own.is(KEEPS_KEY)) {
+        into.wire.set_key(field(ROUTE_KEY));
+    }
     into.sent = UNIX_EPOCH.checked_add(Duration::from_millis((id >> 64) as u64));
 }
 

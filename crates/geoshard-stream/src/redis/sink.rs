@@ -5,9 +5,10 @@ use redis::{Cmd, FromRedisValue, RedisResult};
 
 use super::Redis;
 use super::connection::Connection;
-use super::entry::{KEY, VALUE};
+use super::entry;
 use super::server::{Script, script};
 use crate::backend::Sink;
+use crate::carried::Carried;
 use crate::error::{Result, Unavailable};
 use crate::wire::Wire;
 
@@ -149,10 +150,8 @@ impl Sink for RedisSink {
     fn send(&mut self, partition: u32, wire: &Wire<'_>, ends_event: bool) -> Result<()> {
         let queue = &mut self.queues[partition as usize];
         let batch = queue.batch.get_or_insert_with(|| APPEND.call(&[&queue.stream]));
-        let fields = || {
-            let headers = wire.named_headers().map(|(name, value)| (name.as_bytes(), value));
-            wire.key.map(|key| (KEY, key)).into_iter().chain(headers).chain([(VALUE, wire.value)])
-        };
+        let carried = wire.carried.map(Carried::to_json);
+        let fields = || entry::fields(wire, carried.as_deref());
         batch.arg(2 * fields().count());
         let mut bytes = 0;
         for (name, value) in fields() {

@@ -19,6 +19,7 @@ pub use view::{BusyCell, PartitionState, PartitionView, View, Warning, WarningKi
 use crate::backend::{Cursor, Position, Source, Span, Unread, read_between};
 use crate::error::{Result, WrongOption};
 use crate::migration::{Journal, Migration, has_crossed};
+use crate::wire::Header;
 use crate::{ConsumerOptions, Phase, Topic, TopicError};
 
 /// One view reads about this many messages at most. Past that it takes the newest.
@@ -237,11 +238,12 @@ impl Watched {
         read_between(&mut *self.source, &mut self.positions, spans, |source, received| {
             let wire = received.wire.borrow();
             self.last_messages[received.partition as usize] = received.after.cursor;
-            if !wire.is_halo() {
+            if !wire.is_copy() {
                 self.chunks.add(&wire);
             }
             let is_first_chunk = wire.chunk().is_none_or(|(index, _)| index == 0);
             if is_first_chunk
+                && wire.header(Header::Retraction).is_none()
                 && (since == 0 || source.stamp(received).is_none_or(|stamp| stamp >= since))
             {
                 // In a directory only a few messages have a time, so none of them counts.

@@ -21,7 +21,7 @@ use crate::json_format::members;
 use crate::spelling::is_missing;
 use crate::{Batch, JsonConverter, LateNotes, RawRecord, ReadError, Reader, Rejected, non_finite};
 
-pub(super) type OnLines<'a> = &'a mut dyn FnMut(&[u8]);
+pub(crate) type OnLines<'a> = &'a mut dyn FnMut(&[u8]);
 
 /// What came of one batch of records.
 pub(super) struct ParsedBatch {

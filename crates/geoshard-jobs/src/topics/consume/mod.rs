@@ -41,6 +41,8 @@ pub struct Subscription {
     pub partitions: Vec<u32>,
     /// Read only events whose box meets this window.
     pub bbox: Option<Window>,
+    /// For that window, the columns and CRS of plain objects, where the topic has stored none.
+    pub columns: ReadOptions,
     /// Give a large event's chunks as they arrive, and not the whole.
     pub parts: bool,
     /// Also give the halo copies of other partitions' events.
@@ -92,6 +94,8 @@ impl Subscription {
                 "`partition=` does not go with `group=`, which shares out the partitions itself",
             ));
         }
+        let mut columns = self.columns.clone();
+        columns.schemas.clone_from(&self.topics.schemas);
         let options = crate::options!(ConsumerOptions {
             group: self.group.clone(),
             until_end: self.ends_by_itself(),
@@ -99,7 +103,7 @@ impl Subscription {
             parts: self.parts,
             with_halo: self.with_halo,
             window: self.bbox,
-            formats: Some(factory(&ReadOptions::default(), None)),
+            formats: Some(factory(&columns, None)),
             assembly: self.topics.assembly(&self.assembly),
         });
         Ok(self.topics.topic(&self.address)?.consumer(&options)?)

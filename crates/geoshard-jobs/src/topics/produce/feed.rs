@@ -47,10 +47,16 @@ pub(super) fn from_reader(
     let reader = fit_batches(reader, &keyer).until(move || asked.is_cancelled());
     let (sender, batches) = mpsc::sync_channel::<(Envelopes, Vec<Rejected>)>(4);
     let keying = thread::spawn(move || {
-        source.pass(
+        source.pass_unparsed(
             reader,
             Some(&mut rejects),
-            |record, envelopes| keyer.add(record, envelopes),
+            |raw, _, envelopes| match raw.parse() {
+                Ok(record) => keyer.add(&record, envelopes),
+                Err(fault) => match raw.unparsed() {
+                    Ok(bytes) => keyer.add_unparsed(bytes, fault, envelopes),
+                    Err(_) => Err(fault),
+                },
+            },
             |envelopes, rejected| sender.send((envelopes, rejected)).or(Err(JobError::Cancelled)),
         )
     });

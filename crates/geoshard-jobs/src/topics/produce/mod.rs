@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use geoshard_core::{Learned, PlanId, Report};
 use geoshard_io::Reader;
+use geoshard_lake::MaxRejects;
 use geoshard_stream::error::Conflict;
 use geoshard_stream::{AssemblyOptions, Producer, Topic, TopicError};
 use relay::Relay;
@@ -20,9 +21,11 @@ use crate::files::keep_outside_topic;
 use crate::formats::stored_format;
 use crate::rejects::Rejects;
 use crate::routing::{Learning, RouteOptions};
+use crate::service::{Service, is_outage};
 use crate::source::Source;
+use crate::topics::SideSettings;
 use crate::units::counted;
-use crate::{Counts, InputOptions, JobError, Notice, Observer, Result};
+use crate::{Counts, InputOptions, JobError, Notice, Observer, Result, ServiceStatus};
 
 /// The options of [`produce`].
 #[derive(Clone, Default)]
@@ -42,6 +45,21 @@ pub struct ProduceOptions {
     pub assembly: AssemblyOptions,
     /// Write although the broker may not keep the topic, or does not show its settings.
     pub accept_risk: bool,
+    /// With a topic as the input, each message keeps its key, and has that of its route in a header.
+    pub keep_key: bool,
+    /// With a group, stop before committing more rejected messages than this. The default is 90% of the latest.
+    pub max_rejects: Option<MaxRejects>,
+    /// For the input alone.
+    pub source_settings: SideSettings,
+    /// For the target alone.
+    pub target_settings: SideSettings,
+}
+
+impl ProduceOptions {
+    /// Whether it runs until it is cancelled.
+    pub fn is_service(&self) -> bool {
+        self.group.is_some() && !self.until_end
+    }
 }
 
 /// What [`produce`] did. It serializes as `produce --json` prints it.
@@ -105,22 +123,35 @@ pub struct ProduceJob {
     topic: Topic,
     current: Topic,
     is_new: bool,
+    /// Whether a relay's target has no event yet.
+    is_untried: bool,
+    max_rejects: Option<MaxRejects>,
 }
 
 /// Writes an input's records to a topic, which is created if it is missing.
 ///
 /// With a topic as the input and a group, it is a relay: it runs until it is cancelled, and commits only
-/// what the target has acknowledged.
+/// what the target has acknowledged. It waits out any outage.
 ///
 /// # Errors
-/// As [`ProduceJob::open`] and [`ProduceJob::run`].
+/// As [`ProduceJob::open`] and [`ProduceJob::run`]. [`JobError::Cancelled`] if that comes during an outage.
 pub fn produce(
     input: &InputOptions,
     to: impl Into<OsString>,
     options: &ProduceOptions,
     observer: &Arc<dyn Observer>,
 ) -> Result<Produced> {
-    ProduceJob::open(input, to, options, observer)?.run(observer)
+    if !options.is_service() {
+        return ProduceJob::open(input, to, options, observer)?.run(observer);
+    }
+    let (to, mut input) = (to.into(), input.clone());
+    let attempt = |service: &mut Service| {
+        input.run.rejects.take_if(|_| service.rejects.is_some());
+        ProduceJob::open(&input, &to, options, observer)?.run_in(service)
+    };
+    Service::new(observer, options.max_rejects)
+        .outlast_outages(attempt, is_outage)?
+        .ok_or(JobError::Cancelled)
 }
 
 impl ProduceJob {
@@ -134,8 +165,12 @@ impl ProduceJob {
         options: &ProduceOptions,
         observer: &Arc<dyn Observer>,
     ) -> Result<Self> {
-        let (to, mut access, mut source) =
-            (to.into(), input.topics.clone(), Source::new(input, observer));
+        let (to, mut access, mut source) = (
+            to.into(),
+            input.topics.with_side(&options.target_settings)?,
+            Source::new(input, observer),
+        );
+        source.options.topics = input.topics.with_side(&options.source_settings)?;
         access.broker.accept_risk |= options.accept_risk;
         let (topic, from) = (access.topic(&to)?, source.topic()?);
         let current = topic.current()?;
@@ -150,8 +185,9 @@ impl ProduceJob {
         // All that can be refused comes first, so that a mistake creates no topic.
         options.sending.envelopes.keyer(chosen.plan.clone())?;
         let mut sending = options.sending.clone();
+        let is_untried = from.is_some() && (is_new || current.is_empty()?);
         // An event keeps its id through a relay, unless the target has ids of its own.
-        if from.is_some() && (is_new || current.is_empty()?) {
+        if is_untried {
             let own = sending.envelopes.or_those_of((!is_new).then_some(&current), &chosen.plan)?;
             sending.envelopes = own.or_those_of(from.as_ref(), &chosen.plan)?;
         }
@@ -159,8 +195,10 @@ impl ProduceJob {
             Some(from) => Feed::Topic(Relay::open(&source, from, options)?.into()),
             None => Feed::Reader(chosen.reader.map_or_else(|| source.open(), Ok)?.into()),
         };
+        let sides =
+            [&options.source_settings, &options.target_settings].map(|side| side.file.as_deref());
         let rejects = source
-            .rejects(&options.route.paths())?
+            .rejects(&[&options.route.paths()[..], &sides].concat())?
             .also_kept(format!("`geoshard dead-letters list {topic}` has them"));
         let sending = sending.producer_options(&access, options.route.seed);
         let producer = topic.producer(&chosen.plan, &sending).map_err(|error| match error {
@@ -171,8 +209,19 @@ impl ProduceJob {
             other => other.into(),
         })?;
         producer.notes().iter().for_each(|note| observer.notice(Notice::Note(note)));
-        let learned = chosen.learned;
-        Ok(Self { source, feed, rejects, producer, learned, topic, current, is_new })
+        let (learned, max_rejects) = (chosen.learned, options.max_rejects);
+        Ok(Self {
+            source,
+            feed,
+            rejects,
+            producer,
+            learned,
+            topic,
+            current,
+            is_new,
+            is_untried,
+            max_rejects,
+        })
     }
 
     /// The plan that [`balance`](ProduceOptions::balance) has learned, with its report.
@@ -185,15 +234,37 @@ impl ProduceJob {
     /// # Errors
     /// [`JobError::Stopped`] if the input or the topic fails, or an input with an end is cancelled.
     pub fn run(self, observer: &Arc<dyn Observer>) -> Result<Produced> {
-        let Self { mut source, feed, mut rejects, mut producer, learned, topic, current, is_new } =
-            self;
+        let mut service = Service::new(observer, self.max_rejects);
+        self.run_in(&mut service)
+    }
+
+    fn run_in(self, service: &mut Service) -> Result<Produced> {
+        let Self {
+            mut source,
+            feed,
+            mut rejects,
+            mut producer,
+            learned,
+            topic,
+            current,
+            is_new,
+            is_untried,
+            ..
+        } = self;
+        let observer = &service.observer.clone();
         source.observer = observer.clone();
         rejects.report_to(observer);
         let is_json = !matches!(&feed, Feed::Reader(reader) if reader.format().is_none());
         let names_members = is_json && source.options.read.names_columns();
         let fed = match feed {
             Feed::Reader(reader) => feed::from_reader(source, *reader, rejects, &mut producer),
-            Feed::Topic(relay) => relay.run(&source, rejects, &mut producer),
+            Feed::Topic(relay) => {
+                service.rejects.get_or_insert(rejects);
+                relay.run(service, &mut producer, is_untried).map(|()| {
+                    let ServiceStatus { messages, rejected, lost, .. } = service.status;
+                    Counts { records: messages, rejected, lost }
+                })
+            }
         };
         // A broker that has just timed out is not waited for again.
         let is_down = matches!(fed, Err(JobError::Topic(TopicError::Unavailable(_))));
@@ -258,9 +329,14 @@ fn check_apart(
     source: Option<&Topic>,
 ) -> Result<()> {
     keep_outside_topic(input.run.rejects.as_deref(), to)?;
+    if options.max_rejects.is_some() && options.group.is_none() {
+        return Err(JobError::option("`max_rejects=` needs `group=`"));
+    }
     let Some(source) = source else {
-        let misplaced = |_| Err(JobError::option("`group=` needs a topic as the input"));
-        return options.group.as_ref().map_or(Ok(()), misplaced);
+        let given = [("group", options.group.is_some()), ("keep_key", options.keep_key)];
+        let misplaced =
+            |(name, _)| Err(JobError::Option(format!("`{name}=` needs a topic as the input")));
+        return given.into_iter().find(|(_, is_given)| *is_given).map_or(Ok(()), misplaced);
     };
     let is_same_folder = |a: &OsStr, b: &OsStr| same_file::is_same_file(a, b).unwrap_or(false);
     let (source, target) = (source.to_string(), target.to_string());

@@ -40,7 +40,7 @@ pub(super) struct StagingDir {
 impl StagingDir {
     pub(super) fn open(name: &Location, path: &Path) -> Result<Self> {
         let lake = resolve(path).during("create", name)?;
-        let busy = || LakeError::Refused(format!("{name} is being written by another process"));
+        let busy = || LakeError::Busy { lake: name.to_string() };
         // A container and its host see different parents, but the same directory. Not every file system locks one.
         let own_lock = File::open(&lake).ok();
         if own_lock

@@ -75,6 +75,7 @@ impl FilePlan {
             bytes: self.estimated_bytes,
             bbox: None,
             loose: self.loose,
+            merges: 0,
         }
     }
 }

@@ -180,7 +180,10 @@ impl Encoder {
     }
 
     pub(super) fn group_count(&self, rows: usize, weight: u64) -> usize {
-        rows.div_ceil(self.settings.row_group_rows)
+        // A window reads a whole footer and about two row groups. Their sum is least near this size.
+        let balanced =
+            if self.settings.has_small_files { (4 * rows.isqrt()).max(128) } else { usize::MAX };
+        rows.div_ceil(self.settings.row_group_rows.min(balanced))
             .max(weight.div_ceil(GROUP_BYTES) as usize)
             .min(rows)
     }

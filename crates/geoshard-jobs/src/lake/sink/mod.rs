@@ -1,0 +1,381 @@
+//! The sink: a topic into a lake, for as long as it runs.
+//!
+//! Its offsets are in the lake's own commit, and a commit is made only on the offsets that its batch was read from.
+//! So whatever is killed, and however many sinks run, each message lands once.
+
+mod batch;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use batch::{Batch, Fitter};
+use geoshard_core::RecordFormat;
+use geoshard_io::{Location, ReadError, Rejected, TableSchema};
+use geoshard_lake::{Feed, FeedRows, LakeError, Offsets, UpkeepOptions, WriteOptions, Written};
+use geoshard_stream::{
+    Checkpoint, Consumer, ConsumerOptions, DeadLetter, Polled, Problem, Topic, TopicError,
+};
+
+use crate::formats::TopicRecords;
+use crate::service::{Service, is_outage};
+use crate::source::Source;
+use crate::topics::rows::RowMaker;
+use crate::units::counted;
+use crate::{JobError, Notice, Result, options};
+
+/// How long to wait for another writer of the lake.
+const BUSY_PAUSE: Duration = Duration::from_millis(200);
+
+/// How a write follows a topic.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct FollowOptions {
+    /// The longest that a message waits for its commit. The default is 60 s.
+    pub commit_every: Duration,
+    /// It commits sooner once it holds this many bytes of messages. The default is 32 MB.
+    pub commit_size: usize,
+    /// The consumer group whose offsets show its progress. The default is `geoshard-lake-` and the lake's name.
+    pub group: Option<String>,
+}
+
+impl Default for FollowOptions {
+    fn default() -> Self {
+        Self { commit_every: Duration::from_secs(60), commit_size: 32_000_000, group: None }
+    }
+}
+
+pub(super) struct Sink<'a> {
+    pub(super) source: &'a Source,
+    pub(super) topic: Topic,
+    pub(super) lake: &'a Location,
+    pub(super) write: WriteOptions,
+    pub(super) follow: &'a FollowOptions,
+    pub(super) maker: RowMaker,
+}
+
+/// What lasts through every start.
+#[derive(Default)]
+struct Tally {
+    total: Written,
+    told: HashSet<String>,
+}
+
+/// A consumer, and the offsets that the lake must have for it to go on.
+struct Reading {
+    consumer: Consumer,
+    records: TopicRecords,
+    /// `None` while there is no lake.
+    base: Option<Offsets>,
+    batch: Batch,
+    /// What the consumer has given up since the last commit.
+    given_up: Vec<DeadLetter>,
+    /// When it met the first message or problem that is not committed.
+    since: Option<Instant>,
+}
+
+/// A batch, while the lake is open for its commit.
+struct Offer<'a> {
+    fitter: Fitter<'a>,
+    topic: &'a Topic,
+    service: &'a Service,
+    base: Option<&'a Offsets>,
+    offsets: &'a Offsets,
+    given_up: &'a [DeadLetter],
+    /// Those that have been stored. Another attempt under the same schema has the same.
+    letters: RefCell<Option<Vec<DeadLetter>>>,
+}
+
+/// Why a batch is not committed.
+#[derive(Debug, thiserror::Error)]
+enum Declined {
+    #[error("another writer has moved the lake's offsets")]
+    Overtaken,
+    #[error("there is no row to begin a lake with")]
+    NoRows { letters: Vec<DeadLetter> },
+}
+
+impl Sink<'_> {
+    /// Gives the sums of its commits.
+    pub(super) fn run(&self, service: &mut Service) -> Result<Written> {
+        ConsumerOptions::check_group_name(&self.group())?;
+        let (mut tally, has_reached_lake) = (Tally::default(), Cell::new(false));
+        // A store that has never answered is more likely misnamed than down.
+        let is_store_down = |error: &JobError| {
+            let is_io = matches!(
+                error,
+                JobError::Lake(LakeError::Io { .. } | LakeError::Read(ReadError::Io { .. }))
+            );
+            (is_io && has_reached_lake.get() && self.lake.local_path().is_none())
+                || matches!(error, JobError::Lake(LakeError::Busy { .. }))
+        };
+        let attempt = |service: &mut Service| {
+            while !service.observer.is_cancelled() {
+                let base = geoshard_lake::stored_offsets(self.lake)?;
+                has_reached_lake.set(true);
+                self.read(self.open(base)?, service, &mut tally)?;
+            }
+            Ok(())
+        };
+        service.outlast_outages(attempt, |error| is_outage(error) || is_store_down(error))?;
+        Ok(tally.total)
+    }
+
+    fn open(&self, base: Option<Offsets>) -> Result<Reading> {
+        let resume_from = Some(Checkpoint::from_entries(&base.clone().unwrap_or_default())?);
+        let assembly = self.source.options.topics.assembly(&Default::default());
+        Ok(Reading {
+            consumer: self.topic.consumer(&options!(ConsumerOptions { resume_from, assembly }))?,
+            records: TopicRecords::open(&self.topic, &self.source.options.read, None)?,
+            base,
+            batch: Batch::default(),
+            given_up: Vec::new(),
+            since: None,
+        })
+    }
+
+    /// Until it is cancelled, or must start again from the lake's offsets.
+    fn read(&self, mut reading: Reading, service: &mut Service, tally: &mut Tally) -> Result<()> {
+        service.set_up(true);
+        for polls in 0u64.. {
+            let polled = reading.consumer.poll()?;
+            let is_message = matches!(polled, Polled::Message(_));
+            match polled {
+                Polled::Message(message) => {
+                    reading.records.follow(message)?;
+                    let added =
+                        reading.batch.add(message, &self.maker, &reading.records.records.format);
+                    added.map_err(TopicError::from)?;
+                    reading.since.get_or_insert_with(Instant::now);
+                }
+                Polled::Problem(problem) => {
+                    service.tell_problem(&problem)?;
+                    if problem.is_loss() {
+                        reading.since.get_or_insert_with(Instant::now);
+                    }
+                    if let Problem::DeadLetter(letter) = problem {
+                        reading.given_up.push(letter);
+                    }
+                }
+                _ => {}
+            }
+            let is_full = reading.batch.bytes() >= self.follow.commit_size;
+            // Reading the clock for each message would show in a profile.
+            if (is_message && !is_full && !polls.is_multiple_of(64))
+                || reading.consumer.has_untold_problems()
+            {
+                continue;
+            }
+            // A sink that was killed after a commit has not shown it.
+            if service.tell_reassignments(&mut reading.consumer)
+                && reading.since.is_none()
+                && reading.base.is_some()
+            {
+                self.publish(&mut reading.consumer, service, tally);
+            }
+            let is_last = service.observer.is_cancelled();
+            let is_due =
+                |since: Instant| is_last || is_full || since.elapsed() >= self.follow.commit_every;
+            if (reading.since.is_some_and(is_due) && !self.commit(&mut reading, service, tally)?)
+                || is_last
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether it can go on.
+    fn commit(
+        &self,
+        reading: &mut Reading,
+        service: &mut Service,
+        tally: &mut Tally,
+    ) -> Result<bool> {
+        let (batch, offsets) = (
+            Arc::new(std::mem::take(&mut reading.batch)),
+            reading.consumer.delivered().to_entries(),
+        );
+        let format = reading.records.records.format.description();
+        let offer = Offer {
+            fitter: Fitter { batch: &batch, source: self.source, format: &format },
+            topic: &self.topic,
+            service,
+            base: reading.base.as_ref(),
+            offsets: &offsets,
+            given_up: &reading.given_up,
+            letters: RefCell::default(),
+        };
+        let written = loop {
+            match geoshard_lake::write_with_feeds(&[], &[&offer], self.lake, &self.write, &()) {
+                Err(LakeError::Busy { .. } | LakeError::Conflict { .. }) => {
+                    std::thread::sleep(BUSY_PAUSE)
+                }
+                outcome => break outcome,
+            }
+        };
+        let letters = offer.letters.into_inner().unwrap_or_default();
+        let written = match written {
+            Err(LakeError::Feed(cause)) => match cause.downcast::<Declined>() {
+                Ok(overtaken @ Declined::Overtaken) => {
+                    service.observer.notice(Notice::Info(&format!(
+                        "Reading on from the lake's offsets: {overtaken}"
+                    )));
+                    return Ok(false);
+                }
+                // Rejected messages wait for a row, or until they are enough to stop at.
+                Ok(Declined::NoRows { letters })
+                    if !letters.is_empty() && batch.bytes() < self.follow.commit_size =>
+                {
+                    (reading.batch, reading.since) =
+                        (Arc::into_inner(batch).expect("its readers have ended"), None);
+                    return Ok(true);
+                }
+                Ok(Declined::NoRows { letters }) => {
+                    if !letters.is_empty() {
+                        self.topic.dead_letters().add(&letters)?;
+                    }
+                    reading.since = None;
+                    return service.count(batch.messages, &letters).map(|()| true);
+                }
+                Err(cause) => {
+                    return Err(cause
+                        .downcast()
+                        .unwrap_or_else(|cause| LakeError::Feed(cause).into()));
+                }
+            },
+            other => other?,
+        };
+        service.count(batch.messages, &letters)?;
+        service.count_commit(batch.last_message_ms);
+        drop(batch);
+        (reading.since, reading.given_up) = (None, Vec::new());
+        if reading.base.is_some() || written.files > 0 {
+            reading.base.get_or_insert_default().extend(offsets);
+            self.publish(&mut reading.consumer, service, tally);
+        }
+        let (rows, removed) = (counted(written.rows, "row"), written.rows_removed);
+        let removed = if removed > 0 { format!(", and took out {removed}") } else { String::new() };
+        service
+            .observer
+            .notice(Notice::Info(&format!("Committed {rows} to {}{removed}", self.lake)));
+        tally.add(&written, service);
+        self.merge(service, tally).map(|()| true)
+    }
+
+    /// In an object store, an engine would see the rows of the old files and of the new together.
+    fn merge(&self, service: &Service, tally: &mut Tally) -> Result<()> {
+        if self.lake.local_path().is_none() {
+            tally.tell("A lake in an object store is not compacted while it is read: run `geoshard lake compact` when no one reads it.", service);
+            return Ok(());
+        }
+        let options =
+            options!(UpkeepOptions { memory: self.write.memory, threads: self.write.threads });
+        match geoshard_lake::merge_runs(self.lake, &options, &()) {
+            Ok(Some(merged)) => {
+                tally.total.rows_rewritten += merged.rows_rewritten;
+                let (old, new) = (counted(merged.files_removed as u64, "file"), merged.files);
+                service.observer.notice(Notice::Info(&format!("Merged {old} into {new}")));
+            }
+            // It is still due after the next commit.
+            Ok(None) | Err(LakeError::Busy { .. } | LakeError::Conflict { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Nothing depends on those offsets, so a failure is only told.
+    fn publish(&self, consumer: &mut Consumer, service: &Service, tally: &mut Tally) {
+        let group = self.group();
+        let reason = match consumer.publish(&group) {
+            Ok(true) => return,
+            Ok(false) => "it has members".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        tally.tell(
+            &format!("The group {group:?} does not show this sink's progress: {reason}"),
+            service,
+        );
+    }
+
+    fn group(&self) -> String {
+        let address = self.lake.address();
+        let name =
+            address.trim_end_matches(['/', '\\']).rsplit(['/', '\\']).next().unwrap_or_default();
+        let name = name
+            .chars()
+            .map(|own| if own.is_ascii_alphanumeric() || "._".contains(own) { own } else { '-' });
+        self.follow
+            .group
+            .clone()
+            .unwrap_or_else(|| format!("geoshard-lake-{}", String::from_iter(name.take(60))))
+    }
+}
+
+impl Tally {
+    fn add(&mut self, written: &Written, service: &Service) {
+        written.notes.iter().for_each(|note| self.tell(note, service));
+        let total = &mut self.total;
+        total.keys.clone_from(&written.keys);
+        (total.rows, total.bytes, total.files) =
+            (total.rows + written.rows, total.bytes + written.bytes, total.files + written.files);
+        total.rows_removed += written.rows_removed;
+        total.rows_rewritten += written.rows_rewritten;
+        total.placeless += written.placeless;
+    }
+
+    /// Most notes would come with every commit, with other counts.
+    fn tell(&mut self, note: &str, service: &Service) {
+        const MOST_REMEMBERED: usize = 10_000;
+        if self.told.len() >= MOST_REMEMBERED {
+            self.told.clear();
+        }
+        if self.told.insert(note.replace(|own: char| own.is_ascii_digit(), "")) {
+            service.observer.notice(Notice::Note(note));
+        }
+    }
+}
+
+impl Feed for Offer<'_> {
+    fn read(
+        &self,
+        stored: &Offsets,
+        schema: Option<&TableSchema>,
+        _: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
+    ) -> io::Result<FeedRows> {
+        // Another topic's sink may write to the same lake.
+        if self
+            .offsets
+            .keys()
+            .any(|key| stored.get(key) != self.base.and_then(|base| base.get(key)))
+        {
+            return Err(io::Error::other(Declined::Overtaken));
+        }
+        let fitted = self.fitter.fit(schema).map_err(io::Error::other)?;
+        self.service
+            .check_rejects(self.fitter.batch.messages, &fitted.letters, false)
+            .map_err(io::Error::other)?;
+        let has_rows = fitted.events.iter().any(|event| !event.is_delete);
+        if schema.is_none() && !has_rows {
+            return Err(io::Error::other(Declined::NoRows { letters: fitted.letters }));
+        }
+        // They are stored first, since a kill after the commit would lose them.
+        let mut stored_letters = self.letters.borrow_mut();
+        let known =
+            HashSet::<&str>::from_iter(stored_letters.iter().flatten().map(DeadLetter::source));
+        let new = fitted.letters.iter().filter(|letter| !known.contains(letter.source()));
+        let new = Vec::from_iter(
+            new.chain(self.given_up.iter().filter(|_| stored_letters.is_none())).cloned(),
+        );
+        if !new.is_empty() {
+            self.topic
+                .dead_letters()
+                .add(&new)
+                .map_err(|error| io::Error::other(JobError::from(error)))?;
+        }
+        *stored_letters = Some(fitted.letters);
+        Ok(FeedRows { input: fitted.input, offsets: self.offsets.clone(), events: fitted.events })
+    }
+}

@@ -1,0 +1,77 @@
+//! Inputs that go on, such as topics.
+
+use std::io;
+
+use geoshard_io::{Input, Location, Rejected, TableSchema};
+
+use crate::error::Result;
+use crate::manifest::Offsets;
+use crate::snapshot;
+
+/// An input that goes on, such as a topic.
+pub trait Feed {
+    /// Its rows from where `stored` says. `schema` is that of the lake that they are appended to.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    fn read(
+        &self,
+        stored: &Offsets,
+        schema: Option<&TableSchema>,
+        rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
+    ) -> io::Result<FeedRows>;
+}
+
+/// What a [`Feed`] has that a lake lacks.
+pub struct FeedRows {
+    /// The rows.
+    pub input: Input,
+    /// The entries to store with them.
+    pub offsets: Offsets,
+    /// One for each row.
+    pub events: Vec<FeedEvent>,
+}
+
+/// What an upsert must know of a feed's row.
+#[derive(Clone, Copy, Default)]
+pub struct FeedEvent {
+    /// When it was sent.
+    pub sent: Sent,
+    /// It only takes out the row with its id.
+    pub is_delete: bool,
+}
+
+/// A time, a writer, and a number that grows with each of that writer's events.
+#[derive(Clone, Copy, Default)]
+pub struct Sent(pub [u64; 3]);
+
+impl Sent {
+    /// Where a row has it. Partitions are read at different speeds, so a later commit may bring an earlier event.
+    pub const COLUMN: &str = "_sent";
+
+    /// One writer's own order outranks its clock.
+    pub(super) fn is_after(self, other: Self) -> bool {
+        let ([time, writer, number], [other_time, other_writer, other_number]) = (self.0, other.0);
+        if writer == other_writer { number > other_number } else { time > other_time }
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('/').map(|part| u64::from_str_radix(part, 16).ok());
+        Some(Self([parts.next()??, parts.next()??, parts.next()??]))
+    }
+}
+
+impl std::fmt::Display for Sent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [time, writer, number] = self.0;
+        write!(f, "{time:x}/{writer:x}/{number:x}")
+    }
+}
+
+/// How far a lake has read its feeds, if there is one.
+///
+/// # Errors
+/// If its manifest cannot be read.
+pub fn stored_offsets(lake: &Location) -> Result<Option<Offsets>> {
+    Ok(snapshot::manifest(lake)?.map(|manifest| manifest.sources.topics))
+}

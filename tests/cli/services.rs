@@ -1,0 +1,186 @@
+//! The relay and the sink, on directories.
+
+use std::process::Child;
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, eventually, json_lines};
+
+const DEBEZIUM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/debezium");
+
+/// A topic to which `send` adds as another producer would.
+fn with_raw_topic() -> Folder {
+    let here = Folder::new();
+    here.run("produce - --to raw --partitions 2").ok();
+    here
+}
+
+fn send(here: &Folder, partition: u32, lines: &[Value]) {
+    let name = format!("raw/partition-{partition:04}.jsonl");
+    let file = std::fs::File::options().append(true).open(here.path(&name)).unwrap();
+    let text = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
+    std::io::Write::write_all(&mut &file, text.as_bytes()).unwrap();
+}
+
+fn rows(here: &Folder) -> Vec<Value> {
+    let features = json_lines(&here.run("lake read lake").out);
+    let mut rows = Vec::from_iter(features.iter().map(|row| row["properties"].clone()));
+    rows.sort_by_key(|row| row["id"].as_u64());
+    rows
+}
+
+struct Sink(Child);
+
+impl Sink {
+    fn start(here: &Folder, flags: &str) -> Self {
+        let mut command = here.command(&format!(
+            "lake write raw --to lake --append --follow --commit-every 20ms {flags}"
+        ));
+        Self(command.stderr(std::fs::File::create(here.path("log")).unwrap()).spawn().unwrap())
+    }
+
+    /// Until its group has no lag.
+    fn catch_up(&mut self, here: &Folder) {
+        eventually(|| {
+            assert!(self.0.try_wait().unwrap().is_none(), "{}", here.read("log"));
+            here.run("watch raw --group geoshard-lake-lake --once --json --interval 10ms").json()["lag"]
+                == 0
+        });
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+fn debezium_needs_no_flags() {
+    let here = Folder::new();
+    for (name, last) in [("envelope", [13.4, 52.5]), ("flat", [2.35, 48.85])] {
+        let features = json_lines(&here.run(&format!("normalize {DEBEZIUM}/{name}.jsonl")).ok());
+        let places =
+            Vec::from_iter(features.iter().map(|one| one["geometry"]["coordinates"].clone()));
+        assert_eq!(places, [json!([13.4, 52.5]), json!(last)]);
+        here.run(&format!("produce {DEBEZIUM}/{name}.jsonl --to {name} --id-field id")).ok();
+    }
+    assert_eq!(here.run("consume flat --bbox 13,52,14,53").ok().lines().count(), 1);
+    assert_eq!(here.run("consume envelope --bbox 13,52,14,53").ok().lines().count(), 2);
+}
+
+#[test]
+fn the_old_partition_hears_of_a_move_and_every_one_of_a_delete_with_no_position() {
+    let here = Folder::new();
+    let at = |lon: i32| json!({ "id": 1, "lon": lon, "lat": 10 });
+    let changes = [
+        json!({ "op": "c", "before": null, "after": at(10) }),
+        json!({ "op": "u", "before": at(10), "after": at(100) }),
+        json!({ "op": "d", "before": { "id": 1, "lon": 0, "lat": 0 }, "after": null }),
+    ];
+    let lines = String::from_iter(changes.iter().map(|change| format!("{change}\n")));
+    assert_eq!(
+        here.feed("produce - --to topic --partitions 8 --json", lines).json()["produced"],
+        3
+    );
+    let found = json_lines(&here.run("consume topic --envelope").ok());
+    let partitions = |op: &str, is_retraction: bool| {
+        let own = found.iter().filter(|one| {
+            one["value"]["op"] == op && one["retraction"].is_string() == is_retraction
+        });
+        Vec::from_iter(own.map(|one| one["partition"].clone()))
+    };
+    assert_eq!(partitions("u", true), partitions("c", false));
+    assert_eq!((partitions("d", false).len(), partitions("d", true).len()), (1, 7));
+    assert_eq!(here.run("lake write topic --to lake --json").json()["rows"], 3);
+}
+
+#[test]
+fn a_relay_with_the_wrong_columns_stops_before_it_commits() {
+    let here = with_raw_topic();
+    send(&here, 0, &[json!({ "east": 1, "north": 2 })]);
+    let relay = "produce raw --to keyed --group g --until-end --json";
+    here.run(relay).fails(1, "1 of the last 1 messages were rejected");
+    assert_eq!(
+        here.run(&format!("{relay} --lon-column east --lat-column north")).json()["produced"],
+        1
+    );
+    // One bad message proves nothing once the target has events.
+    send(&here, 0, &[json!("junk")]);
+    here.run(relay).fails(3, "offset 1");
+    assert_eq!(here.run(relay).json()["records"], 0);
+}
+
+#[test]
+fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
+    let here = with_raw_topic();
+    let row = |id: u32, speed: Value| json!({ "id": id, "speed": speed, "lon": 9.5, "lat": 47.1 });
+    send(&here, 0, &[row(0, json!(1))]);
+    let mut sink = Sink::start(&here, "");
+    sink.catch_up(&here);
+    let mut later = Vec::from_iter((1..40).map(|id| row(id, json!(1.5))));
+    (later[6]["speed"], later[20]["speed"], later[30]["colour"]) =
+        (json!("fast"), json!({}), json!("red"));
+    later.push(json!([]));
+    send(&here, 1, &later);
+    sink.catch_up(&here);
+
+    let rows = rows(&here);
+    assert!(
+        rows.iter()
+            .map(|row| row["id"].as_u64().unwrap())
+            .eq((0..40).filter(|id| ![7, 21].contains(id)))
+    );
+    assert_eq!((&rows[0]["speed"], &rows[29]["colour"]), (&json!(1.0), &json!("red")));
+    let letters = json_lines(&here.run("dead-letters list raw").ok());
+    assert_eq!(letters.len(), 3);
+    assert_eq!(
+        letters[0]["reason"],
+        "its value does not fit the column \"speed\", which is DOUBLE"
+    );
+    assert_eq!(letters[0]["record"], later[6].to_string());
+}
+
+#[test]
+fn a_sink_keeps_its_files_few_and_each_row_once() {
+    let here = Folder::new();
+    here.run("produce towns --to raw").ok();
+    Sink::start(&here, "--commit-size 40kB").catch_up(&here);
+    let info = here.run("lake info lake --json").json();
+    assert_eq!(info["rows"], 18_000);
+    assert!(
+        info["files"].as_u64().unwrap() <= 9 && here.read("log").matches("Committed").count() > 40
+    );
+}
+
+#[test]
+fn an_event_that_is_read_late_replaces_no_later_row() {
+    let here = Folder::new();
+    // Each id visits every partition, and a partition's share fills several commits.
+    let event = |n: u32| {
+        format!("{}\n", json!({ "id": n % 10, "n": n, "lon": n * 7 % 170, "lat": n % 80 }))
+    };
+    here.feed("produce - --to raw --partitions 4", String::from_iter((0..300).map(event))).ok();
+    Sink::start(&here, "--upsert-by id --commit-size 1kB").catch_up(&here);
+    assert!(rows(&here).iter().map(|row| row["n"].as_u64().unwrap()).eq(290..300));
+}
+
+#[test]
+fn a_sink_applies_deletes() {
+    let here = with_raw_topic();
+    let create =
+        |id: u32| json!({ "op": "c", "before": null, "after": { "id": id, "lon": 1, "lat": 2 } });
+    let delete =
+        |id: u32| json!({ "op": "d", "before": { "id": id, "lon": "none" }, "after": null });
+    let mut sink = Sink::start(&here, "--upsert-by id");
+    for (events, left) in [
+        (vec![create(1), create(2), delete(2), create(3)], vec![1, 3]),
+        (vec![delete(1)], vec![3]),
+        (vec![delete(3)], vec![]),
+        (vec![create(1)], vec![1]),
+    ] {
+        send(&here, 0, &events);
+        sink.catch_up(&here);
+        assert_eq!(Vec::from_iter(rows(&here).iter().map(|row| row["id"].as_u64().unwrap())), left);
+    }
+}
