@@ -14,12 +14,14 @@ from advice import advice, advice_time, one_query
 from bindings import python, spark
 from distant import distant
 from formats import formats
+from iceberg import iceberg
 from lakes import PEER, areas, lakes, row_groups
 from layouts import layouts
 from migration import migration
 from osm import osm
 from plans import plan_costs, plans, replans
 from services import relay, sink
+from sink_commits import commits
 from timing import GEOSHARD, MICRO, ROOT, Command, best_of, output_of, print_table
 from topics import chunks, topics
 from upkeep import appends, compaction
@@ -64,9 +66,10 @@ def validity(_: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    of_lakes = (lakes, areas, row_groups, compaction, appends, advice, layouts, one_query, advice_time)
+    of_lakes = (lakes, iceberg, areas, row_groups, compaction, appends, advice, layouts, one_query, advice_time)
     of_streams = (keys, encoder, validity, plans, plan_costs, replans, compare, topics, migration, distant, chunks)
-    tables = {table.__name__: table for table in (formats, *of_streams, relay, sink, *of_lakes, osm, python, spark)}
+    of_services = (relay, sink, commits)
+    tables = {table.__name__: table for table in (formats, *of_streams, *of_services, *of_lakes, osm, python, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(tables), action="append", help="print just this table")
     parser.add_argument(

@@ -57,6 +57,7 @@ impl ServiceFlags {
         });
         let [source, target] = [source, target].map(|address| safe(&address.to_string_lossy()));
         info!("Starting the {kind} from {source} to {target}");
+        return_freed_memory();
         let status = Arc::<Mutex<ServiceStatus>>::default();
         if let Some(address) = self.listen {
             let labels = format!(
@@ -118,4 +119,14 @@ fn metrics(labels: &str, status: &ServiceStatus) -> String {
         last,
     );
     page.text
+}
+
+/// By default glibc learns to keep large blocks, in an arena for each thread. A sink then holds half as much again.
+fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "the allocator has no other switch")]
+    // SAFETY: it takes two plain numbers, and locks the allocator itself.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
 }

@@ -17,13 +17,20 @@ from geoshard._options import (
 )
 
 
+class CatalogOptions(TypedDict, total=False):
+    catalog: str  # An Iceberg REST catalog's URL. The lake is then "namespace.table".
+
+
 class SizeOptions(TypedDict, total=False):
     max_file_size: Size
     min_file_size: Size
     skew_limit: float
 
 
-class LakeOptions(CellOptions, AreaOptions, SizeOptions, ColumnOptions, total=False):
+class LakeOptions(CellOptions, AreaOptions, SizeOptions, ColumnOptions, CatalogOptions, total=False):
+    table_format: str
+    iceberg_version: int
+    no_readers: bool
     overwrite: bool
     append: bool
     batch_id: str | int
@@ -49,6 +56,7 @@ class WriteOptions(LakeOptions, ReadOptions, InputTopicOptions, total=False):
     commit_every: Time
     commit_size: Size
     group: str
+    expire_older_than: Time
     add_columns: Names
     again: bool
     upsert_by: Names
@@ -57,13 +65,19 @@ class WriteOptions(LakeOptions, ReadOptions, InputTopicOptions, total=False):
     dry_run: bool
 
 
-class UpkeepOptions(TypedDict, total=False):
+class ExpireOptions(CatalogOptions, total=False):
+    older_than: Time
+    dry_run: bool
+
+
+class UpkeepOptions(CatalogOptions, total=False):
+    no_readers: bool
     dry_run: bool
     memory: Size
     threads: int
 
 
-class LakeReadOptions(TypedDict, total=False):
+class LakeReadOptions(CatalogOptions, total=False):
     bbox: Box
     where: str
     output: Path
@@ -85,15 +99,15 @@ class AdviseOptions(LogOptions, ReadOptions, MapOptions, total=False):
     output: Path
 
 
-class ScanOptions(LogOptions, total=False):
+class ScanOptions(LogOptions, CatalogOptions, total=False):
     max_bytes: Size
     fit: bool
     no_fit: bool
 
 
-class CheckOptions(SizeOptions, MapOptions, total=False):
+class CheckOptions(SizeOptions, MapOptions, CatalogOptions, total=False):
     pass
 
 
-class WhereOptions(TypedDict, total=False):
+class WhereOptions(CatalogOptions, total=False):
     bbox: Box

@@ -1,4 +1,4 @@
-"""GeoParquet lakes, in a directory or at an `s3://`, `gs://` or `az://` URL.
+"""GeoParquet lakes and Iceberg tables, in a directory, at an `s3://`, `gs://` or `az://` URL, or in a `catalog=`.
 
 Each function is the `geoshard lake` command of its name, and takes that command's options as keywords.
 A report is what `--json` prints, except that its sentences name keywords and not flags. Notes also go to the
@@ -20,7 +20,7 @@ from geoshard._values import Record
 if TYPE_CHECKING:
     import pyarrow as pa
 
-__all__ = ["advise", "check", "compact", "delete", "info", "read", "scan", "where", "write"]
+__all__ = ["advise", "check", "compact", "delete", "expire", "info", "read", "scan", "where", "write"]
 
 _Logs = _options.Path | Iterable[_options.Path] | None
 _Queries = str | Iterable[str] | None
@@ -58,11 +58,13 @@ def write(
     given = _keywords(_lake_options.WriteOptions, options)
     with _inputs.files() as files:
         given |= _layout_keyword(files, layout) | {"temporary": files.folder}
-        return _of_write(files.without_folder(_native.write(files.of(source), _located(to), given)))
+        return _of_write(files.without_folder(_native.write(files.of(source), _address(to, given), given)))
 
 
 @overload
-def read(lake: _options.Path, *, bbox: _options.Box | None = None, where: str | None = None) -> "pa.Table": ...
+def read(
+    lake: _options.Path, *, bbox: _options.Box | None = None, where: str | None = None, catalog: str | None = None
+) -> "pa.Table": ...
 @overload
 def read(lake: _options.Path, **options: Unpack[_lake_options.LakeReadOptions]) -> dict[str, Any]: ...
 def read(lake: _options.Path, **options: Any) -> Any:
@@ -73,39 +75,50 @@ def read(lake: _options.Path, **options: Any) -> Any:
     """
     given = _keywords(_lake_options.LakeReadOptions, options)
     if "output" in given or given.get("dry_run"):
-        return _json.loads(_native.read(_located(lake), given))
+        return _json.loads(_native.read(_address(lake, given), given))
     with _inputs.files() as files:
         path = files.new("rows.parquet")
-        _native.read(_located(lake), given | {"output": path})
+        _native.read(_address(lake, given), given | {"output": path})
         return _geoparquet.load(path)
 
 
 def delete(lake: _options.Path, where: str, **options: Unpack[_lake_options.UpkeepOptions]) -> dict[str, Any]:
     """Deletes the rows for which the SQL in `where` is true. The report's `rows_removed` counts them."""
     given = _keywords(_lake_options.UpkeepOptions, options)
-    return _report(_native.delete(_located(lake), where, given))
+    return _report(_native.delete(_address(lake, given), where, given))
 
 
 def compact(lake: _options.Path, **options: Unpack[_lake_options.UpkeepOptions]) -> dict[str, Any]:
     """Merges small files and clusters them again. It leaves good files alone, so a second run does nothing."""
-    return _report(_native.compact(_located(lake), _keywords(_lake_options.UpkeepOptions, options)))
+    given = _keywords(_lake_options.UpkeepOptions, options)
+    return _report(_native.compact(_address(lake, given), given))
 
 
-def info(lake: _options.Path) -> dict[str, Any]:
+def expire(lake: _options.Path, **options: Unpack[_lake_options.ExpireOptions]) -> dict[str, Any]:
+    """Removes an Iceberg table's snapshots that were replaced over `older_than` ago, or 7 days, and their files."""
+    given = {"older_than": "7d"} | _keywords(_lake_options.ExpireOptions, options)
+    return _report(_native.expire(_address(lake, given), given))
+
+
+def info(lake: _options.Path, *, catalog: str | None = None) -> dict[str, Any]:
     """The schema, layout, extent, sources and recent commits."""
-    return _report(_native.info(_located(lake)))
+    return _report(_native.info(_address(lake, {"catalog": catalog})))
 
 
 def where(
-    lake: _options.Path, bbox: _options.Box | None = None, *, region: _inputs.Source | Record | None = None
+    lake: _options.Path,
+    bbox: _options.Box | None = None,
+    *,
+    region: _inputs.Source | Record | None = None,
+    catalog: str | None = None,
 ) -> str:
     """A SQL condition that lets an engine skip all that is outside a window or a region.
 
     `bbox` is west, south, east and north. `region` is a file, a table or a geometry.
     """
-    given = _keywords(_lake_options.WhereOptions, {"bbox": bbox})
+    given = _keywords(_lake_options.WhereOptions, {"bbox": bbox, "catalog": catalog})
     with _inputs.files() as files:
-        return _native.condition(_located(lake), [] if region is None else files.of(region), given)
+        return _native.condition(_address(lake, given), [] if region is None else files.of(region), given)
 
 
 def scan(
@@ -117,7 +130,7 @@ def scan(
     """
     given = _keywords(_lake_options.ScanOptions, options)
     with _inputs.files() as files:
-        report = _of_log(files.without_folder(_native.scan(_located(lake), _logs(files, log, queries), given)))
+        report = _of_log(files.without_folder(_native.scan(_address(lake, given), _logs(files, log, queries), given)))
     if over := report.get("over_max_bytes"):
         _warn(f"{over} of the queries would read more than max_bytes={given['max_bytes']}")
     return report
@@ -125,7 +138,13 @@ def scan(
 
 def check(lake: _options.Path, **options: Unpack[_lake_options.CheckOptions]) -> dict[str, Any]:
     """Checks any GeoParquet lake. What is wrong with it is in the report, and raises nothing."""
-    return _report(_native.check(_located(lake), _keywords(_lake_options.CheckOptions, options)))
+    given = _keywords(_lake_options.CheckOptions, options)
+    return _report(_native.check(_address(lake, given), given))
+
+
+def _address(lake: _options.Path, given: Mapping[str, Any]) -> str:
+    catalog = given.get("catalog")
+    return _located(lake) if catalog is None else _native.in_catalog(catalog, _os.fspath(lake))
 
 
 def _report(text: str) -> dict[str, Any]:

@@ -80,11 +80,12 @@ def write_lake(
     if "batch_id" in given and (query := _streaming_query(df)):
         given["batch_id"] = f"{query}/{given['batch_id']}"
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
-    is_rewrite = bool(given.get("overwrite")) and _reads(df, located(path))
+    path = lake._address(path, given)
+    is_rewrite = bool(given.get("overwrite")) and _reads(df, path)
     df, schema = _without_layout(*_with_wkb(df), reading, _derived_keys(df, path))
     with _inputs.files() as files:
         given |= lake._layout_keyword(files, layout)
-        driver = _native.Driver(_NAME, schema, located(path), is_rewrite, given)
+        driver = _native.Driver(_NAME, schema, path, is_rewrite, given)
     try:
         surveys = [] if driver.is_repeat() else _survey(df, schema, reading, driver.brief())
         most = tasks or int(df.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)

@@ -144,6 +144,8 @@ def test_avro_values_land_in_a_lake_as_fastavro_has_them(name, tmp_path):
         "lat": (logical("bytes", "decimal", precision=9, scale=4), decimal.Decimal("-47.125"), -47.125),
         "time": (logical("long", "timestamp-millis"), moment, "2026-01-05T01:02:03.004Z"),
         "day": (logical("int", "date"), moment.date(), "2026-01-05"),
+        "text": ("string", "2026-01-05", "2026-01-05"),
+        "either": (["null", "long", "string"], 7, "7"),
         "big": ("long", -(2**63), -(2**63)),
         "kind": ({"type": "enum", "name": "Kind", "symbols": ["A", "B"]}, "B", "B"),
         "code": ({"type": "fixed", "name": "Code", "size": 2}, b"\xff\0", "/wA="),
@@ -161,6 +163,9 @@ def test_avro_values_land_in_a_lake_as_fastavro_has_them(name, tmp_path):
     done = geoshard("lake", "write", topic, "--to", tmp_path / "lake", f"--schema={tmp_path}/row.avsc", status=3)
     assert "it ends too soon" in done.stderr
     assert rows_of(tmp_path / "lake") == [{key: own[2] for key, own in columns.items()}]
+    stored = json.loads(geoshard("lake", "info", tmp_path / "lake", "--json").stdout)["schema"]
+    types = {column["name"]: column["type"] for column in stored}
+    assert [types[key] for key in ("lat", "day", "text", "either")] == ["DECIMAL(9,4)", "DATE", "VARCHAR", "VARCHAR"]
 
 
 def test_no_message_becomes_a_letter_for_want_of_its_registry(name, registry, start, tmp_path):
@@ -184,3 +189,14 @@ def test_no_message_becomes_a_letter_for_want_of_its_registry(name, registry, st
     registry.schemas.append(lost)
     assert json.loads(geoshard("dead-letters", "replay", target, with_login, "--json").stdout)["replayed"] == 2
     assert len(geoshard("key", target, with_login).stdout.splitlines()) == 3
+
+
+def test_a_registrys_messages_may_follow_those_of_json(name, registry):
+    target = f"kafka://{KAFKA}/{name}-keyed"
+    values = [
+        serialize(value, SerializationContext(name, MessageField.VALUE)) for serialize, value in avro(registry, {})
+    ]
+    relay = ["produce", send(name, [*values, b'{"lon":1,"lat":2}']), "--to", target, f"--group={name}", "--until-end"]
+    geoshard(*relay, status=3)
+    geoshard("dead-letters", "replay", target, f"--schema-registry={registry.url}", env=AUTH)
+    assert len(received(f"{name}-keyed")) == 4

@@ -6,6 +6,7 @@ mod contract;
 mod corpus;
 mod crs;
 mod formats;
+mod iceberg;
 mod inputs;
 mod key;
 mod lake;

@@ -112,7 +112,13 @@ fn other_table_formats_are_refused_by_name() {
         for command in
             ["lake write all --to lake", "key all/table", "lake write all/table/day=1 --to lake"]
         {
-            folder.run(command).fails(1, &format!("all/table is {format}"));
+            let is_opened = command.starts_with("key") && format.contains("Iceberg");
+            let reason = if is_opened {
+                "its Iceberg metadata".into()
+            } else {
+                format!("all/table is {format}")
+            };
+            folder.run(command).fails(1, &reason);
         }
     }
 }

@@ -136,9 +136,14 @@ fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
     assert_eq!(letters.len(), 3);
     assert_eq!(
         letters[0]["reason"],
-        "its value does not fit the column \"speed\", which is DOUBLE"
+        "its value does not fit the column \"speed\", which is DOUBLE: `type=speed=VARCHAR` makes that text"
     );
     assert_eq!(letters[0]["record"], later[6].to_string());
+
+    drop(sink);
+    send(&here, 0, &[row(50, json!("slow"))]);
+    Sink::start(&here, "--type speed=VARCHAR").catch_up(&here);
+    assert_eq!(self::rows(&here).pop().unwrap()["speed"], "slow");
 }
 
 #[test]
@@ -183,4 +188,56 @@ fn a_sink_applies_deletes() {
         sink.catch_up(&here);
         assert_eq!(Vec::from_iter(rows(&here).iter().map(|row| row["id"].as_u64().unwrap())), left);
     }
+}
+
+#[test]
+fn a_lake_remembers_how_a_topic_is_read() {
+    let here = with_raw_topic();
+    let at = |east: u32| json!({ "id": 1, "p": { "e": east, "n": 47 } });
+    send(&here, 0, &[at(9)]);
+    Sink::start(&here, "--lon-column p.e --lat-column p.n --upsert-by id").catch_up(&here);
+    send(&here, 0, &[at(10)]);
+    here.run("lake write raw --to lake --append --follow --commit-every 20ms --lon-column p.x --lat-column p.n")
+        .fails(1, "no record has a position");
+    Sink::start(&here, "").catch_up(&here);
+    assert_eq!(here.run("lake read lake").json()["geometry"]["coordinates"], json!([10, 47]));
+}
+
+#[test]
+fn a_change_is_not_replayed_over_later_ones() {
+    let here = with_raw_topic();
+    let update =
+        |lon: u32| json!({ "op": "u", "before": null, "after": { "id": 1, "lon": lon, "lat": 2 } });
+    here.feed("produce - --to raw", update(1).to_string()).ok();
+    here.feed("produce - --to raw", update(500).to_string()).fails(3, "rejected");
+    here.run("dead-letters replay raw").fails(3, "may have changed since");
+}
+
+#[test]
+fn a_sink_merges_and_expires_an_iceberg_table() {
+    let here = Folder::new();
+    here.run("produce towns --to raw").ok();
+    Sink::start(&here, "--commit-size 40kB --table-format iceberg --expire-older-than 1ms")
+        .catch_up(&here);
+    let info = here.run("lake info lake --json").json();
+    assert!(info["rows"] == 18_000 && info["files"].as_u64().unwrap() <= 9, "{info}");
+    assert!(here.path("lake/metadata").read_dir().unwrap().count() < 40);
+    assert_eq!(here.run("lake write raw --to lake --append --json").json()["rows"], 0);
+}
+
+#[test]
+fn what_a_relay_stored_in_version_1_is_read_whole() {
+    let here = Folder::new();
+    here.shell(&format!("cp -r '{}/tests/fixtures/relayed-v1' t", env!("CARGO_MANIFEST_DIR"))).ok();
+    let envelopes = json_lines(&here.run("consume t --envelope").ok());
+    let [created, retraction, moved] = &envelopes[..] else { panic!("{envelopes:?}") };
+    let headers = json!([["trace", { "base64": "/w==" }]]);
+    assert_eq!(
+        created["carried"],
+        json!({ "key": "7", "timestamp_ms": 1_767_225_600_000u64, "headers": headers })
+    );
+    assert_eq!(
+        (&retraction["retraction"], &retraction["carried"]["tombstone"]),
+        (&moved["partition"], &json!(true))
+    );
 }

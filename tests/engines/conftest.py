@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 import sedonadb
+from iceberg_engines import catalog, sql  # noqa: F401 (fixtures)
 from seaweed import store  # noqa: F401 (a fixture)
 
 SHARED = Path(os.environ["GEOSHARD_SHARED"])

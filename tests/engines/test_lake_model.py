@@ -14,6 +14,7 @@ import pyarrow.fs
 import pytest
 import shapely
 from conftest import BINARY, READERS, duck, geoshard
+from iceberg_engines import TABLE_READERS
 
 LAYOUTS = [
     ["--by", "city", "--max-rows", "15"],
@@ -35,9 +36,11 @@ TIMES = ["2025-12-31T23:59:59", "2026-01-01T00:00:00", "2026-01-01T12:00:00", "2
 
 
 class Model:
-    def __init__(self, seed, lake, folder, env):
+    def __init__(self, seed, lake, folder, env, flags=()):
         self.rng, self.lake, self.folder, self.env = random.Random(seed), lake, folder, env
-        self.layout = LAYOUTS[seed % len(LAYOUTS)]
+        self.layout, self.is_iceberg = [*LAYOUTS[seed % len(LAYOUTS)], *flags], bool(flags)
+        # No engine reads while it changes.
+        self.unread = ["--no-readers"] if env and not flags else []
         self.rows, self.files, self.next_id, self.seconds = {}, [], 0, 0.1
         self.cities, self.extras, self.fraction = ["Oslo", "Lima", "Pune"], [], 0
 
@@ -65,6 +68,7 @@ class Model:
 
     def run(self, *arguments):
         """Sometimes it is killed first, and so must be right when it runs again."""
+        arguments = [*arguments, *(self.unread if arguments[1] != "info" else [])]
         if self.rng.random() < 0.35:
             with subprocess.Popen([BINARY, *map(str, arguments)], env=self.env, stderr=subprocess.DEVNULL) as victim:
                 time.sleep(self.seconds * self.rng.uniform(0.3, 1.1))
@@ -152,13 +156,19 @@ class Model:
         self.run("lake", "compact", self.lake)
         assert self.run("lake", "compact", self.lake)["files_removed"] == 0
 
+    def expire(self):
+        if self.is_iceberg:
+            assert self.run("lake", "expire", self.lake, "--older-than=0s")["snapshots_kept"] == 1
+
     def two_writers(self):
         batches = [self.new_rows() for _ in range(2)]
         paths = [self.save(rows, self.folder / f"pair{rows[0]['id']}.jsonl") for rows in batches]
         commands = [["write", path, "--to", self.lake, "--append"] for path in paths] + [["compact", self.lake]]
 
         def attempt(command):
-            return subprocess.run([BINARY, "lake", *map(str, command)], env=self.env, capture_output=True, text=True)
+            return subprocess.run(
+                [BINARY, "lake", *map(str, command), *self.unread], env=self.env, capture_output=True, text=True
+            )
 
         with ThreadPoolExecutor(3) as pool:
             for command, done in zip(commands, list(pool.map(attempt, commands)), strict=True):
@@ -181,7 +191,7 @@ class Model:
             for _, row in sorted(self.rows.items())
         ]
         for reader in readers:
-            columns = READERS[reader](folder)
+            columns = TABLE_READERS[reader](folder).to_pydict() if self.is_iceberg else READERS[reader](folder)
             columns["geometry"] = shapely.from_wkb([getattr(one, "wkb", one) for one in columns["geometry"]])
             if "day" in self.layout:
                 # Some readers give a directory's date as text.
@@ -212,4 +222,19 @@ def test_a_lake_equals_a_table_in_memory(place, seed, tmp_path, request):
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(client.open_input_file(file.path).read())
         model.check(folder, READERS if number % 9 == 0 else ["pyarrow"])
+    geoshard("lake", "check", model.lake, env=env)
+
+
+@pytest.mark.parametrize(("place", "seed"), [*(("disk", n) for n in (0, 1, 3, 4, 5)), ("store", 3)])
+def test_an_iceberg_table_equals_a_table_in_memory(place, seed, tmp_path, request):
+    env = request.getfixturevalue("store")[0] if place == "store" else None
+    model = Model(seed, "s3://bucket/table" if env else tmp_path / "table", tmp_path, env, ["--table-format=iceberg"])
+    steps = [model.append, model.append_a_copy, model.grow, model.upsert, model.replace_a_partition]
+    steps += [model.change_the_schema, model.delete, model.compact, model.two_writers, model.expire]
+    plan = model.rng.sample(steps * 3, 3 * len(steps))
+    for number, step in enumerate([model.append, *plan[:20], model.rewrite, *plan[20:]]):
+        step()
+        model.check_a_read()
+        if not env:
+            model.check(model.lake, TABLE_READERS if number % 9 == 0 else ["pyiceberg"])
     geoshard("lake", "check", model.lake, env=env)

@@ -23,7 +23,7 @@ def test_a_lake_is_written_read_appended_to_and_replaced(store, towns, tmp_path)
     assert "'LI'" in geoshard("lake", "where", lake, "--bbox", "9.5,47.1,9.6,47.2", env=env).stdout
     write(towns, lake, "--append", "--again", env=env)
     # One file of this size goes up in several parts.
-    assert write(lake, lake, "--overwrite", "--plain-encoding", env=env)["bytes"] > 8 << 20
+    assert write(lake, lake, "--overwrite", "--no-readers", "--plain-encoding", env=env)["bytes"] > 8 << 20
     assert sorted(stored()["geonameid"]) == sorted(source["geonameid"] * 2)
     geoshard("lake", "check", lake, env=env)
     assert geoshard("key", lake, "--format", "tsv", env=env).stdout.count("\n") == 2 * len(source["name"])
@@ -46,16 +46,16 @@ def test_a_commit_that_is_cut_off_at_any_request_is_all_or_nothing(store, tmp_pa
         lake = f"s3://bucket/cut{allowed}"
         write(first, lake, "--by", "kind", env=env)
         with Proxy(env) as proxy:
-            command = [BINARY, "lake", "write", moved, "--to", lake, "--append", "--upsert-by", "id"]
+            command = [BINARY, "lake", "write", moved, "--to", lake, "--append", "--upsert-by=id", "--no-readers"]
             with subprocess.Popen(command, env=proxy.env, stderr=subprocess.DEVNULL) as writer:
                 changes = itertools.count()
                 proxy.before = lambda method, _, c=changes, n=allowed, w=writer: (
                     method != "GET" and method != "HEAD" and next(c) >= n and (w.kill() or True)
                 )
         seen = geoshard("lake", "read", lake, env=env).stdout.count("\n")
-        geoshard("lake", "compact", lake, env=env)
+        geoshard("lake", "compact", lake, "--no-readers", env=env)
         outcomes.add((seen, len(listed_ids(client, f"cut{allowed}"))))
-        write(moved, lake, "--append", "--upsert-by", "id", env=env)
+        write(moved, lake, "--append", "--upsert-by=id", "--no-readers", env=env)
         assert listed_ids(client, f"cut{allowed}") == list(range(8))
         if writer.returncode == 0:
             break

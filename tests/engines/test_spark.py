@@ -15,6 +15,7 @@ import shapely
 from conftest import plain, rows
 from geoshard import Error, OptionError, Plan, lake
 from geoshard.spark import route, write_lake
+from iceberg_engines import TABLE_READERS
 from pyspark import TaskContext, cloudpickle
 from pyspark.sql import SparkSession, functions
 
@@ -179,6 +180,18 @@ def test_metres_with_no_crs_fail_the_write(spark, tmp_path):
         write_lake(metres, tmp_path / "lake")
     assert list(tmp_path.iterdir()) == []
     assert write_lake(metres, tmp_path / "lake", crs=32632)["placeless"] == 0
+
+
+def test_an_iceberg_table_is_written_widened_and_replaced(frame, store, towns, tmp_path):
+    table, names = tmp_path / "table", pq.read_schema(towns).names
+    write_lake(frame.where("geonameid % 2 = 0"), table, table_format="iceberg", by="country_code", max_rows=20_000)
+    wider = frame.where("geonameid % 2 = 1").withColumn("small", functions.lit(1).cast("tinyint"))
+    assert write_lake(wider, table, append=True, batch_id=1)["files_removed"] == 0
+    assert write_lake(wider, table, append=True, batch_id=1)["rows"] == 0
+    assert rows(TABLE_READERS["pyiceberg"](table).to_pydict(), names) == contents(towns, names)
+    for _ in range(2):
+        write_lake(frame.limit(10), "s3://bucket/spark table", table_format="iceberg", overwrite=True)
+    assert lake.read("s3://bucket/spark table").num_rows == 10
 
 
 def test_an_object_store_is_written_and_appended_to(frame, store, towns):

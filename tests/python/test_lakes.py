@@ -164,6 +164,17 @@ def test_a_lake_is_kept_up_and_read(towns, tmp_path):
         lake.delete(path, "nation = 'LI'")
 
 
+def test_an_iceberg_table_is_kept_up_and_expired(towns, tmp_path):
+    path, some = tmp_path / "table", towns[:100].assign(id=range(100)).astype({"id": "Int64"})
+    lake.write(some, path, table_format="iceberg", by="country_code")
+    assert lake.delete(path, "id >= 20")["rows_removed"] == 80
+    assert (lake.expire(path)["snapshots"], lake.expire(path, older_than="0s")["snapshots"]) == (0, 1)
+    back = type(towns).from_arrow(lake.read(path)).sort_values("id")
+    assert list(back.geometry) == list(some.geometry[:20]) and back["id"].dtype == "Int64"
+    with pytest.raises(geoshard.OptionError, match="NAMESPACE.TABLE"):
+        lake.info("places", catalog="http://127.0.0.1:1")
+
+
 def test_several_keys_and_columns_to_cluster_by(tmp_path):
     seen = pa.array([0, 86_400], pa.timestamp("s"))
     table = pa.table({"seen": seen, "kind": ["bus", "car"], "lon": [9.5, 9.6], "lat": [47.1, 47.2]})

@@ -22,8 +22,11 @@ pub enum ReadError {
     },
     /// It is a table of another format, holds one or lies in one.
     #[error(
-        "{name}: {root} is {format}, and only its own log says which of its files count. \
-         Export its rows to Parquet with Spark or DuckDB and give that, or choose another folder"
+        "{name}: {root} is {format}, and only its own log says which of its files count. {}",
+        match *format {
+            crate::other_tables::ICEBERG => "Name that table itself, or choose another folder",
+            _ => "Export its rows to Parquet with Spark or DuckDB and give that, or choose another folder",
+        }
     )]
     OtherTable {
         /// The input's name.

@@ -10,6 +10,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMe
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::iceberg::{Columns, GEO};
 use crate::{Edges, Interior, Location, ReadError, Surface, annotations};
 
 /// The ways to follow an edge over the ellipsoid. All are taken for the exact geodesic.
@@ -21,6 +22,8 @@ pub struct Footer {
     parquet: Arc<ParquetMetaData>,
     schema: SchemaRef,
     length: u64,
+    /// The `geo` metadata of its Iceberg table.
+    table_geo: Option<Arc<str>>,
 }
 
 /// A column of geometries, as its file describes it.
@@ -62,8 +65,34 @@ impl Footer {
         if length > tail.len() as u64 {
             tail = file.read_range(size.checked_sub(length).ok_or_else(not_whole)?..size)?;
         }
-        Self::decode(&tail[tail.len() - length as usize..tail.len() - 8])
-            .map_err(|error| ReadError::damaged(file, error))
+        let bytes = &tail[tail.len() - length as usize..tail.len() - 8];
+        let footer = file
+            .table_columns()
+            .map_or_else(|| Self::decode(bytes), |own| Self::in_table(bytes, own));
+        footer.map_err(|error| match error {
+            ParquetError::External(reason) => ReadError::damaged(file, reason),
+            other => ReadError::damaged(file, other),
+        })
+    }
+
+    fn in_table(bytes: &[u8], columns: &Columns) -> Result<Self, ParquetError> {
+        let stored = Arc::new(columns.renamed(&*ParquetMetaDataReader::decode_schema(bytes)?)?);
+        let schema =
+            annotations::marked(&parquet_to_arrow_schema(&stored, None)?, &stored, false).into();
+        let options = ParquetMetaDataOptions::new().with_schema(stored);
+        let parquet =
+            ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?.into();
+        Ok(Self {
+            parquet,
+            schema,
+            length: bytes.len() as u64 + 8,
+            table_geo: columns.geo.as_deref().map(Arc::from),
+        })
+    }
+
+    /// Whether another engine wrote it in a table of geoshard's. Its covering may then be null where its geometry is not.
+    pub fn is_described_by_table(&self) -> bool {
+        self.table_geo.is_some() && self.own_text(GEO).is_none()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, ParquetError> {
@@ -82,7 +111,12 @@ impl Footer {
             }
         }
         let schema = annotations::marked(&schema, &stored, by_arrow).into();
-        Ok(Self { parquet: parquet.into(), schema, length: bytes.len() as u64 + 8 })
+        Ok(Self {
+            parquet: parquet.into(),
+            schema,
+            length: bytes.len() as u64 + 8,
+            table_geo: None,
+        })
     }
 
     /// The row groups and their statistics.
@@ -105,7 +139,13 @@ impl Footer {
         self.text(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
+    /// DuckDB reads no file of an Iceberg table that has the key `geo`, so it has another there.
     fn text(&self, key: &str) -> Option<&str> {
+        let in_table = || self.own_text(GEO).or(self.table_geo.as_deref()).filter(|_| key == "geo");
+        self.own_text(key).or_else(in_table)
+    }
+
+    fn own_text(&self, key: &str) -> Option<&str> {
         let pairs = self.parquet().file_metadata().key_value_metadata()?;
         pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
     }

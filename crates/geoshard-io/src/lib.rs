@@ -33,6 +33,8 @@ mod geojson;
 mod geometry;
 mod hive;
 mod http;
+#[doc(hidden)]
+pub mod iceberg;
 mod input;
 mod json_format;
 mod location;

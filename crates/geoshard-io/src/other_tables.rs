@@ -6,7 +6,7 @@ use crate::{Listed, Location, ReadError};
 
 const DELTA: &str = "a Delta table";
 const HUDI: &str = "a Hudi table";
-const ICEBERG: &str = "an Iceberg table";
+pub(crate) const ICEBERG: &str = "an Iceberg table";
 const SPARK_SINK: &str = "the folder of a Spark streaming sink";
 
 /// The folder that each keeps its log in. Iceberg's has a common name, and is known by its files.

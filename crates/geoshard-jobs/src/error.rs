@@ -59,6 +59,14 @@ pub enum JobError {
         /// Which.
         name: String,
     },
+    /// The dead letters are of a topic that geoshard does not produce to.
+    #[error(
+        "{topic} has no plan, so nothing is replayed into it. To land a sink's letters, pipe `geoshard dead-letters list` with `records=` to `geoshard lake write -`"
+    )]
+    NoPlanToReplay {
+        /// Which topic.
+        topic: String,
+    },
     /// No topic is at an address.
     #[error("there is no topic at {topic}")]
     NoTopic {

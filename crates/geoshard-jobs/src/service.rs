@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use geoshard_core::RejectionKind;
 use geoshard_lake::MaxRejects;
+use geoshard_stream::error::NotATopic;
 use geoshard_stream::{Consumer, DeadLetter, Problem, TopicError};
 
 use crate::rejects::Rejects;
@@ -161,11 +162,12 @@ impl Service {
     }
 }
 
-/// Whether a broker or a registry did not answer.
+/// Whether a broker or a registry did not answer, or the input is still to be created, as by a relay that starts too.
 pub(crate) fn is_outage(error: &JobError) -> bool {
     match error {
         JobError::Stopped { source, .. } => is_outage(source),
         JobError::Topic(TopicError::Rejected(fault)) => fault.kind() == RejectionKind::Unavailable,
+        JobError::Topic(TopicError::NotATopic(NotATopic::Missing { .. })) => true,
         other => matches!(other, JobError::Topic(TopicError::Unavailable(_))),
     }
 }

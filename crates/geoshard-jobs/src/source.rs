@@ -132,6 +132,13 @@ impl Source {
         self.by_format(Reader::open(file)?, self.target_format.as_deref())
     }
 
+    /// Its options, with any schema that a topic has stored, since that declares the types of columns.
+    pub(crate) fn with_schemas_of(&self, stored: Option<&str>) -> Result<ReadOptions> {
+        let mut options = self.options.read.clone();
+        options.schemas = crate::formats::plain_options(stored, &options)?.schemas;
+        Ok(options)
+    }
+
     pub(crate) fn by_format(&self, reader: Reader, stored: Option<&str>) -> Result<Reader> {
         Ok(match stored {
             Some(_) => reader.with_plain_options(&json_options(stored, &self.options.read)?),
@@ -187,7 +194,10 @@ impl Source {
         let format =
             JsonRecords::of_messages("the topic", stored.as_deref(), &self.options.read)?.format;
         let reader = Reader::from_decoded(topic.to_string(), move |bytes| next(&format, bytes));
-        self.by_format(reader.converting(&self.options.read), stored.as_deref())
+        self.by_format(
+            reader.converting(&self.with_schemas_of(stored.as_deref())?),
+            stored.as_deref(),
+        )
     }
 
     /// What `take` makes of the next message that it does not pass over. It tells of problems on the way, and

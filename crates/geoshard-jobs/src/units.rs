@@ -25,6 +25,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "give a time above zero with its unit, such as 120s or 500ms".to_owned())
 }
 
+/// As [`duration`], but it may be 0.
+pub fn age(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|_| "give a time with its unit, such as 7d or 0s".to_owned())
+}
+
 /// A window, from `west,south,east,north`.
 pub fn window(text: &str) -> Result<Window, String> {
     match text

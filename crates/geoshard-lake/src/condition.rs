@@ -9,8 +9,8 @@ use geoshard_core::Window;
 use geoshard_io::{Bounds, Listed, Location};
 
 use crate::error::Result;
-use crate::manifest::Manifest;
-use crate::{LakeError, inventory};
+use crate::manifest::{DataFile, Manifest};
+use crate::{LakeError, inventory, snapshot};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
 
@@ -30,8 +30,16 @@ const RESERVED: &str = "all and any array as asc between both by case cast check
 pub fn condition(lake: &Location, windows: &[Window]) -> Result<String> {
     let boxes: Vec<Bounds> =
         windows.iter().flat_map(|window| window.boxes()).map(Bounds::from).collect();
-    let (files, _) = inventory::list(lake)?;
-    let (bounds, covering) = file_bounds(lake, &files)?;
+    let (lake, manifest) = snapshot::as_it_is(lake)?;
+    let (files, _) = inventory::list(&lake)?;
+    let manifest = if files[0].path.is_empty() { None } else { manifest? };
+    let (bounds, covering) = file_bounds(&lake, &files, manifest)?;
+    // An Iceberg table gains files that its readers rule out by themselves.
+    if lake.is_snapshot() {
+        let terms =
+            covering.map(|covering| box_terms(&covering, &boxes)).filter(|terms| !terms.is_empty());
+        return Ok(terms.map_or("TRUE".to_owned(), |terms| terms.join(" AND ")));
+    }
     let is_needed = |bounds: &Option<Bounds>| {
         bounds.is_some_and(|bounds| boxes.iter().any(|window| window.intersects(bounds)))
     };
@@ -66,14 +74,10 @@ type Covering = [Vec<String>; 4];
 fn file_bounds(
     lake: &Location,
     files: &[Listed],
+    manifest: Option<Manifest>,
 ) -> Result<(Vec<Option<Bounds>>, Option<Covering>)> {
-    if let Some(manifest) = files
-        .iter()
-        .all(|file| !file.path.is_empty())
-        .then(|| Manifest::load(lake))
-        .transpose()?
-        .flatten()
-    {
+    // Another engine's files may lack the covering.
+    if let Some(manifest) = manifest.filter(|own| !own.files.iter().any(DataFile::is_foreign)) {
         let recorded: BTreeMap<_, _> = manifest
             .files
             .iter()

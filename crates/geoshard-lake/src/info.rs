@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::manifest::By;
-use crate::{CommitSummary, GeoParquet, snapshot};
+use crate::{CommitSummary, GeoParquet, LakeFormat, snapshot};
 
 /// A lake's schema, layout, extent, sources and recent commits.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Info {
+    /// How readers find its files.
+    pub table_format: LakeFormat,
     /// How many rows it has.
     pub rows: u64,
     /// In how many files.
@@ -148,6 +150,7 @@ pub fn info(lake: &Location) -> Result<Info> {
         next: entry["next"].clone(),
     });
     Ok(Info {
+        table_format: if layout.iceberg.is_some() { LakeFormat::Iceberg } else { LakeFormat::Hive },
         rows: files.iter().map(|file| file.rows).sum(),
         files: files.len(),
         bytes: files.iter().map(|file| file.bytes).sum(),

@@ -58,10 +58,12 @@ pub(crate) fn list(lake: &Location) -> Result<(Vec<Listed>, Vec<Listed>)> {
     let (data, others): (Vec<_>, Vec<_>) =
         listed.into_iter().partition(|file| file.path.is_empty() || file.looks_like_parquet());
     if data.is_empty() {
-        return Err(LakeError::Refused(match others.iter().any(|file| file.path == MANIFEST) {
-            true => format!("{lake} has no rows, and so no files"),
-            false => format!("there is no lake at {lake}: no Parquet file is there"),
-        }));
+        return Err(LakeError::Refused(
+            match lake.is_snapshot() || others.iter().any(|file| file.path == MANIFEST) {
+                true => format!("{lake} has no rows, and so no files"),
+                false => format!("there is no lake at {lake}: no Parquet file is there"),
+            },
+        ));
     }
     Ok((data, others))
 }
@@ -107,6 +109,14 @@ impl FileFacts {
             Some([xmin?, ymin?, xmax?, ymax?])
         });
         let main = geometry.as_ref().and_then(|column| leaf(std::slice::from_ref(&column.name)));
+        let covering = covering.filter(|sides| {
+            let is_filled = |group: &RowGroupMetaData| {
+                let nulls = |leaf: usize| group.column(leaf).statistics()?.null_count_opt();
+                nulls(sides[0]) == Some(0)
+                    || main.and_then(nulls).is_some_and(|own| Some(own) == nulls(sides[0]))
+            };
+            !footer.is_described_by_table() || footer.parquet().row_groups().iter().all(is_filled)
+        });
         // GeoArrow's x and y columns have ordinary statistics.
         let axis = |name: &str| {
             let under_geometry =

@@ -1,4 +1,4 @@
-//! Lays out, writes, queries and audits Hive-partitioned GeoParquet lakes.
+//! Lays out, writes, queries and audits lakes: Hive-partitioned GeoParquet, or Iceberg tables.
 //!
 //! ```
 //! use geoshard_core::Window;
@@ -65,15 +65,17 @@ pub use partition_key::PartitionKey;
 pub use read::{ReadOptions, Selected, read};
 pub use scan::{Estimate, Fit, Flag, KindCost, ScanOptions, ScanReport, scan};
 pub use skew::{PartitionSize, Skew};
-pub use upkeep::{UpkeepOptions, compact, delete};
+pub use upkeep::{Expired, UpkeepOptions, compact, delete, expire};
 // For geoshard's other crates, which are built with this one. They may change in any release.
 pub use write::{
-    GeoParquet, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions, Written,
+    GeoParquet, LakeFormat, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions, Written,
 };
 #[doc(hidden)]
 pub use {
-    load::{Feed, FeedEvent, FeedRows, Sent, stored_offsets, write_with_feeds},
+    load::{
+        Feed, FeedEvent, FeedRows, Sent, stored_offsets, stored_topic_options, write_with_feeds,
+    },
     manifest::Offsets,
-    upkeep::merge_runs,
+    upkeep::{expire_when_due, merge_runs},
     write::distributed,
 };

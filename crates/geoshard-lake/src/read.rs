@@ -73,9 +73,10 @@ pub fn read(lake: &Location, options: &ReadOptions) -> Result<Selected> {
             filter: filter.unwrap_or(Ok(Filter::Constant(Some(true))))?,
         })
     };
-    let input = Input::from(lake);
-    let Some(manifest) = snapshot::manifest(lake)? else {
-        let files = input.files(&mut Vec::new())?;
+    let (folder, manifest) = snapshot::open(lake)?;
+    let input = Input::from(&folder);
+    let Some(manifest) = manifest else {
+        let files = Input::from(lake).files(&mut Vec::new())?;
         let schema = Table::of_files(&files, &mut |_| Ok(()))?.table_schema();
         return wanted(&schema)?.select(files, &schema, GeoParquet::V1_1);
     };

@@ -7,6 +7,7 @@ use geoshard_io::{Input, InputFile, Location};
 use crate::LakeError;
 use crate::commit::Writer;
 use crate::commit::hive::PENDING;
+use crate::commit::iceberg::Opened;
 use crate::error::Result;
 use crate::manifest::{Manifest, commit_id};
 
@@ -16,6 +17,27 @@ const WAIT: Duration = Duration::from_millis(50);
 
 /// The manifest of a lake of ours, all of whose files were there when it was read.
 pub(crate) fn manifest(lake: &Location) -> Result<Option<Manifest>> {
+    Ok(open(lake)?.1)
+}
+
+/// The same, after the folder that has those files.
+pub(crate) fn open(lake: &Location) -> Result<(Location, Option<Manifest>)> {
+    match Opened::at(lake)? {
+        Some(Opened { folder, manifest, .. }) => Ok((folder, manifest)),
+        None => Ok((lake.clone(), of_hive(lake)?)),
+    }
+}
+
+/// As [`open`], but it neither waits for a commit nor completes one, and a damaged manifest leaves the files readable.
+pub(crate) fn as_it_is(lake: &Location) -> Result<(Location, Result<Option<Manifest>>)> {
+    Ok(match Opened::at(lake)? {
+        Some(Opened { folder, manifest, .. }) => (folder, Ok(manifest)),
+        None if lake.local_path().is_some_and(|path| !path.is_dir()) => (lake.clone(), Ok(None)),
+        None => (lake.clone(), Manifest::load(lake)),
+    })
+}
+
+fn of_hive(lake: &Location) -> Result<Option<Manifest>> {
     if lake.local_path().is_some_and(|path| !path.is_dir()) {
         return Ok(None);
     }
@@ -26,7 +48,7 @@ pub(crate) fn manifest(lake: &Location) -> Result<Option<Manifest>> {
             break;
         }
         // If its writer was killed, opening the lake completes it.
-        match Writer::open(lake, false) {
+        match Writer::of_hive(lake, false) {
             Ok(_) => break,
             Err(LakeError::Busy { .. }) if waits < WAITS => std::thread::sleep(WAIT),
             Err(error) => return Err(error),
@@ -40,14 +62,17 @@ pub(crate) fn files_of(
     input: &Input,
     notes: &mut Vec<String>,
 ) -> Result<(Vec<InputFile>, Option<Manifest>)> {
+    if let Some(Opened { folder, manifest, .. }) = Opened::at(input)? {
+        return Ok((input.files_in(&folder)?, manifest));
+    }
     let mut files = input.files(notes)?;
     if files[0].listed().path.is_empty() {
         return Ok((files, None));
     }
-    while let Some(manifest) = manifest(input)? {
+    while let Some(manifest) = of_hive(input)? {
         files = input.files(&mut Vec::new())?;
         // A commit that began meanwhile has either left its journal or changed the manifest.
-        if self::manifest(input)?.is_some_and(|now| now.generation == manifest.generation) {
+        if of_hive(input)?.is_some_and(|now| now.generation == manifest.generation) {
             files.retain(|file| {
                 let path = &file.listed().path;
                 manifest.file(path).is_some()

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use geoshard_io::Location;
 use geoshard_jobs::lake::{
     self, AdviseOptions, CheckOptions, ConditionOptions, Engine, FollowOptions, GeoParquet,
-    LayoutOptions, LogOptions, ReadOptions, ScanOptions, SizeOptions, UpkeepOptions, WriteOptions,
+    LakeFormat, LayoutOptions, LogOptions, ReadOptions, ScanOptions, SizeOptions, UpkeepOptions,
+    WriteOptions,
 };
 use geoshard_jobs::{options, units};
 use pyo3::prelude::*;
@@ -63,6 +64,20 @@ pub fn delete(
     Ok(to_string(&observed(py, move |observer| {
         lake::delete(&lake, &condition, &options, observer)
     })?)?)
+}
+
+#[pyfunction]
+pub fn expire(py: Python<'_>, lake: PathBuf, keywords: Keywords<'_>) -> Result<String> {
+    let (lake, dry_run) = (location(lake)?, keywords.flag("dry_run")?);
+    let age =
+        keywords.with("older_than", units::age)?.ok_or_else(|| misuse("give `older_than=`"))?;
+    Ok(to_string(&observed(py, move |observer| lake::expire(&lake, age, dry_run, observer))?)?)
+}
+
+/// The one address that stands for both.
+#[pyfunction]
+pub fn in_catalog(url: &str, table: &str) -> Result<String> {
+    Ok(Location::in_catalog(url, table).map_err(misuse)?.address())
 }
 
 #[pyfunction]
@@ -137,6 +152,7 @@ pub fn write_options(keywords: &Keywords<'_>) -> Result<WriteOptions> {
             .with("commit_size", units::size_in_memory)?
             .unwrap_or(usual.commit_size),
         group: keywords.get("group")?,
+        expire_older_than: keywords.with("expire_older_than", units::duration)?,
     });
     let columns = split_names(keywords, "add_columns")?;
     Ok(options!(WriteOptions {
@@ -153,6 +169,7 @@ pub fn write_options(keywords: &Keywords<'_>) -> Result<WriteOptions> {
         batch_id: keywords.get("batch_id")?,
         max_rejects: keywords.with("max_rejects", units::max_rejects)?,
         allow_rewrite: keywords.flag("allow_rewrite")?,
+        no_readers: keywords.flag("no_readers")?,
         temporary: keywords.path("temporary")?,
         dry_run: keywords.flag("dry_run")?,
         layout: layout_options(keywords)?,
@@ -165,7 +182,10 @@ pub fn write_options(keywords: &Keywords<'_>) -> Result<WriteOptions> {
 
 fn layout_options(keywords: &Keywords<'_>) -> Result<LayoutOptions> {
     let versions = [("1.1", GeoParquet::V1_1), ("2.0", GeoParquet::V2_0)];
+    let formats = [("hive", LakeFormat::Hive), ("iceberg", LakeFormat::Iceberg)];
     Ok(options!(LayoutOptions {
+        table_format: keywords.choice("table_format", &formats)?,
+        iceberg_version: keywords.get("iceberg_version")?,
         file: keywords.path("layout")?,
         by: keywords.list("by")?,
         areas: keywords.areas()?,
@@ -198,6 +218,7 @@ fn split_names(keywords: &Keywords<'_>, name: &str) -> Result<Vec<String>> {
 
 fn upkeep_options(keywords: &Keywords<'_>) -> Result<UpkeepOptions> {
     Ok(options!(UpkeepOptions {
+        no_readers: keywords.flag("no_readers")?,
         dry_run: keywords.flag("dry_run")?,
         memory: keywords.with("memory", units::size)?,
         threads: keywords.run()?.threads,

@@ -44,7 +44,9 @@ mod _native {
         chunks::{Assembler, Chunker},
         consumer::Consumer,
         inputs::{compare, normalize},
-        lakes::{advise, check, compact, condition, delete, info, read, scan, write},
+        lakes::{
+            advise, check, compact, condition, delete, expire, in_catalog, info, read, scan, write,
+        },
         plan::Plan,
         printable,
         producer::{Producer, produce},

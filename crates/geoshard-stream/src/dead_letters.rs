@@ -101,7 +101,10 @@ impl DeadLetters {
                 };
                 let mut envelopes = Envelopes::default();
                 let sending = |record: &[u8], envelopes: &mut Envelopes| {
-                    keyer.add_sending(Sending::new(record, Carried::of(&carried)), envelopes)
+                    let sending = Sending::new(record, Carried::of(&carried));
+                    keyer
+                        .refuse_change(&sending)
+                        .and_then(|()| keyer.add_sending(sending, envelopes))
                 };
                 match record.and_then(|record| sending(&record, &mut envelopes)) {
                     Err(rejection) if !rejection.blames_record() => return Err(rejection.into()),

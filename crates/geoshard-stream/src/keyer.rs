@@ -185,6 +185,19 @@ impl Keyer {
         Sending { keeps_key: self.keeps_keys, ..Sending::new(value, message.carried()) }
     }
 
+    /// For what is sent out of its order. It would undo the later changes to its row.
+    pub(crate) fn refuse_change(&self, sending: &Sending<'_>) -> Result<(), Rejection> {
+        let is_removal =
+            sending.carried.is_some_and(|own| own.is(TOMBSTONE) && own.row_key().is_some());
+        let reason = "it changes a row that may have changed since: have the database send the row again, and dismiss this";
+        match is_removal
+            || self.format.as_ref().is_some_and(|own| own.change(sending.payload()).is_some())
+        {
+            true => Err(Rejection::new(RejectionKind::Field, reason)),
+            false => Ok(()),
+        }
+    }
+
     #[inline]
     pub(crate) fn add_sending(
         &self,

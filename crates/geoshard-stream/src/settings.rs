@@ -150,7 +150,9 @@ impl RecordSettings {
             append(&*topic.0, Entry { format: Some(wanted.to_owned()), ..Entry::default() })?;
             stored = Self::read(topic)?.format;
         }
-        match stored.filter(|stored| stored != wanted) {
+        // A registry's messages say what they are, so they can lie among those of JSON.
+        let plain = |own: &str| own.replacen(r#""encoding":"registry""#, r#""encoding":"json""#, 1);
+        match stored.filter(|stored| plain(stored) != plain(wanted)) {
             Some(stored) => Err(Conflict::Format {
                 topic: topic.to_string(),
                 stored,

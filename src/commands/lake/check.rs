@@ -1,7 +1,6 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use geoshard_io::Location;
 use geoshard_jobs::lake::{self, Audit, CheckOptions, Severity};
 use geoshard_jobs::options;
 use geoshard_jobs::units::in_units;
@@ -11,7 +10,6 @@ use crate::exit::{Outcome, counted};
 use crate::output;
 use crate::report::ReportFlags;
 use crate::terminal::Terminal;
-use crate::values::location;
 
 const PATHS_SHOWN: usize = 5;
 
@@ -24,9 +22,8 @@ Examples:
   geoshard lake check lake
   geoshard lake check s3://bucket/lake --max-file-size 1GB --json")]
 pub struct Args {
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
-    #[arg(value_parser = location())]
-    lake: Location,
+    #[command(flatten)]
+    lake: super::LakeFlags,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -41,7 +38,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let options = options!(CheckOptions { sizes: args.sizes.job(), map: args.report.job() });
-    let audit = lake::check(&args.lake, &options, &Terminal::observer())?;
+    let audit = lake::check(&args.lake.location()?, &options, &Terminal::observer())?;
     match args.json {
         true => output::print_json(&audit)?,
         false => output::print_report(&report(&audit)?)?,

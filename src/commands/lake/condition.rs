@@ -19,9 +19,8 @@ Examples:
   geoshard lake where lake --bbox 177,-19,-179,-16
   geoshard lake where lake --region catchment.geojson")]
 pub struct Args {
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
-    #[arg(value_parser = location())]
-    lake: Location,
+    #[command(flatten)]
+    lake: super::LakeFlags,
 
     /// The window, in degrees; a west that is east of the east crosses the antimeridian
     #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true, value_parser = window)]
@@ -39,7 +38,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Outcome> {
     let options =
         options!(ConditionOptions { bbox: args.bbox, region: Vec::from_iter(args.region.clone()) });
-    let condition = lake::condition(&args.lake, &options, &Terminal::observer())?;
+    let condition = lake::condition(&args.lake.location()?, &options, &Terminal::observer())?;
     match args.json {
         true => output::print_json(&serde_json::json!({ "condition": condition }))?,
         false => output::print(format!("{condition}\n").as_bytes())?,

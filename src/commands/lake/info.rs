@@ -1,13 +1,11 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use geoshard_io::Location;
 use geoshard_jobs::lake::{self, Info};
 use geoshard_jobs::units::in_units;
 
 use crate::exit::{Outcome, counted};
 use crate::output;
-use crate::values::location;
 
 /// How many of the latest files, batches and commits are listed. `--json` has them all.
 const SHOWN: usize = 10;
@@ -19,9 +17,8 @@ Examples:
   geoshard lake info lake
   geoshard lake info s3://bucket/lake --json")]
 pub struct Args {
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
-    #[arg(value_parser = location())]
-    lake: Location,
+    #[command(flatten)]
+    lake: super::LakeFlags,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -33,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let info = lake::info(&args.lake)?;
+    let info = lake::info(&args.lake.location()?)?;
     match args.json {
         true => output::print_json(&info)?,
         false => output::print_report(&report(&info)?)?,
@@ -55,6 +52,9 @@ fn report(info: &Info) -> Result<String> {
     );
     if let Some(bbox) = info.bbox {
         writeln!(text, "Extent: {},{},{},{}", bbox.xmin, bbox.ymin, bbox.xmax, bbox.ymax)?;
+    }
+    if info.table_format == lake::LakeFormat::Iceberg {
+        writeln!(text, "Format: Iceberg")?;
     }
     writeln!(text, "Layout: {}\n\nColumns:", layout(info))?;
     let width = info.schema.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use geoshard_core::Window;
-use geoshard_io::Location;
 use geoshard_jobs::lake::{self, ReadOptions};
 use geoshard_jobs::options;
 use geoshard_jobs::units::in_units;
@@ -11,7 +10,7 @@ use geoshard_jobs::units::in_units;
 use crate::exit::{Outcome, counted, tell, usage};
 use crate::output;
 use crate::terminal::Terminal;
-use crate::values::{location, window};
+use crate::values::window;
 
 /// Print a lake's rows as GeoJSON lines, or save them as GeoParquet, reading only what it must
 #[derive(clap::Args)]
@@ -22,9 +21,8 @@ Examples:
   geoshard lake read lake --bbox 9.4,47.0,9.7,47.3
   geoshard lake read lake --where \"country_code = 'LI' AND population > 1000\" -o towns.parquet")]
 pub struct Args {
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
-    #[arg(value_parser = location())]
-    lake: Location,
+    #[command(flatten)]
+    lake: super::LakeFlags,
 
     /// Keep the rows whose bounding box meets this window; a west that is east of the east crosses the antimeridian
     #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true, value_parser = window)]
@@ -58,7 +56,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
         output: args.output.clone(),
         dry_run
     });
-    let report = lake::read(&args.lake, &options, &mut io::stdout(), &Terminal::beside_records())?;
+    let report = lake::read(
+        &args.lake.location()?,
+        &options,
+        &mut io::stdout(),
+        &Terminal::beside_records(),
+    )?;
     let selected = &report.selected;
     let scanned = format!(
         "{} in {} of {}, {}",

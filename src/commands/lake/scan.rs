@@ -2,7 +2,6 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use geoshard_io::Location;
 use geoshard_jobs::lake::{self, Estimate, ScanOptions, ScanReport};
 use geoshard_jobs::options;
 use geoshard_jobs::units::in_units;
@@ -12,7 +11,7 @@ use super::log_flags::{LogFlags, statement_counts};
 use crate::exit::{Outcome, counted, tell};
 use crate::output;
 use crate::terminal::Terminal;
-use crate::values::{location, size};
+use crate::values::size;
 
 const QUERIES_SHOWN: usize = 10;
 
@@ -26,9 +25,8 @@ Examples:
   geoshard lake scan s3://bucket/lake history.csv --engine sedona --table features
   geoshard lake scan lake dashboard.sql --max-bytes 5MB --no-fit")]
 pub struct Args {
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
-    #[arg(value_parser = location())]
-    lake: Location,
+    #[command(flatten)]
+    lake: super::LakeFlags,
 
     /// SQL files, PostgreSQL logs, query histories as CSV or JSON, or - for standard input
     #[arg(required = true, value_name = "LOG")]
@@ -65,7 +63,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         fit: args.fit,
         no_fit: args.no_fit,
     });
-    let report = lake::scan(&args.lake, &args.logs, &options, &Terminal::observer())?;
+    let report = lake::scan(&args.lake.location()?, &args.logs, &options, &Terminal::observer())?;
     let scan = &report.scan;
     let shown = if args.all { usize::MAX } else { QUERIES_SHOWN };
     match args.json {

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use geoshard_io::Location;
 use geoshard_jobs::lake::{self, UpkeepOptions, Written};
 use geoshard_jobs::options;
 use geoshard_jobs::units::in_units;
@@ -11,7 +10,7 @@ use geoshard_jobs::units::in_units;
 use crate::exit::{Outcome, counted, tell};
 use crate::output;
 use crate::terminal::Terminal;
-use crate::values::{location, size};
+use crate::values::size;
 
 /// Merge a lake's small files and cluster them again
 #[derive(clap::Args)]
@@ -20,7 +19,7 @@ It leaves good files alone, so a second run does nothing.
 
 Examples:
   geoshard lake compact lake --dry-run
-  geoshard lake compact s3://bucket/lake")]
+  geoshard lake compact s3://bucket/lake --no-readers")]
 pub struct CompactArgs {
     #[command(flatten)]
     flags: UpkeepFlags,
@@ -45,13 +44,16 @@ pub struct DeleteArgs {
 
 #[derive(clap::Args)]
 struct UpkeepFlags {
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
-    #[arg(value_parser = location())]
-    lake: Location,
+    #[command(flatten)]
+    lake: super::LakeFlags,
 
     /// Print what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
+
+    /// No engine reads the lake now; a Hive lake in an object store needs this to replace files
+    #[arg(long)]
+    no_readers: bool,
 
     /// Print the summary as JSON
     #[arg(long)]
@@ -69,7 +71,12 @@ struct UpkeepFlags {
 impl UpkeepFlags {
     fn job(&self) -> UpkeepOptions {
         let threads = self.threads.and_then(|count| NonZeroUsize::new(count.into()));
-        options!(UpkeepOptions { dry_run: self.dry_run, memory: self.memory, threads })
+        options!(UpkeepOptions {
+            dry_run: self.dry_run,
+            no_readers: self.no_readers,
+            memory: self.memory,
+            threads
+        })
     }
 
     /// `verbs` are for a real run and for a dry one.
@@ -100,7 +107,7 @@ impl UpkeepFlags {
 }
 
 pub fn compact(CompactArgs { flags }: &CompactArgs) -> Result<Outcome> {
-    let written = lake::compact(&flags.lake, &flags.job(), &Terminal::observer())?;
+    let written = lake::compact(&flags.lake.location()?, &flags.job(), &Terminal::observer())?;
     flags.report(
         &written,
         ["Compacted", "compact"],
@@ -109,7 +116,8 @@ pub fn compact(CompactArgs { flags }: &CompactArgs) -> Result<Outcome> {
 }
 
 pub fn delete(DeleteArgs { condition, flags }: &DeleteArgs) -> Result<Outcome> {
-    let written = lake::delete(&flags.lake, condition, &flags.job(), &Terminal::observer())?;
+    let written =
+        lake::delete(&flags.lake.location()?, condition, &flags.job(), &Terminal::observer())?;
     let what = format!(
         "{} from {}: {}",
         counted(written.rows_removed, "row"),

@@ -7,15 +7,15 @@ use anyhow::Result;
 use geoshard_core::Grid;
 use geoshard_io::Location;
 use geoshard_jobs::lake::{
-    self, FollowOptions, GeoParquet, LayoutOptions, MaxRejects, MessageColumn, WriteOptions,
-    Written,
+    self, FollowOptions, GeoParquet, LakeFormat, LayoutOptions, MaxRejects, MessageColumn,
+    WriteOptions, Written,
 };
 use geoshard_jobs::options;
 use geoshard_jobs::units::{in_units, max_rejects};
 
 use super::SizeFlags;
 use crate::area_flags::AreaFlags;
-use crate::exit::{Outcome, counted, tell, usage};
+use crate::exit::{Outcome, counted, tell};
 use crate::format_flags::FormatFlags;
 use crate::input_flags::RunFlags;
 use crate::output;
@@ -25,7 +25,7 @@ use crate::terminal::Terminal;
 use crate::topic_flags::TopicInputFlags;
 use crate::values::{duration, size_in_memory};
 
-/// Turn spatial tables into a Hive-partitioned lake of balanced, clustered GeoParquet
+/// Turn spatial tables into a balanced, clustered lake: Hive-partitioned GeoParquet, or an Iceberg table
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -34,6 +34,8 @@ Examples:
   geoshard lake write towns.csv --to lake --areas states.shp --area-field NAME --snap 5
   geoshard lake write andorra.osm.pbf --to lake --by class
   geoshard lake write events.parquet --to lake --by 'month(event_time)' --by class --cluster-by event_time
+  geoshard lake write places.parquet --to table --table-format iceberg
+  geoshard lake write places.parquet --to geo.places --catalog https://catalog.example.com
   geoshard lake write today/ --to s3://bucket/lake --append
   geoshard lake write vehicles.csv --to lake --append --upsert-by vehicle_id
   geoshard lake write kafka://localhost:9092/events --to lake --append --follow")]
@@ -42,9 +44,12 @@ pub struct Args {
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<OsString>,
 
-    /// The lake: a directory, or an s3://, gs:// or az:// URL
+    /// The lake: a directory, an s3://, gs:// or az:// URL, or with --catalog NAMESPACE.TABLE
     #[arg(long, value_name = "LAKE")]
     to: OsString,
+
+    #[command(flatten)]
+    catalog: super::CatalogFlag,
 
     /// Replace the lake if it exists
     #[arg(long)]
@@ -78,6 +83,10 @@ pub struct Args {
     #[arg(long)]
     allow_rewrite: bool,
 
+    /// No engine reads the lake now; a Hive lake in an object store needs this to replace files
+    #[arg(long)]
+    no_readers: bool,
+
     /// Add columns to a topic's rows: partition, offset, timestamp or event-id, each named with a leading _
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     add_columns: Vec<MessageColumn>,
@@ -90,13 +99,17 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = duration, requires = "follow", help_heading = "Services")]
     commit_every: Option<Duration>,
 
-    /// Commit sooner once this much of messages waits [default: 32MB]
+    /// Commit sooner once this much of messages waits [default: 16MB]
     #[arg(long, value_name = "SIZE", value_parser = size_in_memory, requires = "follow", help_heading = "Services")]
     commit_size: Option<usize>,
 
     /// The consumer group whose offsets show its progress [default: geoshard-lake-NAME]
     #[arg(long, value_name = "NAME", requires = "follow", help_heading = "Services")]
     group: Option<String>,
+
+    /// How long an Iceberg table keeps a snapshot [default: the table's own setting, or 1d]
+    #[arg(long, value_name = "TIME", value_parser = duration, requires = "follow", help_heading = "Services")]
+    expire_older_than: Option<Duration>,
 
     #[command(flatten)]
     service: ServiceFlags,
@@ -159,6 +172,14 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     row_group_rows: Option<usize>,
 
+    /// The format of a new lake [default: hive, or iceberg with --catalog]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, help_heading = "Format")]
+    table_format: Option<Format>,
+
+    /// 2 stores WKB, which every reader opens; 3 has Iceberg's geometry type [default: 2]
+    #[arg(long, value_name = "N", help_heading = "Format")]
+    iceberg_version: Option<u8>,
+
     /// The version of GeoParquet [default: 1.1]
     #[arg(long, value_name = "VERSION", help_heading = "Format")]
     geoparquet: Option<Version>,
@@ -186,9 +207,20 @@ enum Version {
     Native,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Hive,
+    Iceberg,
+}
+
 impl Args {
     fn job(&self) -> Result<WriteOptions> {
         let layout = options!(LayoutOptions {
+            table_format: self.table_format.map(|format| match format {
+                Format::Hive => LakeFormat::Hive,
+                Format::Iceberg => LakeFormat::Iceberg,
+            }),
+            iceberg_version: self.iceberg_version,
             file: self.layout.clone(),
             by: self.by.clone(),
             areas: self.areas.job(),
@@ -212,6 +244,7 @@ impl Args {
             commit_every: self.commit_every.unwrap_or(usual.commit_every),
             commit_size: self.commit_size.unwrap_or(usual.commit_size),
             group: self.group.clone(),
+            expire_older_than: self.expire_older_than,
         });
         Ok(options!(WriteOptions {
             follow: self.follow.then_some(follow),
@@ -224,6 +257,7 @@ impl Args {
             batch_id: self.batch_id.clone(),
             max_rejects: self.max_rejects,
             allow_rewrite: self.allow_rewrite,
+            no_readers: self.no_readers,
             dry_run: self.dry_run,
             layout,
             memory: self.format.memory,
@@ -235,7 +269,7 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let lake = Location::parse(&args.to).map_err(usage)?;
+    let lake = args.catalog.locate(&args.to)?;
     let observer = match args.follow {
         true => args.service.start("sink", &args.inputs[0], &args.to)?,
         false => args.service.refuse("--follow").map(|()| Terminal::observer())?,

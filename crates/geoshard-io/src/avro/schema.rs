@@ -22,8 +22,8 @@ pub(super) enum Type {
     Integer(Meaning),
     Float,
     Double,
-    /// With its size if it is `fixed`, and its scale if it is a decimal.
-    Bytes(Option<usize>, Option<usize>),
+    /// With its size if it is `fixed`, and its precision and scale if it is a decimal.
+    Bytes(Option<usize>, Option<(usize, usize)>),
     String,
     Enum(Vec<Name>),
     Array(usize),
@@ -32,8 +32,12 @@ pub(super) enum Type {
     Record(Vec<(Name, usize)>),
 }
 
-/// As a string of JSON, with its quotes.
-pub(super) type Name = String;
+#[derive(Debug)]
+pub(super) struct Name {
+    pub(super) plain: std::sync::Arc<str>,
+    /// As a string of JSON.
+    pub(super) quoted: String,
+}
 
 /// A logical type. Times have their ticks in a second.
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +70,7 @@ impl AvroSchema {
         let scale = (json["logicalType"] == "decimal")
             .then(|| json["scale"].as_u64().unwrap_or(0))
             .filter(|scale| *scale <= MOST_SCALE)
-            .map(|scale| scale as usize);
+            .map(|scale| (json["precision"].as_u64().unwrap_or(0) as usize, scale as usize));
         let new = match (json, json.as_str().or(json["type"].as_str())) {
             (Value::Array(branches), _) => {
                 let branches = branches.iter().map(|branch| self.add(branch, namespace));
@@ -123,7 +127,8 @@ impl AvroSchema {
 }
 
 fn quoted(name: &Value) -> Result<Name, String> {
-    name.is_string().then(|| name.to_string()).ok_or("a field or a symbol lacks its name".into())
+    let plain = name.as_str().ok_or("a field or a symbol lacks its name")?;
+    Ok(Name { plain: plain.into(), quoted: name.to_string() })
 }
 
 fn full_name(name: &str, namespace: &str) -> String {

@@ -45,7 +45,7 @@ impl AvroSchema {
             Type::Bytes(size, scale) => {
                 let size = size.map_or_else(|| length(bytes), Ok)?;
                 match (take(bytes, size)?, scale) {
-                    (digits, Some(scale)) if (1..=32).contains(&size) => {
+                    (digits, Some((_, scale))) if (1..=32).contains(&size) => {
                         decimal(digits, *scale, out)
                     }
                     (other, _) => plain(&BASE64_STANDARD.encode(other), out),
@@ -54,7 +54,7 @@ impl AvroSchema {
             Type::String => string(bytes, out)?,
             Type::Enum(symbols) => {
                 let symbol = symbols.get(length(bytes)?).ok_or("an enum has no such symbol")?;
-                out.extend_from_slice(symbol.as_bytes());
+                out.extend_from_slice(symbol.quoted.as_bytes());
             }
             Type::Union(branches) => {
                 let branch = branches.get(length(bytes)?).ok_or("a union has no such branch")?;
@@ -63,7 +63,7 @@ impl AvroSchema {
             Type::Record(fields) => {
                 out.push(b'{');
                 for (name, kind) in fields {
-                    out.extend_from_slice(name.as_bytes());
+                    out.extend_from_slice(name.quoted.as_bytes());
                     out.push(b':');
                     self.write(*kind, bytes, out, depth + 1)?;
                     out.push(b',');
@@ -101,7 +101,7 @@ pub(super) fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
 }
 
 #[inline]
-fn array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
+pub(super) fn array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
     take(bytes, N)?.try_into().or(Err(CUT_SHORT))
 }
 

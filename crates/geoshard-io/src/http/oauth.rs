@@ -35,6 +35,16 @@ impl ClientCredentials {
         Self { request: request.basic_auth(login.as_bytes()), token: Mutex::default() }
     }
 
+    /// With the secret in the form, where Iceberg's catalogs look for it.
+    pub(crate) fn in_form(endpoint: &str, client_id: &str, secret: &str, scope: &str) -> Self {
+        let [id, secret, scope] = [client_id, secret, scope].map(Request::escaped);
+        let form = format!(
+            "grant_type=client_credentials&client_id={id}&client_secret={secret}&scope={scope}"
+        );
+        let request = Request::post(endpoint, "application/x-www-form-urlencoded", form.into());
+        Self { request, token: Mutex::default() }
+    }
+
     /// A token, and when it expires.
     ///
     /// # Errors

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::{Backend, Listed, Location, replaced};
+use super::{Backend, Listed, Location, Version, replaced};
 
 pub(super) struct Local {
     path: PathBuf,
@@ -19,6 +19,17 @@ fn stamp_of(metadata: &Metadata) -> io::Result<String> {
 impl Local {
     pub(super) fn new(path: PathBuf) -> Self {
         Self { path, pinned: None }
+    }
+
+    /// A synced file beside it, under a name that no other writer has.
+    fn draft(&self, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+        let (folder, mut name) =
+            (self.path.parent(), self.path.file_name().unwrap_or_default().to_owned());
+        name.push(".new");
+        let create = |path: &Path| File::create_new(path);
+        let mut draft =
+            tempfile::Builder::new().prefix(&name).make_in(folder.unwrap_or(&self.path), create)?;
+        draft.write_all(bytes).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
     }
 
     /// A rename lasts only once its directory is synced.
@@ -47,11 +58,13 @@ fn walk(path: &Path, relative: String, found: &mut Vec<Listed>) -> io::Result<()
         let text = name
             .to_str()
             .ok_or_else(|| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
-        walk(
-            &path.join(&name),
-            if relative.is_empty() { text.to_owned() } else { format!("{relative}/{text}") },
-            found,
-        )?;
+        let inner =
+            if relative.is_empty() { text.to_owned() } else { format!("{relative}/{text}") };
+        // Another writer's draft may have been renamed since.
+        match walk(&path.join(&name), inner, found) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && text.contains(".new") => {}
+            other => other?,
+        }
     }
     Ok(())
 }
@@ -96,11 +109,23 @@ impl Backend for Local {
         Some(Location::on(Self { path: self.path.clone(), pinned: Some(stamp.to_owned()) }))
     }
 
+    fn may_be_folder(&self) -> bool {
+        self.path.join("metadata").is_dir()
+    }
+
     fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        let draft = self.path.with_added_extension("new");
-        let written = File::create(&draft)
-            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()));
-        written.and_then(|()| self.move_in(&draft)).inspect_err(|_| drop(fs::remove_file(&draft)))
+        self.draft(bytes)?.persist(&self.path)?;
+        self.sync_folder()
+    }
+
+    fn write_if(&self, bytes: &[u8], current: Option<&Version>) -> io::Result<bool> {
+        if current.is_some() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        match self.draft(bytes)?.persist_noclobber(&self.path) {
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            other => other.map_err(Into::into).and_then(|_| self.sync_folder()).map(|()| true),
+        }
     }
 
     fn move_in(&self, file: &Path) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cloud")]
 mod aws_profile;
+mod in_table;
 mod local;
 #[cfg(feature = "cloud")]
 pub(crate) mod remote;
@@ -21,10 +22,11 @@ use std::{fmt, io};
 pub(crate) use spool::OnDisk;
 
 use crate::ReadError;
+use crate::iceberg::{CatalogEntry, Columns};
 use crate::table::Parsed;
 
 /// A path, or an `s3://`, `gs://` or `az://` URL, whose credentials come from the environment. A file at an
-/// `https://` or `http://` URL can only be read.
+/// `https://` or `http://` URL can only be read. `iceberg+URL/NAMESPACE.TABLE` is a table [in a catalog](Self::in_catalog).
 ///
 /// Its methods block, and may be called inside a Tokio task, since requests run on a runtime of its own.
 #[derive(Clone)]
@@ -103,6 +105,18 @@ trait Backend: fmt::Display + Send + Sync {
     fn remove(&self) -> io::Result<()> {
         Err(read_only())
     }
+    fn may_be_folder(&self) -> bool {
+        false
+    }
+    fn is_snapshot(&self) -> bool {
+        false
+    }
+    fn catalog(&self) -> Option<Arc<CatalogEntry>> {
+        None
+    }
+    fn table_columns(&self) -> Option<&Columns> {
+        None
+    }
     /// Its records, if it holds them as Arrow batches and not as bytes.
     fn parsed(&self) -> Option<Arc<Parsed>> {
         None
@@ -114,6 +128,12 @@ impl Location {
     /// If it is a URL of another kind, or one whose settings are wrong.
     pub fn parse(address: impl AsRef<OsStr>) -> Result<Self, ReadError> {
         let address = address.as_ref();
+        let table = address.to_str().filter(|text| text.contains("://"));
+        if let Some(rest) = table.and_then(|text| text.strip_prefix(CatalogEntry::SCHEME)) {
+            let entry = CatalogEntry::parse(rest)
+                .map_err(|reason| ReadError::damaged("the catalog", reason));
+            return entry.map(Self::of_entry);
+        }
         let url = address.to_str().and_then(|text| text.split_once("://"));
         match url.filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
             None => Ok(PathBuf::from(address).into()),
@@ -222,7 +242,7 @@ impl Location {
     /// Says whether it did.
     ///
     /// # Errors
-    /// If it cannot be written. The kind is `Unsupported` on disk, and where the store's client has no such request.
+    /// If it cannot be written. The kind is `Unsupported` for a version on disk, and where the store's client has no such request.
     #[doc(hidden)]
     pub fn write_if(&self, bytes: &[u8], current: Option<&Version>) -> io::Result<bool> {
         self.0.write_if(bytes, current)

@@ -157,6 +157,10 @@ impl Backend for Remote {
         self.at(format!("{}/{relative}", self.key).trim_start_matches('/').to_owned())
     }
 
+    fn may_be_folder(&self) -> bool {
+        self.pinned.is_none() && !self.bucket_url.starts_with("http")
+    }
+
     fn with_ending(&self, ending: &str) -> Option<Location> {
         Some(self.at(format!("{}.{ending}", self.key.rsplit_once('.')?.0)))
     }

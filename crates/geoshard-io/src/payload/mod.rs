@@ -15,10 +15,15 @@ use registry::{Registry, SchemaId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ColumnType;
 use crate::avro::{AvroSchema, length};
 use crate::geometry::unparseable;
 
 const LARGEST_SCHEMA_FILE: usize = 4 << 20;
+
+/// A type may hold itself, so its columns are declared only so far.
+pub(crate) const DEEPEST_DECLARED: usize = 8;
+pub(crate) const MOST_DECLARED: usize = 10_000;
 
 /// What messages are decoded by: a schema registry, or one schema. Clones share what has been fetched.
 #[derive(Clone)]
@@ -120,6 +125,32 @@ impl Schemas {
 
     pub(crate) fn encoding(&self) -> &Encoding {
         &self.encoding
+    }
+
+    /// The types of columns that the schemas so far agree on. A change's row may be a table's, without its envelope.
+    pub(crate) fn declared_types(&self) -> Vec<ColumnType> {
+        let mut found = Vec::new();
+        let mut declare = |schema: &Schema| match schema {
+            Schema::Avro(schema) => schema.declare(&mut found),
+            Schema::Protobuf(schema) => schema.declare(&mut found),
+            Schema::Json => {}
+        };
+        match &*self.source {
+            Source::Bare(schema) => declare(schema),
+            Source::Registry(registry) => {
+                registry.iter().flat_map(Registry::fetched).for_each(|own| declare(&own))
+            }
+        }
+        let in_row = |own: &ColumnType| {
+            Some(ColumnType { path: own.path.strip_prefix("after.")?.into(), ..own.clone() })
+        };
+        found.extend(Vec::from_iter(found.iter().filter_map(in_row)));
+        found.sort_by(|a, b| a.path.cmp(&b.path));
+        let by_path = found.chunk_by(|a, b| a.path == b.path);
+        by_path
+            .filter(|all| all.iter().all(|own| *own == all[0]))
+            .map(|all| all[0].clone())
+            .collect()
     }
 
     /// Whether they are of keys too, as a registry's are.

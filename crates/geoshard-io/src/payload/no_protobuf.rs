@@ -19,6 +19,10 @@ impl ProtobufSchema {
         match self {}
     }
 
+    pub(super) fn declare(&self, _: &mut Vec<crate::ColumnType>) {
+        match *self {}
+    }
+
     pub(super) fn write_json(&self, _: &[u8], _: &[usize], _: &mut Vec<u8>) -> Result<(), String> {
         match *self {}
     }

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use arrow_schema::DataType;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
+use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
-use super::Encoding;
+use super::{DEEPEST_DECLARED, Encoding, MOST_DECLARED};
+use crate::ColumnType;
 
 const ROOT: &str = "schema.proto";
 const MOST_FILES: usize = 1000;
@@ -128,6 +130,30 @@ impl ProtobufSchema {
             ..Encoding::named("protobuf")
         };
         Ok((Self(message.clone()), encoding))
+    }
+
+    /// Adds the types of the text and the fractions in its messages, which their JSON may not show.
+    pub(super) fn declare(&self, found: &mut Vec<ColumnType>) {
+        let mut waiting = vec![(String::new(), self.0.clone())];
+        while let Some((parent, message)) =
+            waiting.pop().filter(|_| found.len() + waiting.len() < MOST_DECLARED)
+        {
+            for field in message.fields().filter(|field| !field.is_list() && !field.is_map()) {
+                let path = format!("{parent}{}", field.name());
+                match field.kind() {
+                    Kind::String | Kind::Bytes => {
+                        found.push(ColumnType { path, data_type: DataType::Utf8 })
+                    }
+                    Kind::Float | Kind::Double => {
+                        found.push(ColumnType { path, data_type: DataType::Float64 })
+                    }
+                    Kind::Message(inner) if path.matches('.').count() < DEEPEST_DECLARED => {
+                        waiting.push((path + ".", inner))
+                    }
+                    _ => {}
+                }
+            }
+        }
     }
 
     pub(super) fn write_json(

@@ -90,6 +90,16 @@ impl Registry {
         Ok(Self { url: url.trim_end_matches('/').to_owned(), login, known: RwLock::default() })
     }
 
+    pub(super) fn fetched(&self) -> Vec<Arc<Schema>> {
+        self.known
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .values()
+            .flatten()
+            .cloned()
+            .collect()
+    }
+
     #[inline]
     pub(super) fn schema(&self, id: SchemaId) -> Result<Arc<Schema>, Rejection> {
         match self.known.read().unwrap_or_else(PoisonError::into_inner).get(&id) {

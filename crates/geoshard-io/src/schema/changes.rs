@@ -5,6 +5,16 @@ use arrow_schema::DataType::*;
 use super::column::{Column, Role};
 use crate::sql_type;
 
+fn member(column: &Column) -> Option<&str> {
+    if let Role::Member(name) = &column.role { Some(name) } else { None }
+}
+
+/// A Feature's own member gives up its name to a property.
+pub(crate) fn is_renamed(old: &Column, columns: &[Column]) -> bool {
+    member(old).is_some()
+        && columns.iter().any(|new| member(new) == member(old) && new.name() != old.name())
+}
+
 /// `parent` is the path of the struct that they are the members of, with its dot.
 pub(crate) fn changes(
     parent: &str,
@@ -12,15 +22,7 @@ pub(crate) fn changes(
     earlier: &[Column],
     found: &mut Vec<String>,
 ) {
-    let member = |column: &Column| match &column.role {
-        Role::Member(name) => Some(name.clone()),
-        _ => None,
-    };
-    // A Feature's own member gives up its name to a property.
-    let is_renamed = |old: &Column| {
-        member(old).is_some()
-            && columns.iter().any(|new| member(new) == member(old) && new.name() != old.name())
-    };
+    let is_renamed = |old: &Column| is_renamed(old, columns);
     for column in columns {
         let path = format!("{parent}{}", column.name());
         let renamed = earlier.iter().find(|old| is_renamed(old) && member(old) == member(column));
@@ -59,15 +61,22 @@ pub(crate) fn respelled(
 }
 
 /// The first column or member that had values of another type, and is text now: its path, and that type.
-pub(crate) fn turned_to_text(columns: &[Column], earlier: &[Column]) -> Option<(String, String)> {
+pub(crate) fn turned_to_text(
+    parent: Option<&str>,
+    columns: &[Column],
+    earlier: &[Column],
+    is_meant: &dyn Fn(&str) -> bool,
+) -> Option<(String, String)> {
     earlier.iter().filter(|old| !old.is_empty()).find_map(|old| {
         let is_item = earlier.len() == 1 && columns.len() == 1;
         let new = columns.iter().find(|new| is_item || new.name() == old.name())?;
-        if new.data_type().is_string() && !super::forms::plain(old.data_type()).is_string() {
-            return Some((old.name().to_owned(), sql_type(old.to_field().data_type())));
+        let path =
+            parent.map_or(old.name().to_owned(), |parent| format!("{parent}.{}", old.name()));
+        match new.data_type().is_string() && !super::forms::plain(old.data_type()).is_string() {
+            _ if is_meant(&path) => None,
+            true => Some((path, sql_type(old.to_field().data_type()))),
+            false => turned_to_text(Some(&path), &new.children, &old.children, is_meant),
         }
-        let (path, kind) = turned_to_text(&new.children, &old.children)?;
-        Some((format!("{}.{path}", old.name()), kind))
     })
 }
 

@@ -15,7 +15,7 @@ mod scalars;
 
 pub use cast::narrow;
 pub(crate) use cast::{convert, either, to_json, to_text};
-pub(crate) use changes::{changes, respelled, turned_to_text};
+pub(crate) use changes::{changes, is_renamed, respelled, turned_to_text};
 pub(crate) use column::{Column, Content, Origin, Role};
 pub(crate) use forms::{plain, plain_schema};
 pub(crate) use marks::Marks;

@@ -115,7 +115,9 @@ impl Unifier<'_> {
         parts: &[Part<'_>],
         is_everywhere: bool,
     ) -> Result<Column, ReadError> {
-        let mut own = Vec::from_iter(parts.iter().map(|part| self.with_chosen_types(name, part)));
+        let has_lake = parts[0].source.is_none();
+        let mut own =
+            Vec::from_iter(parts.iter().map(|part| self.with_chosen_types(name, part, has_lake)));
         let merge = |own: &[Option<Column>]| {
             let columns =
                 parts.iter().zip(own).map(|(part, own)| own.as_ref().unwrap_or(part.column));
@@ -148,7 +150,6 @@ impl Unifier<'_> {
         }
         let mut merged = merged.map_err(|clash| explain(&clash, name, parts))?;
         merged.field.set_name(name);
-        let has_lake = parts[0].source.is_none();
         self.notes.extend(merger.mixed.iter().filter(|_| !has_lake).map(|path| {
             format!("Column {path:?} has several types among the inputs, and becomes text.")
         }));
@@ -161,12 +162,13 @@ impl Unifier<'_> {
         Ok(merged)
     }
 
-    /// The part's column, if the user has chosen a type for it or for something in it.
-    fn with_chosen_types(&mut self, name: &str, part: &Part<'_>) -> Option<Column> {
+    /// The part's column, if the user or a schema has chosen a type for it or for something in it.
+    fn with_chosen_types(&mut self, name: &str, part: &Part<'_>, has_lake: bool) -> Option<Column> {
         let (source, _) = part.source.filter(|_| self.purpose == Purpose::Table)?;
         let is_geometry = source.geometries.iter().any(|own| own.name == part.column.name());
         let mut chosen = None;
-        for wanted in source.chosen_types().iter().filter(|_| !is_geometry) {
+        let declared = source.declared_types().iter().filter(|_| !has_lake);
+        for wanted in declared.chain(source.chosen_types()).filter(|_| !is_geometry) {
             let mut column = chosen.clone().unwrap_or_else(|| part.column.clone());
             if column.choose_type(name, &wanted.path, &wanted.data_type) {
                 self.unused.retain(|other| *other != wanted);

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::selection;
 use crate::options::ending;
 use crate::other_tables::{enclosing_table, refuse_other_table};
-use crate::{Footer, Input, InputFormat, Listed, ReadError, other_formats};
+use crate::{Footer, Input, InputFormat, Listed, Location, ReadError, iceberg, other_formats};
 
 /// One file of an input, as it was listed.
 #[derive(Debug, Clone)]
@@ -30,6 +30,11 @@ impl Input {
             let input = self.rereadable()?;
             let listed = input.list()?.remove(0);
             return Ok(vec![InputFile { listed, input, footer: None, is_pipe: true }.unzipped()?]);
+        }
+        if let Some(table) = iceberg::Table::open(self)? {
+            return self.files_in(&table.current_folder()?);
+        } else if self.is_in_catalog() {
+            return Err(ReadError::damaged(self, "its catalog has no such table"));
         }
         let listed = self.list()?;
         let exists = !listed.is_empty() || self.local_path().is_some_and(Path::exists);
@@ -71,6 +76,19 @@ impl Input {
             notes.push(format!("{self} has files that are hidden or of another format, and so are not read: {count}, such as {first}."));
         }
         files.into_iter().map(|listed| root.file(listed).unzipped()).collect()
+    }
+
+    /// The files of an Iceberg table's snapshot, to be read with its options.
+    ///
+    /// # Errors
+    /// If there are none.
+    #[doc(hidden)]
+    pub fn files_in(&self, snapshot: &Location) -> Result<Vec<InputFile>, ReadError> {
+        let folder = self.at(snapshot.clone());
+        match Vec::from_iter(snapshot.list()?.into_iter().map(|listed| folder.file(listed))) {
+            files if files.is_empty() => Err(ReadError::damaged(self, "the table has no rows")),
+            files => Ok(files),
+        }
     }
 
     /// The file that is listed at or under it.

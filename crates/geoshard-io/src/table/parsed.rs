@@ -14,7 +14,9 @@ use super::sources::{OnRejected, report};
 use super::store::{Store, StoredBatch};
 use crate::formats::{RowReader, csv};
 use crate::schema::{Column, Marks, Origin};
-use crate::{ColumnType, Input, InputFormat, LateNotes, ReadError, ReadOptions, Reader, Rejected};
+use crate::{
+    ColumnType, Input, InputFormat, LateNotes, ReadError, ReadOptions, Reader, Rejected, Schemas,
+};
 
 pub(crate) struct Parsed {
     /// The geometry is the last.
@@ -22,6 +24,8 @@ pub(crate) struct Parsed {
     /// Of the same columns.
     pub(super) fields: Fields,
     pub(super) chosen_types: Vec<ColumnType>,
+    /// By the schemas of a topic's messages. They yield to the lake's and the user's.
+    pub(super) declared_types: Vec<ColumnType>,
     pub(super) batches: Vec<StoredBatch>,
     pub(super) types: Types,
     pub(super) notes: LateNotes,
@@ -97,6 +101,12 @@ impl Parsed {
             fields: columns.iter().map(Column::to_field).collect(),
             columns: columns.into(),
             chosen_types: collector.options.types.clone(),
+            declared_types: collector
+                .options
+                .schemas
+                .iter()
+                .flat_map(Schemas::declared_types)
+                .collect(),
             batches: collector.batches,
             types,
             notes,

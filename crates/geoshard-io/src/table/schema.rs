@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::pandas::Pandas;
 use super::{Contents, Table, columns};
 use crate::schema::{
-    Column, Marks, Origin, Role, changes, is_same_name, plain_schema, respelled, turned_to_text,
+    Column, Marks, Origin, Role, changes, is_renamed, is_same_name, plain_schema, respelled,
+    turned_to_text,
 };
-use crate::{GeometryColumn, ReadError};
+use crate::{ColumnType, GeometryColumn, ReadError};
 
 /// The columns of a table, and what its geometries mean.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,6 +45,12 @@ impl TableSchema {
         found
     }
 
+    /// Whether a column of `earlier` has another name now.
+    pub fn has_renamed(&self, earlier: &Self) -> bool {
+        let columns = self.columns();
+        earlier.columns().iter().any(|old| is_renamed(old, &columns))
+    }
+
     /// The columns that have become text since `earlier`, and whose older values have lost their spelling.
     pub fn respelled_from(&self, earlier: &Self) -> Vec<String> {
         let mut found = Vec::new();
@@ -51,9 +58,14 @@ impl TableSchema {
         found
     }
 
-    /// The first column that has become text since `earlier`, and the type that it had.
-    pub fn turned_to_text_from(&self, earlier: &Self) -> Option<(String, String)> {
-        turned_to_text(&self.columns(), &earlier.columns())
+    /// The first column that has become text since `earlier` and was not `chosen` to, and the type that it had.
+    pub fn turned_to_text_from(
+        &self,
+        earlier: &Self,
+        chosen: &[ColumnType],
+    ) -> Option<(String, String)> {
+        let is_chosen = |path: &str| chosen.iter().any(|own| is_same_name(&own.path, path));
+        turned_to_text(None, &self.columns(), &earlier.columns(), &is_chosen)
     }
 
     /// What a file's footer says of the columns, under `columns` in its `geoshard` entry.
@@ -82,6 +94,27 @@ impl Table {
     #[doc(hidden)]
     pub fn table_schema(&self) -> TableSchema {
         TableSchema { declared: self.0.declared.clone(), geometries: self.0.geometries.clone() }
+    }
+
+    /// The same rows, with each column in the form that `retype` gives. A value that does not fit fails as it is read.
+    ///
+    /// # Errors
+    /// The first of `retype`.
+    #[doc(hidden)]
+    pub fn retyped<E>(&self, retype: impl Fn(&Field) -> Result<Field, E>) -> Result<Self, E> {
+        let fields = self
+            .0
+            .plain
+            .fields()
+            .iter()
+            .map(|field| retype(field))
+            .collect::<Result<Vec<_>, E>>()?;
+        let declared = Schema::new_with_metadata(fields, self.0.declared.metadata().clone());
+        Ok(Self(Arc::new(Contents {
+            plain: plain_schema(&declared),
+            declared: declared.into(),
+            ..(*self.0).clone()
+        })))
     }
 
     /// Fails for a file of JSON in which no position was found, since its members more likely need naming. One whose

@@ -201,7 +201,9 @@ impl Source {
         let fields: Fields = schema
             .fields()
             .iter()
-            .filter(|field| !is_covering(field))
+            .filter(|field| {
+                !is_covering(field) && !field.name().starts_with(crate::iceberg::HIDDEN)
+            })
             .map(plain_geometry)
             .collect();
         self.plan_conversion(&fields, notes)
@@ -282,6 +284,10 @@ impl Source {
         let Format::Parsed(parsed) = &self.format else { return None };
         let Types::Json(columns) = &parsed.types else { return None };
         columns.position_fault()
+    }
+
+    pub(super) fn declared_types(&self) -> &[ColumnType] {
+        if let Format::Parsed(parsed) = &self.format { &parsed.declared_types } else { &[] }
     }
 
     pub(super) fn chosen_types(&self) -> &[ColumnType] {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use geoshard_core::Grid;
-use geoshard_lake::{GeoParquet, Layout, PartitionKey, Partitioning};
+use geoshard_lake::{GeoParquet, LakeFormat, Layout, PartitionKey, Partitioning};
 
 use super::rules::at_most_one;
 use crate::{AreaOptions, JobError, Result, options};
@@ -15,6 +15,10 @@ const LARGEST_LAYOUT_FILE: usize = 1 << 20;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct LayoutOptions {
+    /// The format of a new lake. The default is Hive, unless it is in a catalog.
+    pub table_format: Option<LakeFormat>,
+    /// That of a new Iceberg table: 2, which is the default, or 3 for its own geometry type.
+    pub iceberg_version: Option<u8>,
     /// A layout that [`advise`](super::advise()) saved.
     pub file: Option<PathBuf>,
     /// Partitions by these keys, each a column or a time key such as `day(event_time)`.
@@ -68,6 +72,8 @@ impl LayoutOptions {
         let cluster_by = self.cluster_by.iter().map(|text| text.parse());
         let cluster_by = cluster_by.collect::<Result<Vec<_>, _>>().map_err(JobError::Lake)?;
         let mut options = options!(geoshard_lake::WriteOptions {
+            table_format: self.table_format,
+            iceberg_version: self.iceberg_version,
             partitioning: self.partitioning()?,
             grid: self.grid,
             cluster: self.no_cluster.then_some(false),

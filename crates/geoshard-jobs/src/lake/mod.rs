@@ -28,6 +28,7 @@ mod read;
 mod rules;
 mod scan;
 mod sink;
+mod topic_flags;
 mod upkeep;
 mod write;
 
@@ -36,15 +37,15 @@ pub use advise::{AdviseOptions, AdviseReport, advise};
 pub use check::{CheckOptions, check};
 pub use condition::{ConditionOptions, condition};
 pub use geoshard_lake::{
-    Advice, Audit, Candidate, ColumnShare, Engine, Estimate, GeoParquet, Info, LogSummary,
-    MaxRejects, Severity, UpkeepOptions, Written,
+    Advice, Audit, Candidate, ColumnShare, Engine, Estimate, Expired, GeoParquet, Info, LakeFormat,
+    LogSummary, MaxRejects, Severity, UpkeepOptions, Written,
 };
 pub use layout::{LayoutOptions, SizeOptions};
 pub use logs::LogOptions;
 pub use read::{ReadOptions, ReadReport, read};
 pub use scan::{ScanOptions, ScanReport, scan};
 pub use sink::FollowOptions;
-pub use upkeep::{compact, delete, info};
+pub use upkeep::{compact, delete, expire, info};
 #[doc(hidden)]
 pub use write::begin_distributed_write;
 pub use write::{WriteOptions, WriteReport, write};

@@ -1,9 +1,10 @@
-//! Compacting a lake, deleting from it, and describing it.
+//! Compacting a lake, deleting from it, expiring its snapshots, and describing it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use geoshard_io::Location;
-use geoshard_lake::{Info, LakeError, UpkeepOptions, Written};
+use geoshard_lake::{Expired, Info, LakeError, UpkeepOptions, Written};
 
 use super::observer::{LakeObserver, tell_notes};
 use crate::rejects::Rejects;
@@ -32,6 +33,22 @@ pub fn delete(
     observer: &Arc<dyn Observer>,
 ) -> Result<Written> {
     observed(observer, |adapter| geoshard_lake::delete(lake, condition, options, adapter))
+}
+
+/// Removes the snapshots of an Iceberg table that stopped being current longer ago than `older_than`, and the files
+/// that only they use.
+///
+/// # Errors
+/// If geoshard wrote no Iceberg table there, or a write fails.
+pub fn expire(
+    lake: &Location,
+    older_than: Duration,
+    dry_run: bool,
+    observer: &Arc<dyn Observer>,
+) -> Result<Expired> {
+    let expired = geoshard_lake::expire(lake, older_than, dry_run)?;
+    tell_notes(&**observer, &expired.notes);
+    Ok(expired)
 }
 
 /// A lake's schema, layout, extent, sources and recent commits.

@@ -11,10 +11,10 @@ use geoshard_lake::{Feed, FeedRows, LakeError, MaxRejects, Mode, Offsets, Writte
 use geoshard_stream::Topic;
 use serde::Serialize;
 
-use super::LayoutOptions;
 use super::observer::{LakeObserver, tell_notes};
 use super::rules::{at_most_one, require};
-use super::sink::{FollowOptions, Sink};
+use super::sink::{self, FollowOptions, Sink};
+use super::{LayoutOptions, topic_flags};
 use crate::files::{keep_outside_topic, lies_in};
 use crate::rejects::Rejects;
 use crate::service::Service;
@@ -43,6 +43,8 @@ pub struct WriteOptions {
     pub max_rejects: Option<MaxRejects>,
     /// Lets an append rewrite more than 1 GB of older files, where they need a new column, type or key.
     pub allow_rewrite: bool,
+    /// Says that no engine reads the lake now. A Hive lake in an object store needs it to replace files.
+    pub no_readers: bool,
     /// Files under this directory hold a caller's rows for the moment, and are not remembered.
     #[doc(hidden)]
     pub temporary: Option<PathBuf>,
@@ -54,7 +56,7 @@ pub struct WriteOptions {
     pub dry_run: bool,
     /// The partitions, sizes and encodings.
     pub layout: LayoutOptions,
-    /// About the most bytes that the writer holds in memory. The default is 2 GB.
+    /// About the most bytes that the writer holds in memory. The default is 2 GB, and for a sink 128 MB.
     pub memory: Option<u64>,
     /// The inputs' format, CRS and columns, where they do not say.
     pub read: ReadOptions,
@@ -89,7 +91,10 @@ pub fn write(
     observer: &Arc<dyn Observer>,
 ) -> Result<WriteReport> {
     require(!inputs.is_empty(), "a lake needs at least one input")?;
-    let resolved = options.resolve(lake)?;
+    options.mode()?;
+    let (options, topic_options) = &topic_flags::recall(inputs, lake, options)?;
+    let mut resolved = options.resolve(lake)?;
+    resolved.topic_options.clone_from(topic_options);
     let sources = Vec::from_iter(inputs.iter().map(|one| options.source(one.as_ref(), observer)));
     if let Some(follow) = &options.follow {
         return options.sink(&sources, lake, resolved, follow, observer);
@@ -182,6 +187,7 @@ impl WriteOptions {
         };
         // A new field must not stop it, and it has no other record for the write to reject.
         (write.is_continuous, write.allow_rewrite, write.max_rejects) = (true, true, None);
+        write.memory = write.memory.or(Some(sink::USUAL_MEMORY));
         let mut service = Service::new(observer, self.max_rejects);
         service.rejects = Some(self.rejects(sources, lake, observer)?);
         let written = Sink { source, topic, lake, write, follow, maker: self.row_maker() }
@@ -210,6 +216,7 @@ impl WriteOptions {
             (self.upsert_by.clone(), self.replace_partitions);
         (options.batch_id, options.temporary) = (self.batch_id.clone(), self.temporary.clone());
         (options.max_rejects, options.allow_rewrite) = (self.max_rejects, self.allow_rewrite);
+        options.no_readers = self.no_readers;
         Ok(options)
     }
 

@@ -78,8 +78,10 @@ pub fn replay(
     observer: &Arc<dyn Observer>,
 ) -> Result<ReplayReport> {
     let topic = open(address.as_ref(), topics)?;
-    let plan =
-        topic.current()?.stored_plan()?.ok_or(JobError::NoPlan { name: topic.to_string() })?;
+    let plan = topic
+        .current()?
+        .stored_plan()?
+        .ok_or(JobError::NoPlanToReplay { topic: topic.to_string() })?;
     let (mut producer, _) = open_producer(address, (Some(plan), None), columns, options, topics)?;
     let (stored, mut given) = (stored_format(&topic.current()?)?, columns.clone());
     given.schemas.clone_from(&topics.schemas);

@@ -27,7 +27,7 @@ pub enum MessageColumn {
 impl MessageColumn {
     const ALL: [Self; 4] = [Self::Partition, Self::Offset, Self::Timestamp, Self::EventId];
 
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["_partition", "_offset", "_timestamp", "_event_id"][self as usize]
     }
 

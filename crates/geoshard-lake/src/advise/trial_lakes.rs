@@ -110,7 +110,7 @@ impl<'a> TrialLakes<'a> {
 
     fn write_to(&self, lake: &Location, options: &WriteOptions) -> Result<Written> {
         let (table, observer) = (&self.table, &self.observer);
-        commit::retrying(lake, false, |writer| {
+        commit::retrying(lake, options, |writer| {
             let start = Start::check(&writer, options, &[])?;
             let mut transaction = Transaction::afresh(writer, start, options, table, false)?;
             let ingested = transaction.ingest(&[Selection::all(table)], observer)?;

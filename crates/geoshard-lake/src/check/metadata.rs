@@ -8,6 +8,17 @@ use crate::inventory::FileFacts;
 
 const REWRITE: &str = "Write the lake afresh with `geoshard lake write`.";
 
+/// An Iceberg table describes its files itself, and they may differ in their columns.
+pub(super) fn check_table(files: &[File<'_>], findings: &mut Findings) {
+    findings.add(
+        Problem,
+        "no_bbox_statistics",
+        those(files, |facts| facts.geometry.is_some() && !facts.has_statistics()),
+        "Rows have a geometry and no bbox, so a filter on that misses them, and no other can skip them.",
+        "If geoshard created the table, `geoshard lake compact` fills it in. Otherwise write it afresh with `geoshard lake write`.",
+    );
+}
+
 pub(super) fn check(files: &[File<'_>], findings: &mut Findings) {
     let described = |facts: &FileFacts| facts.version.is_some() && facts.geometry.is_some();
     let declares_covering =

@@ -1,4 +1,4 @@
-//! Audits any Hive-partitioned GeoParquet lake from its paths and footers.
+//! Audits any Hive-partitioned GeoParquet lake or Iceberg table from its paths and footers.
 
 mod coordinates;
 mod metadata;
@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::inventory::{self, Extent, FileFacts};
-use crate::manifest::{Manifest, Settings};
+use crate::manifest::Settings;
 use crate::skew::{PartitionSize, Skew, partitions};
-use crate::{FileExtent, LakeError, WriteOptions};
+use crate::{FileExtent, LakeError, WriteOptions, snapshot};
 
 const PATHS_SHOWN: usize = 10;
 
@@ -128,7 +128,8 @@ fn those<'a>(
 /// # Errors
 /// If there is no lake there, or it cannot be listed. A damaged file is a finding.
 pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
-    let (listed, others) = inventory::list(lake)?;
+    let (lake, manifest) = snapshot::as_it_is(lake)?;
+    let (lake, (listed, others)) = (&lake, inventory::list(&lake)?);
     let (mut findings, mut files, mut unreadable) = (Findings::default(), Vec::new(), Vec::new());
     for (file, facts) in listed.iter().zip(inventory::read_all(lake, &listed)) {
         match facts {
@@ -147,7 +148,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
 
     let manifest = match listed[0].path.is_empty() {
         true => None,
-        false => Manifest::load(lake).or_else(|error| {
+        false => manifest.or_else(|error| {
             let LakeError::Refused(reason) = error else { return Err(error) };
             let fix = "Write the lake afresh to another path with `geoshard lake write`.";
             findings.add(
@@ -173,9 +174,13 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
         usize::MAX,
     );
     let skew = Skew::of(partitions.iter().map(|partition| partition.rows));
-    paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
-    paths::check_root(lake, &mut findings);
-    metadata::check(&files, &mut findings);
+    if lake.is_snapshot() {
+        metadata::check_table(&files, &mut findings);
+    } else {
+        paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
+        paths::check_root(lake, &mut findings);
+        metadata::check(&files, &mut findings);
+    }
     coordinates::check(lake, &files, &mut findings);
     sizes::check(&files, &partitions, skew, &settings, &mut findings);
     // Row groups that are cut across columns too lie over each other on purpose.

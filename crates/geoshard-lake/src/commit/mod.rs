@@ -1,7 +1,9 @@
 //! The one way in which a lake changes: files added, files removed, the schema, and how far each source
 //! has been read, all or nothing, and only if no one else committed first.
 
+mod conditional_puts;
 pub(crate) mod hive;
+pub(crate) mod iceberg;
 mod rebase;
 
 use std::path::{Path, PathBuf};
@@ -11,15 +13,18 @@ use geoshard_io::Location;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{During, Result};
-use crate::manifest::Manifest;
-use crate::{LakeError, snapshot};
+use crate::manifest::{Manifest, is_commit_id};
+use crate::{LakeError, LakeFormat, WriteOptions, snapshot};
 
 /// How many commits a manifest remembers.
 const HISTORY: usize = 100;
 
 /// How often a writer that has lost a race tries again.
-const REBASES: u32 = 30;
+pub(crate) const REBASES: u32 = 30;
 const RESTARTS: u32 = 8;
+
+/// A writer that was killed cannot be told from a slow one, so its staged files are kept this long.
+pub(crate) const ABANDONED_SECONDS: u64 = 7 * 24 * 3600;
 
 /// In the directory where tasks stage their files, this one has the id of the write that is under way.
 pub(crate) const MARKER: &str = "write";
@@ -105,7 +110,9 @@ pub struct CommitSummary {
 
 /// A lake that is open for one commit.
 pub(crate) struct Writer {
+    /// For an Iceberg table, the files of the snapshot that the commit follows.
     pub(crate) lake: Location,
+    pub(crate) is_iceberg: bool,
     pub(crate) id: String,
     /// The manifest that the commit follows. It may be that of a first write that was interrupted.
     stored: Option<Manifest>,
@@ -125,24 +132,30 @@ fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
-fn back_off(attempt: u32) {
+/// The seconds since a commit began, if this is the id of one.
+pub(crate) fn age_of(id: &str) -> Option<u64> {
+    let began = is_commit_id(id).then(|| u64::from_str_radix(&id[..8], 16).ok())??;
+    Some(now().saturating_sub(began))
+}
+
+pub(crate) fn back_off(attempt: u32) {
     std::thread::sleep(Duration::from_millis(fastrand::u64(..50 << attempt.min(6))));
 }
 
 /// Runs a change again, from its start, while other writers get in first.
 pub(crate) fn retrying<T>(
     lake: &Location,
-    dry_run: bool,
+    options: &WriteOptions,
     mut change: impl FnMut(Writer) -> Result<T>,
 ) -> Result<T> {
     let mut attempt = 0;
     loop {
-        let writer = Writer::open(lake, dry_run)?;
+        let writer = Writer::open(lake, options)?;
         let began_at = writer.stored.as_ref().map(|manifest| manifest.generation);
         // The other commit may have removed a file that this one was reading.
         let was_overtaken = || {
-            Manifest::load(lake)
-                .is_ok_and(|now| now.map(|manifest| manifest.generation) != began_at)
+            let now = snapshot::as_it_is(lake).and_then(|(_, manifest)| manifest);
+            now.is_ok_and(|now| now.map(|manifest| manifest.generation) != began_at)
         };
         match change(writer) {
             Err(LakeError::Conflict { .. }) if attempt < RESTARTS => {}
@@ -155,7 +168,38 @@ pub(crate) fn retrying<T>(
 }
 
 impl Writer {
-    pub(crate) fn open(lake: &Location, dry_run: bool) -> Result<Self> {
+    /// What is at `lake` decides its format. The options do only for a new one.
+    pub(crate) fn open(lake: &Location, options: &WriteOptions) -> Result<Self> {
+        let (opened, wanted) = (iceberg::Opened::at(lake)?, options.wanted_format());
+        match (opened.is_some() || lake.is_in_catalog(), wanted) {
+            (true, Some(LakeFormat::Hive)) => Err(LakeError::Refused(format!(
+                "{lake} is an Iceberg table: write the Hive lake to a new place"
+            ))),
+            (true, _) | (_, Some(LakeFormat::Iceberg)) => {
+                Self::of_iceberg(lake, opened, options.dry_run)
+            }
+            _ => Self::of_hive(lake, options.dry_run),
+        }
+    }
+
+    fn of_iceberg(lake: &Location, opened: Option<iceberg::Opened>, dry_run: bool) -> Result<Self> {
+        let (id, temporary) = (new_id()?, std::env::temp_dir());
+        opened.as_ref().map_or_else(
+            || iceberg::require_none(lake),
+            |own| iceberg::check_writable(&own.table),
+        )?;
+        let folder = opened.as_ref().map_or(lake, |own| &own.folder).clone();
+        let (stored, format): (_, Option<Box<dyn TableFormat>>) = match dry_run {
+            true => (opened.and_then(|own| own.manifest), None),
+            false => {
+                let mut format = iceberg::Iceberg::open(lake, opened, &id)?;
+                (format.current()?, Some(Box::new(format)))
+            }
+        };
+        Ok(Self { lake: folder, is_iceberg: true, id, stored, format, temporary })
+    }
+
+    pub(crate) fn of_hive(lake: &Location, dry_run: bool) -> Result<Self> {
         let id = new_id()?;
         hive::check_place(lake)?;
         let mut format = (!dry_run).then(|| hive::open(lake, &id)).transpose()?;
@@ -165,7 +209,14 @@ impl Writer {
         for path in strays {
             lake.join(path).remove().during("remove old files from", lake)?;
         }
-        Ok(Self { lake: lake.clone(), id, stored, format, temporary: std::env::temp_dir() })
+        Ok(Self {
+            lake: lake.clone(),
+            is_iceberg: false,
+            id,
+            stored,
+            format,
+            temporary: std::env::temp_dir(),
+        })
     }
 
     /// The lake, if there is one.

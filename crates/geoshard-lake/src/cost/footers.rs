@@ -39,7 +39,7 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
         inventory::read_footers(lake, &listed, |footer| FooterSummary::new(footer, engine));
     let summaries = summaries.into_iter().collect::<Result<Vec<_>, _>>()?;
 
-    let mut columns = key_columns(&listed);
+    let mut columns = if lake.is_snapshot() { Vec::new() } else { key_columns(&listed) };
     let keys = columns.len();
     let mut texts: Vec<Vec<String>> = Vec::new();
     let mut index_of = |leaf: &Column| {
@@ -101,7 +101,8 @@ pub(crate) fn model_of(lake: &Location, engine: Engine) -> Result<Model> {
                 )
             }));
         let groups = summary.facts.groups.iter().zip(&summary.chunks).map(group).collect();
-        File::new(listed.size as f64, summary.footer as f64, groups, &values, &schema)
+        let file = File::new(listed.size as f64, summary.footer as f64, groups, &values, &schema);
+        if lake.is_snapshot() { file.in_manifest(&schema, engine) } else { file }
     };
     let files = Vec::from_iter(listed.iter().zip(&summaries).zip(&indices).map(file));
     for (index, column) in schema.columns.iter_mut().enumerate() {

@@ -73,6 +73,8 @@ pub(crate) struct File {
     pub(crate) footer: f64,
     pub(crate) groups: Vec<Group>,
     pub(super) zone: Vec<Span>,
+    /// What the engine knows of its zone from an Iceberg manifest, before it opens the file.
+    pub(super) bounds: Option<Vec<Span>>,
     pub(super) runs: Vec<Vec<Span>>,
 }
 
@@ -103,7 +105,24 @@ impl File {
         let of_run =
             |run: &[Group]| run.iter().map(|group| &group.zone[..]).fold(zone.clone(), widen);
         let runs = Vec::from_iter(groups.chunks(RUN).map(of_run));
-        Self { size, footer, zone: runs.iter().map(Vec::as_slice).fold(zone, widen), runs, groups }
+        Self {
+            size,
+            footer,
+            zone: runs.iter().map(Vec::as_slice).fold(zone, widen),
+            bounds: None,
+            runs,
+            groups,
+        }
+    }
+
+    /// DuckDB uses only the bounds of columns at the top level.
+    pub(super) fn in_manifest(self, schema: &Schema, engine: super::Engine) -> Self {
+        let is_used = |at: usize| {
+            !engine.is_duckdb() || schema.columns.get(at).is_some_and(|own| own.path.len() == 1)
+        };
+        let bounds =
+            self.zone.iter().enumerate().map(|(at, span)| if is_used(at) { *span } else { OPEN });
+        Self { bounds: Some(bounds.collect()), ..self }
     }
 }
 

@@ -50,6 +50,9 @@ impl Model {
         for (index, file) in
             self.files.iter().filter(|file| plan.listed.allows(&file.zone)).enumerate()
         {
+            if file.bounds.as_ref().is_some_and(|bounds| !plan.statistics.allows(bounds)) {
+                continue;
+            }
             let is_wanted = plan.paths.allows(&file.zone) && !has_enough(rows);
             if is_wanted || plan.engine.opens_regardless(index == 0) {
                 cost =

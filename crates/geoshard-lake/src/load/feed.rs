@@ -75,3 +75,12 @@ impl std::fmt::Display for Sent {
 pub fn stored_offsets(lake: &Location) -> Result<Option<Offsets>> {
     Ok(snapshot::manifest(lake)?.map(|manifest| manifest.sources.topics))
 }
+
+/// What a lake remembers of how it has read the topic of this name.
+///
+/// # Errors
+/// If its manifest cannot be read.
+pub fn stored_topic_options(lake: &Location, topic: &str) -> Result<Option<serde_json::Value>> {
+    Ok(snapshot::manifest(lake)?
+        .and_then(|mut manifest| manifest.sources.topic_options.remove(topic)))
+}

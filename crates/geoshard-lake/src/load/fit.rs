@@ -14,7 +14,7 @@ use crate::partition_key::Values;
 use crate::write::{Transaction, layout, without_returned_keys};
 use crate::{LakeError, Partitioning, WriteOptions};
 
-/// Gives the same rows under the lake's schema, and in words how they widen it.
+/// Gives the same rows under the lake's schema, and in words how they widen it, if its files must then be written again.
 pub(crate) fn fit(
     transaction: &mut Transaction,
     given: &Table,
@@ -37,6 +37,7 @@ pub(crate) fn fit(
         ))
     });
     let table = without_returned_keys(&given.under(&schema)?, &Vec::from_iter(iso_keys))?;
+    let table = transaction.storable(table)?;
     guards::refuse_respelling(&schema, &table.table_schema(), options)?;
     refuse_twins(transaction, &table, &schema)?;
     let is_made =
@@ -50,7 +51,13 @@ pub(crate) fn fit(
             "The input lacks these columns of the lake, which are null in its rows: {missing}."
         ));
     }
-    let changes = table.table_schema().changes_from(&schema);
+    let mut changes = table.table_schema().changes_from(&schema);
+    if !changes.is_empty() && transaction.widens_in_place(&table)? {
+        transaction.notes.push(format!(
+            "The table's schema changes: {}.",
+            std::mem::take(&mut changes).join("; ")
+        ));
+    }
     Ok((table, changes))
 }
 

@@ -78,6 +78,21 @@ pub(super) fn refuse_other_geometry(transaction: &Transaction, given: &Table) ->
     })
 }
 
+/// Columns that are new for a topic must give some record a position, or they are more likely misspelled.
+pub(super) fn refuse_other_topic_columns(
+    transaction: &Transaction,
+    given: &Table,
+    options: &WriteOptions,
+) -> Result<()> {
+    let stored = &transaction.commit.next.sources.topic_options;
+    match options.topic_options.as_ref().and_then(|(topic, own)| Some((stored.get(topic)?, own))) {
+        Some((stored, own)) if stored["format"] != own["format"] => {
+            Ok(given.check_positions(None)?)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Records with no position are kept, unless they have the columns that the lake's were named by.
 pub(super) fn refuse_no_positions(
     transaction: &Transaction,

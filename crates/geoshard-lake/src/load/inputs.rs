@@ -78,8 +78,15 @@ impl Listing {
     /// Which of its files are the lake's own.
     pub(super) fn own_files(&self, lake: &Location, stored: Option<&Manifest>) -> Vec<bool> {
         let root = format!("{}/", lake.address().trim_end_matches('/'));
-        let is_own =
-            |file: &InputFile| stored?.file(file.address()?.strip_prefix(&root)?).map(drop);
+        let is_own = |file: &InputFile| {
+            let (address, listed) = (file.address()?, &file.listed().path);
+            // An Iceberg table's files do not lie at their paths in its snapshot.
+            let in_table = || {
+                Some(&**listed)
+                    .filter(|_| lake.is_snapshot() && lake.join(listed).address() == address)
+            };
+            stored?.file(in_table().or(address.strip_prefix(&root))?).map(drop)
+        };
         self.files.iter().map(|file| is_own(file).is_some()).collect()
     }
 }

@@ -18,7 +18,7 @@ mod unrecorded;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
-pub use feed::{Feed, FeedEvent, FeedRows, Sent, stored_offsets};
+pub use feed::{Feed, FeedEvent, FeedRows, Sent, stored_offsets, stored_topic_options};
 pub(crate) use fit::fit;
 use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
 pub(crate) use guards::refuse_metres;
@@ -71,7 +71,7 @@ pub fn write_with_feeds(
         return Err(LakeError::Option(reason.into()));
     }
     let (mut pipes, reported) = (HashMap::new(), Mutex::new(0));
-    commit::retrying(lake, options.dry_run, |writer| {
+    commit::retrying(lake, options, |writer| {
         // Another attempt meets the same rejected records first.
         let met = Mutex::new(0);
         let report = |records: &[Rejected]| {
@@ -91,7 +91,7 @@ pub fn write_with_feeds(
         }
         let listing = Listing::of(inputs, &mut pipes)?;
         let start = Start::check(&writer, options, &listing.files)?;
-        let is_rewrite = listing.own_files(lake, writer.base()).contains(&true);
+        let is_rewrite = listing.own_files(&writer.lake, writer.base()).contains(&true);
         let reprojects = listing.files.iter().any(InputFile::is_read_as_projected);
         let appended_to = writer.base().filter(|_| options.appends());
         let schema = appended_to.map(|base| base.table_schema(lake)).transpose()?;
@@ -170,7 +170,7 @@ impl Load<'_> {
         let keys = self.options.partitioning.iter().filter_map(Partitioning::keys).flatten();
         let keys = Vec::from_iter(keys.filter_map(|key| key.resolve(table.schema().fields()).ok()));
         let time_keys = keys.iter().filter_map(|(key, _)| Some((key.period_name()?, key)));
-        let table = without_returned_keys(&table, &Vec::from_iter(time_keys))?;
+        let table = writer.storable(without_returned_keys(&table, &Vec::from_iter(time_keys))?)?;
         let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
         self.check_replacing(&transaction)?;
         let new = self.new_rows(&transaction, &table, &mut opened)?;
@@ -197,6 +197,7 @@ impl Load<'_> {
             self.check_rejects(&transaction.writer, &opened, 0)?;
             return self.finish(transaction, opened, 0);
         };
+        guards::refuse_other_topic_columns(&transaction, &given, self.options)?;
         let (table, changes) = match fit(&mut transaction, &given, self.options) {
             Err(LakeError::Read(_))
                 if unrecorded::has_every_row(
@@ -358,6 +359,7 @@ impl Load<'_> {
         if !sample.is_empty() {
             sources.sample = sample;
         }
+        sources.topic_options.extend(self.options.topic_options.clone().filter(|_| new_rows > 0));
         self.options.batch_id.iter().filter(|_| new_rows > 0).for_each(|id| sources.add_batch(id));
         transaction.finish(self.operation, new_rows)
     }
@@ -380,6 +382,12 @@ fn remove_partitions(
                 "column {column:?} has another type here than in the lake, so `replace_partitions=` cannot match their values"
             )));
         }
+    }
+    if transaction.commit.next.files.iter().any(DataFile::is_foreign) {
+        return Err(LakeError::Refused(format!(
+            "another engine has written files of {}, so `replace_partitions=` needs `geoshard lake compact` first",
+            transaction.lake()
+        )));
     }
     transaction.forget_missing()?;
     let (next, values) = (transaction.next(), HashSet::<_>::from_iter(values));

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::commit::iceberg::NumberedColumns;
 use crate::{ClusterColumn, GeoParquet, PartitionKey};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,6 +14,21 @@ pub(crate) struct Layout {
     pub(crate) settings: Settings,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) cluster_by: Vec<ClusterColumn>,
+    /// An Iceberg table's files have every column, each with its id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) iceberg: Option<NumberedColumns>,
+}
+
+impl Layout {
+    /// Where the lake keeps its boundaries. Each snapshot of an Iceberg table must find its own.
+    pub(crate) fn areas_file(&self) -> String {
+        match (&self.partitioning, &self.iceberg) {
+            (By::Area { areas, .. }, Some(_)) => {
+                format!("_geoshard_areas_{}.json", areas.replace(['/', '\\'], ""))
+            }
+            _ => super::AREAS.to_owned(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

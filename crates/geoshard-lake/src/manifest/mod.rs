@@ -79,6 +79,11 @@ impl DataFile {
         Listed::new(self.path.clone(), self.bytes)
     }
 
+    /// Whether another engine wrote it, in an Iceberg table. It then lies in no partition of the layout.
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.path.starts_with(geoshard_io::iceberg::OTHERS)
+    }
+
     pub(crate) fn folder(&self) -> &str {
         folder_of(&self.path)
     }
@@ -145,6 +150,17 @@ impl Manifest {
             partitions,
             files,
             _files_digest: serde::de::IgnoredAny,
+        }
+    }
+
+    pub(crate) fn without_files(&self) -> Self {
+        Self {
+            schema: self.schema.clone(),
+            generation: self.generation,
+            commits: self.commits.clone(),
+            sources: self.sources.clone(),
+            partitions: self.partitions.clone(),
+            ..Self::new(self.layout.clone())
         }
     }
 
@@ -232,6 +248,7 @@ impl Manifest {
         let indices: HashMap<&str, usize> =
             self.partitions.iter().map(|partition| partition.name.as_str()).zip(0..).collect();
         move |file| match self.layout.keys.partition.is_empty() {
+            _ if file.is_foreign() => None,
             false => indices.get(&*self.layout.name_in(&file.path)?).copied(),
             true => indices.values().copied().next(),
         }

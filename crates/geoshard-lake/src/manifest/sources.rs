@@ -38,6 +38,9 @@ pub(crate) struct Sources {
     /// The columns that a write was last told to make geometries from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) geometry_from: Vec<String>,
+    /// By a topic's name, how its messages last became rows. The values are the jobs crate's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) topic_options: BTreeMap<String, serde_json::Value>,
 }
 
 /// A file whose rows the lake has taken.
@@ -153,6 +156,7 @@ impl Sources {
         }
         self.schemas.extend_from_slice(&other.schemas);
         self.geometry_from.clone_from(&other.geometry_from);
+        self.topic_options.extend(other.topic_options.clone());
     }
 
     /// `theirs` with what this record has added to `base`, unless both may have read the same rows.
@@ -167,6 +171,11 @@ impl Sources {
         }
         let mut merged = theirs.clone();
         merged.files.extend_from_slice(own_files);
+        let changed = self
+            .topic_options
+            .iter()
+            .filter(|(topic, own)| base.topic_options.get(*topic) != Some(own));
+        merged.topic_options.extend(changed.map(|(topic, own)| (topic.clone(), own.clone())));
         merged
             .schemas
             .extend(self.schemas.iter().filter(|own| !theirs.schemas.contains(own)).cloned());

@@ -16,7 +16,7 @@ use crate::advise::{Candidate, search};
 use crate::cost::{Cost, Domain, Engine, Model, Plan, Probes, model_of};
 use crate::error::Result;
 use crate::log::{Kind, Log, LogOptions, LogSummary, Query, Sources, on_deep_stack};
-use crate::manifest::Manifest;
+use crate::snapshot;
 
 /// A larger lake's rows are sampled only on request.
 const MOST_BYTES_SAMPLED: u64 = 2_000_000_000;
@@ -127,8 +127,10 @@ pub struct Fit {
 /// If a log or a footer cannot be read, or no query reads the lake.
 pub fn scan(lake: &Location, logs: &[PathBuf], options: &ScanOptions) -> Result<ScanReport> {
     let engine = options.engine;
-    let model = model_of(lake, engine.family())?;
-    let manifest = Manifest::load(lake).ok().flatten();
+    let (folder, manifest) = snapshot::as_it_is(lake)?;
+    let model = model_of(&folder, engine.family())?;
+    // No query can name an Iceberg table's directories.
+    let manifest = manifest.ok().flatten().filter(|_| !folder.is_snapshot());
     on_deep_stack(|| {
         let mut sources = Sources::new(logs, &options.log, true)?;
         let mut log = sources.read()?;

@@ -28,7 +28,7 @@ pub fn compact(
         let first_cells = |lake: &Manifest| lake.partitions.first().map(|all| all.cells.clone());
         let cells_before = first_cells(transaction.next());
         let (chosen, median_rows) = choose(transaction.next());
-        let files = transaction.remove(|file| chosen.contains(&file.path));
+        let files = transaction.remove(|file| chosen.contains(&file.path) || file.is_foreign());
         if let Some(table) = transaction.rows_of(&files, &transaction.schema()?)? {
             let ingested = transaction.ingest(&[Selection::all(&table)], observer)?;
             transaction.add_and_split(ingested, &table, median_rows, observer)?;

@@ -2,12 +2,14 @@
 
 mod compact;
 mod delete;
+mod expire;
 mod runs;
 
 use std::num::NonZeroUsize;
 
 pub use compact::compact;
 pub use delete::delete;
+pub use expire::{Expired, expire, expire_when_due};
 use geoshard_io::Location;
 pub use runs::merge_runs;
 
@@ -21,6 +23,8 @@ use crate::{WriteOptions, Written, commit, snapshot};
 pub struct UpkeepOptions {
     /// Works out what would change, and changes nothing.
     pub dry_run: bool,
+    /// Says that no engine reads the lake now. A Hive lake in an object store needs it to replace files.
+    pub no_readers: bool,
     /// About the most bytes to hold in memory. The default is 2 GB.
     pub memory: Option<u64>,
     /// The most threads to use. The default is one a core.
@@ -33,13 +37,14 @@ fn run(
     options: &UpkeepOptions,
     change: impl Fn(Transaction) -> Result<Written>,
 ) -> Result<Written> {
-    let UpkeepOptions { dry_run, memory, threads } = *options;
-    let options = WriteOptions { dry_run, memory, threads, ..WriteOptions::default() };
+    let UpkeepOptions { dry_run, no_readers, memory, threads } = *options;
+    let options = WriteOptions { dry_run, no_readers, memory, threads, ..WriteOptions::default() };
     options.check()?;
-    if lake.local_path().is_some_and(|path| !path.exists()) {
+    let is_missing = lake.is_in_catalog() && geoshard_io::iceberg::Table::open(lake)?.is_none();
+    if is_missing || lake.local_path().is_some_and(|path| !path.exists()) {
         return Err(snapshot::no_lake(lake));
     }
-    commit::retrying(lake, dry_run, |writer| {
+    commit::retrying(lake, &options, |writer| {
         let mut transaction = Transaction::on_lake(writer, &options)?;
         transaction.set_schema(&transaction.schema()?);
         transaction.forget_missing()?;

@@ -27,7 +27,7 @@ struct Run<'a> {
     bytes: u64,
 }
 
-/// Merges what is due, in one commit, if anything is.
+/// Merges what is due, in one commit, if anything is. Where a reader could see rows twice, it only gives a note.
 ///
 /// # Errors
 /// If geoshard wrote no lake there, or a write fails.
@@ -36,8 +36,13 @@ pub fn merge_runs(
     options: &UpkeepOptions,
     observer: &dyn Observer,
 ) -> Result<Option<Written>> {
-    if snapshot::manifest(lake)?.is_none_or(|manifest| choose(&manifest).0.is_empty()) {
+    let Some(manifest) = snapshot::manifest(lake)?.filter(|own| !choose(own).0.is_empty()) else {
         return Ok(None);
+    };
+    if manifest.layout.iceberg.is_none() && lake.local_path().is_none() && !options.no_readers {
+        let note = "Small files are not merged, since an engine that lists them meanwhile would see rows twice. \
+            Use `table_format=iceberg`, or run `geoshard lake compact` when no one reads the lake.";
+        return Ok(Some(Written { notes: vec![note.into()], ..Written::default() }));
     }
     let merged = super::run(lake, options, |mut transaction| {
         let (chosen, merges) = choose(transaction.next());
@@ -58,7 +63,7 @@ pub fn merge_runs(
 /// The paths of the files to merge, and for each of their directories the merges that its new run will have had.
 fn choose(manifest: &Manifest) -> (HashSet<String>, HashMap<String, u8>) {
     let mut folders: HashMap<&str, BTreeMap<&str, Run<'_>>> = HashMap::new();
-    for file in manifest.files.iter() {
+    for file in manifest.files.iter().filter(|file| !file.is_foreign()) {
         let run = folders.entry(file.folder()).or_default().entry(file.commit()).or_default();
         (run.merges, run.bytes) = (run.merges.max(file.merges), run.bytes + file.bytes);
         run.files.push(file);

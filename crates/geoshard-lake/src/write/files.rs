@@ -87,7 +87,8 @@ pub(super) fn write_all<'p>(
             });
             // A later block is encoded while the one before it is still being written.
             let mut early = Vec::new();
-            rows.encode(index, encoder, ingested, |group| {
+            let file_rows = plan.blocks.iter().map(|(_, size)| size.rows).sum();
+            rows.encode((index, file_rows), encoder, ingested, |group| {
                 check_cancelled(observer)?;
                 observer.progress(
                     Stage::Writing,

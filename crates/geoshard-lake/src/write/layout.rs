@@ -72,7 +72,36 @@ pub(crate) fn choose(
     let cell = (settings.cluster && !matches!(partitioning, By::FixedCell { .. }))
         .then(|| free("cell", "cell_key", &mut taken, notes));
     let keys = Keys { partition, cell, bbox: free("bbox", "geometry_bbox", &mut taken, notes) };
-    Ok(Layout { partitioning, grid: grid.to_string(), keys, settings, cluster_by: Vec::new() })
+    Ok(Layout {
+        partitioning,
+        grid: grid.to_string(),
+        keys,
+        settings,
+        cluster_by: Vec::new(),
+        iceberg: None,
+    })
+}
+
+/// The same for an Iceberg table, in which no directory stands for a column.
+pub(crate) fn for_iceberg(keys: &mut Keys, partitioning: &By, table: &Table) {
+    let columns = table
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name().as_str())
+        .chain(partitioning.column());
+    let columns: Taken = columns.collect();
+    let mut taken: Taken = table
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name())
+        .chain(&keys.partition)
+        .chain(&keys.cell)
+        .collect();
+    for name in keys.partition.iter_mut().filter(|name| columns.has(name)) {
+        *name = taken.take(&key_for(name));
+    }
 }
 
 /// The name of a key's level, where it has these values.
@@ -200,8 +229,11 @@ pub(crate) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Ta
         "partitioning"
     } else if options.grid.is_some_and(|grid| grid.name() != layout.grid) {
         "grid"
-    } else if options.geoparquet.is_some_and(|version| version != layout.settings.geoparquet) {
-        "GeoParquet version"
+    } else if options
+        .wanted_geoparquet()
+        .is_some_and(|version| version != layout.settings.geoparquet)
+    {
+        if layout.iceberg.is_some() { "Iceberg version" } else { "GeoParquet version" }
     } else if !same_columns
         || options.cluster.is_some_and(|cluster| cluster != layout.settings.cluster)
     {

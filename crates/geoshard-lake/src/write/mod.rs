@@ -13,6 +13,7 @@ pub mod distributed;
 mod encoder;
 pub(crate) mod export;
 mod files;
+mod formats;
 mod ingest;
 pub(crate) mod kd;
 mod key_values;
@@ -30,10 +31,13 @@ pub(crate) mod weight;
 mod wkb_point;
 pub(crate) mod workers;
 
+pub(crate) use encoder::{SIDES, geo_of_table};
 pub(crate) use ingest::{Ingested, Selection};
 pub(crate) use naming::first_fault;
 pub(crate) use options::{Budget, DEFAULTS};
-pub use options::{GeoParquet, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions};
+pub use options::{
+    GeoParquet, LakeFormat, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions,
+};
 pub(crate) use partitioner::MAX_PARTITIONS;
 pub use report::Written;
 pub(crate) use returned_keys::without_returned_keys;

@@ -15,6 +15,12 @@ use crate::{ClusterColumn, LakeError, PartitionKey};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct WriteOptions {
+    /// The format of a new lake. The default is Hive, unless it is in a catalog. One that exists keeps its own.
+    pub table_format: Option<LakeFormat>,
+    /// That of a new Iceberg table: 2, which is the default, or 3 for its own geometry type.
+    pub iceberg_version: Option<u8>,
+    /// Says that no engine reads the lake now. A Hive lake in an object store needs it to replace files.
+    pub no_readers: bool,
     /// What a partition is. The default is adaptive cells.
     pub partitioning: Option<Partitioning>,
     /// The grid of the cells. The default is H3 for fixed cells, and S2 otherwise.
@@ -57,12 +63,26 @@ pub struct WriteOptions {
     /// It is one of a sink's many small commits. Its few rows are no evidence of a forgotten option.
     #[doc(hidden)]
     pub is_continuous: bool,
+    /// A topic's name, and what the lake is to remember of how it was read.
+    #[doc(hidden)]
+    pub topic_options: Option<(String, serde_json::Value)>,
     /// Works out the partitions and writes nothing.
     pub dry_run: bool,
     /// About the most bytes to hold in memory. The default is 2 GB.
     pub memory: Option<u64>,
     /// The most threads to use. The lake is the same for any number. The default is one a core.
     pub threads: Option<NonZeroUsize>,
+}
+
+/// How readers find a lake's files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LakeFormat {
+    /// They list its `key=value` directories.
+    Hive,
+    /// They ask Apache Iceberg's metadata.
+    Iceberg,
 }
 
 /// What a lake's partitions are.
@@ -204,7 +224,7 @@ impl WriteOptions {
             min_file_size: self.min_file_size.unwrap_or(base.min_file_size),
             skew_limit: self.skew_limit.unwrap_or(base.skew_limit),
             row_group_rows: self.row_group_rows.unwrap_or(base.row_group_rows),
-            geoparquet: self.geoparquet.unwrap_or(base.geoparquet),
+            geoparquet: self.wanted_geoparquet().unwrap_or(base.geoparquet),
             plain_encoding: self.plain_encoding.unwrap_or(base.plain_encoding),
             cluster: self.cluster.unwrap_or(base.cluster),
             page_indexes: self.page_indexes.unwrap_or(base.page_indexes),
@@ -223,6 +243,16 @@ impl WriteOptions {
             "the skew limit is a multiple of the median, so it is 1 or more",
         )?;
         Ok(settings)
+    }
+
+    pub(crate) fn wanted_format(&self) -> Option<LakeFormat> {
+        self.table_format.or(self.iceberg_version.map(|_| LakeFormat::Iceberg))
+    }
+
+    /// Each version of Iceberg goes with one of GeoParquet.
+    pub(crate) fn wanted_geoparquet(&self) -> Option<GeoParquet> {
+        let for_iceberg = |version| if version > 2 { GeoParquet::V2_0 } else { GeoParquet::V1_1 };
+        self.iceberg_version.map(for_iceberg).or(self.geoparquet)
     }
 
     pub(crate) fn appends(&self) -> bool {
@@ -247,6 +277,14 @@ impl WriteOptions {
         require(
             self.batch_id.as_ref().is_none_or(|id| (1..=200).contains(&id.len())),
             "`batch_id=` takes from 1 to 200 bytes",
+        )?;
+        require(
+            self.iceberg_version.is_none_or(|own| matches!(own, 2 | 3)),
+            "`iceberg_version=` is 2 or 3",
+        )?;
+        require(
+            self.iceberg_version.is_none() || self.table_format != Some(LakeFormat::Hive),
+            "`iceberg_version=` needs `table_format=iceberg`",
         )?;
         self.settings(None).and(Budget::new(self.memory, self.threads))
     }

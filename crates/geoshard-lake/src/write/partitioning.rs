@@ -10,7 +10,7 @@ use geoshard_io::Location;
 use super::{Partitioning, WriteOptions};
 use crate::column::Column;
 use crate::error::Result;
-use crate::manifest::{AREAS, By, Layout, Settings};
+use crate::manifest::{By, Layout, Settings};
 use crate::{LakeError, PartitionKey};
 
 /// Each is a level of directories, and paths have a limit on their length.
@@ -44,7 +44,7 @@ pub(super) fn areas_plan(partitioning: &Partitioning) -> Option<Plan> {
 
 pub(super) fn of_lake(layout: &Layout, lake: &Location) -> Result<(Partitioning, Grid)> {
     stored(layout, lake, || {
-        Ok(lake.join(AREAS).read()?.and_then(|bytes| String::from_utf8(bytes).ok()))
+        Ok(lake.join(&layout.areas_file()).read()?.and_then(|bytes| String::from_utf8(bytes).ok()))
     })
 }
 
@@ -80,10 +80,9 @@ pub(super) fn stored(
         By::Area { areas: id, .. } => {
             let text = areas()?.unwrap_or_default();
             let plan = Plan::from_json(&text).ok().filter(|plan| plan.id().as_str() == id);
-            let areas = plan
-                .as_ref()
-                .and_then(Plan::areas)
-                .ok_or_else(|| damaged(&format!("its {AREAS} is missing or changed")))?;
+            let areas = plan.as_ref().and_then(Plan::areas).ok_or_else(|| {
+                damaged(&format!("its {} is missing or changed", layout.areas_file()))
+            })?;
             Partitioning::Areas(Arc::clone(areas))
         }
     };

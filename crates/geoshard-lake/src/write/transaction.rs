@@ -10,8 +10,8 @@ use super::encoder::Encoder;
 use super::ingest::{self, Anomalies, Ingested};
 use super::partitioner::Partitioner;
 use super::{
-    Budget, Observer, Partitioning, Selection, WriteOptions, Written, cuts, files, layout, naming,
-    partitioning,
+    Budget, Observer, Partitioning, Selection, WriteOptions, Written, cuts, files, formats, layout,
+    naming, partitioning,
 };
 use crate::commit::hive::{foreign, staged_name};
 use crate::commit::{Commit, Writer};
@@ -38,8 +38,9 @@ pub(crate) struct Transaction {
     pub(crate) is_fresh: bool,
     pub(crate) added: Vec<DataFile>,
     /// The rows of the lake's files that were taken out, and the count of those files.
-    removed: (u64, usize),
+    pub(super) removed: (u64, usize),
     names_given: usize,
+    pub(super) has_readers: bool,
 }
 
 /// What a write settles before it reads its inputs.
@@ -58,6 +59,7 @@ impl Start {
     ) -> Result<Self> {
         let (lake, mut notes, mut set_aside) = (&writer.lake, Vec::new(), Vec::new());
         match (options.mode, writer.base()) {
+            (Mode::Overwrite, _) | (_, None) if writer.is_iceberg => {}
             (Mode::Overwrite, base) => {
                 set_aside = foreign::check_overwrite(lake, base, inputs, &mut notes)?
             }
@@ -96,6 +98,9 @@ impl Transaction {
     ) -> Result<Self> {
         let own = writer.base().map(|base| &base.layout).filter(|_| is_rewrite);
         let mut settings = options.settings(own.map(|layout| layout.settings))?;
+        if writer.is_iceberg {
+            settings.geoparquet = formats::geoparquet_for_iceberg(&writer, options)?;
+        }
         if options.cluster_by.as_ref().is_some_and(|given| !given.is_empty()) {
             settings.cluster = options.cluster.unwrap_or(true);
         }
@@ -136,6 +141,13 @@ impl Transaction {
             &mut Vec::new(),
         )?;
         layout.cluster_by = ClusterColumn::spelled_as(cluster_by, table.schema().fields())?;
+        if writer.is_iceberg {
+            // Ids go on from those of the table that it replaces.
+            layout.iceberg = Some(
+                writer.base().and_then(|base| base.layout.iceberg.clone()).unwrap_or_default(),
+            );
+            layout::for_iceberg(&mut layout.keys, &layout.partitioning, table);
+        }
         let removed = writer.base().map_or((0, 0), |base| {
             (base.files.iter().map(|file| file.rows).sum(), base.files.len())
         });
@@ -172,6 +184,7 @@ impl Transaction {
             added: Vec::new(),
             removed: (0, 0),
             names_given: 0,
+            has_readers: !options.no_readers,
         })
     }
 
@@ -195,16 +208,23 @@ impl Transaction {
     /// Settles the names in a new layout, once the partitions' values are known.
     pub(crate) fn choose_layout(&mut self, table: &Table, values: &[Option<String>]) -> Result<()> {
         let areas = partitioning::areas_plan(&self.partitioning);
-        let named = layout::choose(
+        let (mut named, mut notes) = (self.commit.next.layout.clone(), Vec::new());
+        named.keys = layout::choose(
             table,
             &self.partitioning,
             areas.as_ref(),
             self.grid,
             self.settings,
             values,
-            &mut self.notes,
-        )?;
-        self.commit.next.layout.keys = named.keys;
+            &mut notes,
+        )?
+        .keys;
+        if self.writer.is_iceberg {
+            layout::for_iceberg(&mut named.keys, &named.partitioning, table);
+            notes.retain(|note| !note.contains("director"));
+        }
+        self.notes.extend(notes);
+        self.commit.next.layout = named;
         Ok(())
     }
 
@@ -262,7 +282,7 @@ impl Transaction {
     ) -> Result<Option<Table>> {
         let lake = Input::from(self.lake());
         let files = Vec::from_iter(files.iter().map(|file| lake.file(file.listed())));
-        let open = || Ok(Table::of_files(&files, &mut |_| Ok(()))?.under(schema)?);
+        let open = || self.storable(Table::of_files(&files, &mut |_| Ok(()))?.under(schema)?);
         (!files.is_empty()).then(open).transpose()
     }
 
@@ -366,6 +386,7 @@ impl Transaction {
         table: &Table,
         observer: &dyn Observer,
     ) -> Result<()> {
+        self.prepare_files(&self.schema()?)?;
         let entries = naming::name_partitions(self.next(), &ingested.values);
         scope.partitions = entries.iter().map(|&entry| (entry, None)).collect();
         scope.always_measure = self.writer.is_dry_run();
@@ -428,7 +449,9 @@ impl Transaction {
 
     /// Commits, if anything has changed. `new_rows` of those that were added came from inputs.
     pub(crate) fn finish(mut self, operation: Operation, new_rows: u64) -> Result<Written> {
-        let (schema, next) = (self.schema()?, &mut self.commit.next);
+        let schema = self.schema()?;
+        self.number_columns(&schema)?;
+        let next = &mut self.commit.next;
         let earlier = earlier_types::distinct(
             &next.sources.schemas,
             schema.declared.fields(),
@@ -452,7 +475,7 @@ impl Transaction {
         {
             return Ok(written);
         }
-        if next.files.is_empty() {
+        if next.files.is_empty() && !self.writer.is_iceberg {
             written.notes.push(
                 "The lake has no files left, so engines find no table there until the next append."
                     .into(),

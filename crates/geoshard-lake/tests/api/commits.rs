@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use geoshard_io::Location;
 use geoshard_io::object_store::memory::InMemory;
-use geoshard_lake::{LakeError, MaxRejects, Mode, Observer, WriteOptions};
+use geoshard_lake::{
+    LakeError, LakeFormat, MaxRejects, Mode, Observer, UpkeepOptions, WriteOptions,
+};
 
 use crate::{Site, by_kind, ids_where, point, scattered};
 
@@ -12,7 +14,7 @@ fn in_memory() -> Location {
 
 fn appending() -> WriteOptions {
     let mut options = WriteOptions::default();
-    (options.mode, options.partitioning) = (Mode::Append, by_kind());
+    (options.mode, options.partitioning, options.no_readers) = (Mode::Append, by_kind(), true);
     options
 }
 
@@ -33,7 +35,13 @@ fn overtaken<F: FnOnce() + Send>(other: F) -> Overtaken<F> {
 
 #[test]
 fn writers_that_race_in_an_object_store_all_land_once() {
-    let (site, lake) = (Site::new(), in_memory());
+    // A table has a list, a manifest and a version for each commit, and a hint.
+    [(LakeFormat::Hive, 6 + 1), (LakeFormat::Iceberg, 6 * 4 + 1)].into_iter().for_each(race);
+}
+
+fn race((format, files): (LakeFormat, usize)) {
+    let (site, lake, mut options) = (Site::new(), in_memory(), appending());
+    options.table_format = Some(format);
     let inputs = Vec::from_iter(
         (0..6).map(|n| site.input(10 * n, scattered(["a", "b", "c"][n % 3], 10, n as u64))),
     );
@@ -41,30 +49,35 @@ fn writers_that_race_in_an_object_store_all_land_once() {
         // Each input has two writers.
         for input in inputs.iter().chain(&inputs) {
             scope.spawn(|| {
-                geoshard_lake::write(std::slice::from_ref(input), &lake, &appending(), &()).unwrap()
+                geoshard_lake::write(std::slice::from_ref(input), &lake, &options, &()).unwrap()
             });
         }
     });
     assert_eq!(ids_where(&lake, "TRUE"), Vec::from_iter(0..60));
-    assert_eq!(lake.list().unwrap().len(), 6 + 1);
+    assert_eq!(lake.list().unwrap().len(), files);
 }
 
 #[test]
 fn a_change_that_is_overtaken_starts_again_from_what_the_other_left() {
-    let (site, lake) = (Site::new(), in_memory());
+    [LakeFormat::Hive, LakeFormat::Iceberg].into_iter().for_each(overtake);
+}
+
+fn overtake(format: LakeFormat) {
+    let (site, lake, mut options, mut upkeep) =
+        (Site::new(), in_memory(), appending(), UpkeepOptions::default());
+    (options.table_format, upkeep.no_readers) = (Some(format), true);
     let append = |first, kind: &str, observer: &dyn Observer| {
         geoshard_lake::write(
             &[site.input(first, scattered(kind, 10, 1))],
             &lake,
-            &appending(),
+            &options,
             observer,
         )
         .unwrap()
     };
     append(0, "a", &());
     let other = overtaken(|| drop(append(10, "a", &())));
-    let deleted =
-        geoshard_lake::delete(&lake, "id IN (3, 13)", &Default::default(), &other).unwrap();
+    let deleted = geoshard_lake::delete(&lake, "id IN (3, 13)", &upkeep, &other).unwrap();
     assert_eq!(deleted.rows_removed, 2);
     // The other changes the schema, so this one's files no longer fit.
     append(20, "a", &overtaken(|| drop(append(30, "a\",\"more\":\"x", &()))));

@@ -37,6 +37,9 @@ const CONSUMER_DEFAULTS: Pairs = &[
     ("fetch.wait.max.ms", "50"),
     ("fetch.queue.backoff.ms", "10"),
     ("queued.max.messages.kbytes", "16384"),
+    // Each waiting message takes some 400 bytes beside its own.
+    ("queued.min.messages", "20000"),
+    ("fetch.max.bytes", "4000000"),
 ];
 
 const CONSUMER_FIXED: Pairs = &[

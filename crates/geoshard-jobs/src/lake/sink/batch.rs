@@ -154,9 +154,9 @@ impl Fitter<'_> {
             Ok(table.table_schema())
         });
         Ok(misfit(table)?.and_then(|widened| {
-            match schema.and_then(|own| widened.turned_to_text_from(own)) {
+            match schema.and_then(|own| widened.turned_to_text_from(own, &self.source.options.read.types)) {
                 Some((column, kind)) => {
-                    Err(format!("its value does not fit the column {column:?}, which is {kind}"))
+                    Err(format!("its value does not fit the column {column:?}, which is {kind}: `type={column}=VARCHAR` makes that text"))
                 }
                 None => Ok((input, Some(widened))),
             }
@@ -169,7 +169,7 @@ impl Fitter<'_> {
         faults: &mut Vec<(usize, Rejection)>,
     ) -> Result<Result<Input, Misfit>> {
         let (batch, mut unread) = (self.batch.clone(), rows.to_vec().into_iter());
-        let mut options = self.source.options.read.clone();
+        let mut options = self.source.with_schemas_of(Some(self.format))?;
         if rows.len() < 1000 {
             options.threads = Some(std::num::NonZeroUsize::MIN);
         }

@@ -29,21 +29,31 @@ use crate::{JobError, Notice, Result, options};
 /// How long to wait for another writer of the lake.
 const BUSY_PAUSE: Duration = Duration::from_millis(200);
 
+/// Its merges grow with the lake, and its memory must not.
+pub(super) const USUAL_MEMORY: u64 = 128_000_000;
+
 /// How a write follows a topic.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FollowOptions {
     /// The longest that a message waits for its commit. The default is 60 s.
     pub commit_every: Duration,
-    /// It commits sooner once it holds this many bytes of messages. The default is 32 MB.
+    /// It commits sooner once it holds this many bytes of messages. The default is 16 MB.
     pub commit_size: usize,
     /// The consumer group whose offsets show its progress. The default is `geoshard-lake-` and the lake's name.
     pub group: Option<String>,
+    /// How long an Iceberg table keeps a snapshot. The default is its `history.expire.max-snapshot-age-ms`, or else a day.
+    pub expire_older_than: Option<Duration>,
 }
 
 impl Default for FollowOptions {
     fn default() -> Self {
-        Self { commit_every: Duration::from_secs(60), commit_size: 32_000_000, group: None }
+        Self {
+            commit_every: Duration::from_secs(60),
+            commit_size: 16_000_000,
+            group: None,
+            expire_older_than: None,
+        }
     }
 }
 
@@ -229,8 +239,22 @@ impl Sink<'_> {
                 Ok(Declined::NoRows { letters })
                     if !letters.is_empty() && batch.bytes() < self.follow.commit_size =>
                 {
-                    (reading.batch, reading.since) =
-                        (Arc::into_inner(batch).expect("its readers have ended"), None);
+                    service.check_rejects(
+                        batch.messages,
+                        &letters,
+                        service.observer.is_cancelled(),
+                    )?;
+                    tally.tell(
+                        &format!(
+                            "No message has given a row yet, so nothing is committed: {}",
+                            letters[0]
+                        ),
+                        service,
+                    );
+                    (reading.batch, reading.since) = (
+                        Arc::into_inner(batch).expect("its readers have ended"),
+                        Some(Instant::now()),
+                    );
                     return Ok(true);
                 }
                 Ok(Declined::NoRows { letters }) => {
@@ -262,25 +286,38 @@ impl Sink<'_> {
             .observer
             .notice(Notice::Info(&format!("Committed {rows} to {}{removed}", self.lake)));
         tally.add(&written, service);
-        self.merge(service, tally).map(|()| true)
+        self.keep_up(service, tally).map(|()| true)
     }
 
-    /// In an object store, an engine would see the rows of the old files and of the new together.
-    fn merge(&self, service: &Service, tally: &mut Tally) -> Result<()> {
-        if self.lake.local_path().is_none() {
-            tally.tell("A lake in an object store is not compacted while it is read: run `geoshard lake compact` when no one reads it.", service);
-            return Ok(());
-        }
-        let options =
-            options!(UpkeepOptions { memory: self.write.memory, threads: self.write.threads });
+    fn keep_up(&self, service: &Service, tally: &mut Tally) -> Result<()> {
+        let WriteOptions { memory, threads, no_readers, .. } = self.write;
+        let options = options!(UpkeepOptions { memory, threads, no_readers });
         match geoshard_lake::merge_runs(self.lake, &options, &()) {
             Ok(Some(merged)) => {
                 tally.total.rows_rewritten += merged.rows_rewritten;
                 let (old, new) = (counted(merged.files_removed as u64, "file"), merged.files);
-                service.observer.notice(Notice::Info(&format!("Merged {old} into {new}")));
+                match merged.notes.first().filter(|_| merged.files_removed == 0) {
+                    Some(reason) => tally.tell(reason, service),
+                    None => {
+                        service.observer.notice(Notice::Info(&format!("Merged {old} into {new}")))
+                    }
+                }
             }
             // It is still due after the next commit.
             Ok(None) | Err(LakeError::Busy { .. } | LakeError::Conflict { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        match geoshard_lake::expire_when_due(self.lake, self.follow.expire_older_than) {
+            Ok(Some(expired)) => {
+                let (snapshots, files) = (
+                    counted(expired.snapshots as u64, "snapshot"),
+                    counted(expired.files as u64, "file"),
+                );
+                service
+                    .observer
+                    .notice(Notice::Info(&format!("Expired {snapshots}, with {files}")));
+            }
+            Ok(None) | Err(LakeError::Conflict { .. }) => {}
             Err(error) => return Err(error.into()),
         }
         Ok(())

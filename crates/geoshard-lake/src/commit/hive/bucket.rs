@@ -5,7 +5,6 @@
 //! run twice, and by anyone. So readers never see a loser's rows, and no one waits for a writer that was killed.
 
 use std::collections::HashSet;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use geoshard_io::{Location, Version};
@@ -13,9 +12,12 @@ use tempfile::TempDir;
 
 use super::{Journal, PENDING, STAGED_AREAS, name_of};
 use crate::LakeError;
-use crate::commit::{Attempt, Commit, MARKER, TableFormat, next_generation, now};
+use crate::commit::{
+    ABANDONED_SECONDS, Attempt, Commit, MARKER, TableFormat, age_of, conditional_puts,
+    next_generation,
+};
 use crate::error::{During, Result};
-use crate::manifest::{AREAS, MANIFEST, Manifest, is_commit_id};
+use crate::manifest::{AREAS, MANIFEST, Manifest};
 use crate::write::workers;
 
 /// A store copies and deletes each object by itself, so many requests can be under way.
@@ -26,9 +28,6 @@ const UPLOADS_AT_ONCE: usize = 4;
 
 /// S3 copies no larger object in one request.
 const LARGEST_FILE: u64 = 5 << 30;
-
-/// A writer that was killed cannot be told from a slow one, so its staged files are kept this long.
-const ABANDONED_SECONDS: u64 = 7 * 24 * 3600;
 
 pub(super) struct Bucket {
     lake: Location,
@@ -59,35 +58,7 @@ impl Bucket {
             is_uploaded: false,
             may_have_won: false,
         };
-        match bucket.honours_conditions() {
-            Ok(true) => Ok(bucket),
-            Err(LakeError::Io { action, cause }) if cause.kind() != ErrorKind::Unsupported => {
-                Err(LakeError::Io { action, cause })
-            }
-            Err(error @ LakeError::Read(_)) => Err(error),
-            _ => Err(LakeError::Refused(format!(
-                "the store of {lake} does not honour conditional puts (If-None-Match and If-Match), so two writers could lose \
-                 each other's rows: use a store or a version that does, or write the lake on disk and copy it there"
-            ))),
-        }
-    }
-
-    /// Some stores ignore a condition and answer that all is well.
-    fn honours_conditions(&self) -> Result<bool> {
-        let marker = self.shared_staging().join(MARKER);
-        let put = |text: &str, current: Option<&Version>| {
-            marker
-                .write_if(text.as_bytes(), current)
-                .during("make a conditional put in", &self.lake)
-        };
-        put("first", None)?;
-        if put("second", None)? {
-            return Ok(false);
-        }
-        let Some((_, version)) = marker.read_versioned()? else { return Ok(false) };
-        put("third", Some(&version))?;
-        let was_replaced = marker.read()?.is_some_and(|text| text == b"third");
-        Ok(was_replaced && !put("fourth", Some(&version))?)
+        conditional_puts::check(lake, &bucket.shared_staging().join(MARKER)).map(|()| bucket)
     }
 
     fn read_manifest(&self) -> Result<Option<(Manifest, Version)>> {
@@ -176,8 +147,7 @@ impl Bucket {
             let mut ids =
                 Vec::from_iter(listed.iter().filter_map(|file| Some(file.path.split_once('/')?.0)));
             ids.dedup();
-            let began = |id: &str| u64::from_str_radix(&id[..8], 16).unwrap_or(0);
-            ids.retain(|id| is_commit_id(id) && began(id) + ABANDONED_SECONDS < now());
+            ids.retain(|id| age_of(id) > Some(ABANDONED_SECONDS));
             ids.into_iter().try_for_each(|id| self.remove_staged(id))?;
         }
         Ok(())

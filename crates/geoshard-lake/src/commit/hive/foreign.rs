@@ -15,7 +15,8 @@ pub(super) fn is_a_file(lake: &Location) -> LakeError {
 
 /// Whether it is one of geoshard's files that hold no rows of the lake.
 pub(crate) fn is_bookkeeping(path: &str) -> bool {
-    let first = path.split('/').next().unwrap_or_default().trim_end_matches(".new");
+    let first = path.split('/').next().unwrap_or_default();
+    let first = first.split_once(".new").map_or(first, |(drafted, _)| drafted);
     [MANIFEST, AREAS, PENDING, staging_dir::INSIDE, disk::BARRIER].contains(&first)
 }
 

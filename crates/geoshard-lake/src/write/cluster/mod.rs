@@ -97,17 +97,21 @@ impl Block {
         Ok(Self { schema: runs.schema().clone(), batches, ranges, axes, reaches })
     }
 
-    /// Clusters and encodes the rows of the range with this index.
+    /// Clusters and encodes the rows of the range with this index, which are some of those of a file.
     pub(super) fn encode(
         &mut self,
-        index: usize,
+        (index, file_rows): (usize, u64),
         encoder: &Encoder,
         ingested: &Ingested,
         mut emit: impl FnMut(Encoded) -> Result<()>,
     ) -> Result<()> {
         let (range, rows) = &mut self.ranges[index];
         let counted = |rows: &[Row]| {
-            encoder.group_count(rows.len(), rows.iter().map(|row| u64::from(row.key.weight)).sum())
+            encoder.group_count(
+                rows.len(),
+                rows.iter().map(|row| u64::from(row.key.weight)).sum(),
+                file_rows,
+            )
         };
         let partition = range.start.partition as usize;
         let value = ingested.values[partition].as_deref();

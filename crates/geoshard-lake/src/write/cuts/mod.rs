@@ -334,7 +334,7 @@ impl Planner<'_> {
             let range = points[stretch.start].key..points[stretch.end].key;
             let size = points[stretch.end].before - points[stretch.start].before;
             let mut block = Block::load(&self.ingested.runs, &[(range, size)], self.encoder)?;
-            block.encode(0, self.encoder, self.ingested, |group| {
+            block.encode((0, size.rows), self.encoder, self.ingested, |group| {
                 bytes += group.bytes;
                 Ok(())
             })?;

@@ -50,7 +50,7 @@ impl Driver {
         is_rewrite: bool,
     ) -> Result<Self> {
         options.check()?;
-        let writer = Writer::open(lake, false)?;
+        let writer = Writer::open(lake, &WriteOptions { dry_run: false, ..options.clone() })?;
         let (start, operation) =
             (Start::check(&writer, options, &[])?, operation_of(&writer, options));
         let own = writer.base().filter(|_| is_rewrite);
@@ -61,9 +61,10 @@ impl Driver {
             transaction.set_schema(&table.table_schema());
             (transaction, table, changes)
         } else {
-            let mut transaction = Transaction::afresh(writer, start, options, table, is_rewrite)?;
+            let table = writer.storable(table.clone())?;
+            let mut transaction = Transaction::afresh(writer, start, options, &table, is_rewrite)?;
             transaction.next().sources = inherited.unwrap_or_default();
-            (transaction, table.clone(), Vec::new())
+            (transaction, table, Vec::new())
         };
         let (manifest, settings) = (outline(&transaction.commit.next), transaction.settings);
         Encoder::new(&table, &manifest.layout, settings)?;
@@ -119,6 +120,7 @@ impl Driver {
             (false, true) => return Ok(0),
             (false, false) => self.evolve(&values)?,
         }
+        self.transaction.prepare_files(&self.table.table_schema())?;
         let entries = naming::name_partitions(self.transaction.next(), &values);
         let JobSpec { manifest, shares, skew_rows, .. } = &mut self.brief;
         *manifest = outline(&self.transaction.commit.next);

@@ -10,6 +10,7 @@ use geoshard_io::{Input, Table, TableSchema};
 use super::{CHANGED, JobSpec, Report, Share, Staged, Survey, staging};
 use crate::LakeError;
 use crate::commit::hive::staged_name;
+use crate::commit::iceberg;
 use crate::error::{During, Result};
 use crate::write::encoder::Encoder;
 use crate::write::partitioner::{Local, Partitioner};
@@ -135,6 +136,11 @@ impl Task {
         let mut table = Table::open(std::slice::from_ref(rows), &mut |_| Ok(()))?;
         if let Some(schema) = &self.schema {
             table = table.under(schema)?;
+        }
+        if manifest.layout.iceberg.is_some() {
+            table = iceberg::storable(&table)?;
+        }
+        if let Some(schema) = &self.schema {
             if let [change, ..] = &table.table_schema().changes_from(schema)[..] {
                 return Err(LakeError::Refused(format!(
                     "the rows need a change that their columns' types did not show ({change}): cast them first"

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, BinaryArray, Float32Array, StructArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Fields};
-use geoshard_io::{Bounds, GeometryColumn, GeometryType, Wkb};
+use geoshard_io::{Bounds, GeometryColumn, GeometryType, TableSchema, Wkb};
 use serde_json::{Map, Value, json};
 
 use crate::GeoParquet;
+use crate::manifest::Layout;
 use crate::write::wkb_point::point_bounds;
 
-pub(super) const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
+pub(crate) const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
 
 /// What one geometry column holds, in a row group or a file.
 #[derive(Clone, Default)]
@@ -52,7 +53,17 @@ impl Extent {
     }
 }
 
-pub(super) fn covering_fields() -> Fields {
+pub(in crate::write) fn covering_field(layout: &Layout) -> Field {
+    Field::new(&layout.keys.bbox, DataType::Struct(covering_fields()), true)
+}
+
+/// The metadata that holds for all of a lake's files.
+pub(crate) fn of_table(schema: &TableSchema, layout: &Layout) -> String {
+    let unknown = vec![Extent::default(); schema.geometries.len()];
+    metadata(&schema.geometries, &unknown, &layout.keys.bbox, layout.settings.geoparquet)
+}
+
+fn covering_fields() -> Fields {
     SIDES.iter().map(|side| Field::new(*side, DataType::Float32, false)).collect()
 }
 

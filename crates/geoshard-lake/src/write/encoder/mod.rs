@@ -13,8 +13,9 @@ use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::{HashMap, HashSet};
 pub(super) use footer::trim;
-pub(super) use geo::Extent;
-use geoshard_io::{GeometryColumn, Table, parquet_schema};
+pub(super) use geo::{Extent, covering_field};
+pub(crate) use geo::{SIDES, of_table as geo_of_table};
+use geoshard_io::{GeometryColumn, Table, iceberg, parquet_schema};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
@@ -109,21 +110,20 @@ impl Encoder {
         if let Some(column) = area.filter(|column| !layout.has_key(column)) {
             add(Origin::Value, Field::new(column, DataType::Utf8, true));
         }
-        add(
-            Origin::Covering,
-            Field::new(&layout.keys.bbox, DataType::Struct(geo::covering_fields()), true),
-        );
+        add(Origin::Covering, covering_field(layout));
 
         let (own, pandas) = (table.table_schema(), pandas_metadata(table, layout));
         let (schema, mut declared) = (Arc::new(Schema::new(plain)), Schema::new(declared));
         declared.metadata.extend(pandas.map(|pandas| ("pandas", pandas)));
+        let identified = layout.iceberg.as_ref().map(|columns| columns.identify(&schema));
         let marks = own.marks_for_footer();
         let mark_bytes = marks.as_ref().map_or(0, |marks| marks.to_string().len());
         let geometry_indices =
             geometries.iter().map(|column| table.schema().index_of(&column.name));
         Ok(Self {
             origins,
-            descriptor: parquet_schema(&schema).during("store", "these columns in Parquet")?,
+            descriptor: parquet_schema(identified.as_ref().unwrap_or(&schema))
+                .during("store", "these columns in Parquet")?,
             schema,
             declared_bytes: encode_arrow_schema(&declared).len() + mark_bytes,
             marks,
@@ -174,15 +174,19 @@ impl Encoder {
 
     /// What row groups add to some rows, as a share of their weight.
     pub(super) fn group_overhead(&self, size: Size) -> f64 {
-        let chunks =
-            self.group_count(size.rows as usize, size.weight) * self.descriptor.num_columns();
+        let chunks = self.group_count(size.rows as usize, size.weight, size.rows)
+            * self.descriptor.num_columns();
         (chunks as u64 * 3 * CHUNK_OVERHEAD_BYTES) as f64 / size.weight as f64
     }
 
-    pub(super) fn group_count(&self, rows: usize, weight: u64) -> usize {
+    /// For some of the rows of a file.
+    pub(super) fn group_count(&self, rows: usize, weight: u64, file_rows: u64) -> usize {
         // A window reads a whole footer and about two row groups. Their sum is least near this size.
-        let balanced =
-            if self.settings.has_small_files { (4 * rows.isqrt()).max(128) } else { usize::MAX };
+        let balanced = if self.settings.has_small_files {
+            (5 * file_rows.isqrt() as usize).max(128)
+        } else {
+            usize::MAX
+        };
         rows.div_ceil(self.settings.row_group_rows.min(balanced))
             .max(weight.div_ceil(GROUP_BYTES) as usize)
             .min(rows)
@@ -302,7 +306,7 @@ impl Encoder {
     }
 
     /// The footer's metadata. `geoshard` tells a later read which keys are layout and not data.
-    pub(super) fn file_metadata(&self, extents: &[Extent], layout: &Layout) -> [KeyValue; 3] {
+    pub(super) fn file_metadata(&self, extents: &[Extent], layout: &Layout) -> Vec<KeyValue> {
         let derived = layout.levels().filter(|level| !level.is_column()).map(|level| level.name);
         let added = derived.chain(layout.keys.cell.as_deref());
         let mut ours = serde_json::json!({ "keys": Vec::from_iter(added) });
@@ -314,6 +318,10 @@ impl Encoder {
         }
         let geo =
             geo::metadata(&self.geometries, extents, &self.covering, self.settings.geoparquet);
+        let pair = |(key, value): (&str, String)| KeyValue::new(key.to_owned(), value);
+        if layout.iceberg.is_some() {
+            return [(iceberg::GEO, geo), ("geoshard", ours.to_string())].map(pair).into();
+        }
         // GeoPandas opens a directory through Arrow's schema, and sees only the metadata in that.
         let mut declared = self.declared.clone();
         declared.metadata.insert("geo", geo.clone());
@@ -322,7 +330,8 @@ impl Encoder {
             ("geoshard", ours.to_string()),
             (ARROW_SCHEMA_META_KEY, encode_arrow_schema(&declared)),
         ]
-        .map(|(key, value)| KeyValue::new(key.to_owned(), value))
+        .map(pair)
+        .into()
     }
 }
 

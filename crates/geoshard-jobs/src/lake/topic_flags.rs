@@ -1,0 +1,52 @@
+//! The options that decide what a topic's messages become. A lake remembers them, so that a run which leaves
+//! one out does not fill it with rows of another kind.
+
+use std::ffi::OsStr;
+
+use geoshard_core::RecordFormat;
+use geoshard_io::{JsonFormat, Location};
+use geoshard_stream::Topic;
+use serde_json::{Value, json};
+
+use super::WriteOptions;
+use crate::{JobError, Result};
+
+/// The options with the lake's in place of those that are not given, and what the lake is to remember.
+pub(super) fn recall(
+    inputs: &[impl AsRef<OsStr>],
+    lake: &Location,
+    given: &WriteOptions,
+) -> Result<(WriteOptions, Option<(String, Value)>)> {
+    let mut options = given.clone();
+    let topic = match inputs {
+        [only] if Topic::is_at(only) => only.as_ref().to_string_lossy(),
+        _ => return Ok((options, None)),
+    };
+    // Its broker's address may change.
+    let path = topic.split('?').next().unwrap_or_default().trim_end_matches(['/', '\\']);
+    let name = path.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
+    let stored =
+        given.append.then(|| geoshard_lake::stored_topic_options(lake, &name)).transpose()?;
+    if let Some(stored) = stored.flatten() {
+        let names = |key: &str| {
+            serde_json::from_value::<Vec<String>>(stored[key].clone()).unwrap_or_default()
+        };
+        let format = stored["format"].as_str().unwrap_or_default();
+        options.read = JsonFormat::options_of(format, &given.read).map_err(JobError::Format)?;
+        if options.upsert_by.is_empty() {
+            options.upsert_by = names("upsert_by");
+        }
+        if options.add_columns.is_empty() {
+            options.add_columns =
+                names("add_columns").iter().filter_map(|name| name.parse().ok()).collect();
+        }
+    }
+    let mut plain = options.read.clone();
+    plain.schemas = None;
+    let remembered = json!({
+        "format": JsonFormat::new(&plain).description(),
+        "upsert_by": options.upsert_by,
+        "add_columns": Vec::from_iter(options.add_columns.iter().map(|column| column.name())),
+    });
+    Ok((options, Some((name, remembered))))
+}

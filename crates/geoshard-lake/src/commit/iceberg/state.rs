@@ -1,0 +1,185 @@
+//! An Iceberg table as a lake. Its files and columns are what Iceberg's metadata says, whoever changed them.
+//!
+//! The rest of a manifest is its state: the layout, the sources and the history. A property has the latest, so that
+//! it outlasts every snapshot. Each list of manifests has its own too, so that a rollback takes the sources back.
+
+use std::collections::HashMap;
+
+use geoshard_io::iceberg::{Datum, LiveFile, OTHERS, Snapshot, Table};
+use geoshard_io::{Bounds, Location};
+
+use super::columns::NumberedColumns;
+use super::metrics::metric;
+use crate::LakeError;
+use crate::error::Result;
+use crate::manifest::{DataFile, Manifest, StoredSchema, stays_inside};
+use crate::write::SIDES;
+
+pub(super) const STATE: &str = "geoshard.state";
+
+/// The id of the snapshot that the property's state was committed with.
+pub(super) const STATE_SNAPSHOT: &str = "geoshard.snapshot-id";
+
+/// In a snapshot's summary, the id of its commit.
+pub(super) const COMMIT: &str = "geoshard.commit";
+
+const LOOSE: &str = "-loose";
+const MERGES: &str = "-merged";
+
+pub(crate) struct Opened {
+    pub(crate) table: Table,
+    /// The current snapshot's files, under the paths that the manifest has.
+    pub(crate) folder: Location,
+    /// `None` if geoshard did not create the table.
+    pub(crate) manifest: Option<Manifest>,
+    /// By those paths.
+    pub(super) files: HashMap<String, LiveFile>,
+}
+
+pub(super) fn to_text(manifest: &Manifest) -> String {
+    let mut state = manifest.without_files();
+    state.layout.iceberg = None;
+    serde_json::to_string(&state).expect("a manifest has only plain fields")
+}
+
+/// A file's path in the table's folder. Iceberg has no other place for what a compaction must know of it.
+pub(super) fn stored_path(file: &DataFile) -> String {
+    let merges = if file.merges > 0 { format!("{MERGES}{}", file.merges) } else { String::new() };
+    let (stem, loose) =
+        (file.path.trim_end_matches(".parquet"), if file.loose { LOOSE } else { "" });
+    format!("data/{stem}{loose}{merges}.parquet")
+}
+
+pub(crate) fn state_of(table: &Table) -> Result<Option<Manifest>> {
+    let (metadata, name) = (&table.metadata, &table.name);
+    let Some(mut text) = metadata.properties.get(STATE).cloned() else { return Ok(None) };
+    let ancestry = || metadata.ancestry(metadata.current_snapshot_id);
+    let latest = metadata.property(STATE_SNAPSHOT).and_then(|id| metadata.snapshot(id));
+    let own = ancestry().find(|snapshot| snapshot.summary.contains_key(COMMIT));
+    // An ancestry may have gaps where snapshots have expired.
+    let is_undone = |latest: &Snapshot| {
+        ancestry().all(|own| own != latest)
+            && ancestry().last().is_none_or(|oldest| {
+                oldest.sequence_number < latest.sequence_number
+                    || oldest.parent_snapshot_id.is_none()
+            })
+    };
+    if latest.map_or(own.is_some(), is_undone) {
+        let stored = own.map(|own| table.read_avro(&own.manifest_list)).transpose()?;
+        text = stored.and_then(|mut list| list.metadata.remove(STATE)).ok_or_else(|| {
+            LakeError::Refused(format!(
+                "{name} was replaced or rolled back past geoshard's record of its sources: remove its property {STATE}, \
+                 and write it to a new place"
+            ))
+        })?;
+    }
+    Manifest::parse(text.into_bytes(), name).map(Some)
+}
+
+/// The box of a file's rows, from the bounds of the covering.
+struct Covering {
+    sides: [i32; 4],
+    geometry: i32,
+}
+
+impl Covering {
+    fn bounds(&self, file: &Datum, is_ours: bool) -> Option<Bounds> {
+        let nulls = |id| metric(file, "null_value_counts", id).integer();
+        let side = |at: usize| match metric(
+            file,
+            ["lower_bounds", "upper_bounds"][at / 2],
+            self.sides[at],
+        ) {
+            Datum::Bytes(bytes) => (bytes[..].try_into().map(|own| f32::from_le_bytes(own).into()))
+                .or(bytes[..].try_into().map(f64::from_le_bytes))
+                .ok(),
+            _ => None,
+        };
+        let stated = || Some([side(0)?, side(1)?, side(2)?, side(3)?].into());
+        // Another engine's user may have left the covering null.
+        let is_filled =
+            is_ours || nulls(self.geometry).is_some_and(|own| Some(own) == nulls(self.sides[0]));
+        match is_filled && nulls(self.sides[0]) == file["record_count"].integer() {
+            true => None,
+            false => stated().filter(|_| is_filled).or(Some([-180.0, -90.0, 180.0, 90.0].into())),
+        }
+    }
+}
+
+/// Gives the state the table's present columns.
+fn adopt_columns(manifest: &mut Manifest, table: &Table) -> Result<Covering> {
+    let columns = NumberedColumns {
+        fields: table.metadata.fields().to_vec(),
+        last_id: table.metadata.last_column_id,
+    };
+    let (known, layout) = (manifest.table_schema(&table.name)?, &mut manifest.layout);
+    let lost = |column: &str| {
+        LakeError::Refused(format!(
+            "{} has lost the column {column:?}, which its layout needs: rename it back",
+            table.name
+        ))
+    };
+    let id_at =
+        |path: &[&str]| columns.at(path).map(|field| field.id).ok_or_else(|| lost(&path.join(".")));
+    let [xmin, ymin, xmax, ymax] = SIDES.map(|side| id_at(&[&layout.keys.bbox, side]));
+    let covering = Covering {
+        sides: [xmin?, ymin?, xmax?, ymax?],
+        geometry: id_at(&[&known.geometries[0].name])?,
+    };
+    let schema = columns.to_schema(known, &layout.keys.bbox)?;
+    for name in layout.levels().filter_map(|level| level.column) {
+        crate::column::Column::find(schema.declared.fields(), name).map_err(|_| lost(name))?;
+    }
+    layout.iceberg = Some(columns);
+    manifest.schema = Some(StoredSchema::new(&schema, layout));
+    Ok(covering)
+}
+
+impl Opened {
+    pub(crate) fn at(lake: &Location) -> Result<Option<Self>> {
+        Table::open(lake)?.map(Self::of).transpose()
+    }
+
+    pub(super) fn of(table: Table) -> Result<Self> {
+        let mut manifest = state_of(&table)?;
+        let covering =
+            manifest.as_mut().map(|manifest| adopt_columns(manifest, &table)).transpose()?;
+        let (mut listed, mut paths) = (Vec::new(), HashMap::new());
+        let partition_of = manifest.as_ref().map(Manifest::partition_finder);
+        let live = table.files(&mut |live, record| {
+            let rows = record["record_count"].integer().unwrap_or(0).cast_unsigned();
+            let merges = live
+                .path
+                .rsplit_once(MERGES)
+                .and_then(|(_, end)| end.strip_suffix(".parquet")?.parse().ok());
+            let loose = live.path.rsplit('/').next().is_some_and(|name| name.contains(LOOSE));
+            let mut file = DataFile {
+                path: live.path.clone(),
+                rows,
+                bytes: live.bytes,
+                bbox: None,
+                loose,
+                merges: merges.unwrap_or(0),
+            };
+            // One of an earlier layout that another engine has brought back is as any of that engine's.
+            if !file.is_foreign()
+                && !(stays_inside(&file.path)
+                    && partition_of.iter().all(|find| find(&file).is_some()))
+            {
+                file.path = format!("{OTHERS}{}", file.path.replace(['/', '='], "_"));
+            }
+            file.bbox = covering.as_ref().and_then(|own| own.bounds(record, !file.is_foreign()));
+            paths.insert(live.path.clone(), file.path.clone());
+            listed.push(file);
+        })?;
+        drop(partition_of);
+        let files = HashMap::<_, _>::from_iter(
+            live.into_iter().map(|file| (paths[&file.path].clone(), file)),
+        );
+        let folder = table.folder(files.iter().map(|(path, file)| (&**path, file)))?;
+        if let Some(manifest) = &mut manifest {
+            manifest.files = listed.into();
+        }
+        Ok(Self { table, folder, manifest, files })
+    }
+}

@@ -1,0 +1,85 @@
+//! Where a commit's preparation depends on the lake's format.
+
+use geoshard_io::{Table, TableSchema};
+
+use super::encoder::covering_field;
+use super::{Transaction, WriteOptions, layout};
+use crate::commit::Writer;
+use crate::commit::iceberg::{self, NumberedColumns};
+use crate::error::Result;
+use crate::manifest::StoredSchema;
+use crate::{GeoParquet, LakeError};
+
+/// A table keeps its version through an overwrite, since its older snapshots stay.
+pub(super) fn geoparquet_for_iceberg(
+    writer: &Writer,
+    options: &WriteOptions,
+) -> Result<GeoParquet> {
+    let stored = writer.base().map(|base| base.layout.settings.geoparquet);
+    let asked = options.iceberg_version.and(options.wanted_geoparquet());
+    match stored.or(asked).unwrap_or(GeoParquet::V1_1) {
+        own if asked.is_some_and(|asked| asked != own) => Err(LakeError::Refused(format!(
+            "{} keeps its Iceberg version: write the table to a new place",
+            writer.lake
+        ))),
+        // A layout file names 1.1 whether or not anyone chose it.
+        GeoParquet::V1_1 if options.geoparquet == Some(GeoParquet::V2_0) => Err(LakeError::Option(
+            "in an Iceberg table, Parquet's geometry type needs `iceberg_version=3`".into(),
+        )),
+        own => Ok(own),
+    }
+}
+
+impl Writer {
+    /// The same rows, in types that the lake can store.
+    pub(crate) fn storable(&self, table: Table) -> Result<Table> {
+        if self.is_iceberg { iceberg::storable(&table) } else { Ok(table) }
+    }
+}
+
+impl Transaction {
+    pub(crate) fn storable(&self, table: Table) -> Result<Table> {
+        self.writer.storable(table)
+    }
+
+    /// Comes before files with these columns are written, and after those that they replace were taken out.
+    pub(super) fn prepare_files(&mut self, schema: &TableSchema) -> Result<()> {
+        let is_listed = !self.writer.is_iceberg && self.lake().local_path().is_none();
+        if is_listed && self.removed.1 > 0 && self.has_readers && !self.writer.is_dry_run() {
+            return Err(LakeError::Refused(format!(
+                "this replaces files of {}, and an engine that lists them meanwhile would see rows twice: give `no_readers=` \
+                 if none does, or keep the rows in an Iceberg table, with `table_format=iceberg`",
+                self.lake()
+            )));
+        }
+        self.number_columns(schema)
+    }
+
+    pub(super) fn number_columns(&mut self, schema: &TableSchema) -> Result<()> {
+        self.commit.next.layout.iceberg = self.numbered(schema)?;
+        Ok(())
+    }
+
+    fn numbered(&self, schema: &TableSchema) -> Result<Option<NumberedColumns>> {
+        let layout = &self.commit.next.layout;
+        let Some(mut columns) = layout.iceberg.clone() else { return Ok(None) };
+        let with_area = StoredSchema::new(schema, layout).decode(self.lake())?;
+        columns.follow(
+            &with_area,
+            &covering_field(layout),
+            layout.settings.geoparquet == GeoParquet::V2_0,
+        )?;
+        Ok(Some(columns))
+    }
+
+    /// Whether the lake's files stay as they are, when `table` widens its schema.
+    pub(crate) fn widens_in_place(&self, table: &Table) -> Result<bool> {
+        let (own, schema) = (&self.commit.next.layout, table.table_schema());
+        let Some((old, new)) = own.iceberg.as_ref().zip(self.numbered(&schema)?) else {
+            return Ok(false);
+        };
+        let evolved =
+            layout::evolve(own, table, &vec![None; own.keys.partition.len()], &mut Vec::new());
+        Ok(new.reads(old) && evolved == *own && !schema.has_renamed(&self.schema()?))
+    }
+}

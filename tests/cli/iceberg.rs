@@ -1,0 +1,98 @@
+//! Iceberg tables on disk. `tests/engines` reads them in other engines.
+
+use crate::support::Folder;
+
+fn with_table() -> Folder {
+    let here = Folder::new();
+    here.write("a.csv", "id,who,lon,lat\n1,ann,1,1\n2,zebedee,2,2\n3,ann,3,3\n");
+    here.run("lake write a.csv --to table --table-format iceberg --by who").ok();
+    here
+}
+
+fn count(here: &Folder, table: &str) -> usize {
+    here.run(&format!("lake read {table}")).ok().lines().count()
+}
+
+#[test]
+fn a_deleted_row_is_erased_once_its_snapshots_expire() {
+    let here = with_table();
+    here.run("lake delete table --where id=2").ok();
+    here.run("lake delete table --where id=3").ok();
+    let traces = || here.shell("find table | grep zebedee; grep -rl zebedee table; true").ok();
+    assert_eq!(here.run("lake expire table --json").json()["snapshots"], 0);
+    assert_eq!(
+        here.run("lake expire table --older-than 0s --dry-run --json").json()["snapshots"],
+        2
+    );
+    assert_ne!(traces(), "");
+    here.run("lake expire table --older-than 0s").ok();
+    assert_eq!((traces(), count(&here, "table")), (String::new(), 1));
+    assert_eq!(here.run("lake write a.csv --to table --append --json").json()["rows"], 0);
+}
+
+#[test]
+fn a_copy_is_read_and_never_changes_the_files_of_its_original() {
+    let here = with_table();
+    here.shell("cp -r table copy").ok();
+    for command in ["delete copy --where id=1", "expire copy", "write a.csv --to copy --overwrite"]
+    {
+        here.run(&format!("lake {command}")).fails(1, "was moved or copied");
+    }
+    here.shell("rm -r table").ok();
+    here.run("lake write copy --to table --table-format iceberg").ok();
+    assert_eq!(count(&here, "table"), 3);
+}
+
+#[test]
+fn a_commit_stands_whatever_became_of_the_hint() {
+    let here = with_table();
+    for (hint, rows) in [("1", 6), ("1", 9), ("", 12), ("99", 15)] {
+        here.write("table/metadata/version-hint.text", hint);
+        here.run("lake write a.csv --to table --append --again").ok();
+        assert_eq!(count(&here, "table"), rows);
+        assert_eq!(here.read("table/metadata/version-hint.text"), (rows / 3).to_string());
+    }
+}
+
+#[test]
+fn a_lake_keeps_its_format_and_version() {
+    let here = with_table();
+    here.run("lake write a.csv --to hive").ok();
+    for (command, status, reason) in [
+        ("write a.csv --to table", 1, "already a lake"),
+        ("write a.csv --to table --overwrite --table-format hive", 1, "is an Iceberg table"),
+        ("write a.csv --to table --overwrite --iceberg-version 3", 1, "keeps its Iceberg version"),
+        ("write a.csv --to hive --overwrite --table-format iceberg", 1, "is a Hive lake"),
+        ("write table --to table --append", 1, "would double its rows"),
+        ("write a.csv --to new --iceberg-version 1", 2, "is 2 or 3"),
+        ("write a.csv --to new --table-format iceberg --geoparquet 2.0", 2, "--iceberg-version 3"),
+        ("expire hive", 1, "keeps no old snapshots"),
+        ("info a.b --catalog http://me:secret@127.0.0.1:1", 2, "credentials go in the environment"),
+    ] {
+        here.run(&format!("lake {command}")).fails(status, reason);
+    }
+    assert!(!here.path("new").exists());
+}
+
+#[test]
+fn a_table_by_areas_takes_appends() {
+    let here = with_table();
+    here.write("areas.csv", "name,wkt\nnear,\"POLYGON((0 0,2.5 0,2.5 9,0 9,0 0))\"\n");
+    here.run("lake write table --to table --overwrite --areas areas.csv --area-field name").ok();
+    here.run("lake write a.csv --to table --append --again").ok();
+    here.run("lake compact table").ok();
+    assert_eq!(count(&here, "table --where name='near'"), 4);
+}
+
+#[test]
+fn a_table_of_version_1_opens_whole() {
+    let here = Folder::new();
+    here.shell(&format!("cp -r '{}/tests/fixtures/iceberg-v1' table", env!("CARGO_MANIFEST_DIR")))
+        .ok();
+    let info = here.run("lake info table --json").json();
+    assert_eq!(
+        (&info["layout"]["by_keys"][0], &info["sources"]["batches"][0]),
+        (&"day(seen)".into(), &"b1".into())
+    );
+    assert_eq!((count(&here, "table"), count(&here, "table --bbox 9,47,10,48")), (3, 2));
+}
