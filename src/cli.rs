@@ -39,7 +39,7 @@ enum Command {
     Compare(compare::Args),
     Ranges(ranges::Args),
     Territory(territory::Args),
-    Produce(produce::Args),
+    Produce(Box<produce::Args>),
     Consume(consume::Args),
     Watch(watch::Args),
     #[command(subcommand)]

@@ -77,7 +77,7 @@ def test_a_group_shows_its_progress_and_a_quiet_topic_makes_no_commit(topic, sta
 
     envelopes = map(json.loads, geoshard("consume", topic, "--until-end", "--envelope").stdout.splitlines())
     expected = {(one["value"]["n"], one["partition"], one["offset"], one["id"]) for one in envelopes}
-    assert {(row["n"], row["_partition"], row["_offset"], row["_event_id"]) for row in rows_of(lake)} == expected
+    assert {(row["n"], row["_topic_partition"], row["_offset"], row["_event_id"]) for row in rows_of(lake)} == expected
     assert '"TIMESTAMPTZ"' in geoshard("lake", "info", lake, "--json").stdout
 
 

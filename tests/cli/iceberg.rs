@@ -58,6 +58,8 @@ fn a_commit_stands_whatever_became_of_the_hint() {
 fn a_lake_keeps_its_format_and_version() {
     let here = with_table();
     here.run("lake write a.csv --to hive").ok();
+    here.write("dotted.json", r#"{"lon":1,"lat":1,"u":{"id":1},"u.id":2}"#);
+    here.write("kept.csv", "_pos,lon,lat\n1,1,1\n");
     for (command, status, reason) in [
         ("write a.csv --to table", 1, "already a lake"),
         ("write a.csv --to table --overwrite --table-format hive", 1, "is an Iceberg table"),
@@ -66,6 +68,9 @@ fn a_lake_keeps_its_format_and_version() {
         ("write table --to table --append", 1, "would double its rows"),
         ("write a.csv --to new --iceberg-version 1", 2, "is 2 or 3"),
         ("write a.csv --to new --table-format iceberg --geoparquet 2.0", 2, "--iceberg-version 3"),
+        ("write dotted.json --to table --append", 1, "cannot tell \"u.id\""),
+        ("write kept.csv --to new --table-format iceberg", 1, "keeps the name"),
+        ("write a.csv --to a.b --catalog 127.0.0.1:1", 2, "https://"),
         ("expire hive", 1, "keeps no old snapshots"),
         ("info a.b --catalog http://me:secret@127.0.0.1:1", 2, "credentials go in the environment"),
     ] {

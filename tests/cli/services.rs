@@ -136,7 +136,7 @@ fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
     assert_eq!(letters.len(), 3);
     assert_eq!(
         letters[0]["reason"],
-        "its value does not fit the column \"speed\", which is DOUBLE: `type=speed=VARCHAR` makes that text"
+        "its value does not fit the column \"speed\", which is DOUBLE: --type speed=VARCHAR makes that text"
     );
     assert_eq!(letters[0]["record"], later[6].to_string());
 
@@ -200,7 +200,7 @@ fn a_lake_remembers_how_a_topic_is_read() {
     here.run("lake write raw --to lake --append --follow --commit-every 20ms --lon-column p.x --lat-column p.n")
         .fails(1, "no record has a position");
     Sink::start(&here, "").catch_up(&here);
-    assert_eq!(here.run("lake read lake").json()["geometry"]["coordinates"], json!([10, 47]));
+    assert_eq!(here.run("lake read lake").json()["geometry"]["coordinates"], json!([10.0, 47.0]));
 }
 
 #[test]
@@ -238,6 +238,18 @@ fn what_a_relay_stored_in_version_1_is_read_whole() {
     );
     assert_eq!(
         (&retraction["retraction"], &retraction["carried"]["tombstone"]),
-        (&moved["partition"], &json!(true))
+        (&json!(moved["partition"].to_string()), &json!(true))
     );
+}
+
+#[test]
+fn a_field_that_would_break_an_iceberg_table_is_a_dead_letter() {
+    let here = with_raw_topic();
+    let row = |name: &str| json!({ "lon": 1, "lat": 2, "u": { "id": 1 }, name: 2 });
+    send(&here, 0, &[row("a")]);
+    let mut sink = Sink::start(&here, "--table-format iceberg --add-columns partition");
+    sink.catch_up(&here);
+    send(&here, 0, &["u.id", "b", "_file", "bbox.xmin"].map(row));
+    sink.catch_up(&here);
+    assert_eq!((rows(&here).len(), here.run("dead-letters list raw").ok().lines().count()), (2, 3));
 }

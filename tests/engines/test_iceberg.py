@@ -199,6 +199,40 @@ def test_a_rollback_takes_the_receipts_back_and_a_tag_keeps_its_files(sql, tmp_p
     assert sql("SELECT sum(id) n FROM disk.db.undone VERSION AS OF 'both'") == [{"n": 3}]
 
 
+def test_a_rollback_is_known_after_an_expiry_and_across_another_type(sql, tmp_path):
+    table, name, wider = sql.folder / "back", "disk.db.back", saved(tmp_path, [2], n=1.5)
+
+    def roll_back(snapshot):
+        sql(f"CALL disk.system.rollback_to_snapshot('db.back', {snapshot.snapshot_id})")
+
+    def copy_a_row():
+        sql(f"INSERT INTO {name} SELECT * FROM {name} WHERE id = 1 LIMIT 1")
+        return in_pyiceberg(table).current_snapshot()
+
+    write(saved(tmp_path, [1], n=1), table, ICEBERG, "--by=n")
+    theirs = copy_a_row()
+    geoshard("lake", "expire", table, "--older-than=0s")
+    write(wider, table, "--append")
+    roll_back(theirs)
+    assert [row["n"] for row in read(table)] == [1, 1]
+    geoshard("lake", "compact", table)
+    assert sql(f"SELECT sum(n) n FROM {name}") == [{"n": 2}]
+
+    mended, third = in_pyiceberg(table).current_snapshot(), saved(tmp_path, [3], n=3)
+    write(third, table, "--append")
+    roll_back(mended)
+    copy_a_row()
+    geoshard("lake", "expire", table, "--older-than=0s")
+    assert [write(path, table, "--append")["rows"] for path in (third, wider)] == [1, 1]
+
+    mended = in_pyiceberg(table).current_snapshot()
+    write(saved(tmp_path, [4]), table, "--append")
+    roll_back(mended)
+    copy_a_row()
+    sql("CALL disk.system.expire_snapshots(table => 'db.back', older_than => TIMESTAMP '2100-01-01 00:00:00')")
+    assert "rolled back past" in refusal("compact", table) and ids(table) == [1, 1, 1, 1, 2, 3]
+
+
 def test_another_engines_table_is_an_input_and_no_target(sql, tmp_path):
     sql(
         "CREATE TABLE disk.db.theirs (id INT, kind STRING, lon DOUBLE, lat DOUBLE) PARTITIONED BY (kind, bucket(4, id))"

@@ -55,7 +55,7 @@ def test_the_stubs_match_the_native_module(tmp_path):
 
 def test_the_manual_runs(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for page in ("README.md", "docs/python.md"):
+    for page in ("docs/tour.md", "docs/python.md"):
         text = (ROOT / page).read_text().split("\n## Spark")[0]
         blocks = [block.split("```")[0] for block in text.split("```python\n")[1:]]
         assert blocks

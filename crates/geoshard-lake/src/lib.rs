@@ -72,6 +72,7 @@ pub use write::{
 };
 #[doc(hidden)]
 pub use {
+    commit::iceberg::fault_in_iceberg,
     load::{
         Feed, FeedEvent, FeedRows, Sent, stored_offsets, stored_topic_options, write_with_feeds,
     },

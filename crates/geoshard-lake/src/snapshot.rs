@@ -17,10 +17,13 @@ const WAIT: Duration = Duration::from_millis(50);
 
 /// The manifest of a lake of ours, all of whose files were there when it was read.
 pub(crate) fn manifest(lake: &Location) -> Result<Option<Manifest>> {
-    Ok(open(lake)?.1)
+    match Opened::at(lake)? {
+        Some(opened) => opened.require_manifest().map(|()| opened.manifest),
+        None => of_hive(lake),
+    }
 }
 
-/// The same, after the folder that has those files.
+/// For a reader of rows: the folder that has those files, and the manifest if there is one.
 pub(crate) fn open(lake: &Location) -> Result<(Location, Option<Manifest>)> {
     match Opened::at(lake)? {
         Some(Opened { folder, manifest, .. }) => Ok((folder, manifest)),
@@ -85,6 +88,9 @@ pub(crate) fn files_of(
 }
 
 pub(crate) fn no_lake(lake: &Location) -> LakeError {
+    if lake.is_in_catalog() {
+        return LakeError::Refused(format!("{lake}: its catalog has no such table"));
+    }
     LakeError::Refused(format!(
         "there is no lake that geoshard wrote at {lake}: `geoshard lake write` makes one"
     ))

@@ -152,7 +152,7 @@ pub fn write_options(keywords: &Keywords<'_>) -> Result<WriteOptions> {
             .with("commit_size", units::size_in_memory)?
             .unwrap_or(usual.commit_size),
         group: keywords.get("group")?,
-        expire_older_than: keywords.with("expire_older_than", units::duration)?,
+        expire_older_than: keywords.with("expire_older_than", units::age)?,
     });
     let columns = split_names(keywords, "add_columns")?;
     Ok(options!(WriteOptions {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::carried::{self, Carried, DIRECT, TOMBSTONE};
+use crate::carried::{self, Carried, DIRECT};
 
 pub(crate) const VERSION: &[u8] = b"1";
 /// A halo copy has a version of its own, so that a release which knows none refuses it and does not take it for an event.
@@ -92,8 +92,9 @@ impl<'a> Wire<'a> {
     }
 
     #[inline]
+    #[cfg(feature = "kafka")]
     pub(crate) fn is_tombstone(&self) -> bool {
-        self.carried.is_some_and(|own| own.is(TOMBSTONE))
+        self.carried.is_some_and(|own| own.is(carried::TOMBSTONE))
     }
 
     /// Whether it is an event, or the first chunk of one.
@@ -252,6 +253,7 @@ impl OwnedWire {
         carried::begin(bits, time_ms, key, &mut self.carried);
     }
 
+    #[cfg(any(feature = "kafka", feature = "redis"))]
     pub(crate) fn set_key(&mut self, key: Option<&[u8]>) {
         self.key = key.map(|key| self.keep(key));
     }

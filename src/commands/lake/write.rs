@@ -11,7 +11,7 @@ use geoshard_jobs::lake::{
     WriteOptions, Written,
 };
 use geoshard_jobs::options;
-use geoshard_jobs::units::{in_units, max_rejects};
+use geoshard_jobs::units::{age, in_units, max_rejects};
 
 use super::SizeFlags;
 use crate::area_flags::AreaFlags;
@@ -108,7 +108,7 @@ pub struct Args {
     group: Option<String>,
 
     /// How long an Iceberg table keeps a snapshot [default: the table's own setting, or 1d]
-    #[arg(long, value_name = "TIME", value_parser = duration, requires = "follow", help_heading = "Services")]
+    #[arg(long, value_name = "TIME", value_parser = age, requires = "follow", help_heading = "Services")]
     expire_older_than: Option<Duration>,
 
     #[command(flatten)]

@@ -31,7 +31,9 @@ struct Routes {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("GEOSHARD_CATALOG_{name}")).ok().filter(|value| !value.is_empty())
+    // A secret from a file ends with its line break.
+    let value = std::env::var(format!("GEOSHARD_CATALOG_{name}")).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 impl CatalogEntry {

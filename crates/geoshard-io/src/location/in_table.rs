@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::{Backend, Listed, Location};
+use crate::ReadError;
 use crate::iceberg::{CatalogEntry, Columns};
 
 #[derive(Clone)]
@@ -30,17 +31,15 @@ impl Location {
     ///
     /// # Errors
     /// If either is not of that form.
-    pub fn in_catalog(url: &str, table: &str) -> Result<Self, crate::ReadError> {
+    pub fn in_catalog(url: &str, table: &str) -> Result<Self, ReadError> {
         let (url, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        Self::parse(format!(
-            "{}{url}/{}{query}",
-            CatalogEntry::SCHEME,
-            crate::Request::escaped(table)
-        ))
+        Self::of_entry(&format!("{url}/{}{query}", crate::Request::escaped(table)))
     }
 
-    pub(super) fn of_entry(entry: CatalogEntry) -> Self {
-        Self::on(InTable { shown: None, kind: Kind::Name(entry.into()) })
+    pub(super) fn of_entry(address: &str) -> Result<Self, ReadError> {
+        let entry = CatalogEntry::parse(address)
+            .map_err(|reason| ReadError::damaged("the catalog", reason))?;
+        Ok(Self::on(InTable { shown: None, kind: Kind::Name(entry.into()) }))
     }
 
     pub(crate) fn of_snapshot(

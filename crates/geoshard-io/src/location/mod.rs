@@ -128,11 +128,12 @@ impl Location {
     /// If it is a URL of another kind, or one whose settings are wrong.
     pub fn parse(address: impl AsRef<OsStr>) -> Result<Self, ReadError> {
         let address = address.as_ref();
-        let table = address.to_str().filter(|text| text.contains("://"));
-        if let Some(rest) = table.and_then(|text| text.strip_prefix(CatalogEntry::SCHEME)) {
-            let entry = CatalogEntry::parse(rest)
-                .map_err(|reason| ReadError::damaged("the catalog", reason));
-            return entry.map(Self::of_entry);
+        if let Some(rest) = address
+            .to_str()
+            .and_then(|text| text.strip_prefix(CatalogEntry::SCHEME))
+            .filter(|rest| rest.contains(':'))
+        {
+            return Self::of_entry(rest);
         }
         let url = address.to_str().and_then(|text| text.split_once("://"));
         match url.filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())) {

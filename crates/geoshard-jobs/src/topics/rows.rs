@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MessageColumn {
-    /// `_partition`
+    /// `_topic_partition`, since Iceberg has a `_partition` of its own.
     Partition,
     /// `_offset`
     Offset,
@@ -28,7 +28,7 @@ impl MessageColumn {
     const ALL: [Self; 4] = [Self::Partition, Self::Offset, Self::Timestamp, Self::EventId];
 
     pub(crate) fn name(self) -> &'static str {
-        ["_partition", "_offset", "_timestamp", "_event_id"][self as usize]
+        ["_topic_partition", "_offset", "_timestamp", "_event_id"][self as usize]
     }
 
     fn of(self, message: Message<'_>) -> Value {
@@ -51,7 +51,10 @@ impl FromStr for MessageColumn {
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let name = name.trim().trim_start_matches('_').replace('-', "_");
-        let found = Self::ALL.into_iter().find(|own| own.name()[1..].eq_ignore_ascii_case(&name));
+        let found = Self::ALL.into_iter().find(|own| {
+            own.name()[1..].trim_start_matches("topic_")
+                == name.to_lowercase().trim_start_matches("topic_")
+        });
         found.ok_or("the columns are partition, offset, timestamp and event-id")
     }
 }

@@ -176,6 +176,13 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
     let skew = Skew::of(partitions.iter().map(|partition| partition.rows));
     if lake.is_snapshot() {
         metadata::check_table(&files, &mut findings);
+        findings.add(
+            Severity::Advice,
+            "other_engine",
+            manifest.iter().flat_map(|own| own.files.iter()).filter(|file| file.is_foreign()).map(|file| lake.join(&file.path)),
+            "Another engine wrote these files, so they may be unclustered, and a geometry that it changed may have its old bbox.",
+            "`geoshard lake compact` mends both.",
+        );
     } else {
         paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
         paths::check_root(lake, &mut findings);

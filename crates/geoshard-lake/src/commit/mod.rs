@@ -113,6 +113,8 @@ pub(crate) struct Writer {
     /// For an Iceberg table, the files of the snapshot that the commit follows.
     pub(crate) lake: Location,
     pub(crate) is_iceberg: bool,
+    /// Whether a rollback has left something to put right, so that even a commit with no change is made.
+    pub(crate) is_undone: bool,
     pub(crate) id: String,
     /// The manifest that the commit follows. It may be that of a first write that was interrupted.
     stored: Option<Manifest>,
@@ -172,6 +174,9 @@ impl Writer {
     pub(crate) fn open(lake: &Location, options: &WriteOptions) -> Result<Self> {
         let (opened, wanted) = (iceberg::Opened::at(lake)?, options.wanted_format());
         match (opened.is_some() || lake.is_in_catalog(), wanted) {
+            (_, Some(LakeFormat::Hive)) if lake.is_in_catalog() => {
+                Err(LakeError::Option("`catalog=` cannot be used with `table_format=hive`".into()))
+            }
             (true, Some(LakeFormat::Hive)) => Err(LakeError::Refused(format!(
                 "{lake} is an Iceberg table: write the Hive lake to a new place"
             ))),
@@ -184,10 +189,10 @@ impl Writer {
 
     fn of_iceberg(lake: &Location, opened: Option<iceberg::Opened>, dry_run: bool) -> Result<Self> {
         let (id, temporary) = (new_id()?, std::env::temp_dir());
-        opened.as_ref().map_or_else(
-            || iceberg::require_none(lake),
-            |own| iceberg::check_writable(&own.table),
-        )?;
+        opened
+            .as_ref()
+            .map_or_else(|| iceberg::require_none(lake), iceberg::Opened::require_writable)?;
+        let is_undone = opened.as_ref().is_some_and(|own| own.is_undone);
         let folder = opened.as_ref().map_or(lake, |own| &own.folder).clone();
         let (stored, format): (_, Option<Box<dyn TableFormat>>) = match dry_run {
             true => (opened.and_then(|own| own.manifest), None),
@@ -196,7 +201,7 @@ impl Writer {
                 (format.current()?, Some(Box::new(format)))
             }
         };
-        Ok(Self { lake: folder, is_iceberg: true, id, stored, format, temporary })
+        Ok(Self { lake: folder, is_iceberg: true, is_undone, id, stored, format, temporary })
     }
 
     pub(crate) fn of_hive(lake: &Location, dry_run: bool) -> Result<Self> {
@@ -212,6 +217,7 @@ impl Writer {
         Ok(Self {
             lake: lake.clone(),
             is_iceberg: false,
+            is_undone: false,
             id,
             stored,
             format,

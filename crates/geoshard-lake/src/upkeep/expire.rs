@@ -8,11 +8,12 @@ use geoshard_io::{Listed, Location};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::commit::iceberg::{check_writable, state_of, touch, writer_of};
+use crate::commit::iceberg::{Opened, touch, writer_of};
 use crate::commit::{ABANDONED_SECONDS, REBASES, age_of, back_off};
 use crate::error::{During, Result};
+use crate::manifest::Manifest;
 use crate::write::workers;
-use crate::{LakeError, snapshot};
+use crate::{LakeError, Operation, UpkeepOptions, snapshot};
 
 /// A store reads and deletes each object by itself, so many requests can be under way.
 const AT_ONCE: usize = 16;
@@ -41,19 +42,27 @@ pub struct Expired {
 /// If geoshard wrote no Iceberg table there, or a write fails.
 pub fn expire(lake: &Location, older_than: Duration, dry_run: bool) -> Result<Expired> {
     for attempt in 0..REBASES {
-        let Some(table) = Table::open(lake)? else {
+        let Some(opened) = Opened::at(lake)? else {
             snapshot::manifest(lake)?.ok_or_else(|| snapshot::no_lake(lake))?;
             return Err(LakeError::Refused(format!(
                 "{lake} is a Hive lake, which keeps no old snapshots"
             )));
         };
-        check_writable(&table)?;
+        opened.require_writable()?;
+        // Only the snapshots that are about to go show the rollback.
+        if opened.is_undone && !dry_run {
+            super::run(lake, &UpkeepOptions::default(), |transaction| {
+                transaction.finish(Operation::Compact, 0)
+            })?;
+            continue;
+        }
+        let Opened { table, manifest, .. } = opened;
         if table.metadata.property("gc.enabled") == Some(false) {
             return Err(LakeError::Refused(format!(
                 "{lake} has gc.enabled=false, so other tables may use its files"
             )));
         }
-        match try_expire(&table, cutoff(older_than), dry_run) {
+        match try_expire(&table, manifest.as_ref(), cutoff(older_than), dry_run) {
             Ok(Some(expired)) => return Ok(expired),
             // Another expiry may have removed what this one was reading.
             Err(LakeError::Read(_))
@@ -151,7 +160,12 @@ fn used_by(
 }
 
 /// `None` if another commit came first.
-fn try_expire(table: &Table, cutoff: i64, dry_run: bool) -> Result<Option<Expired>> {
+fn try_expire(
+    table: &Table,
+    state: Option<&Manifest>,
+    cutoff: i64,
+    dry_run: bool,
+) -> Result<Option<Expired>> {
     let (mut next, old) = (table.metadata.clone(), old_snapshots(&table.metadata, cutoff));
     let is_old = |entry: &Value| entry["snapshot-id"].as_i64().is_some_and(|id| old.contains(&id));
     let gone = Vec::from_iter(next.snapshots.extract_if(.., |own| old.contains(&own.snapshot_id)));
@@ -178,7 +192,6 @@ fn try_expire(table: &Table, cutoff: i64, dry_run: bool) -> Result<Option<Expire
     }
 
     // A writer that was killed has left files that no snapshot names. So has an expiry.
-    let state = state_of(table)?;
     let is_left_over = |id: &str| {
         state.iter().any(|own| own.has_commit(id)) || age_of(id) > Some(ABANDONED_SECONDS)
     };

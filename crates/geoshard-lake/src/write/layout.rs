@@ -102,6 +102,10 @@ pub(crate) fn for_iceberg(keys: &mut Keys, partitioning: &By, table: &Table) {
     for name in keys.partition.iter_mut().filter(|name| columns.has(name)) {
         *name = taken.take(&key_for(name));
     }
+    // Its readers take a flat `bbox.xmin` for a member of the covering.
+    if crate::write::SIDES.iter().any(|side| columns.has(&format!("{}.{side}", keys.bbox))) {
+        keys.bbox = taken.take("geometry_bbox");
+    }
 }
 
 /// The name of a key's level, where it has these values.

@@ -245,7 +245,9 @@ impl WriteOptions {
         Ok(settings)
     }
 
-    pub(crate) fn wanted_format(&self) -> Option<LakeFormat> {
+    /// The format that it asks for, in either way.
+    #[doc(hidden)]
+    pub fn wanted_format(&self) -> Option<LakeFormat> {
         self.table_format.or(self.iceberg_version.map(|_| LakeFormat::Iceberg))
     }
 

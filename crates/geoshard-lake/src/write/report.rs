@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use crate::manifest::{DataFile, Layout, Settings};
+use crate::manifest::{DataFile, Layout, Level, Settings};
 use crate::skew::{PartitionSize, Skew, partitions};
 
 /// What a commit changed in a lake, or would change.
@@ -44,6 +44,11 @@ impl Written {
         let skew = |partitions: &[PartitionSize]| {
             Skew::of(partitions.iter().map(|partition| partition.rows))
         };
+        // No query can name an Iceberg table's directories.
+        let shown = |level: Level<'_>| {
+            let key = level.key.map(ToString::to_string).or(level.column.map(str::to_owned));
+            key.filter(|_| layout.iceberg.is_some()).unwrap_or(level.name.to_owned())
+        };
         let (keys, partitions) = (&layout.keys, by_depth(usize::MAX));
         Self {
             rows: added.iter().map(|file| file.rows).sum(),
@@ -53,7 +58,7 @@ impl Written {
             placeless: 0,
             files: added.len(),
             bytes: added.iter().map(|file| file.bytes).sum(),
-            keys: keys.partition.iter().chain(&keys.cell).cloned().collect(),
+            keys: layout.levels().map(shown).chain(keys.cell.clone()).collect(),
             skew_before_splitting: skew(&by_depth(keys.partition.len().max(1))),
             skew: skew(&partitions),
             notes,

@@ -221,7 +221,13 @@ impl Transaction {
         .keys;
         if self.writer.is_iceberg {
             layout::for_iceberg(&mut named.keys, &named.partitioning, table);
-            notes.retain(|note| !note.contains("director"));
+            // The others are about directories, which its readers never see.
+            notes = Vec::from_iter((named.keys.bbox != "bbox").then(|| {
+                format!(
+                    "The covering is named {}, since the input uses the name \"bbox\".",
+                    named.keys.bbox
+                )
+            }));
         }
         self.notes.extend(notes);
         self.commit.next.layout = named;
@@ -471,6 +477,7 @@ impl Transaction {
         let mut written =
             written.with_size_notes(&next.layout, &self.added, &self.settings, self.is_fresh);
         if written.files + written.files_removed == 0
+            && !self.writer.is_undone
             && self.writer.base().is_some_and(|base| base.sources == next.sources)
         {
             return Ok(written);

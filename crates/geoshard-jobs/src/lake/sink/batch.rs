@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use geoshard_core::{Rejection, RejectionKind};
 use geoshard_io::{Input, JsonFormat, Location, Place, ReadError, Reader, Table, TableSchema};
-use geoshard_lake::{FeedEvent, Sent};
+use geoshard_lake::{FeedEvent, Sent, fault_in_iceberg};
 use geoshard_stream::{DeadLetter, HeldMessages, Message};
 
 use crate::source::Source;
@@ -39,6 +39,7 @@ pub(super) struct Fitter<'a> {
     pub(super) source: &'a Source,
     /// The description of the topic's record format.
     pub(super) format: &'a str,
+    pub(super) is_iceberg: bool,
 }
 
 /// Why rows do not go with a schema.
@@ -158,7 +159,10 @@ impl Fitter<'_> {
                 Some((column, kind)) => {
                     Err(format!("its value does not fit the column {column:?}, which is {kind}: `type={column}=VARCHAR` makes that text"))
                 }
-                None => Ok((input, Some(widened))),
+                None => match self.is_iceberg.then(|| fault_in_iceberg(&widened, schema)).flatten() {
+                    Some(fault) => Err(fault),
+                    None => Ok((input, Some(widened))),
+                },
             }
         }))
     }
@@ -168,7 +172,7 @@ impl Fitter<'_> {
         rows: &[usize],
         faults: &mut Vec<(usize, Rejection)>,
     ) -> Result<Result<Input, Misfit>> {
-        let (batch, mut unread) = (self.batch.clone(), rows.to_vec().into_iter());
+        let (batch, mut unread) = (self.batch.clone(), Vec::from(rows).into_iter());
         let mut options = self.source.with_schemas_of(Some(self.format))?;
         if rows.len() < 1000 {
             options.threads = Some(std::num::NonZeroUsize::MIN);

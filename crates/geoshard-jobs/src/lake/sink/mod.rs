@@ -13,8 +13,10 @@ use std::time::{Duration, Instant};
 
 use batch::{Batch, Fitter};
 use geoshard_core::RecordFormat;
-use geoshard_io::{Location, ReadError, Rejected, TableSchema};
-use geoshard_lake::{Feed, FeedRows, LakeError, Offsets, UpkeepOptions, WriteOptions, Written};
+use geoshard_io::{Location, ReadError, Rejected, TableSchema, iceberg};
+use geoshard_lake::{
+    Feed, FeedRows, LakeError, LakeFormat, Offsets, UpkeepOptions, WriteOptions, Written,
+};
 use geoshard_stream::{
     Checkpoint, Consumer, ConsumerOptions, DeadLetter, Polled, Problem, Topic, TopicError,
 };
@@ -79,6 +81,7 @@ struct Reading {
     records: TopicRecords,
     /// `None` while there is no lake.
     base: Option<Offsets>,
+    is_iceberg: bool,
     batch: Batch,
     /// What the consumer has given up since the last commit.
     given_up: Vec<DeadLetter>,
@@ -139,6 +142,9 @@ impl Sink<'_> {
         Ok(Reading {
             consumer: self.topic.consumer(&options!(ConsumerOptions { resume_from, assembly }))?,
             records: TopicRecords::open(&self.topic, &self.source.options.read, None)?,
+            is_iceberg: self.write.wanted_format() == Some(LakeFormat::Iceberg)
+                || self.lake.is_in_catalog()
+                || iceberg::Table::open(self.lake)?.is_some(),
             base,
             batch: Batch::default(),
             given_up: Vec::new(),
@@ -210,7 +216,12 @@ impl Sink<'_> {
         );
         let format = reading.records.records.format.description();
         let offer = Offer {
-            fitter: Fitter { batch: &batch, source: self.source, format: &format },
+            fitter: Fitter {
+                batch: &batch,
+                source: self.source,
+                format: &format,
+                is_iceberg: reading.is_iceberg,
+            },
             topic: &self.topic,
             service,
             base: reading.base.as_ref(),

@@ -1,6 +1,6 @@
 //! A lake's columns as Iceberg has them: in its few types, and each with an id that is never used again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_schema::DataType::{self, *};
@@ -12,6 +12,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::LakeError;
 use crate::error::Result;
+use crate::write::SIDES;
+
+const RESERVED: [&str; 7] = [
+    "_deleted",
+    "_file",
+    "_last_updated_sequence_number",
+    "_partition",
+    "_pos",
+    "_row_id",
+    "_spec_id",
+];
 
 const UUID: &str = "arrow.uuid";
 
@@ -162,6 +173,52 @@ fn native_type(column: &GeometryColumn) -> Result<Type> {
     }))
 }
 
+/// Engines know a member by its path with dots, in any case. One schema with a clash makes a table unreadable for good.
+fn name_fault(fields: &[Field]) -> Option<String> {
+    if let Some(field) =
+        fields.iter().find(|own| RESERVED.contains(&own.name.to_lowercase().as_str()))
+    {
+        return Some(format!("Iceberg keeps the name {:?} for a column of its own", field.name));
+    }
+    let (mut waiting, mut seen) =
+        (Vec::from_iter(fields.iter().map(|own| (own.name.clone(), own.clone()))), HashSet::new());
+    while let Some((path, field)) = waiting.pop() {
+        if !seen.insert(path.to_lowercase()) {
+            return Some(format!(
+                "Iceberg's readers cannot tell {path:?} from another column or member of that name"
+            ));
+        }
+        // The members of a list's structs also go by their names without `element`.
+        let is_list = matches!(field.kind, Type::List { .. });
+        let short =
+            field.children().into_iter().filter(|_| is_list).flat_map(|element| element.children());
+        waiting.extend(
+            field
+                .children()
+                .into_iter()
+                .chain(short)
+                .map(|own| (format!("{path}.{}", own.name), own)),
+        );
+    }
+    None
+}
+
+/// Why an Iceberg table cannot have these columns. `lake` are those that it has, if it exists.
+pub fn fault_in_iceberg(schema: &TableSchema, lake: Option<&TableSchema>) -> Option<String> {
+    let fields = schema.declared.fields();
+    let is_new = |name: &&str| lake.is_some_and(|lake| lake.declared.index_of(name).is_err());
+    let mut new = fields.iter().map(|field| field.name().as_str()).filter(is_new);
+    if let Some(name) =
+        new.find(|name| name.rsplit_once("bbox.").is_some_and(|(_, side)| SIDES.contains(&side)))
+    {
+        return Some(format!(
+            "Iceberg's readers cannot tell {name:?} from a member of the covering"
+        ));
+    }
+    let fields = fields.iter().map(|field| unnumbered(field)).collect::<Result<Vec<_>>>();
+    fields.map_or_else(|error| Some(error.to_string()), |fields| name_fault(&fields))
+}
+
 /// The same rows, in the types that an Iceberg table gives back.
 pub(crate) fn storable(table: &Table) -> Result<Table> {
     table.retyped(|field| to_arrow(&unnumbered(field)?))
@@ -190,6 +247,9 @@ impl NumberedColumns {
         let old = std::mem::take(&mut self.fields);
         let place = old.iter().position(|own| own.name == *covering.name()).unwrap_or(usize::MAX);
         wanted.insert(place.min(wanted.len()), unnumbered(covering)?);
+        if let Some(fault) = name_fault(&wanted) {
+            return Err(LakeError::Refused(format!("{fault}: rename it in the input")));
+        }
         self.fields = wanted.iter().map(|field| self.numbered(field, &old)).collect();
         Ok(())
     }

@@ -59,7 +59,7 @@ impl Manifests<'_> {
         mut self,
         (spec_id, added): (i64, &[Entry]),
         removed: &HashSet<&str>,
-        header: (&str, &str),
+        header: &[(&str, String)],
     ) -> Result<i64> {
         let mut older = self.table.manifests()?;
         for listed in &mut older {
@@ -107,8 +107,8 @@ impl Manifests<'_> {
             ("snapshot-id", snapshot_id.to_string()),
             ("parent-snapshot-id", json!(parent_snapshot_id).to_string()),
             ("sequence-number", sequence_number.to_string()),
-            (header.0, header.1.to_owned()),
         ];
+        let metadata = [&metadata, header].concat();
         self.put(
             format!("{}.avro", self.stem),
             avro_schemas::manifest_file(version),

@@ -8,6 +8,7 @@ mod columns;
 mod manifests;
 mod metrics;
 mod next_metadata;
+mod rollback;
 mod spec;
 mod staging;
 mod state;
@@ -16,15 +17,16 @@ mod value;
 use std::collections::HashSet;
 use std::path::Path;
 
+pub use columns::fault_in_iceberg;
 pub(crate) use columns::{NumberedColumns, storable};
 use geoshard_io::iceberg::{Field, GEO, Metadata, Outcome, Table};
 use geoshard_io::{Footer, Location, refuse_other_table};
 use manifests::{Entry, Manifests};
 pub(crate) use next_metadata::touch;
+use rollback::{STATE, STATE_BEFORE};
 use spec::Key;
 use staging::{STAGE, Staging};
-pub(crate) use state::{Opened, state_of};
-use state::{STATE, STATE_SNAPSHOT};
+pub(crate) use state::Opened;
 
 use super::conditional_puts;
 use super::{Attempt, Commit, MARKER, TableFormat};
@@ -55,16 +57,6 @@ pub(crate) fn writer_of(path: &str) -> Option<&str> {
         .or(path.strip_prefix(STAGE).and_then(|rest| rest.strip_prefix('/')));
     let named = named.and_then(|rest| rest.split(['-', '/']).next()).filter(|id| is_commit_id(id));
     named.or(commit_id(path).filter(|_| path.starts_with("data/")))
-}
-
-/// Refuses a table that is not geoshard's to change.
-pub(crate) fn check_writable(table: &Table) -> Result<()> {
-    let name = &table.name;
-    let foreign = "another engine created this Iceberg table, so it has no layout: give it as an input, and write a new one";
-    let reason = table
-        .why_read_only()
-        .or((!table.metadata.properties.contains_key(STATE)).then(|| foreign.into()));
-    reason.map_or(Ok(()), |reason| Err(LakeError::Refused(format!("{name}: {reason}"))))
 }
 
 /// Refuses to start a table among other files than those of a first write that was killed, or is under way.
@@ -168,6 +160,7 @@ impl TableFormat for Iceberg {
             if now.table.metadata.table_uuid != self.opened.table.metadata.table_uuid {
                 return Ok(None);
             }
+            now.require_writable()?;
             self.opened = now;
         }
         Ok(self.opened.manifest.take())
@@ -193,7 +186,7 @@ impl TableFormat for Iceberg {
         );
         let spec_id = spec::spec_for(&keys, &mut next).spec_id;
         // Another engine's choice for its own writes stands, until all the files are laid out anew.
-        if commit.is_whole {
+        if commit.is_whole || self.opened.is_undone {
             next.default_spec_id = spec_id;
         }
         if self.added.is_none() {
@@ -203,7 +196,7 @@ impl TableFormat for Iceberg {
         let added: Vec<&DataFile> =
             commit.staged.iter().filter_map(|(path, _)| commit.next.file(path)).collect();
         let removed = base.map(|base| base.files.beyond(&commit.next.files)).unwrap_or_default();
-        let snapshot_id = (xxhash_rust::xxh3::xxh3_64(self.id.as_bytes()) >> 1) as i64;
+        let snapshot_id = rollback::snapshot_id(&self.id);
         let mut snapshot = next_metadata::snapshot(&next, snapshot_id, commit, [&added, &removed]);
         let (table, stem) =
             (&self.opened.table, format!("metadata/geoshard-{}-{}", self.id, self.attempts));
@@ -224,14 +217,10 @@ impl TableFormat for Iceberg {
         let rows = manifests.write(
             (spec_id.into(), self.added.as_deref().unwrap_or_default()),
             &removed,
-            (STATE, &state),
+            &[(STATE, state.clone()), (STATE_BEFORE, self.opened.state.clone())],
         )?;
         next_metadata::add_snapshot(&mut next, snapshot, rows);
-        let ours = [
-            (STATE, state),
-            (STATE_SNAPSHOT, snapshot_id.to_string()),
-            (GEO, geo_of_table(&schema, layout)),
-        ];
+        let ours = [(STATE, state), (GEO, geo_of_table(&schema, layout))];
         next.properties.extend(ours.map(|(name, value)| (name.to_owned(), value)));
 
         let is_done = |now: &Metadata| {

@@ -4,8 +4,8 @@ use geoshard_io::iceberg::{MAIN, Metadata, Schema, Snapshot, Table};
 use serde_json::{Map, json};
 
 use super::columns::NumberedColumns;
+use super::rollback::COMMIT;
 use super::spec::BEFORE_FIRST_ID;
-use super::state::COMMIT;
 use crate::commit::Commit;
 use crate::manifest::{DataFile, Manifest};
 use crate::{GeoParquet, Operation};

@@ -1,27 +1,20 @@
 //! An Iceberg table as a lake. Its files and columns are what Iceberg's metadata says, whoever changed them.
 //!
-//! The rest of a manifest is its state: the layout, the sources and the history. A property has the latest, so that
-//! it outlasts every snapshot. Each list of manifests has its own too, so that a rollback takes the sources back.
+//! The rest of a manifest is its state: the layout, the sources and the history.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
-use geoshard_io::iceberg::{Datum, LiveFile, OTHERS, Snapshot, Table};
+use geoshard_io::iceberg::{Datum, LiveFile, OTHERS, Table};
 use geoshard_io::{Bounds, Location};
 
 use super::columns::NumberedColumns;
 use super::metrics::metric;
+use super::rollback::{self, Found, STATE};
 use crate::LakeError;
 use crate::error::Result;
 use crate::manifest::{DataFile, Manifest, StoredSchema, stays_inside};
 use crate::write::SIDES;
-
-pub(super) const STATE: &str = "geoshard.state";
-
-/// The id of the snapshot that the property's state was committed with.
-pub(super) const STATE_SNAPSHOT: &str = "geoshard.snapshot-id";
-
-/// In a snapshot's summary, the id of its commit.
-pub(super) const COMMIT: &str = "geoshard.commit";
 
 const LOOSE: &str = "-loose";
 const MERGES: &str = "-merged";
@@ -30,8 +23,14 @@ pub(crate) struct Opened {
     pub(crate) table: Table,
     /// The current snapshot's files, under the paths that the manifest has.
     pub(crate) folder: Location,
-    /// `None` if geoshard did not create the table.
+    /// `None` if the table can only be read, as any other engine's.
     pub(crate) manifest: Option<Manifest>,
+    /// Why so, if geoshard created it.
+    pub(crate) fault: Option<String>,
+    /// The manifest's state, as it was stored.
+    pub(super) state: String,
+    /// Whether the table's metadata still has the state and the columns of commits that were rolled back.
+    pub(crate) is_undone: bool,
     /// By those paths.
     pub(super) files: HashMap<String, LiveFile>,
 }
@@ -48,32 +47,6 @@ pub(super) fn stored_path(file: &DataFile) -> String {
     let (stem, loose) =
         (file.path.trim_end_matches(".parquet"), if file.loose { LOOSE } else { "" });
     format!("data/{stem}{loose}{merges}.parquet")
-}
-
-pub(crate) fn state_of(table: &Table) -> Result<Option<Manifest>> {
-    let (metadata, name) = (&table.metadata, &table.name);
-    let Some(mut text) = metadata.properties.get(STATE).cloned() else { return Ok(None) };
-    let ancestry = || metadata.ancestry(metadata.current_snapshot_id);
-    let latest = metadata.property(STATE_SNAPSHOT).and_then(|id| metadata.snapshot(id));
-    let own = ancestry().find(|snapshot| snapshot.summary.contains_key(COMMIT));
-    // An ancestry may have gaps where snapshots have expired.
-    let is_undone = |latest: &Snapshot| {
-        ancestry().all(|own| own != latest)
-            && ancestry().last().is_none_or(|oldest| {
-                oldest.sequence_number < latest.sequence_number
-                    || oldest.parent_snapshot_id.is_none()
-            })
-    };
-    if latest.map_or(own.is_some(), is_undone) {
-        let stored = own.map(|own| table.read_avro(&own.manifest_list)).transpose()?;
-        text = stored.and_then(|mut list| list.metadata.remove(STATE)).ok_or_else(|| {
-            LakeError::Refused(format!(
-                "{name} was replaced or rolled back past geoshard's record of its sources: remove its property {STATE}, \
-                 and write it to a new place"
-            ))
-        })?;
-    }
-    Manifest::parse(text.into_bytes(), name).map(Some)
 }
 
 /// The box of a file's rows, from the bounds of the covering.
@@ -114,10 +87,7 @@ fn adopt_columns(manifest: &mut Manifest, table: &Table) -> Result<Covering> {
     };
     let (known, layout) = (manifest.table_schema(&table.name)?, &mut manifest.layout);
     let lost = |column: &str| {
-        LakeError::Refused(format!(
-            "{} has lost the column {column:?}, which its layout needs: rename it back",
-            table.name
-        ))
+        LakeError::Refused(format!("it has lost the column {column:?}, which its layout needs"))
     };
     let id_at =
         |path: &[&str]| columns.at(path).map(|field| field.id).ok_or_else(|| lost(&path.join(".")));
@@ -141,9 +111,28 @@ impl Opened {
     }
 
     pub(super) fn of(table: Table) -> Result<Self> {
-        let mut manifest = state_of(&table)?;
+        let stored = table.metadata.properties.get(STATE).cloned();
+        let parse = |text: &String| Manifest::parse(text.clone().into_bytes(), &table.name);
+        let (mut manifest, mut state) =
+            (stored.as_ref().map(parse).transpose()?, stored.unwrap_or_default());
+        let (mut view, mut fault, mut is_undone) = (Cow::Borrowed(&table), None, false);
+        match manifest.as_ref().map(|latest| rollback::find(&table, latest)).transpose()? {
+            Some(Found::Undone(earlier, schema_id)) => {
+                (manifest, state, is_undone) = (Some(parse(&earlier)?), earlier, true);
+                view.to_mut().metadata.current_schema_id =
+                    schema_id.unwrap_or(table.metadata.current_schema_id);
+            }
+            Some(Found::Lost(reason)) => (manifest, fault) = (None, Some(reason)),
+            Some(Found::Latest) | None => {}
+        }
         let covering =
-            manifest.as_mut().map(|manifest| adopt_columns(manifest, &table)).transpose()?;
+            match manifest.as_mut().map(|manifest| adopt_columns(manifest, &view)).transpose() {
+                Err(LakeError::Refused(reason)) => {
+                    (manifest, fault) = (None, Some(reason));
+                    None
+                }
+                other => other?,
+            };
         let (mut listed, mut paths) = (Vec::new(), HashMap::new());
         let partition_of = manifest.as_ref().map(Manifest::partition_finder);
         let live = table.files(&mut |live, record| {
@@ -162,10 +151,8 @@ impl Opened {
                 merges: merges.unwrap_or(0),
             };
             // One of an earlier layout that another engine has brought back is as any of that engine's.
-            if !file.is_foreign()
-                && !(stays_inside(&file.path)
-                    && partition_of.iter().all(|find| find(&file).is_some()))
-            {
+            let is_placed = partition_of.iter().all(|find| find(&file).is_some());
+            if !(file.is_foreign() || (is_placed && stays_inside(&file.path))) {
                 file.path = format!("{OTHERS}{}", file.path.replace(['/', '='], "_"));
             }
             file.bbox = covering.as_ref().and_then(|own| own.bounds(record, !file.is_foreign()));
@@ -176,10 +163,32 @@ impl Opened {
         let files = HashMap::<_, _>::from_iter(
             live.into_iter().map(|file| (paths[&file.path].clone(), file)),
         );
-        let folder = table.folder(files.iter().map(|(path, file)| (&**path, file)))?;
+        let folder = view.folder(files.iter().map(|(path, file)| (&**path, file)))?;
         if let Some(manifest) = &mut manifest {
             manifest.files = listed.into();
         }
-        Ok(Self { table, folder, manifest, files })
+        Ok(Self { table, folder, manifest, fault, state, is_undone, files })
+    }
+
+    /// Refuses a table that has no manifest.
+    pub(crate) fn require_manifest(&self) -> Result<()> {
+        let reason = self
+            .fault
+            .as_deref()
+            .unwrap_or("another engine created this Iceberg table, so it has no layout");
+        self.manifest.as_ref().map(drop).ok_or_else(|| {
+            LakeError::Refused(format!(
+                "{}: {reason}. It can still be read, or be the input of a write to a new place",
+                self.table.name
+            ))
+        })
+    }
+
+    /// Refuses a table that is not geoshard's to change.
+    pub(crate) fn require_writable(&self) -> Result<()> {
+        match self.table.why_read_only() {
+            Some(reason) => Err(LakeError::Refused(format!("{}: {reason}", self.table.name))),
+            None => self.require_manifest(),
+        }
     }
 }

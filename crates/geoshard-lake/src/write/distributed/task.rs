@@ -140,12 +140,12 @@ impl Task {
         if manifest.layout.iceberg.is_some() {
             table = iceberg::storable(&table)?;
         }
-        if let Some(schema) = &self.schema {
-            if let [change, ..] = &table.table_schema().changes_from(schema)[..] {
-                return Err(LakeError::Refused(format!(
-                    "the rows need a change that their columns' types did not show ({change}): cast them first"
-                )));
-            }
+        if let Some(schema) = &self.schema
+            && let [change, ..] = &table.table_schema().changes_from(schema)[..]
+        {
+            return Err(LakeError::Refused(format!(
+                "the rows need a change that their columns' types did not show ({change}): cast them first"
+            )));
         }
         let budget = Budget::new(self.brief.memory, NonZeroUsize::new(self.brief.threads))?;
         let scratch = tempfile::tempdir().during("create", "a temporary directory")?;
