@@ -58,7 +58,7 @@ fn a_commit_stands_whatever_became_of_the_hint() {
 fn a_lake_keeps_its_format_and_version() {
     let here = with_table();
     here.run("lake write a.csv --to hive").ok();
-    here.write("dotted.json", r#"{"lon":1,"lat":1,"u":{"id":1},"u.id":2}"#);
+    here.write("dotted.json", r#"{"who":"a","lon":1,"lat":1,"u":{"id":1},"u.id":2}"#);
     here.write("kept.csv", "_pos,lon,lat\n1,1,1\n");
     for (command, status, reason) in [
         ("write a.csv --to table", 1, "already a lake"),

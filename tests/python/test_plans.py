@@ -254,9 +254,10 @@ def test_mistakes_are_told_in_keywords(tmp_path):
     ("name", "keywords", "others"),
     [
         ("plan", _options.LearnOptions, "from output"),
-        ("produce", _options.ProduceOptions, "to plan"),
+        ("produce", _options.ProduceOptions, "to plan listen log_format"),
+        ("lake expire", _lake_options.ExpireOptions, ""),
         ("consume", _options.ConsumerOptions, "envelope coarsen rejects"),
-        ("lake write", _lake_options.WriteOptions, "to layout"),
+        ("lake write", _lake_options.WriteOptions, "to layout listen log_format"),
         ("lake read", _lake_options.LakeReadOptions, ""),
         ("lake delete", _lake_options.UpkeepOptions, "where"),
         ("lake compact", _lake_options.UpkeepOptions, ""),
@@ -267,5 +268,6 @@ def test_mistakes_are_told_in_keywords(tmp_path):
 )
 def test_each_flag_of_a_command_is_a_keyword(name, keywords, others):
     listed = re.findall(r"^ {2,6}(?:-\w, )?--([a-z-]+)", command(*name.split(), "--help"), re.MULTILINE)
+    listed = [re.sub("-setting$", "-settings", flag) for flag in listed]
     expected = {flag.replace("-", "_") for flag in listed} - {"help", "json", *others.split()}
     assert set(keywords.__annotations__) - {"settings", "settings_file"} == expected

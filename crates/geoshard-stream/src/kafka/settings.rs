@@ -39,8 +39,10 @@ const CONSUMER_DEFAULTS: Pairs = &[
     ("queued.max.messages.kbytes", "16384"),
     // Each waiting message takes some 400 bytes beside its own.
     ("queued.min.messages", "20000"),
-    ("fetch.max.bytes", "4000000"),
 ];
+
+/// A fetch is parsed whole, however full the queue is.
+const FETCH_BYTES: usize = 4_000_000;
 
 const CONSUMER_FIXED: Pairs = &[
     // The user's choice is for a new group alone. Here it would also skip what a trim has left.
@@ -142,6 +144,11 @@ impl Settings {
         {
             config.set(name, value);
         }
+        // librdkafka refuses a smaller one.
+        if self.number("fetch.max.bytes").is_none() && matches!(role, Role::Consumer) {
+            let least = self.number("message.max.bytes").unwrap_or(0);
+            config.set("fetch.max.bytes", FETCH_BYTES.max(least).to_string());
+        }
         if config.get("debug").is_some() {
             config.set_log_level(RDKafkaLogLevel::Debug);
         }
@@ -164,4 +171,17 @@ pub(super) fn bad_setting(error: KafkaError) -> TopicError {
         _ => "it holds a NUL character".to_owned(),
     };
     WrongOption::KafkaSetting { reason }.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_consumer_takes_a_producers_large_messages_setting() {
+        let kafka = vec![("message.max.bytes".to_owned(), "20000000".to_owned())];
+        let settings =
+            Settings::new("127.0.0.1:1", &BrokerOptions { kafka, ..Default::default() }).unwrap();
+        assert_eq!(settings.config(Role::Consumer).get("fetch.max.bytes"), Some("20000000"));
+    }
 }
