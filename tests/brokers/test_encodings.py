@@ -198,5 +198,5 @@ def test_a_registrys_messages_may_follow_those_of_json(name, registry):
     ]
     relay = ["produce", send(name, [*values, b'{"lon":1,"lat":2}']), "--to", target, f"--group={name}", "--until-end"]
     geoshard(*relay, status=3)
-    geoshard("dead-letters", "replay", target, f"--schema-registry={registry.url}", env=AUTH)
+    geoshard("dead-letters", "replay", target, f"--schema-registry={registry.url}", **AUTH)
     assert len(received(f"{name}-keyed")) == 4

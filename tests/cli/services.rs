@@ -253,3 +253,14 @@ fn a_field_that_would_break_an_iceberg_table_is_a_dead_letter() {
     sink.catch_up(&here);
     assert_eq!((rows(&here).len(), here.run("dead-letters list raw").ok().lines().count()), (2, 3));
 }
+
+#[test]
+fn a_message_that_lacks_the_lakes_key_does_not_stop_a_sink() {
+    let here = with_raw_topic();
+    send(&here, 0, &[json!({ "id": 1, "seen": "2026-01-05", "lon": 1, "lat": 2 })]);
+    let mut sink = Sink::start(&here, "--by day(seen)");
+    sink.catch_up(&here);
+    send(&here, 0, &[json!({ "id": 2, "lon": 1, "lat": 2 })]);
+    sink.catch_up(&here);
+    assert_eq!(rows(&here)[1]["seen"], Value::Null);
+}

@@ -226,7 +226,7 @@ def test_a_rollback_is_known_after_an_expiry_and_across_another_type(sql, tmp_pa
     assert [write(path, table, "--append")["rows"] for path in (third, wider)] == [1, 1]
 
     mended = in_pyiceberg(table).current_snapshot()
-    write(saved(tmp_path, [4]), table, "--append")
+    write(saved(tmp_path, [4], n=4), table, "--append")
     roll_back(mended)
     copy_a_row()
     sql("CALL disk.system.expire_snapshots(table => 'db.back', older_than => TIMESTAMP '2100-01-01 00:00:00')")

@@ -242,6 +242,9 @@ pub(crate) fn check_append(stored: &Manifest, options: &WriteOptions, table: &Ta
         || options.cluster.is_some_and(|cluster| cluster != layout.settings.cluster)
     {
         "clustering"
+    } else if options.is_continuous {
+        // A few messages may all lack a key, which is then null.
+        return Ok(());
     } else {
         return layout.partitioning.keys().iter().try_for_each(|key| {
             Column::find(table.schema().fields(), &key.column).map(drop).map_err(|reason| {
