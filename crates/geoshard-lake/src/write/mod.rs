@@ -7,10 +7,12 @@
 //! The input is read once. Everything after that works on ranges of one sort key, which can be
 //! loaded from the runs in bounded memory and on any thread.
 
+mod adding;
 mod cluster;
 mod cuts;
 pub mod distributed;
 mod encoder;
+mod evolve;
 pub(crate) mod export;
 mod files;
 mod formats;
@@ -25,6 +27,7 @@ mod partitioning;
 mod report;
 mod returned_keys;
 mod sort;
+mod start;
 mod transaction;
 mod trial;
 pub(crate) mod weight;
@@ -41,7 +44,8 @@ pub use options::{
 pub(crate) use partitioner::MAX_PARTITIONS;
 pub use report::Written;
 pub(crate) use returned_keys::without_returned_keys;
-pub(crate) use transaction::{Start, Transaction};
+pub(crate) use start::Start;
+pub(crate) use transaction::Transaction;
 pub(crate) use trial::{Measured, Shape, Trial, position_of};
 
 use crate::LakeError;
