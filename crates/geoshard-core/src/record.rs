@@ -19,6 +19,11 @@ pub trait RecordFormat: Send + Sync {
     /// Text from which the same format can be made again. A topic stores it.
     fn description(&self) -> String;
 
+    /// Whether its records can lie in a topic that has stored this description.
+    fn can_join(&self, stored: &str) -> bool {
+        self.description() == stored
+    }
+
     /// As [`parse`](Self::parse), for the value of a topic's message, which may be in a binary encoding.
     ///
     /// # Errors

@@ -45,6 +45,7 @@ mod options;
 mod other_formats;
 mod other_tables;
 mod parallel;
+mod part_name;
 mod payload;
 mod reader;
 mod rows;
@@ -87,6 +88,7 @@ pub use {
     location::{Listed, Version},
     notes::LateNotes,
     other_tables::refuse_other_table,
+    part_name::{commit_id, is_commit_id},
     schema::narrow,
     spelling::is_missing,
     sql_type::sql_type,

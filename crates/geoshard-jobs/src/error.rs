@@ -27,7 +27,7 @@ pub enum JobError {
     Topic(TopicError),
     /// A lake cannot be written or read.
     #[error(transparent)]
-    Lake(#[from] LakeError),
+    Lake(LakeError),
     /// A plan cannot be read from a file, or learned from an input.
     #[error("{name}: {source}")]
     Plan {
@@ -162,6 +162,18 @@ impl From<TopicError> for JobError {
                 Self::OtherFormat { topic, stored: in_words(stored), wanted: in_words(wanted) }
             }
             other => Self::Topic(other),
+        }
+    }
+}
+
+impl From<LakeError> for JobError {
+    /// A topic's own error comes back through the lake that was reading it.
+    fn from(error: LakeError) -> Self {
+        match error {
+            LakeError::Feed(cause) => {
+                cause.downcast().unwrap_or_else(|cause| Self::Lake(LakeError::Feed(cause)))
+            }
+            other => Self::Lake(other),
         }
     }
 }

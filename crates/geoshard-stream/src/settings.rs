@@ -143,16 +143,18 @@ impl RecordSettings {
         Ok(settings)
     }
 
-    /// Stores a format, unless the topic has one. It refuses another.
-    pub(crate) fn agree_format(topic: &Topic, wanted: &str) -> Result<()> {
+    /// Stores a format, unless the topic has one. It refuses one that this cannot join.
+    pub(crate) fn agree_format(
+        topic: &Topic,
+        wanted: &str,
+        can_join: impl Fn(&str) -> bool,
+    ) -> Result<()> {
         let mut stored = Self::read(topic)?.format;
         if stored.is_none() {
             append(&*topic.0, Entry { format: Some(wanted.to_owned()), ..Entry::default() })?;
             stored = Self::read(topic)?.format;
         }
-        // A registry's messages say what they are, so they can lie among those of JSON.
-        let plain = |own: &str| own.replacen(r#""encoding":"registry""#, r#""encoding":"json""#, 1);
-        match stored.filter(|stored| plain(stored) != plain(wanted)) {
+        match stored.filter(|stored| !can_join(stored)) {
             Some(stored) => Err(Conflict::Format {
                 topic: topic.to_string(),
                 stored,
@@ -178,7 +180,9 @@ impl RecordSettings {
                 .into());
             }
         }
-        self.format.as_ref().map_or(Ok(()), |format| Self::agree_format(topic, format))
+        self.format
+            .as_ref()
+            .map_or(Ok(()), |format| Self::agree_format(topic, format, |stored| stored == format))
     }
 }
 

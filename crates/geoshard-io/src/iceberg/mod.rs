@@ -13,7 +13,7 @@ pub use metadata::{Field, MAIN, Metadata, Schema, Snapshot, Spec, SpecField, Typ
 use xxhash_rust::xxh3::xxh3_128;
 
 pub use crate::avro::{AvroFile, Datum};
-use crate::{Listed, Location, ReadError};
+use crate::{Listed, Location, ReadError, commit_id};
 
 type Result<T> = std::result::Result<T, ReadError>;
 
@@ -242,7 +242,7 @@ impl Table {
                 let own =
                     self.path_of(url).and_then(|path| Some(path.strip_prefix("data/")?.to_owned()));
                 // Other writers' directories are no Hive keys.
-                let path = own.filter(|path| is_ours(path));
+                let path = own.filter(|path| commit_id(path).is_some());
                 let path = path.unwrap_or_else(|| {
                     format!("{OTHERS}{:032x}.parquet", xxh3_128(url.as_bytes()))
                 });
@@ -287,12 +287,6 @@ impl Table {
     pub fn current_folder(&self) -> Result<Location> {
         self.folder(self.files(&mut |_, _| ())?.iter().map(|file| (&*file.path, file)))
     }
-}
-
-/// Whether a path ends with `part-GENERATION-ID-…`.
-fn is_ours(path: &str) -> bool {
-    let parts = Vec::from_iter(path.rsplit('/').next().unwrap_or_default().split('-'));
-    matches!(parts[..], ["part", _, id, _, ..] if id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 /// Engines spell one place in several ways.

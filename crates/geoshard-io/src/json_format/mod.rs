@@ -62,7 +62,7 @@ pub struct JsonFormat {
 pub(crate) type Member<'a> = (Cow<'a, str>, &'a str);
 
 /// What a topic stores.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Description {
     encoding: String,
@@ -320,6 +320,17 @@ impl RecordFormat for JsonFormat {
 
     fn change(&self, payload: Payload<'_>) -> Option<Change> {
         self.change_in(payload)
+    }
+
+    /// A registry's messages say what they are, so they can lie among those of JSON.
+    fn can_join(&self, stored: &str) -> bool {
+        let as_json = |text: &str| match serde_json::from_str::<Description>(text).ok()? {
+            own if own.encoding == "registry" => {
+                Some(Description { encoding: "json".into(), ..own })
+            }
+            own => Some(own),
+        };
+        as_json(stored) == as_json(&self.description())
     }
 
     fn description(&self) -> String {

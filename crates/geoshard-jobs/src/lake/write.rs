@@ -113,12 +113,7 @@ pub fn write(
     )?;
     let feeds = Vec::from_iter(topics.iter().map(|topic| topic as &dyn Feed));
     let written = geoshard_lake::write_with_feeds(&files, &feeds, lake, &resolved, &adapter);
-    let written = adapter.finish(written.map_err(|error| match error {
-        LakeError::Feed(cause) => {
-            cause.downcast().unwrap_or_else(|cause| LakeError::Feed(cause).into())
-        }
-        other => other.into(),
-    }));
+    let written = adapter.finish(written.map_err(JobError::from));
 
     let rejects = adapter.rejects();
     let rejected = rejects.count();

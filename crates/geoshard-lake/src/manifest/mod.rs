@@ -13,6 +13,7 @@ use std::collections::HashMap;
 
 use file_list::FileList;
 use geoshard_io::{Bounds, Listed, Location};
+pub(crate) use geoshard_io::{commit_id, is_commit_id};
 pub(crate) use layout::{By, Keys, Layout, Settings};
 pub(crate) use levels::{Level, join_values, value_at};
 pub(crate) use partition::Partition;
@@ -32,9 +33,6 @@ pub(crate) const AREAS: &str = "_geoshard_areas.json";
 
 const FORMAT: &str = "geoshard-lake";
 const VERSION: u64 = 2;
-
-/// The hexadecimal digits of a commit's id.
-pub(crate) const ID_LENGTH: usize = 16;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -107,18 +105,6 @@ fn is_zero(count: &u8) -> bool {
 
 pub(crate) fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
-
-/// The id in a name of ours: `part-GENERATION-ID-NUMBER`.
-pub(crate) fn commit_id(path: &str) -> Option<&str> {
-    match Vec::from_iter(path.rsplit('/').next()?.split('-'))[..] {
-        ["part", _, id, _, ..] if is_commit_id(id) => Some(id),
-        _ => None,
-    }
-}
-
-pub(crate) fn is_commit_id(text: &str) -> bool {
-    text.len() == ID_LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub(crate) fn is_plain_name(name: &str) -> bool {

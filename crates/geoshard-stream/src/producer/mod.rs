@@ -339,8 +339,9 @@ impl Producer {
     fn agree_format(&mut self, format: &Arc<dyn RecordFormat>) -> Result<()> {
         if !self.agreed_format.as_ref().is_some_and(|agreed| Arc::ptr_eq(agreed, format)) {
             let description = format.description();
-            self.destinations()
-                .try_for_each(|(topic, _)| RecordSettings::agree_format(topic, &description))?;
+            self.destinations().try_for_each(|(topic, _)| {
+                RecordSettings::agree_format(topic, &description, |stored| format.can_join(stored))
+            })?;
             self.agreed_format = Some(format.clone());
         }
         Ok(())

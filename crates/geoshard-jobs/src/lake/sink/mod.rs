@@ -275,11 +275,7 @@ impl Sink<'_> {
                     reading.since = None;
                     return service.count(batch.messages, &letters).map(|()| true);
                 }
-                Err(cause) => {
-                    return Err(cause
-                        .downcast()
-                        .unwrap_or_else(|cause| LakeError::Feed(cause).into()));
-                }
+                Err(cause) => return Err(LakeError::Feed(cause).into()),
             },
             other => other?,
         };
