@@ -161,7 +161,16 @@ fn is_known(name: &str, value: &str) -> bool {
 }
 
 fn check(name: &str, value: &str) -> Result<()> {
-    ClientConfig::new().set(name, value).create_native_config().map(drop).map_err(bad_setting)
+    let made = ClientConfig::new().set(name, value).create_native_config();
+    made.map(drop).map_err(|mut error| {
+        // A password may have been given to the wrong setting.
+        if let KafkaError::ClientConfig(_, reason, ..) = &mut error
+            && reason.contains(" value \"")
+        {
+            *reason = format!("{name:?} has a value that librdkafka does not take");
+        }
+        bad_setting(error)
+    })
 }
 
 /// rdkafka's own message ends with the value, which may be a password.
@@ -176,6 +185,20 @@ pub(super) fn bad_setting(error: KafkaError) -> TopicError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_names_the_setting_and_not_its_value() {
+        for name in [
+            "security.protocol",
+            "debug",
+            "queue.buffering.max.ms",
+            "enable.ssl.certificate.verification",
+            "acks",
+        ] {
+            let error = check(name, "hunter2").unwrap_err().to_string();
+            assert!(error.contains(name) && !error.contains("hunter2"), "{error}");
+        }
+    }
 
     #[test]
     fn a_consumer_takes_a_producers_large_messages_setting() {
