@@ -1,5 +1,7 @@
 """Lakes and routes on Spark 4.1 or later. Every executor needs this release of geoshard."""
 
+import contextlib
+import io
 import json
 import os
 import re
@@ -81,11 +83,11 @@ def write_lake(
         given["batch_id"] = f"{query}/{given['batch_id']}"
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
     path = lake._address(path, given)
-    is_rewrite = bool(given.get("overwrite")) and _reads(df, path)
+    reads_files, snapshots = (_reads(df, path), _snapshots(df)) if given.get("overwrite") else (False, [])
     df, schema = _without_layout(*_with_wkb(df), reading, _derived_keys(df, path))
     with _inputs.files() as files:
         given |= lake._layout_keyword(files, layout)
-        driver = _native.Driver(_NAME, schema, path, is_rewrite, given)
+        driver = _native.Driver(_NAME, schema, path, reads_files, snapshots, given)
     try:
         surveys = [] if driver.is_repeat() else _survey(df, schema, reading, driver.brief())
         most = tasks or int(df.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
@@ -110,6 +112,13 @@ def _reads(df: DataFrame, lake: str) -> bool:
     paths = (urllib.parse.unquote(url.partition(":")[2]) for url in df.inputFiles())
     places = (path.lstrip("/") if "://" in lake else os.path.realpath(path) for path in paths)
     return any(place.startswith(folder.rstrip("/") + "/") for place in places)
+
+
+def _snapshots(df: DataFrame) -> list[int]:
+    """Those of the Iceberg tables that the rows come from. Spark lists none of their files, so its plan is read."""
+    with contextlib.redirect_stdout(io.StringIO()) as plan:
+        df.explain()
+    return [int(found) for found in re.findall(r"\bschemaId=\d+, snapshotId=(-?\d+)", plan.getvalue())]
 
 
 def _derived_keys(df: DataFrame, path: Path) -> set[str]:

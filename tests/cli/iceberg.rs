@@ -101,3 +101,13 @@ fn a_table_of_version_1_opens_whole() {
     );
     assert_eq!((count(&here, "table"), count(&here, "table --bbox 9,47,10,48")), (3, 2));
 }
+
+#[test]
+fn a_table_that_is_restored_from_an_earlier_version_takes_the_later_inputs_again() {
+    let here = with_table();
+    here.write("b.csv", "id,who,lon,lat\n4,bo,4,4\n");
+    here.run("lake write b.csv --to table --append").ok();
+    here.run("lake write table/metadata/v1.metadata.json --to table --overwrite").ok();
+    here.run("lake write a.csv b.csv --to table --append").ok();
+    assert_eq!(count(&here, "table"), 4);
+}

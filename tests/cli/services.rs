@@ -264,3 +264,115 @@ fn a_message_that_lacks_the_lakes_key_does_not_stop_a_sink() {
     sink.catch_up(&here);
     assert_eq!(rows(&here)[1]["seen"], Value::Null);
 }
+
+#[test]
+fn another_topic_of_the_same_name_inherits_no_flags() {
+    let here = with_raw_topic();
+    let row = json!({ "id": 1, "lon": 1, "lat": 2 });
+    send(&here, 0, std::slice::from_ref(&row));
+    here.run("lake write raw --to lake --append --upsert-by id").ok();
+    here.feed("produce - --to elsewhere/raw", row.to_string()).ok();
+    here.run("lake write elsewhere/raw --to lake --append").ok();
+    assert_eq!(rows(&here).len(), 2);
+    // It is still the same topic at another address.
+    send(&here, 0, &[row]);
+    here.shell("mv raw moved").ok();
+    here.run("lake write moved --to lake --append").ok();
+    assert_eq!(rows(&here).len(), 1);
+}
+
+#[test]
+fn a_change_that_does_not_fit_leaves_no_stale_row() {
+    let here = with_raw_topic();
+    let change = |id: u32, lon: Value, a: Value, z: Value| {
+        let row = json!({ "id": id, "a": a, "lat": 2, "lon": lon, "n": id * 10, "z": z });
+        json!({ "op": "u", "before": null, "after": row })
+    };
+    send(&here, 0, &[1, 2, 3, 4].map(|id| change(id, json!(1), json!(1), json!(1))));
+    let mut sink = Sink::start(&here, "--upsert-by id");
+    sink.catch_up(&here);
+    let (two, word) = (|| json!(2), || json!("two"));
+    let unreadable =
+        json!({ "op": "u", "before": null, "after": { "id": 4, "lon": [], "lat": {} } });
+    send(
+        &here,
+        0,
+        &[
+            change(1, two(), two(), word()),
+            change(2, two(), word(), word()),
+            change(3, two(), two(), two()),
+            unreadable,
+        ],
+    );
+    sink.catch_up(&here);
+    let found =
+        rows(&here).into_iter().map(|row| json!([row["id"], row["lon"], row["a"], row["z"]]));
+    let found = Vec::from_iter(found.filter(|row| *row != json!([4, null, null, null])));
+    assert_eq!(found, [json!([1, 2, 2, null]), json!([2, 2, null, null]), json!([3, 2, 2, 2])]);
+    let letters = json_lines(&here.run("dead-letters list raw").ok());
+    assert_eq!(letters.len(), 3);
+    assert!(letters[1]["reason"].as_str().unwrap().ends_with("stored without a, z"), "{letters:?}");
+}
+
+#[test]
+fn a_field_with_a_name_of_the_layout_gets_another() {
+    for format in ["hive", "iceberg"] {
+        let here = with_raw_topic();
+        let row = json!({ "id": 1, "seen": "2026-01-05", "lon": 1, "lat": 2 });
+        send(&here, 0, std::slice::from_ref(&row));
+        let mut sink = Sink::start(&here, &format!("--by day(seen) --table-format {format}"));
+        sink.catch_up(&here);
+        let layout = || here.run("lake info lake --json").json()["layout"].clone();
+        let (before, mut later) = (layout(), row);
+        (later["id"], later["bbox"], later["seen_day"]) =
+            (json!(2), json!("box 7"), json!("Monday"));
+        send(&here, 0, std::slice::from_ref(&later));
+        sink.catch_up(&here);
+        drop(sink);
+        // A file's column then goes the same way.
+        later["id"] = json!(3);
+        here.feed("lake write - --to lake --append", later.to_string()).ok();
+        assert_eq!(layout(), before);
+        let found =
+            rows(&here).into_iter().map(|row| json!([row["bbox_field"], row["seen_day_field"]]));
+        assert!(found.eq([
+            json!([null, null]),
+            json!(["box 7", "Monday"]),
+            json!(["box 7", "Monday"])
+        ]));
+    }
+}
+
+#[test]
+fn a_stray_value_does_not_make_a_new_column_text() {
+    let here = with_raw_topic();
+    let row =
+        |id: u32, name: &str, value: Value| json!({ "id": id, name: value, "lon": 1, "lat": 2 });
+    let time = |id| json!(if id == 0 { "soon" } else { "2026-01-05T08:00:00Z" });
+    send(&here, 0, &Vec::from_iter((0..30).map(|id| row(id, "seen", time(id)))));
+    let mut sink = Sink::start(&here, "--by day(seen)");
+    sink.catch_up(&here);
+    drop(sink);
+    let speed = |id| if id == 33 { json!("fast") } else { json!(id) };
+    send(&here, 0, &Vec::from_iter((30..60).map(|id| row(id, "speed", speed(id)))));
+    Sink::start(&here, "").catch_up(&here);
+    // Where neither type is rare, text holds both.
+    let code = |id| if id % 2 == 0 { json!("x") } else { json!(id) };
+    send(&here, 0, &Vec::from_iter((60..90).map(|id| row(id, "code", code(id)))));
+    Sink::start(&here, "").catch_up(&here);
+    let rows = rows(&here);
+    assert_eq!((rows.len(), &rows[29]["speed"], &rows[87]["code"]), (88, &json!(30), &json!("89")));
+}
+
+#[test]
+fn a_chosen_type_needs_no_value_in_every_commit_and_cuts_nanoseconds() {
+    let here = with_raw_topic();
+    send(
+        &here,
+        0,
+        &[json!({ "id": 1, "seen": "2026-01-05T08:00:00.123456789Z", "lon": 1, "lat": 2 })],
+    );
+    let flags = "--type speed=DOUBLE --type seen=TIMESTAMPTZ --by day(seen) --table-format iceberg";
+    Sink::start(&here, flags).catch_up(&here);
+    assert_eq!(rows(&here)[0]["seen"], "2026-01-05T08:00:00.123456Z");
+}

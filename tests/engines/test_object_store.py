@@ -1,6 +1,7 @@
 """Lakes in an object store."""
 
 import itertools
+import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -60,6 +61,57 @@ def test_a_commit_that_is_cut_off_at_any_request_is_all_or_nothing(store, tmp_pa
         if writer.returncode == 0:
             break
     assert outcomes == {(6, 6), (6, 8), (8, 8)}
+
+
+def test_a_new_column_shows_no_reader_a_row_twice_wherever_it_is_cut_off(store, tmp_path):
+    env, client = store
+    first, wider = points(tmp_path / "first.csv", range(6)), tmp_path / "wider.csv"
+    wider.write_text("id,kind,lon,lat,note\n6,k0,1.5,1,new\n")
+    for allowed in itertools.count():
+        lake = f"s3://bucket/wide{allowed}"
+        write(first, lake, "--by", "kind", env=env)
+        with Proxy(env) as proxy:
+            command = [BINARY, "lake", "write", wider, "--to", lake, "--append"]
+            with subprocess.Popen(command, env=proxy.env, stderr=subprocess.DEVNULL) as writer:
+                changes = itertools.count()
+                proxy.before = lambda method, _, c=changes, n=allowed, w=writer: (
+                    method != "GET" and method != "HEAD" and next(c) >= n and (w.kill() or True)
+                )
+        assert listed_ids(client, f"wide{allowed}") in (list(range(6)), list(range(7)))
+        write(wider, lake, "--append", env=env)
+        found = pq.read_table(f"bucket/wide{allowed}", filesystem=client).sort_by("id").to_pydict()
+        assert (found["lon"], found["note"]) == ([0, 1, 2, 3, 4, 5, 1.5], [None] * 6 + ["new"])
+        geoshard("lake", "check", lake, env=env)
+        if writer.returncode == 0:
+            break
+
+
+def test_a_sink_goes_on_past_a_new_field_and_a_value_that_no_directory_can_carry(store, tmp_path):
+    env, client = store
+    topic = tmp_path / "topic"
+
+    def sink(lake, *events, flags=()):
+        (tmp_path / "events.json").write_text("".join(json.dumps(one | {"lon": 1, "lat": 2}) + "\n" for one in events))
+        geoshard("produce", tmp_path / "events.json", "--to", topic)
+        command = [BINARY, "lake", "write", topic, "--to", f"s3://bucket/{lake}", "--append", "--follow", *flags]
+        with subprocess.Popen([*command, "--commit-every=300ms"], env=env, stderr=subprocess.PIPE, text=True) as run:
+            said = next(line for line in run.stderr if "Committed" in line or "ERROR" in line)
+            run.terminate()
+            run.communicate()
+        return said
+
+    write(points(tmp_path / "first.csv", range(2)), "s3://bucket/fed", "--by=kind", env=env)
+    events = [{"id": n, "kind": kind, "note": "new"} for n, kind in enumerate(["k1", "a b", None, "K2", "k2"], 2)]
+    assert "Committed 2 rows" in sink("fed", *events)
+    found = pq.read_table("bucket/fed", filesystem=client).sort_by("id").to_pydict()
+    assert (found["kind"], found["note"]) == (["k0", "k1", "k1", "K2"], [None, None, "new", "new"])
+    assert geoshard("dead-letters", "list", topic).stdout.count("--no-readers") == 3
+    assert "--table-format iceberg" in sink("fed", {"id": 9}, flags=["--upsert-by=id"])
+
+    topic = tmp_path / "other"
+    sink("made", {"id": 0, "kind": "k0"}, flags=["--by=kind"])
+    sink("made", {"id": 1, "kind": "a b", "note": "new"})
+    assert pq.read_table("bucket/made", filesystem=client).sort_by("id")["kind"].to_pylist() == ["k0", "a b"]
 
 
 def test_appends_at_once_all_land(store, tmp_path):

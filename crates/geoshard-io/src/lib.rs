@@ -92,7 +92,7 @@ pub use {
     schema::narrow,
     spelling::is_missing,
     sql_type::sql_type,
-    table::{InputFile, TableSchema, memory},
+    table::{InputFile, TableSchema, memory, name_aside},
     text::{open_log, read_text},
     wkb::{GeometryType, Wkb},
 };

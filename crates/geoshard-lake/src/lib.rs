@@ -72,9 +72,9 @@ pub use write::{
 };
 #[doc(hidden)]
 pub use {
-    commit::iceberg::fault_in_iceberg,
     load::{
-        Feed, FeedEvent, FeedRows, Sent, stored_offsets, stored_topic_options, write_with_feeds,
+        Feed, FeedEvent, FeedRows, Intake, Sent, stored_offsets, stored_topic_options,
+        write_with_feeds,
     },
     manifest::Offsets,
     upkeep::{expire_when_due, merge_runs},

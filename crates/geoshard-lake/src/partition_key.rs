@@ -94,7 +94,7 @@ impl PartitionKey {
         let (name, sql) = (&self.column, sql_type(kind));
         if self.period().is_some() && Hours::of(kind).is_none() {
             return Err(format!(
-                "column {name:?} is {sql}, and {self} needs a date or a timestamp. If it holds those as text, give `type={name}=TIMESTAMP`"
+                "column {name:?} is {sql}, and {self} needs a date or a timestamp. If it holds those as text, give `type={name}=TIMESTAMPTZ`, or TIMESTAMP for local times"
             ));
         }
         if kind.is_nested() || matches!(kind, DataType::Binary | DataType::LargeBinary) {

@@ -278,6 +278,6 @@ impl Selected {
             self.table.as_ref().ok_or_else(|| LakeError::Refused("the lake has no rows".into()))?;
         let mut export = Export::new(table, self.geoparquet, file)?;
         let count = self.for_each(observer, |batch| export.write(batch))?;
-        export.finish().map(|()| count)
+        export.finish().map(|_| count)
     }
 }

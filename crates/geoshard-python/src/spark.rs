@@ -30,14 +30,20 @@ impl Driver {
         name: String,
         schema: PySchema,
         lake: PathBuf,
-        is_rewrite: bool,
+        reads_files: bool,
+        snapshots: Vec<i64>,
         keywords: Keywords<'_>,
     ) -> Result<Self> {
         let (schema, lake, options) =
             (schema.into_inner(), location(lake)?, write_options(&keywords)?);
         let begin = move || {
             let adapter = memory::Adapter::new(&name, &schema, options.read.clone())?;
-            Ok(begin_distributed_write(adapter.table(), &lake, &options, is_rewrite)?)
+            Ok(begin_distributed_write(
+                adapter.table(),
+                &lake,
+                &options,
+                (reads_files, &snapshots),
+            )?)
         };
         Worker::start(py, begin, |_| ()).map(Self)
     }

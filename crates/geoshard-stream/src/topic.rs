@@ -133,6 +133,16 @@ impl Topic {
         self.0.partitions()
     }
 
+    /// Its full address, and anything that it is known by at another. A topic elsewhere has neither.
+    ///
+    /// # Errors
+    /// If it cannot be reached.
+    #[doc(hidden)]
+    pub fn address_and_id(&self) -> Result<(String, Option<String>)> {
+        let own = self.0.identity()?;
+        Ok((own.address, if own.names_cluster { Some(own.name) } else { own.id }))
+    }
+
     /// Opens the topic for writing, and creates it with `plan` if it is missing.
     ///
     /// # Errors

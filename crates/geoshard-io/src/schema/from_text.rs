@@ -53,7 +53,9 @@ pub(super) fn parse(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
             let per_second = 10u32.pow(scale_of_unit(to).unwrap_or(0).into());
             let ticks = |text: &str| {
                 let moment = Moment::parse(text).filter(|at| zone.is_some() || !at.has_offset);
-                moment?.ticks(per_second)
+                // No guess gives this type to finer times. A user who chooses it has no finer one in Spark or Iceberg.
+                if per_second == 1_000_000 { moment?.in_microseconds() } else { moment? }
+                    .ticks(per_second)
             };
             from_ticks(numbers(texts, to, ticks)?, to)?
         }

@@ -96,6 +96,12 @@ impl Moment {
         is_date.then_some((self.seconds / DAY) as i32)
     }
 
+    /// Without any finer digits.
+    #[inline]
+    pub(crate) fn in_microseconds(self) -> Self {
+        Self { nanoseconds: self.nanoseconds / 1000 * 1000, ..self }
+    }
+
     /// Since 1970, if so many ticks a second hold it exactly.
     #[inline]
     pub(crate) fn ticks(self, per_second: u32) -> Option<i64> {

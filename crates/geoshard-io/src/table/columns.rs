@@ -44,6 +44,7 @@ pub(super) fn unify(
     all: &[Source],
     kept: &[usize],
     lake: Option<&TableSchema>,
+    reserved: &[&str],
     purpose: Purpose,
 ) -> Result<Unified, ReadError> {
     let sources = Vec::from_iter(kept.iter().map(|&index| &all[index]));
@@ -53,7 +54,8 @@ pub(super) fn unify(
     };
     let primary = primary.ok_or_else(|| ReadError::damaged("the table", "it has no input"))?;
     let of_lake = lake.map(TableSchema::columns);
-    let lists = matching::lists(of_lake.as_deref(), &sources, &primary.name);
+    let mut lists = matching::lists(of_lake.as_deref(), &sources, &primary.name);
+    matching::set_aside(&mut lists, reserved);
     let first_source = usize::from(lake.is_some());
 
     let mut unused = Vec::from_iter(sources.iter().flat_map(|source| source.chosen_types()));
@@ -179,7 +181,10 @@ impl Unifier<'_> {
     }
 
     fn check_all_used(&self, sources: &[&Source], columns: &[Column]) -> Result<(), ReadError> {
-        let has_rows = sources.iter().any(|source| source.rows() > 0);
+        // A topic's new messages may all lack a field that others have.
+        let is_evidence =
+            |source: &&Source| source.rows() > 0 && source.location.parsed().is_none();
+        let has_rows = sources.iter().any(is_evidence);
         let Some(ColumnType { path, .. }) =
             self.unused.first().filter(|_| has_rows && self.purpose == Purpose::Table)
         else {

@@ -58,6 +58,26 @@ pub(super) fn lists<'a>(
     lists
 }
 
+/// Gives each input's column that has one of these names another. The lake's list is the first.
+pub(super) fn set_aside(lists: &mut [Vec<Entry<'_>>], names: &[&str]) {
+    for list in &mut lists[1..] {
+        for at in 0..list.len() {
+            if names.iter().any(|name| is_same_name(name, &list[at].name)) {
+                let mut name = name_aside(&list[at].name);
+                while list.iter().any(|other| is_same_name(&other.name, &name)) {
+                    name = name_aside(&name);
+                }
+                list[at].name = name.into();
+            }
+        }
+    }
+}
+
+/// The name of a column whose own is that of a lake's key or covering.
+pub fn name_aside(name: &str) -> String {
+    format!("{name}_field")
+}
+
 fn member<'a>(entry: &Entry<'a>) -> Option<&'a str> {
     match &entry.column.role {
         Role::Member(name) => Some(name),

@@ -28,6 +28,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{Schema, SchemaRef};
 pub use files::InputFile;
+pub use matching::name_aside;
 pub(crate) use parsed::Parsed;
 pub use part::{PartReader, Rows};
 pub(crate) use paths::ColumnPath;
@@ -164,7 +165,7 @@ impl Table {
         keys::rename_cell(&mut sources, &mut notes);
         notes.extend(sources.iter().filter_map(Source::note_on_mixed_types));
         let kept = Vec::from_iter(0..sources.len());
-        let unified = columns::unify(&sources, &kept, None, purpose)?;
+        let unified = columns::unify(&sources, &kept, None, &[], purpose)?;
         notes.extend(unified.notes);
         Ok(Self(Arc::new(Contents {
             parts: parts(&sources, &kept, &|_, _| true),

@@ -155,8 +155,21 @@ impl Table {
     /// If no type holds the values of both.
     #[doc(hidden)]
     pub fn under(&self, lake: &TableSchema) -> Result<Self, ReadError> {
+        self.under_with_reserved(lake, &[])
+    }
+
+    /// As [`under`](Self::under), and a column that has one of these names gets [another](crate::name_aside).
+    ///
+    /// # Errors
+    /// As there.
+    #[doc(hidden)]
+    pub fn under_with_reserved(
+        &self,
+        lake: &TableSchema,
+        names: &[&str],
+    ) -> Result<Self, ReadError> {
         let Contents { sources, kept, purpose, .. } = &*self.0;
-        let unified = columns::unify(sources, kept, Some(lake), *purpose)?;
+        let unified = columns::unify(sources, kept, Some(lake), names, *purpose)?;
         let mut notes = self.0.notes.clone();
         notes.extend(unified.notes.into_iter().filter(|note| !self.0.notes.contains(note)));
         Ok(Self(Arc::new(Contents {

@@ -19,15 +19,16 @@ pub(super) fn recall(
 ) -> Result<(WriteOptions, Option<(String, Value)>)> {
     let mut options = given.clone();
     let topic = match inputs {
-        [only] if Topic::is_at(only) => only.as_ref().to_string_lossy(),
+        [only] if Topic::is_at(only) => given.topics.topic(only)?,
         _ => return Ok((options, None)),
     };
-    // Its broker's address may change.
-    let path = topic.split('?').next().unwrap_or_default().trim_end_matches(['/', '\\']);
-    let name = path.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
-    let stored =
-        given.append.then(|| geoshard_lake::stored_topic_options(lake, &name)).transpose()?;
-    if let Some(stored) = stored.flatten() {
+    let (address, id) = topic.address_and_id()?;
+    let all = given.append.then(|| geoshard_lake::stored_topic_options(lake)).transpose()?;
+    // A topic may be made again at its address, and its broker's address may change.
+    let by_id = |own: &&Value| id.is_some() && own["id"].as_str() == id.as_deref();
+    if let Some(stored) =
+        all.as_ref().and_then(|all| all.get(&address).or(all.values().find(by_id)))
+    {
         let names = |key: &str| {
             serde_json::from_value::<Vec<String>>(stored[key].clone()).unwrap_or_default()
         };
@@ -44,9 +45,10 @@ pub(super) fn recall(
     let mut plain = options.read.clone();
     plain.schemas = None;
     let remembered = json!({
+        "id": id,
         "format": JsonFormat::new(&plain).description(),
         "upsert_by": options.upsert_by,
         "add_columns": Vec::from_iter(options.add_columns.iter().map(|column| column.name())),
     });
-    Ok((options, Some((name, remembered))))
+    Ok((options, Some((address, remembered))))
 }

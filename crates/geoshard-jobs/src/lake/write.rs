@@ -5,9 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use geoshard_io::{Location, ReadOptions, Rejected, Table, TableSchema};
+use geoshard_io::{Location, ReadOptions, Rejected, Table};
 use geoshard_lake::distributed::Driver;
-use geoshard_lake::{Feed, FeedRows, LakeError, MaxRejects, Mode, Offsets, Written};
+use geoshard_lake::{Feed, FeedRows, Intake, LakeError, MaxRejects, Mode, Offsets, Written};
 use geoshard_stream::Topic;
 use serde::Serialize;
 
@@ -17,7 +17,7 @@ use super::sink::{self, FollowOptions, Sink};
 use super::{LayoutOptions, topic_flags};
 use crate::files::{keep_outside_topic, lies_in};
 use crate::rejects::Rejects;
-use crate::service::Service;
+use crate::service::{Service, is_outage};
 use crate::source::Source;
 use crate::topics::TopicOptions;
 use crate::topics::rows::{MessageColumn, RowMaker};
@@ -92,13 +92,13 @@ pub fn write(
 ) -> Result<WriteReport> {
     require(!inputs.is_empty(), "a lake needs at least one input")?;
     options.mode()?;
+    if let Some(follow) = &options.follow {
+        return options.sink(inputs, lake, follow, observer);
+    }
     let (options, topic_options) = &topic_flags::recall(inputs, lake, options)?;
     let mut resolved = options.resolve(lake)?;
     resolved.topic_options.clone_from(topic_options);
     let sources = Vec::from_iter(inputs.iter().map(|one| options.source(one.as_ref(), observer)));
-    if let Some(follow) = &options.follow {
-        return options.sink(&sources, lake, resolved, follow, observer);
-    }
     let adapter = LakeObserver::new(&**observer, options.rejects(&sources, lake, observer)?);
     let (mut files, mut topics) = (Vec::new(), Vec::new());
     for source in &sources {
@@ -138,9 +138,9 @@ pub fn begin_distributed_write(
     table: &Table,
     lake: &Location,
     options: &WriteOptions,
-    is_rewrite: bool,
+    sources: (bool, &[i64]),
 ) -> Result<Driver> {
-    Ok(Driver::begin(table, lake, &options.resolve(lake)?, is_rewrite)?)
+    Ok(Driver::begin(table, lake, &options.resolve(lake)?, sources)?)
 }
 
 struct TopicFeed<'a>(&'a Source, Topic, RowMaker);
@@ -149,7 +149,7 @@ impl Feed for TopicFeed<'_> {
     fn read(
         &self,
         stored: &Offsets,
-        _: Option<&TableSchema>,
+        _: &Intake<'_>,
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> io::Result<FeedRows> {
         self.0.topic_rows(&self.1, stored, &self.2, rejected).map_err(io::Error::other)
@@ -159,9 +159,8 @@ impl Feed for TopicFeed<'_> {
 impl WriteOptions {
     fn sink(
         &self,
-        sources: &[Source],
+        inputs: &[impl AsRef<OsStr>],
         lake: &Location,
-        mut write: geoshard_lake::WriteOptions,
         follow: &FollowOptions,
         observer: &Arc<dyn Observer>,
     ) -> Result<WriteReport> {
@@ -177,16 +176,24 @@ impl WriteOptions {
             !follow.commit_every.is_zero() && follow.commit_size > 0,
             "`commit_every=` and `commit_size=` must be above 0",
         )?;
-        let ([source], Some(topic)) = (sources, sources[0].topic()?) else {
+        let ([address], Some(topic)) = (inputs, self.topics.existing(inputs[0].as_ref())?) else {
             return Err(JobError::option("`follow=` needs one topic as the input"));
         };
-        // A new field must not stop it, and it has no other record for the write to reject.
-        (write.is_continuous, write.allow_rewrite, write.max_rejects) = (true, true, None);
-        write.memory = write.memory.or(Some(sink::USUAL_MEMORY));
-        let mut service = Service::new(observer, self.max_rejects);
-        service.rejects = Some(self.rejects(sources, lake, observer)?);
-        let written = Sink { source, topic, lake, write, follow, maker: self.row_maker() }
-            .run(&mut service)?;
+        let (mut write, mut service) =
+            (self.resolve(lake)?, Service::new(observer, self.max_rejects));
+        service.rejects =
+            Some(self.rejects(&[self.source(address.as_ref(), observer)], lake, observer)?);
+        let recall = |_: &mut Service| topic_flags::recall(inputs, lake, self);
+        let mut written = Written::default();
+        if let Some((options, remembered)) = service.outlast_outages(recall, is_outage)? {
+            (write.upsert_by, write.topic_options) = (options.upsert_by.clone(), remembered);
+            // A new field must not stop it, and it has no other record for the write to reject.
+            (write.is_continuous, write.allow_rewrite, write.max_rejects) = (true, true, None);
+            write.memory = write.memory.or(Some(sink::USUAL_MEMORY));
+            let (source, maker) =
+                (&options.source(address.as_ref(), observer), options.row_maker());
+            written = Sink { source, topic, lake, write, follow, maker }.run(&mut service)?;
+        }
         Ok(WriteReport { written, rejected: service.status.rejected, lost: service.status.lost })
     }
 

@@ -64,6 +64,10 @@ pub(crate) enum Made {
     /// The message's value is the row, and nothing was appended.
     SameRow,
     Row,
+    /// A row that a table's change has given a sink. Its id alone comes first, in so many bytes.
+    Change {
+        id_bytes: usize,
+    },
     /// It has only the id.
     Delete,
     Nothing,
@@ -130,7 +134,13 @@ impl RowMaker {
                 event.row.unwrap_or(event.whole)
             }
         };
-        self.write_row(row, message, format, out).map(|()| Made::Row)
+        let start = out.len();
+        let is_change = upserts && self.is_continuous && event.kind.is_some();
+        let made = match is_change && self.write_id(event, out).is_ok() {
+            true => Made::Change { id_bytes: out.len() - start },
+            false => Made::Row,
+        };
+        self.write_row(row, message, format, out).map(|()| made)
     }
 
     fn write_row(

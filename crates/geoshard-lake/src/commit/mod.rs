@@ -115,6 +115,8 @@ pub(crate) struct Writer {
     pub(crate) is_iceberg: bool,
     /// Whether a rollback has left something to put right, so that even a commit with no change is made.
     pub(crate) is_undone: bool,
+    /// The ids of an Iceberg table's snapshots, each with whether it is the current one.
+    pub(crate) snapshots: Vec<(i64, bool)>,
     pub(crate) id: String,
     /// The manifest that the commit follows. It may be that of a first write that was interrupted.
     stored: Option<Manifest>,
@@ -193,6 +195,13 @@ impl Writer {
             .as_ref()
             .map_or_else(|| iceberg::require_none(lake), iceberg::Opened::require_writable)?;
         let is_undone = opened.as_ref().is_some_and(|own| own.is_undone);
+        let snapshots = opened.iter().map(|own| &own.table.metadata).flat_map(|table| {
+            table
+                .snapshots
+                .iter()
+                .map(|own| (own.snapshot_id, Some(own.snapshot_id) == table.current_snapshot_id))
+        });
+        let snapshots = snapshots.collect();
         let folder = opened.as_ref().map_or(lake, |own| &own.folder).clone();
         let (stored, format): (_, Option<Box<dyn TableFormat>>) = match dry_run {
             true => (opened.and_then(|own| own.manifest), None),
@@ -201,7 +210,16 @@ impl Writer {
                 (format.current()?, Some(Box::new(format)))
             }
         };
-        Ok(Self { lake: folder, is_iceberg: true, is_undone, id, stored, format, temporary })
+        Ok(Self {
+            lake: folder,
+            is_iceberg: true,
+            is_undone,
+            snapshots,
+            id,
+            stored,
+            format,
+            temporary,
+        })
     }
 
     pub(crate) fn of_hive(lake: &Location, dry_run: bool) -> Result<Self> {
@@ -218,6 +236,7 @@ impl Writer {
             lake: lake.clone(),
             is_iceberg: false,
             is_undone: false,
+            snapshots: Vec::new(),
             id,
             stored,
             format,

@@ -1,23 +1,25 @@
 //! Inputs that go on, such as topics.
 
+use std::collections::BTreeMap;
 use std::io;
 
-use geoshard_io::{Input, Location, Rejected, TableSchema};
+use geoshard_io::{Input, Location, Rejected};
 
+use super::Intake;
 use crate::error::Result;
 use crate::manifest::Offsets;
 use crate::snapshot;
 
 /// An input that goes on, such as a topic.
 pub trait Feed {
-    /// Its rows from where `stored` says. `schema` is that of the lake that they are appended to.
+    /// Its rows from where `stored` says. They are for `lake`.
     ///
     /// # Errors
     /// If it cannot be read.
     fn read(
         &self,
         stored: &Offsets,
-        schema: Option<&TableSchema>,
+        lake: &Intake<'_>,
         rejected: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
     ) -> io::Result<FeedRows>;
 }
@@ -76,11 +78,10 @@ pub fn stored_offsets(lake: &Location) -> Result<Option<Offsets>> {
     Ok(snapshot::manifest(lake)?.map(|manifest| manifest.sources.topics))
 }
 
-/// What a lake remembers of how it has read the topic of this name.
+/// What a lake remembers of how it has read each topic, by that topic's address.
 ///
 /// # Errors
 /// If its manifest cannot be read.
-pub fn stored_topic_options(lake: &Location, topic: &str) -> Result<Option<serde_json::Value>> {
-    Ok(snapshot::manifest(lake)?
-        .and_then(|mut manifest| manifest.sources.topic_options.remove(topic)))
+pub fn stored_topic_options(lake: &Location) -> Result<BTreeMap<String, serde_json::Value>> {
+    Ok(snapshot::manifest(lake)?.map(|own| own.sources.topic_options).unwrap_or_default())
 }

@@ -1,15 +1,15 @@
 //! An input under the schema and layout of the lake that it is appended to.
 
 use arrow_array::cast::AsArray;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Fields};
 use geoshard_core::{Areas, NO_AREA};
-use geoshard_io::{Table, TableSchema};
+use geoshard_io::{Table, TableSchema, name_aside};
 
 use super::guards;
 use super::inputs::area_column;
 use crate::error::{During, Result};
-use crate::manifest::DataFile;
-use crate::names::NO_PLACE;
+use crate::manifest::{DataFile, Manifest};
+use crate::names::{NO_PLACE, Taken};
 use crate::partition_key::Values;
 use crate::write::{Transaction, layout, without_returned_keys};
 use crate::{LakeError, Partitioning, WriteOptions};
@@ -22,29 +22,34 @@ pub(crate) fn fit(
 ) -> Result<(Table, Vec<String>)> {
     let (stored, schema) = (&transaction.commit.next, transaction.schema()?);
     layout::check_append(stored, options, given)?;
-    if let (Partitioning::Areas(areas), Some(name)) =
-        (&transaction.partitioning, area_column(stored))
-    {
-        check_area_column(given, name, areas)?;
-    }
     if !options.is_continuous {
         guards::refuse_no_positions(transaction, given, &schema)?;
     }
-    let iso_keys = stored.layout.levels().filter_map(|level| {
-        Some((
-            level.name.to_owned(),
-            level.key.filter(|key| key.values != Values::Text && !level.is_column())?,
-        ))
+    let (table, set_aside) = under_lake(given, stored, &schema, options)?;
+    if let (Partitioning::Areas(areas), Some(name)) =
+        (&transaction.partitioning, area_column(stored))
+        && !set_aside.contains(&name)
+    {
+        check_area_column(given, name, areas)?;
+    }
+    let notes = set_aside.iter().map(|name| {
+        format!(
+            "The lake's layout uses the name {name:?}, so the input's values are in the column {}.",
+            name_aside(name)
+        )
     });
-    let table = without_returned_keys(&given.under(&schema)?, &Vec::from_iter(iso_keys))?;
+    transaction.notes.extend(notes);
     let table = transaction.storable(table)?;
     guards::refuse_respelling(&schema, &table.table_schema(), options)?;
     refuse_twins(transaction, &table, &schema)?;
     let is_made =
         |name: &str| name == schema.geometries[0].name || area_column(stored) == Some(name);
     let names = schema.declared.fields().iter().map(|field| field.name().as_str());
-    let missing =
-        Vec::from_iter(names.filter(|name| !is_made(name) && given.column(name).is_err()));
+    let missing = Vec::from_iter(
+        names
+            .filter(|name| !is_made(name) && given.column(name).is_err())
+            .filter(|name| set_aside.iter().all(|own| name_aside(own) != *name)),
+    );
     if !missing.is_empty() && !options.is_continuous {
         let missing = missing.join(", ");
         transaction.notes.push(format!(
@@ -59,6 +64,34 @@ pub(crate) fn fit(
         ));
     }
     Ok((table, changes))
+}
+
+/// The rows under `schema`, and the names of the layout that some of their columns have given way to. A person's
+/// column takes a key's name, but a stray message must not change what readers filter on.
+pub(super) fn under_lake<'a>(
+    given: &Table,
+    lake: &'a Manifest,
+    schema: &TableSchema,
+    options: &WriteOptions,
+) -> Result<(Table, Vec<&'a str>)> {
+    let (layout, area) = (&lake.layout, area_column(lake));
+    let iso_keys = Vec::from_iter(layout.levels().filter_map(|level| {
+        let key = level.key.filter(|key| key.values != Values::Text && !level.is_column())?;
+        Some((level.name.to_owned(), key))
+    }));
+    let under = |names: &[&str]| {
+        without_returned_keys(&given.under_with_reserved(schema, names)?, &iso_keys)
+    };
+    let names_of = |fields: &Fields| Taken::from_iter(fields.iter().map(|field| field.name()));
+    let table = under(&[])?;
+    let [own, kept, stored] =
+        [given.schema(), table.schema(), &schema.declared].map(|one| names_of(one.fields()));
+    let keys = layout.levels().filter(|level| !level.is_column()).map(|level| level.name);
+    let keys = keys.chain(layout.keys.cell.as_deref()).chain([&*layout.keys.bbox]);
+    let clashes = keys.filter(|name| kept.has(name)).chain(area.filter(|name| own.has(name)));
+    let gives_way = |name: &&str| options.is_continuous || stored.has(&name_aside(name));
+    let names = Vec::from_iter(clashes.filter(gives_way));
+    Ok((if names.is_empty() { table } else { under(&names)? }, names))
 }
 
 /// In one file, `1.10` and `1.1` make their column text. Here the spelling may only have changed, so the user says.

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use geoshard_io::{Input, InputFile, InputFormat, Location, Rejected, Table, TableSchema};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::feed::{Feed, FeedEvent};
+use super::intake::Intake;
 use super::receipts::{Known, Receipts};
 use crate::commit::Writer;
 use crate::error::Result;
@@ -19,8 +21,8 @@ use crate::{LakeError, Mode, Observer, WriteOptions, snapshot};
 #[derive(Default)]
 pub(super) struct Listing {
     pub(super) files: Vec<InputFile>,
-    /// The records of the inputs that are whole lakes of ours.
-    lakes: Vec<Sources>,
+    /// The records of the inputs that are whole lakes of ours, each with the indices of its files.
+    lakes: Vec<(Sources, Range<usize>)>,
     pub(super) notes: Vec<String>,
 }
 
@@ -69,7 +71,9 @@ impl Listing {
                     .filter(|file| file.address().is_none())
                     .map(|copy| (index, copy.clone())),
             );
-            listing.lakes.extend(manifest.map(|own| own.sources_to_inherit(input)).transpose()?);
+            let sources = manifest.map(|own| own.sources_to_inherit(input)).transpose()?;
+            let indices = listing.files.len()..listing.files.len() + files.len();
+            listing.lakes.extend(sources.map(|own| (own, indices)));
             listing.files.extend(files);
         }
         Ok(listing)
@@ -127,6 +131,9 @@ pub(super) fn open(
 ) -> Result<Opened> {
     let is_own = listing.own_files(&writer.lake, writer.base());
     let (nothing, mut sources) = (Sources::default(), Sources::default());
+    // An earlier version of a table shares files with it, and has a record of its own.
+    let is_own_part =
+        |at: usize| is_own[at] && listing.lakes.iter().all(|(_, files)| !files.contains(&at));
     match writer.base() {
         Some(_) if options.appends() && is_own.contains(&true) => {
             return Err(LakeError::Refused(format!(
@@ -134,10 +141,10 @@ pub(super) fn open(
                 writer.lake
             )));
         }
-        Some(base) if options.appends() || is_own.contains(&true) => {
+        Some(base) if options.appends() || (0..is_own.len()).any(is_own_part) => {
             sources = base.sources_to_inherit(&writer.lake)?;
         }
-        _ => listing.lakes.iter().for_each(|lake| sources.inherit(lake)),
+        _ => listing.lakes.iter().for_each(|(lake, _)| sources.inherit(lake)),
     }
     let skips = options.mode == Mode::Append && !options.replace_partitions;
     let stored = if skips && writer.base().is_some() { &sources } else { &nothing };
@@ -224,7 +231,9 @@ pub(super) fn open(
     let mut offsets =
         if options.mode == Mode::AppendAgain { Offsets::new() } else { sources.topics.clone() };
     for feed in feeds {
-        let rows = feed.read(&offsets, schema, &mut on_rejected).map_err(LakeError::Feed)?;
+        let rows = feed
+            .read(&offsets, &Intake { writer, options, schema }, &mut on_rejected)
+            .map_err(LakeError::Feed)?;
         let is_unknown =
             is_partial && rows.offsets.keys().all(|topic| !offsets.contains_key(topic));
         offsets.extend(rows.offsets);

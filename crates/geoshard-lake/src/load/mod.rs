@@ -6,6 +6,7 @@ mod fit;
 mod guards;
 mod hashers;
 mod inputs;
+mod intake;
 mod lake_rows;
 mod misread;
 mod new_rows;
@@ -24,6 +25,7 @@ use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
 pub(crate) use guards::refuse_metres;
 use hashers::Hasher;
 use inputs::{BatchDigests, Listing, Opened, Taken};
+pub use intake::Intake;
 use lake_rows::LakeRows;
 use new_rows::NewRows;
 use old_rows::OldRows;
@@ -88,6 +90,10 @@ pub fn write_with_feeds(
             .filter(|(id, base)| base.sources.batches.contains(id));
         if let Some((id, base)) = repeat.filter(|_| options.mode == Mode::Append) {
             return Ok(Written::new(&base.layout, &[], vec![repeated_batch(id)]));
+        }
+        if options.is_continuous && !options.upsert_by.is_empty() {
+            // It would stop at the first row that it replaced, which may be days later.
+            writer.refuse_replacing(options.no_readers)?;
         }
         let listing = Listing::of(inputs, &mut pipes)?;
         let start = Start::check(&writer, options, &listing.files)?;
@@ -185,7 +191,10 @@ impl Load<'_> {
         drop(sieve);
         guards::refuse_files_in_metres(&ingested, &opened.taken)?;
         transaction.anomalies = ingested.anomalies;
-        transaction.choose_layout(&table, &ingested.values)?;
+        // A sink there could not rename a key, so it takes the names that any later value fits.
+        let is_final = self.options.is_continuous && transaction.has_listing_readers();
+        let values = ingested.values.iter().cloned().chain(is_final.then_some(None));
+        transaction.choose_layout(&table, &Vec::from_iter(values))?;
         transaction.set_schema(&table.table_schema());
         transaction.add(ingested, &table, self.observer)?;
         self.finish(transaction, opened, new.count)
@@ -293,11 +302,10 @@ impl Load<'_> {
             remove_partitions(transaction, table, &ingested.values)?;
         }
         let faults = naming::faults_among(transaction.next(), &ingested.values);
-        let files = match changes.is_empty() && faults.iter().all(Option::is_none) {
-            true if old.paths.is_empty() => Vec::new(),
-            true => transaction.remove(|file| old.paths.contains(&file.path)),
-            false => transaction.evolve(table, changes, &faults, self.options.allow_rewrite)?,
-        };
+        let mut files = transaction.evolve(table, changes, &faults, self.options, self.observer)?;
+        if !old.paths.is_empty() {
+            files.extend(transaction.remove(|file| old.paths.contains(&file.path)));
+        }
         if !files.is_empty() {
             drop(ingested);
             ingested = ingest_with(transaction, &files)?;

@@ -88,7 +88,7 @@ impl DataFile {
 
     /// That of the commit that its writer followed, and 1.
     pub(crate) fn generation(&self) -> u64 {
-        self.commit().split('-').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0)
+        generation_of(&self.path)
     }
 
     /// What its name shares with those of the other files that were written with it.
@@ -101,6 +101,11 @@ impl DataFile {
 
 fn is_zero(count: &u8) -> bool {
     *count == 0
+}
+
+pub(crate) fn generation_of(path: &str) -> u64 {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.split('-').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0)
 }
 
 pub(crate) fn folder_of(path: &str) -> &str {

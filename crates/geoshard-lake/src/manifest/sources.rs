@@ -38,7 +38,7 @@ pub(crate) struct Sources {
     /// The columns that a write was last told to make geometries from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) geometry_from: Vec<String>,
-    /// By a topic's name, how its messages last became rows. The values are the jobs crate's.
+    /// By a topic's address, how its messages last became rows. The values are the jobs crate's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) topic_options: BTreeMap<String, serde_json::Value>,
 }
@@ -157,6 +157,23 @@ impl Sources {
         self.schemas.extend_from_slice(&other.schemas);
         self.geometry_from.clone_from(&other.geometry_from);
         self.topic_options.extend(other.topic_options.clone());
+    }
+
+    /// With what one append added to `before`, unless that went on from an input that this record lacks.
+    pub(crate) fn with_picked(&self, before: &Self, after: &Self) -> Option<Self> {
+        let added = after.files.strip_prefix(&before.files[..])?;
+        let goes_on_from = |lacking: &Receipt| {
+            let is_same = |own: &Receipt| {
+                own.rows.first_row == lacking.rows.first_row
+                    || (own.path.is_some() && own.path == lacking.path)
+            };
+            added.iter().any(is_same)
+        };
+        if before.files.iter().any(|own| goes_on_from(own) && !self.files.contains(own)) {
+            return None;
+        }
+        let before = Self { files: self.files.clone(), ..before.clone() };
+        Self { files: [&self.files, added].concat(), ..after.clone() }.rebased(&before, self)
     }
 
     /// `theirs` with what this record has added to `base`, unless both may have read the same rows.

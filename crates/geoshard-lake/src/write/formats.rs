@@ -31,6 +31,23 @@ pub(super) fn geoparquet_for_iceberg(
 }
 
 impl Writer {
+    /// Whether an engine may list the lake's files while a commit changes them one by one.
+    pub(crate) fn has_listing_readers(&self, no_readers: bool) -> bool {
+        !self.is_iceberg && self.lake.local_path().is_none() && !no_readers
+    }
+
+    /// For a commit that writes files in place of others.
+    pub(crate) fn refuse_replacing(&self, no_readers: bool) -> Result<()> {
+        if self.has_listing_readers(no_readers) && !self.is_dry_run() {
+            return Err(LakeError::Refused(format!(
+                "this replaces files of {}, and an engine that lists them meanwhile would see rows twice: give `no_readers=` \
+                 if none does, or keep the rows in an Iceberg table, with `table_format=iceberg`",
+                self.lake
+            )));
+        }
+        Ok(())
+    }
+
     /// The same rows, in types that the lake can store.
     pub(crate) fn storable(&self, table: Table) -> Result<Table> {
         if self.is_iceberg { iceberg::storable(&table) } else { Ok(table) }
@@ -42,15 +59,14 @@ impl Transaction {
         self.writer.storable(table)
     }
 
+    pub(crate) fn has_listing_readers(&self) -> bool {
+        self.writer.has_listing_readers(self.no_readers)
+    }
+
     /// Comes before files with these columns are written, and after those that they replace were taken out.
     pub(super) fn prepare_files(&mut self, schema: &TableSchema) -> Result<()> {
-        let is_listed = !self.writer.is_iceberg && self.lake().local_path().is_none();
-        if is_listed && self.removed.1 > 0 && self.has_readers && !self.writer.is_dry_run() {
-            return Err(LakeError::Refused(format!(
-                "this replaces files of {}, and an engine that lists them meanwhile would see rows twice: give `no_readers=` \
-                 if none does, or keep the rows in an Iceberg table, with `table_format=iceberg`",
-                self.lake()
-            )));
+        if self.removed.0 > 0 {
+            self.writer.refuse_replacing(self.no_readers)?;
         }
         self.number_columns(schema)
     }

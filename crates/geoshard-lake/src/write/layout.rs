@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use arrow_schema::DataType;
 use geoshard_core::{Grid, NO_AREA, Plan, PlanOptions};
-use geoshard_io::{Table, sql_type};
+use geoshard_io::{Table, TableSchema, sql_type};
 
 use super::naming::{fault_of, first_fault};
 use super::partitioner::is_text;
 use super::{Partitioning, WriteOptions, partitioning};
 use crate::column::Column;
 use crate::error::Result;
-use crate::manifest::{By, Keys, Layout, Manifest, Settings, value_at};
+use crate::manifest::{By, Keys, Layout, Level, Manifest, Settings, value_at};
 use crate::names::{NO_PLACE, Taken, is_plain_key, key_for};
 use crate::partition_key::Values;
 use crate::{ClusterColumn, LakeError, PartitionKey};
@@ -202,6 +202,22 @@ pub(crate) fn evolve(
     *cell = cell.as_ref().map(|cell| free(cell, "cell_key", &mut taken, notes));
     *bbox = free(bbox, "geometry_bbox", &mut taken, notes);
     evolved
+}
+
+/// A column of a key whose directories would have other names in the type that `table` has for it.
+pub(crate) fn retyped_key<'a>(
+    lake: &'a Manifest,
+    stored: &TableSchema,
+    table: &Table,
+) -> Option<&'a str> {
+    let is_retyped = |level: &Level<'_>| {
+        let type_in = |fields| Some(sql_type(&Column::find(fields, level.column?).ok()?.data_type));
+        // A period has one name, whatever the type of its times.
+        level.key.is_some_and(|key| key.period().is_none())
+            && type_in(stored.declared.fields()) != type_in(table.declared_schema().fields())
+            && lake.partitions.iter().any(|partition| level.value_of(partition).is_some())
+    };
+    lake.layout.levels().find(is_retyped)?.column
 }
 
 /// Options that are given with an append must be those of the lake.

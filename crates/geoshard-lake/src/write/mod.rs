@@ -41,7 +41,7 @@ pub(crate) use options::{Budget, DEFAULTS};
 pub use options::{
     GeoParquet, LakeFormat, MaxRejects, Mode, Observer, Partitioning, Stage, WriteOptions,
 };
-pub(crate) use partitioner::MAX_PARTITIONS;
+pub(crate) use partitioner::{MAX_PARTITIONS, partition_of_each_row};
 pub use report::Written;
 pub(crate) use returned_keys::without_returned_keys;
 pub(crate) use start::Start;

@@ -63,7 +63,7 @@ pub struct WriteOptions {
     /// It is one of a sink's many small commits. Its few rows are no evidence of a forgotten option.
     #[doc(hidden)]
     pub is_continuous: bool,
-    /// A topic's name, and what the lake is to remember of how it was read.
+    /// A topic's address, and what the lake is to remember of how it was read.
     #[doc(hidden)]
     pub topic_options: Option<(String, serde_json::Value)>,
     /// Works out the partitions and writes nothing.

@@ -7,7 +7,7 @@ use arrow_array::{RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use geoshard_core::{Anchor, Areas, Cell, Grid, LonLat, NO_AREA};
-use geoshard_io::{Edges, Table, TableSchema, Wkb};
+use geoshard_io::{Edges, Location, Table, TableSchema, Wkb};
 
 use super::ingest::Anomalies;
 use super::key_values::KeyColumn;
@@ -18,7 +18,7 @@ use super::{Partitioning, partitioning};
 use crate::LakeError;
 use crate::column::Column;
 use crate::error::{During, Result};
-use crate::manifest::join_values;
+use crate::manifest::{Manifest, join_values};
 use crate::names::NO_PLACE;
 
 pub(crate) const MAX_PARTITIONS: usize = 100_000;
@@ -73,6 +73,21 @@ pub(super) fn check_count(partitions: usize) -> Result<()> {
 
 pub(super) fn is_text(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Utf8 | DataType::LargeUtf8)
+}
+
+/// The values of the partitions that some rows have in a lake, as they first come, and each row's index among those.
+pub(crate) fn partition_of_each_row(
+    table: &Table,
+    manifest: &Manifest,
+    lake: &Location,
+) -> Result<(Vec<Option<String>>, Vec<u32>)> {
+    let (partitioning, grid) = partitioning::of_lake(&manifest.layout, lake)?;
+    let partitioner = Partitioner::new(&partitioning, grid, false, table)?;
+    let (mut local, mut numbers) = (Local::default(), Vec::new());
+    for rows in table.read(0..table.parts()) {
+        partitioner.assign(&rows?.batch, &mut local, |number, _| numbers.push(number))?;
+    }
+    Ok((partitioner.values(), numbers))
 }
 
 impl<'a> Partitioner<'a> {

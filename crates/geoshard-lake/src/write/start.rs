@@ -153,7 +153,8 @@ impl Transaction {
             added: Vec::new(),
             removed: (0, 0),
             names_given: 0,
-            has_readers: !options.no_readers,
+            no_readers: options.no_readers,
+            widened: (0, 0),
         })
     }
 

@@ -28,7 +28,9 @@ pub(crate) struct Transaction {
     /// The rows of the lake's files that were taken out, and the count of those files.
     pub(super) removed: (u64, usize),
     pub(super) names_given: usize,
-    pub(super) has_readers: bool,
+    pub(super) no_readers: bool,
+    /// The same two counts, of the files that were written again under their own names.
+    pub(super) widened: (u64, usize),
 }
 
 impl Transaction {
@@ -101,10 +103,18 @@ impl Transaction {
         files: &[DataFile],
         schema: &TableSchema,
     ) -> Result<Option<Table>> {
-        let lake = Input::from(self.lake());
-        let files = Vec::from_iter(files.iter().map(|file| lake.file(file.listed())));
-        let open = || self.storable(Table::of_files(&files, &mut |_| Ok(()))?.under(schema)?);
+        let open = || self.storable(Self::rows_in(self.lake(), files, schema)?);
         (!files.is_empty()).then(open).transpose()
+    }
+
+    pub(super) fn rows_in(
+        lake: &Location,
+        files: &[DataFile],
+        schema: &TableSchema,
+    ) -> Result<Table> {
+        let lake = Input::from(lake);
+        let files = Vec::from_iter(files.iter().map(|file| lake.file(file.listed())));
+        Ok(Table::of_files(&files, &mut |_| Ok(()))?.under(schema)?)
     }
 
     /// Commits, if anything has changed. `new_rows` of those that were added came from inputs.
@@ -128,6 +138,9 @@ impl Transaction {
         (written.rows, written.placeless) = (new_rows, self.anomalies.no_place);
         (written.rows_removed, written.files_removed) =
             (self.removed.0 - written.rows_rewritten, self.removed.1);
+        written.rows_rewritten += self.widened.0;
+        written.files_removed += self.widened.1;
+        written.files += self.widened.1;
         let mut written =
             written.with_size_notes(&next.layout, &self.added, &self.settings, self.is_fresh);
         if written.files + written.files_removed == 0

@@ -122,7 +122,7 @@ fn a_distributed_write_takes_a_path_and_a_null_struct_has_no_value() {
 
     let mut options = WriteOptions::default();
     options.partitioning = by("address.country");
-    let mut driver = Driver::begin(&table, &site.lake(), &options, false).unwrap();
+    let mut driver = Driver::begin(&table, &site.lake(), &options, (false, &[])).unwrap();
     let batches = [Ok::<_, geoshard_lake::LakeError>(batch)].into_iter();
     let surveys = Task::new(&driver.brief()).unwrap().survey(&table, batches, 1.0).unwrap();
     assert_eq!(driver.divide(surveys, 1, true).unwrap(), 1);

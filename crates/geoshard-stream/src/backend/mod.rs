@@ -88,6 +88,8 @@ pub(crate) struct Identity {
     pub(crate) id: Option<String>,
     /// The kind, a colon, and what it is called at any address. A later topic, or another, may have the same.
     pub(crate) name: String,
+    /// Whether that name has its cluster's id, so that no topic elsewhere shares it.
+    pub(crate) names_cluster: bool,
     /// With no password, and the same from any working directory.
     pub(crate) address: String,
 }

@@ -152,6 +152,7 @@ impl Backend for Directory {
         Ok(Identity {
             id: creation_id(self)?.map(|id| format!("directory:{id}")),
             name: format!("directory:{plan}"),
+            names_cluster: false,
             address: self.resolved()?.display().to_string(),
         })
     }

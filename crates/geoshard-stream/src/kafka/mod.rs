@@ -127,9 +127,11 @@ impl Backend for Kafka {
 
     fn identity(&self) -> Result<Identity> {
         let id = self.count_and_id()?.and_then(|(_, id)| id);
+        let cluster = self.cluster_id()?.unwrap_or_default();
         Ok(Identity {
             id: id.map(|id| format!("kafka:{id}")),
-            name: format!("kafka:{}/{}", self.cluster_id()?.unwrap_or_default(), self.name),
+            name: format!("kafka:{cluster}/{}", self.name),
+            names_cluster: !cluster.is_empty(),
             address: self.to_string(),
         })
     }

@@ -174,6 +174,7 @@ impl Backend for Redis {
         Ok(Identity {
             id: creation_id(self)?.map(|id| format!("redis:{id}")),
             name: format!("redis:{}", self.name),
+            names_cluster: false,
             address: self.to_string(),
         })
     }

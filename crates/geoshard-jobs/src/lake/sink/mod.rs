@@ -4,22 +4,23 @@
 //! So whatever is killed, and however many sinks run, each message lands once.
 
 mod batch;
+mod fitter;
+mod offer;
+mod tally;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use batch::{Batch, Fitter};
+use batch::Batch;
 use geoshard_core::RecordFormat;
-use geoshard_io::{Location, ReadError, Rejected, TableSchema, iceberg};
-use geoshard_lake::{
-    Feed, FeedRows, LakeError, LakeFormat, Offsets, UpkeepOptions, WriteOptions, Written,
-};
+use geoshard_io::{Location, ReadError};
+use geoshard_lake::{LakeError, Offsets, UpkeepOptions, WriteOptions, Written};
 use geoshard_stream::{
     Checkpoint, Consumer, ConsumerOptions, DeadLetter, Polled, Problem, Topic, TopicError,
 };
+use offer::{Declined, Offer};
+use tally::Tally;
 
 use crate::formats::TopicRecords;
 use crate::service::{Service, is_outage};
@@ -68,46 +69,17 @@ pub(super) struct Sink<'a> {
     pub(super) maker: RowMaker,
 }
 
-/// What lasts through every start.
-#[derive(Default)]
-struct Tally {
-    total: Written,
-    told: HashSet<String>,
-}
-
 /// A consumer, and the offsets that the lake must have for it to go on.
 struct Reading {
     consumer: Consumer,
     records: TopicRecords,
     /// `None` while there is no lake.
     base: Option<Offsets>,
-    is_iceberg: bool,
     batch: Batch,
     /// What the consumer has given up since the last commit.
     given_up: Vec<DeadLetter>,
     /// When it met the first message or problem that is not committed.
     since: Option<Instant>,
-}
-
-/// A batch, while the lake is open for its commit.
-struct Offer<'a> {
-    fitter: Fitter<'a>,
-    topic: &'a Topic,
-    service: &'a Service,
-    base: Option<&'a Offsets>,
-    offsets: &'a Offsets,
-    given_up: &'a [DeadLetter],
-    /// Those that have been stored. Another attempt under the same schema has the same.
-    letters: RefCell<Option<Vec<DeadLetter>>>,
-}
-
-/// Why a batch is not committed.
-#[derive(Debug, thiserror::Error)]
-enum Declined {
-    #[error("another writer has moved the lake's offsets")]
-    Overtaken,
-    #[error("there is no row to begin a lake with")]
-    NoRows { letters: Vec<DeadLetter> },
 }
 
 impl Sink<'_> {
@@ -142,9 +114,6 @@ impl Sink<'_> {
         Ok(Reading {
             consumer: self.topic.consumer(&options!(ConsumerOptions { resume_from, assembly }))?,
             records: TopicRecords::open(&self.topic, &self.source.options.read, None)?,
-            is_iceberg: self.write.wanted_format() == Some(LakeFormat::Iceberg)
-                || self.lake.is_in_catalog()
-                || iceberg::Table::open(self.lake)?.is_some(),
             base,
             batch: Batch::default(),
             given_up: Vec::new(),
@@ -216,12 +185,9 @@ impl Sink<'_> {
         );
         let format = reading.records.records.format.description();
         let offer = Offer {
-            fitter: Fitter {
-                batch: &batch,
-                source: self.source,
-                format: &format,
-                is_iceberg: reading.is_iceberg,
-            },
+            batch: &batch,
+            source: self.source,
+            format: &format,
             topic: &self.topic,
             service,
             base: reading.base.as_ref(),
@@ -355,71 +321,5 @@ impl Sink<'_> {
             .group
             .clone()
             .unwrap_or_else(|| format!("geoshard-lake-{}", String::from_iter(name.take(60))))
-    }
-}
-
-impl Tally {
-    fn add(&mut self, written: &Written, service: &Service) {
-        written.notes.iter().for_each(|note| self.tell(note, service));
-        let total = &mut self.total;
-        total.keys.clone_from(&written.keys);
-        (total.rows, total.bytes, total.files) =
-            (total.rows + written.rows, total.bytes + written.bytes, total.files + written.files);
-        total.rows_removed += written.rows_removed;
-        total.rows_rewritten += written.rows_rewritten;
-        total.placeless += written.placeless;
-    }
-
-    /// Most notes would come with every commit, with other counts.
-    fn tell(&mut self, note: &str, service: &Service) {
-        const MOST_REMEMBERED: usize = 10_000;
-        if self.told.len() >= MOST_REMEMBERED {
-            self.told.clear();
-        }
-        if self.told.insert(note.replace(|own: char| own.is_ascii_digit(), "")) {
-            service.observer.notice(Notice::Note(note));
-        }
-    }
-}
-
-impl Feed for Offer<'_> {
-    fn read(
-        &self,
-        stored: &Offsets,
-        schema: Option<&TableSchema>,
-        _: &mut dyn FnMut(&[Rejected]) -> io::Result<()>,
-    ) -> io::Result<FeedRows> {
-        // Another topic's sink may write to the same lake.
-        if self
-            .offsets
-            .keys()
-            .any(|key| stored.get(key) != self.base.and_then(|base| base.get(key)))
-        {
-            return Err(io::Error::other(Declined::Overtaken));
-        }
-        let fitted = self.fitter.fit(schema).map_err(io::Error::other)?;
-        self.service
-            .check_rejects(self.fitter.batch.messages, &fitted.letters, false)
-            .map_err(io::Error::other)?;
-        let has_rows = fitted.events.iter().any(|event| !event.is_delete);
-        if schema.is_none() && !has_rows {
-            return Err(io::Error::other(Declined::NoRows { letters: fitted.letters }));
-        }
-        // They are stored first, since a kill after the commit would lose them.
-        let mut stored_letters = self.letters.borrow_mut();
-        let known =
-            HashSet::<&str>::from_iter(stored_letters.iter().flatten().map(DeadLetter::source));
-        let new = fitted.letters.iter().filter(|letter| !known.contains(letter.source()));
-        let new = Vec::from_iter(
-            new.chain(self.given_up.iter().filter(|_| stored_letters.is_none())).cloned(),
-        );
-        if !new.is_empty() {
-            self.topic
-                .dead_letters()
-                .add(&new)
-                .map_err(|error| io::Error::other(JobError::from(error)))?;
-        }
-        *stored_letters = Some(fitted.letters);
-        Ok(FeedRows { input: fitted.input, offsets: self.offsets.clone(), events: fitted.events })
     }
 }

@@ -75,20 +75,26 @@ impl Bucket {
         version: Option<&Version>,
     ) -> Result<()> {
         let (lake, staged) = (&self.lake, self.pending.join(&journal.id));
-        let mut copies =
-            Vec::from_iter(journal.added.iter().map(|(path, name)| (&**path, &**name)));
-        copies.extend(journal.has_areas.then_some((AREAS, STAGED_AREAS)));
-        let copy = |index: usize| {
-            let (path, name) = copies[index];
-            lake.join(path).copy_from(&staged.join(name)).during("complete a commit to", lake)
+        let copy = |files: &[(String, String)]| {
+            let copy = |index: usize| {
+                let (path, name) = &files[index];
+                lake.join(path).copy_from(&staged.join(name)).during("complete a commit to", lake)
+            };
+            workers::run(files.len(), AT_ONCE, copy).map(drop)
         };
-        let completed = workers::run(copies.len(), AT_ONCE, copy).and_then(|_| {
-            let manifest = staged.join(&manifest_name(generation)).read()?;
-            let manifest = manifest
-                .ok_or("its staged manifest is gone")
-                .during("complete a commit to", lake)?;
-            lake.join(MANIFEST).write_if(&manifest, version).during("complete a commit to", lake)
-        });
+        let areas = Vec::from_iter(journal.has_areas.then(|| (AREAS.into(), STAGED_AREAS.into())));
+        // Engines take the first file's columns for all. So it is widened last, and before any new value comes.
+        let (first, others) = journal.widened.split_at(journal.widened.len().min(1));
+        let completed =
+            [others, first, &journal.added, &areas].into_iter().try_for_each(copy).and_then(|()| {
+                let manifest = staged.join(&manifest_name(generation)).read()?;
+                let manifest = manifest
+                    .ok_or("its staged manifest is gone")
+                    .during("complete a commit to", lake)?;
+                lake.join(MANIFEST)
+                    .write_if(&manifest, version)
+                    .during("complete a commit to", lake)
+            });
         let is_lost = completed.is_err() && !self.is_staged(journal, generation)?;
         // Whoever completes it removes the staged files.
         let now = self.read_manifest()?.map(|(manifest, _)| manifest);
@@ -104,7 +110,10 @@ impl Bucket {
             }
             // Something else has removed them, such as a lifecycle rule. It must not block the lake for good.
             _ if is_lost => {
-                self.remove_all(lake, &Vec::from_iter(journal.paths().cloned()))?;
+                self.remove_all(
+                    lake,
+                    &Vec::from_iter(journal.added.iter().map(|(path, _)| path.clone())),
+                )?;
                 self.pending.join(&journal_name(generation)).remove().during("clear", &self.pending)
             }
             Ok(_) => Err("the store refuses to replace its manifest")
@@ -117,7 +126,7 @@ impl Bucket {
         let staged: HashSet<String> =
             self.pending.join(&journal.id).list()?.into_iter().map(|file| file.path).collect();
         Ok(staged.contains(&manifest_name(generation))
-            && journal.added.iter().all(|(_, name)| staged.contains(name)))
+            && journal.staged().all(|(_, name)| staged.contains(name)))
     }
 
     /// Removes what the commits up to `manifest` have left, and what was abandoned long ago.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Commit, TableFormat};
 use crate::LakeError;
 use crate::error::Result;
-use crate::manifest::{Manifest, is_commit_id, is_plain_name, stays_inside};
+use crate::manifest::{Manifest, commit_id, is_commit_id, is_plain_name, stays_inside};
 
 /// The directory in a lake that has the journals, and the files that they name.
 pub(crate) const PENDING: &str = "_geoshard_pending";
@@ -38,6 +38,9 @@ struct Journal {
     base: Option<String>,
     /// Each file's path in the lake, and its staged name.
     added: Vec<(String, String)>,
+    /// The same, for those that take the place of a file with the same path and rows. Only a store has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    widened: Vec<(String, String)>,
     removed: Vec<String>,
     has_areas: bool,
     is_whole: bool,
@@ -81,11 +84,14 @@ fn name_of(file: &Location) -> String {
 impl Journal {
     fn new(base: Option<&Manifest>, commit: &Commit) -> Self {
         let removed = base.iter().flat_map(|base| base.files.beyond(&commit.next.files));
+        let staged = commit.staged.iter().map(|(path, file)| (path.clone(), name_of(file)));
+        let (widened, added) = staged.partition(|(path, _)| commit_id(path) != commit.next.id());
         Self {
             version: VERSION,
             id: commit.next.id().unwrap_or_default().to_owned(),
             base: base.and_then(Manifest::id).map(str::to_owned),
-            added: commit.staged.iter().map(|(path, file)| (path.clone(), name_of(file))).collect(),
+            added,
+            widened,
             removed: removed.map(|file| file.path.clone()).collect(),
             has_areas: commit.areas.is_some(),
             is_whole: commit.is_whole,
@@ -99,8 +105,7 @@ impl Journal {
                 && is_commit_id(&journal.id)
                 && journal.paths().chain(&journal.removed).all(|path| stays_inside(path))
                 && journal
-                    .added
-                    .iter()
+                    .staged()
                     .all(|(_, name)| is_plain_name(name) && name.ends_with(".staged"))
         };
         let journal = serde_json::from_slice(&bytes).ok().filter(is_sound);
@@ -112,7 +117,11 @@ impl Journal {
     }
 
     fn paths(&self) -> impl Iterator<Item = &String> {
-        self.added.iter().map(|(path, _)| path)
+        self.staged().map(|(path, _)| path)
+    }
+
+    fn staged(&self) -> impl Iterator<Item = &(String, String)> {
+        self.widened.iter().chain(&self.added)
     }
 
     fn to_json(&self) -> Vec<u8> {

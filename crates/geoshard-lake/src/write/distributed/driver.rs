@@ -39,7 +39,8 @@ fn outline(manifest: &Manifest) -> Manifest {
 }
 
 impl Driver {
-    /// Opens the lake. `table` has the columns, and needs no rows. `is_rewrite` says that they come from that lake.
+    /// Opens the lake. `table` has the columns, and needs no rows. `reads_files` says that they come from that lake's
+    /// files, and `snapshots` are those of any Iceberg tables that they come from.
     ///
     /// # Errors
     /// As [`write`](crate::write), for all that can be told without the rows.
@@ -47,12 +48,20 @@ impl Driver {
         table: &Table,
         lake: &Location,
         options: &WriteOptions,
-        is_rewrite: bool,
+        (reads_files, snapshots): (bool, &[i64]),
     ) -> Result<Self> {
         options.check()?;
         let writer = Writer::open(lake, &WriteOptions { dry_run: false, ..options.clone() })?;
         let (start, operation) =
             (Start::check(&writer, options, &[])?, operation_of(&writer, options));
+        let read = Vec::from_iter(writer.snapshots.iter().filter(|(id, _)| snapshots.contains(id)));
+        if !read.is_empty() && read.iter().all(|(_, is_current)| !is_current) {
+            return Err(LakeError::Refused(format!(
+                "the rows are of an earlier snapshot of {lake}, so this would lose what was committed since: read the table again, \
+                 or to restore a version, give its metadata file to `geoshard lake write`"
+            )));
+        }
+        let is_rewrite = reads_files || !read.is_empty();
         let own = writer.base().filter(|_| is_rewrite);
         let inherited = own.map(|base| base.sources_to_inherit(lake)).transpose()?;
         let (transaction, table, changes) = if options.appends() && writer.base().is_some() {
@@ -142,10 +151,7 @@ impl Driver {
     fn evolve(&mut self, values: &[Option<String>]) -> Result<()> {
         let Self { transaction, table, changes, options, .. } = self;
         let faults = naming::faults_among(transaction.next(), values);
-        if changes.is_empty() && faults.iter().all(Option::is_none) {
-            return Ok(());
-        }
-        let files = transaction.evolve(table, changes, &faults, options.allow_rewrite)?;
+        let files = transaction.evolve(table, changes, &faults, options, &())?;
         let Some(older) = transaction.rows_of(&files, &table.table_schema())? else {
             return Ok(());
         };

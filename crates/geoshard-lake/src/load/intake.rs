@@ -1,0 +1,88 @@
+//! What a lake can take of a sink's rows. The sink leaves out the rest, so that no message stops a commit.
+
+use geoshard_io::{Table, TableSchema};
+
+use super::fit::under_lake;
+use crate::WriteOptions;
+use crate::commit::Writer;
+use crate::commit::iceberg::fault_in_iceberg;
+use crate::error::Result;
+use crate::manifest::Manifest;
+use crate::write::{layout, naming, partition_of_each_row};
+
+const WAYS_OUT: &str = "in an object store, that needs `no_readers=` or an Iceberg table";
+
+/// The lake that a [`Feed`](super::Feed)'s rows are for, while it is open for their commit.
+pub struct Intake<'a> {
+    pub(super) writer: &'a Writer,
+    pub(super) options: &'a WriteOptions,
+    pub(super) schema: Option<&'a TableSchema>,
+}
+
+impl Intake<'_> {
+    /// That of the lake, if this is an append.
+    pub fn schema(&self) -> Option<&TableSchema> {
+        self.schema
+    }
+
+    /// The rows as they would be stored under `schema`, which is the lake's or a wider one.
+    ///
+    /// # Errors
+    /// If no type holds the values of both.
+    pub fn under(&self, rows: &Table, schema: &TableSchema) -> Result<Table> {
+        match self.writer.base() {
+            Some(lake) => Ok(under_lake(rows, lake, schema, self.options)?.0),
+            None => Ok(rows.under(schema)?),
+        }
+    }
+
+    /// Why it cannot have these columns, which `earlier` were widened to.
+    pub fn fault_in(&self, columns: &Table, earlier: Option<&TableSchema>) -> Option<String> {
+        if self.writer.is_iceberg {
+            return fault_in_iceberg(&columns.table_schema(), earlier);
+        }
+        let key = layout::retyped_key(self.with_fixed_directories()?, self.schema?, columns)?;
+        Some(format!(
+            "it would change the type of {key:?}, which the lake is partitioned by: {WAYS_OUT}"
+        ))
+    }
+
+    /// The rows that no directory could hold, by their indices, each with the reason.
+    ///
+    /// # Errors
+    /// If they cannot be read.
+    pub fn homeless(&self, rows: &Table) -> Result<Vec<(usize, String)>> {
+        let is_at_risk = |lake: &&Manifest| {
+            lake.layout.levels().any(|level| level.key.is_some() && level.is_column())
+        };
+        let Some(lake) = self.with_fixed_directories().filter(is_at_risk) else {
+            return Ok(Vec::new());
+        };
+        let (values, numbers) = partition_of_each_row(rows, lake, &self.writer.lake)?;
+        let fault_among =
+            |values: &[_]| naming::faults_among(lake, values).into_iter().flatten().next();
+        if fault_among(&values).is_none() {
+            return Ok(Vec::new());
+        }
+        // Two values may be at fault only together, and then the first is taken.
+        let mut taken = Vec::new();
+        let faults = Vec::from_iter(values.into_iter().map(|value| {
+            taken.push(value);
+            fault_among(&taken).inspect(|_| drop(taken.pop()))
+        }));
+        let of_row = |(row, number): (usize, u32)| {
+            let fault = faults[number as usize].as_ref()?;
+            Some((
+                row,
+                format!(
+                    "a directory's name cannot carry {fault}, so all would be named anew: {WAYS_OUT}"
+                ),
+            ))
+        };
+        Ok(numbers.into_iter().enumerate().filter_map(of_row).collect())
+    }
+
+    fn with_fixed_directories(&self) -> Option<&Manifest> {
+        self.writer.base().filter(|_| self.writer.has_listing_readers(self.options.no_readers))
+    }
+}
