@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -16,17 +17,34 @@ JAVA = Path(__file__).resolve().parent / "java"
 JARS = JAVA.parents[2] / "target" / "iceberg"
 
 
-def java(name, program, folder, *arguments, settings=None):
+def jars(name):
     if not (JARS / name / "resolved").exists():
         maven = ["mvn", "--batch-mode", "--quiet", "--file", JAVA / f"{name}-pom.xml", "dependency:copy-dependencies"]
         subprocess.run([*maven, f"-DoutputDirectory={JARS / name}"], check=True)
         (JARS / name / "resolved").touch()
+    return JARS / name
+
+
+def run_in_pyspark(program, warehouse, *arguments):
+    """Iceberg has no runtime for the PySpark of the other tests."""
+    package = JARS / "pyspark"
+    if not package.exists():
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", package, "pyspark==4.1.4"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
+    runtime = next(jars("spark").glob("iceberg-spark-runtime-*.jar"))
+    env = {"PYTHONPATH": package, "SPARK_HOME": package / "pyspark", "PYSPARK_PYTHON": sys.executable}
+    env |= {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    command = [sys.executable, JAVA.parent / program, warehouse, runtime, *arguments]
+    subprocess.run(command, env=os.environ | env, cwd=warehouse, check=True)
+
+
+def java(name, program, folder, *arguments, settings=None):
     opened = [f"--add-opens=java.base/{each}=ALL-UNNAMED" for each in ("sun.nio.ch", "java.nio", "sun.util.calendar")]
     flags = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx2g", "-Dfile.encoding=UTF-8", *opened]
     flags += [f"-D{key}={value}" for key, value in (settings or {}).items()]
     with (folder / f"{name}.log").open("w") as log:
         return subprocess.Popen(
-            ["java", *flags, "-cp", JARS / name / "*", JAVA / program, *arguments],
+            ["java", *flags, "-cp", jars(name) / "*", JAVA / program, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

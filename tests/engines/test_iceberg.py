@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 import shapely
 from conftest import geoshard, write
-from iceberg_engines import TABLE_READERS, in_duckdb, in_pyiceberg
+from iceberg_engines import TABLE_READERS, in_duckdb, in_pyiceberg, run_in_pyspark
 from pyiceberg.catalog import load_catalog
 from pyiceberg.table import StaticTable
 from test_lake_model import Model
@@ -199,38 +199,135 @@ def test_a_rollback_takes_the_receipts_back_and_a_tag_keeps_its_files(sql, tmp_p
     assert sql("SELECT sum(id) n FROM disk.db.undone VERSION AS OF 'both'") == [{"n": 3}]
 
 
-def test_a_rollback_is_known_after_an_expiry_and_across_another_type(sql, tmp_path):
-    table, name, wider = sql.folder / "back", "disk.db.back", saved(tmp_path, [2], n=1.5)
+class Undoer:
+    """Spark, at work on one table."""
 
-    def roll_back(snapshot):
-        sql(f"CALL disk.system.rollback_to_snapshot('db.back', {snapshot.snapshot_id})")
+    def __init__(self, sql, name):
+        self.sql, self.name, self.table = sql, f"disk.db.{name}", sql.folder / name
 
-    def copy_a_row():
-        sql(f"INSERT INTO {name} SELECT * FROM {name} WHERE id = 1 LIMIT 1")
-        return in_pyiceberg(table).current_snapshot()
+    def now(self):
+        return in_pyiceberg(self.table).current_snapshot().snapshot_id
 
-    write(saved(tmp_path, [1], n=1), table, ICEBERG, "--by=n")
-    theirs = copy_a_row()
-    geoshard("lake", "expire", table, "--older-than=0s")
-    write(wider, table, "--append")
-    roll_back(theirs)
-    assert [row["n"] for row in read(table)] == [1, 1]
-    geoshard("lake", "compact", table)
-    assert sql(f"SELECT sum(n) n FROM {name}") == [{"n": 2}]
+    def call(self, procedure, *arguments):
+        self.sql(f"CALL disk.system.{procedure}({', '.join(map(str, [f'table => {self.name!r}', *arguments]))})")
 
-    mended, third = in_pyiceberg(table).current_snapshot(), saved(tmp_path, [3], n=3)
-    write(third, table, "--append")
-    roll_back(mended)
-    copy_a_row()
-    geoshard("lake", "expire", table, "--older-than=0s")
-    assert [write(path, table, "--append")["rows"] for path in (third, wider)] == [1, 1]
+    def roll_back(self, snapshot):
+        self.call("rollback_to_snapshot", f"snapshot_id => {snapshot}")
 
-    mended = in_pyiceberg(table).current_snapshot()
-    write(saved(tmp_path, [4], n=4), table, "--append")
-    roll_back(mended)
-    copy_a_row()
-    sql("CALL disk.system.expire_snapshots(table => 'db.back', older_than => TIMESTAMP '2100-01-01 00:00:00')")
-    assert "rolled back past" in refusal("compact", table) and ids(table) == [1, 1, 1, 1, 2, 3]
+    def copy_a_row(self):
+        self.sql(f"INSERT INTO {self.name} SELECT * FROM {self.name} WHERE id = 1 LIMIT 1")
+
+    def set(self, name, value):
+        self.sql(f"ALTER TABLE {self.name} SET TBLPROPERTIES ('{name}' = '{value}')")
+
+    def compact(self):
+        self.call("rewrite_data_files", "options => map('rewrite-all', 'true')")
+
+    def expire(self):
+        self.call("expire_snapshots", "older_than => TIMESTAMP '2100-01-01 00:00:00'")
+
+    def append(self, path):
+        return write(path, self.table, "--append", ICEBERG)["rows"]
+
+
+def test_engines_refuse_to_roll_back_across_another_type(sql, tmp_path):
+    spark, wider = Undoer(sql, "retyped"), saved(tmp_path, [2], n=1.5)
+    write(saved(tmp_path, [1], n=1), spark.table, ICEBERG, "--by=n")
+    spark.copy_a_row()
+    theirs = spark.now()
+    geoshard("lake", "expire", spark.table, "--older-than=0s")
+    spark.append(wider)
+    with pytest.raises(AssertionError, match="not an ancestor"):
+        spark.roll_back(theirs)
+    assert sql(f"SELECT sum(n) n FROM {spark.name} VERSION AS OF {theirs}") == [{"n": 2}]
+
+    spark.call("set_current_snapshot", f"snapshot_id => {theirs}")
+    assert [row["n"] for row in read(spark.table)] == [1, 1]
+    assert geoshard("normalize", spark.table).stdout.count('"n":1') == 2
+    geoshard("lake", "compact", spark.table)
+    assert sql(f"SELECT sum(n) n FROM {spark.name}") == [{"n": 2}] and spark.append(wider) == 1
+    spark.expire()
+    assert sql(f"SELECT sum(n) n FROM {spark.name}") == [{"n": 3.5}]
+
+
+def test_a_rollback_is_known_after_more_commits_and_an_expiry(sql, tmp_path):
+    spark, (first, second) = Undoer(sql, "back"), (saved(tmp_path, [n]) for n in (1, 2))
+    spark.append(first)
+    for expire in spark.expire, lambda: geoshard("lake", "expire", spark.table, "--older-than=0s"):
+        before = spark.now()
+        assert spark.append(second) == 1
+        spark.roll_back(before)
+        spark.copy_a_row()
+        spark.compact()
+        expire()
+        assert spark.append(first) == 0
+    assert spark.append(second) == 1
+
+    # With no rollback, the same history takes nothing back.
+    for expire in spark.expire, lambda: geoshard("lake", "expire", spark.table, "--older-than=0s"):
+        spark.copy_a_row()
+        spark.compact()
+        expire()
+        assert spark.append(second) == 0
+    assert ids(spark.table) == [1] * 5 + [2]
+
+
+def test_a_table_whose_history_is_gone_is_refused_unless_its_rows_tell(sql, tmp_path):
+    spark, (first, second) = Undoer(sql, "gone"), (saved(tmp_path, [n]) for n in (1, 2))
+
+    def forget():
+        spark.expire()
+        spark.set("comment", spark.now())
+
+    spark.append(first)
+    spark.set("write.metadata.previous-versions-max", 1)
+    for change in spark.copy_a_row, spark.compact:
+        spark.append(saved(tmp_path, [len(ids(spark.table)) + 10]))
+        change()
+        change()
+        forget()
+        assert spark.append(first) == 0
+    before = spark.now()
+    spark.append(second)
+    spark.roll_back(before)
+    spark.compact()
+    spark.compact()
+    forget()
+    assert "geoshard.trust-state" in refusal("write", second, "--to", spark.table, "--append")
+    spark.set("geoshard.trust-state", "true")
+    assert write(second, spark.table, "--append", "--again")["rows"] == 1
+
+
+def test_a_cherry_picked_input_is_known(sql, tmp_path):
+    spark, inputs, snapshots = Undoer(sql, "picked"), [saved(tmp_path, [n]) for n in range(4)], []
+    for path in inputs:
+        spark.append(path)
+        snapshots.append(spark.now())
+    spark.roll_back(snapshots[0])
+    spark.call("cherrypick_snapshot", f"snapshot_id => {snapshots[2]}")
+    assert [spark.append(path) for path in inputs[:3]] == [0, 1, 0]
+    spark.call("cherrypick_snapshot", f"snapshot_id => {snapshots[3]}")
+    assert spark.append(inputs[3]) == 0 and ids(spark.table) == [0, 1, 2, 3]
+
+    growing, before = tmp_path / "growing.jsonl", spark.now()
+    for rows in [7], [7, 8]:
+        saved(tmp_path, rows).replace(growing)
+        spark.append(growing)
+    last = spark.now()
+    spark.roll_back(before)
+    spark.call("cherrypick_snapshot", f"snapshot_id => {last}")
+    assert "cherry-picked" in refusal("write", growing, "--to", spark.table, "--append")
+
+
+def test_write_lake_from_the_table_itself_keeps_its_layout_and_receipts(tmp_path):
+    table, inputs = tmp_path / "db" / "own", [saved(tmp_path, [1, 2]), saved(tmp_path, [3])]
+    write(inputs[0], table, ICEBERG, "--by=city")
+    earlier = in_pyiceberg(table).current_snapshot().snapshot_id
+    write(inputs[1], table, "--append")
+    columns = in_pyiceberg(table).schema()
+    run_in_pyspark("rewrite_in_spark.py", tmp_path, str(earlier))
+    assert [write(path, table, "--append")["rows"] for path in inputs] == [0, 0] and ids(table) == [1, 3]
+    assert (in_pyiceberg(table).schema(), in_pyiceberg(table).spec().fields[0].name) == (columns, "city")
 
 
 def test_another_engines_table_is_an_input_and_no_target(sql, tmp_path):

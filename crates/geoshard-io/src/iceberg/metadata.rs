@@ -122,6 +122,12 @@ impl Metadata {
         self.schemas.iter().find(|schema| schema.schema_id == self.current_schema_id)
     }
 
+    /// The one that a snapshot was written under.
+    pub fn schema_of(&self, snapshot: &Snapshot) -> Option<&Schema> {
+        let id = snapshot.rest.get("schema-id")?.as_i64()?;
+        self.schemas.iter().find(|schema| i64::from(schema.schema_id) == id)
+    }
+
     pub fn spec(&self, id: i64) -> Option<&Spec> {
         self.partition_specs.iter().find(|spec| i64::from(spec.spec_id) == id)
     }

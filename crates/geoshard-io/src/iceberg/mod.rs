@@ -203,6 +203,15 @@ impl Table {
         AvroFile::parse(&bytes).map_err(|reason| ReadError::damaged(&file, reason))
     }
 
+    /// The earlier versions of its metadata that can still be read, the newest first.
+    pub fn earlier_versions(&self) -> impl Iterator<Item = Result<Metadata>> {
+        let read = |entry: &serde_json::Value| {
+            let file = self.locate(entry["metadata-file"].as_str().unwrap_or_default())?;
+            file.read()?.map(|bytes| versions::parse(&file, bytes)).transpose()
+        };
+        self.metadata.metadata_log.iter().rev().filter_map(move |entry| read(entry).transpose())
+    }
+
     /// The entries of the current snapshot's list of manifests.
     ///
     /// # Errors
@@ -285,7 +294,17 @@ impl Table {
     /// # Errors
     /// As [`files`](Self::files).
     pub fn current_folder(&self) -> Result<Location> {
-        self.folder(self.files(&mut |_, _| ())?.iter().map(|file| (&*file.path, file)))
+        let (files, mut view) = (self.files(&mut |_, _| ())?, self.clone());
+        // A snapshot that was made current again after the table was replaced has no values under the later ids.
+        if let Some(current) = self.metadata.current()
+            && let Some(schema) = self.metadata.schema_of(current)
+            && self.metadata.snapshots.iter().any(|own| {
+                own.parent_snapshot_id.is_none() && own.sequence_number > current.sequence_number
+            })
+        {
+            view.metadata.current_schema_id = schema.schema_id;
+        }
+        view.folder(files.iter().map(|file| (&*file.path, file)))
     }
 }
 

@@ -26,7 +26,7 @@ fn read(root: &Location, version: u64) -> Result<Option<Vec<u8>>> {
     root.join(&path_of(version)).read()?.map_or_else(compressed, |bytes| Ok(Some(bytes)))
 }
 
-fn parse(name: &Location, mut bytes: Vec<u8>) -> Result<Metadata> {
+pub(super) fn parse(name: &Location, mut bytes: Vec<u8>) -> Result<Metadata> {
     if bytes.starts_with(b"\x1f\x8b") {
         let compressed = std::mem::take(&mut bytes);
         let inflated =

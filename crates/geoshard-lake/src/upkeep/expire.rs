@@ -8,7 +8,7 @@ use geoshard_io::{Listed, Location};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::commit::iceberg::{Opened, touch, writer_of};
+use crate::commit::iceberg::{Opened, note_descendant, touch, writer_of};
 use crate::commit::{ABANDONED_SECONDS, REBASES, age_of, back_off};
 use crate::error::{During, Result};
 use crate::manifest::Manifest;
@@ -221,6 +221,7 @@ fn try_expire(
         return Ok(Some(expired));
     }
     touch(&mut next);
+    state.into_iter().for_each(|state| note_descendant(&mut next, state));
     let is_done = |now: &Metadata| {
         now.table_uuid == table.metadata.table_uuid
             && now.snapshots.iter().all(|own| !old.contains(&own.snapshot_id))

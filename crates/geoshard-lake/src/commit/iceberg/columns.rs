@@ -204,7 +204,7 @@ fn name_fault(fields: &[Field]) -> Option<String> {
 }
 
 /// Why an Iceberg table cannot have these columns. `lake` are those that it has, if it exists.
-pub fn fault_in_iceberg(schema: &TableSchema, lake: Option<&TableSchema>) -> Option<String> {
+pub(crate) fn fault_in_iceberg(schema: &TableSchema, lake: Option<&TableSchema>) -> Option<String> {
     let fields = schema.declared.fields();
     let is_new = |name: &&str| lake.is_some_and(|lake| lake.declared.index_of(name).is_err());
     let mut new = fields.iter().map(|field| field.name().as_str()).filter(is_new);
@@ -293,6 +293,11 @@ impl NumberedColumns {
         Field::index(&earlier.fields).keys().all(|id| own.contains_key(id))
     }
 
+    /// Whether a column or a member has another id than one of its name had.
+    pub(super) fn renumbers(&self, earlier: &[Field]) -> bool {
+        renumbers(&self.fields, earlier)
+    }
+
     /// The columns but the covering, with what `known` says of them beside their types.
     pub(super) fn to_schema(&self, known: TableSchema, covering: &str) -> Result<TableSchema> {
         let fields = self.fields.iter().filter(|field| field.name != covering).map(to_arrow);
@@ -322,6 +327,15 @@ impl NumberedColumns {
             schema.fields().iter().map(|field| with_id(field, &self.fields)),
         ))
     }
+}
+
+fn renumbers(fields: &[Field], earlier: &[Field]) -> bool {
+    let pairs = fields
+        .iter()
+        .filter_map(|new| Some((new, earlier.iter().find(|old| old.name == new.name)?)));
+    pairs
+        .into_iter()
+        .any(|(new, old)| new.id != old.id || renumbers(&new.children(), &old.children()))
 }
 
 fn with_id(field: &ArrowField, siblings: &[Field]) -> ArrowField {

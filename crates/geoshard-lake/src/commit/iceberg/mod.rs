@@ -5,6 +5,7 @@
 
 mod avro_schemas;
 mod columns;
+mod lineage;
 mod manifests;
 mod metrics;
 mod next_metadata;
@@ -17,13 +18,13 @@ mod value;
 use std::collections::HashSet;
 use std::path::Path;
 
-pub use columns::fault_in_iceberg;
-pub(crate) use columns::{NumberedColumns, storable};
+pub(crate) use columns::{NumberedColumns, fault_in_iceberg, storable};
 use geoshard_io::iceberg::{Field, GEO, Metadata, Outcome, Table};
 use geoshard_io::{Footer, Location, refuse_other_table};
 use manifests::{Entry, Manifests};
 pub(crate) use next_metadata::touch;
-use rollback::{STATE, STATE_BEFORE};
+pub(crate) use rollback::note_descendant;
+use rollback::{ROWS, STATE, STATE_BEFORE};
 use spec::Key;
 use staging::{STAGE, Staging};
 pub(crate) use state::Opened;
@@ -198,6 +199,14 @@ impl TableFormat for Iceberg {
         let removed = base.map(|base| base.files.beyond(&commit.next.files)).unwrap_or_default();
         let snapshot_id = rollback::snapshot_id(&self.id);
         let mut snapshot = next_metadata::snapshot(&next, snapshot_id, commit, [&added, &removed]);
+        // A rollback keeps the schema, under which older files would have nulls in a column that has a new id. With no
+        // parent, as after REPLACE TABLE, engines refuse to roll back past this snapshot.
+        if removed.len() == self.opened.files.len()
+            && columns.renumbers(self.opened.table.metadata.fields())
+        {
+            snapshot.parent_snapshot_id = None;
+        }
+        let rows_after = snapshot.summary["total-records"].clone();
         let (table, stem) =
             (&self.opened.table, format!("metadata/geoshard-{}-{}", self.id, self.attempts));
         snapshot.manifest_list = table.url_of(&format!("{stem}.avro"));
@@ -220,7 +229,7 @@ impl TableFormat for Iceberg {
             &[(STATE, state.clone()), (STATE_BEFORE, self.opened.state.clone())],
         )?;
         next_metadata::add_snapshot(&mut next, snapshot, rows);
-        let ours = [(STATE, state), (GEO, geo_of_table(&schema, layout))];
+        let ours = [(STATE, state), (ROWS, rows_after), (GEO, geo_of_table(&schema, layout))];
         next.properties.extend(ours.map(|(name, value)| (name.to_owned(), value)));
 
         let is_done = |now: &Metadata| {

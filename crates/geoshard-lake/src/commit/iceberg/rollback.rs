@@ -1,23 +1,35 @@
 //! Which state of geoshard's goes with a table's current snapshot.
 //!
 //! A property has the latest, so that it outlasts every snapshot. A rollback leaves properties and the schema as they
-//! were, so each list of manifests also has the states before and after its commit.
+//! were, so each list of manifests also has the states before and after its commit. The latest holds only where
+//! something shows that its commit does.
 
-use geoshard_io::iceberg::{Field, Snapshot, Table};
+use geoshard_io::iceberg::{Field, Metadata, Snapshot, Table};
 
+use super::lineage::Lineage;
+use super::state::to_text;
 use crate::error::Result;
 use crate::manifest::Manifest;
 
 pub(super) const STATE: &str = "geoshard.state";
 pub(super) const STATE_BEFORE: &str = "geoshard.state-before";
 
+/// The table's count of rows after the latest commit.
+pub(super) const ROWS: &str = "geoshard.rows";
+
+/// The latest commit's id, a space, and a snapshot that was seen to come from it.
+const DESCENDANT: &str = "geoshard.descendant";
+
+/// A user sets it to have the latest state hold wherever no other can be told.
+const TRUST: &str = "geoshard.trust-state";
+
 /// In a snapshot's summary, the id of its commit.
 pub(super) const COMMIT: &str = "geoshard.commit";
 
 pub(super) enum Found {
     Latest,
-    /// With the state that holds again, and the schema if that must go back too.
-    Undone(String, Option<i32>),
+    /// With the state that holds in its place, and the schema if that must go back too.
+    Other(String, Option<i32>),
     /// Why it cannot be told.
     Lost(String),
 }
@@ -26,66 +38,175 @@ pub(super) fn snapshot_id(commit: &str) -> i64 {
     (xxhash_rust::xxh3::xxh3_64(commit.as_bytes()) >> 1).cast_signed()
 }
 
-fn is_ours(snapshot: &&Snapshot) -> bool {
+pub(super) fn is_ours(snapshot: &Snapshot) -> bool {
     snapshot.summary.contains_key(COMMIT)
+}
+
+/// For an expiry, which removes the snapshots that show that `latest` holds.
+pub(crate) fn note_descendant(metadata: &mut Metadata, latest: &Manifest) {
+    let current = metadata.current().filter(|own| !is_ours(own)).map(|own| own.snapshot_id);
+    let note = latest
+        .id()
+        .zip(current)
+        .map(|(commit, id)| (DESCENDANT.to_owned(), format!("{commit} {id}")));
+    metadata.properties.extend(note);
+}
+
+/// For when `what` leaves it open which inputs the table has.
+pub(super) fn in_doubt(table: &Table, what: &str) -> Found {
+    match table.metadata.properties.get(TRUST).is_some_and(|own| own.eq_ignore_ascii_case("true")) {
+        true => Found::Latest,
+        false => Found::Lost(format!(
+            "{what}, so an append could leave rows out or add them twice. To go on from geoshard's last record, set the table's \
+             property {TRUST} to true, and give `again=` for any input that was undone"
+        )),
+    }
 }
 
 /// `latest` is the property's state.
 pub(super) fn find(table: &Table, latest: &Manifest) -> Result<Found> {
     let (metadata, latest_id) = (&table.metadata, snapshot_id(latest.id().unwrap_or_default()));
-    let ancestry = Vec::from_iter(metadata.ancestry(metadata.current_snapshot_id));
-    let expired_parent = ancestry.last().and_then(|oldest| oldest.parent_snapshot_id);
-    let is_ancestor =
-        |id: i64| expired_parent == Some(id) || ancestry.iter().any(|own| own.snapshot_id == id);
-    let own = ancestry.iter().copied().find(is_ours);
-    // Where the history has expired, only one that leads back past the latest commit shows a rollback.
-    let passes_latest = own.is_some()
-        || expired_parent.is_none_or(|parent| {
-            latest.commits.iter().any(|earlier| snapshot_id(&earlier.id) == parent)
-        })
-        || metadata
-            .snapshot(latest_id)
-            .zip(ancestry.last())
-            .is_some_and(|(latest, oldest)| oldest.sequence_number < latest.sequence_number);
-    if is_ancestor(latest_id) || !passes_latest {
+    if metadata.current_snapshot_id == Some(latest_id) {
         return Ok(Found::Latest);
     }
+    let noted = metadata.properties.get(DESCENDANT).and_then(|own| own.split_once(' '));
+    let descendant = noted
+        .filter(|(commit, _)| Some(*commit) == latest.id())
+        .and_then(|(_, id)| id.parse().ok());
+    let has_latest =
+        |own: &Lineage| own.includes(latest_id) || descendant.is_some_and(|id| own.includes(id));
+    let mut lineage = Lineage::of(metadata);
+    lineage.extend(table, |own| {
+        let has_state = |id: i64| metadata.snapshot(id).is_some() || own.states.contains_key(&id);
+        let is_settled = has_latest(own) || own.last_of_ours(latest).is_some_and(has_state);
+        is_settled && own.picked().into_iter().all(|id| own.snapshot(id).is_some())
+    })?;
 
-    let undone = Vec::from_iter(metadata.ancestry(Some(latest_id)));
-    let has_fork = undone.iter().any(|own| own.parent_snapshot_id.is_some_and(is_ancestor));
-    let first_undone = undone.into_iter().rfind(is_ours).filter(|_| has_fork);
-    let source = own.map(|own| (own, STATE)).or(first_undone.map(|first| (first, STATE_BEFORE)));
-    let read = |(snapshot, key): (&Snapshot, &str)| {
-        table.read_avro(&snapshot.manifest_list).map(|mut list| list.metadata.remove(key))
-    };
-    let Some(state) = source.map(read).transpose()?.flatten() else {
-        return Ok(Found::Lost(
-            "it was replaced or rolled back past geoshard's record of its sources".into(),
-        ));
-    };
+    let mut earlier = None;
+    if !has_latest(&lineage) {
+        earlier = state_before_rollback(table, &lineage, latest)?;
+        let oldest = lineage.ancestors.last().zip(lineage.snapshot(latest_id));
+        let is_undone = lineage.lost_parent().is_none()
+            || lineage.last_of_ours(latest).is_some()
+            || oldest
+                .is_some_and(|(oldest, latest)| oldest.sequence_number < latest.sequence_number);
+        if earlier.is_none() && is_undone {
+            return Ok(in_doubt(
+                table,
+                "it was replaced or rolled back past geoshard's record of its sources",
+            ));
+        } else if earlier.is_none()
+            && !(has_same_rows(metadata, latest) || has_entry_of(table, latest_id)?)
+        {
+            return Ok(in_doubt(
+                table,
+                "the history has expired that would show whether it was rolled back",
+            ));
+        }
+    }
+    let parse = |text: &String| Manifest::parse(text.clone().into_bytes(), &table.name);
+    for id in lineage.picked() {
+        if !(lineage.snapshot(id).is_some_and(is_ours)
+            || latest.commits.iter().any(|own| snapshot_id(&own.id) == id))
+        {
+            continue;
+        }
+        let state = earlier.as_ref().map_or_else(|| Ok(latest.without_files()), parse)?;
+        let stored = |key| stored_in(table, id, key)?.as_ref().map(parse).transpose();
+        match stored(STATE_BEFORE)?
+            .zip(stored(STATE)?)
+            .and_then(|(before, after)| with_picked(state, &before, &after))
+        {
+            Some(state) => earlier = Some(to_text(&state)),
+            None => {
+                let what = format!(
+                    "snapshot {id} was cherry-picked, and has expired or goes on from rows that the table lacks"
+                );
+                return Ok(in_doubt(table, &what));
+            }
+        }
+    }
+    Ok(earlier.map_or(Found::Latest, |state| with_schema(metadata, state)))
+}
 
-    // A column whose type was changed has a new id, under which the older files have no values.
-    let schema_of = |snapshot: &Snapshot| {
-        metadata
-            .schemas
-            .iter()
-            .find(|own| snapshot.rest.get("schema-id") == Some(&own.schema_id.into()))
-    };
-    let Some((base, schema)) =
-        own.or(ancestry.last().copied()).and_then(|base| Some((base, schema_of(base)?)))
-    else {
-        return Ok(Found::Undone(state, None));
+/// One of the states in a snapshot's list of manifests, unless that has expired.
+fn stored_in(table: &Table, id: i64, key: &str) -> Result<Option<String>> {
+    let list = table.metadata.snapshot(id).map(|own| table.read_avro(&own.manifest_list));
+    Ok(list
+        .transpose()?
+        .and_then(|mut list| list.metadata.remove(key))
+        .filter(|text| !text.is_empty()))
+}
+
+fn state_before_rollback(
+    table: &Table,
+    lineage: &Lineage,
+    latest: &Manifest,
+) -> Result<Option<String>> {
+    if let Some(id) = lineage.last_of_ours(latest)
+        && let Some(state) =
+            stored_in(table, id, STATE)?.or_else(|| lineage.states.get(&id).cloned())
+    {
+        return Ok(Some(state));
+    }
+    let undone = Vec::from_iter(table.metadata.ancestry(latest.id().map(snapshot_id)));
+    let has_fork =
+        undone.iter().any(|own| own.parent_snapshot_id.is_some_and(|id| lineage.includes(id)));
+    let first = undone.into_iter().rfind(|own| has_fork && is_ours(own));
+    first.map_or(Ok(None), |first| stored_in(table, first.snapshot_id, STATE_BEFORE))
+}
+
+/// Whether it has as many rows as the latest commit left, and no rollback would have given it that many.
+fn has_same_rows(metadata: &Metadata, latest: &Manifest) -> bool {
+    let changes = latest.commits.iter().rev().filter(|own| own.rows_added + own.rows_removed > 0);
+    let mut undone = changes.scan(0, |sum, own| {
+        *sum += i128::from(own.rows_added) - i128::from(own.rows_removed);
+        Some(*sum)
+    });
+    let now = metadata.current().and_then(|own| own.summary.get("total-records"));
+    now.is_some() && now == metadata.properties.get(ROWS) && undone.all(|sum| sum != 0)
+}
+
+/// Whether a manifest still says of some file that this snapshot added it.
+fn has_entry_of(table: &Table, id: i64) -> Result<bool> {
+    for listed in table.manifests()? {
+        if listed["added_snapshot_id"].integer() == Some(id)
+            || table
+                .read_avro(listed["manifest_path"].text())?
+                .rows
+                .iter()
+                .any(|entry| entry["snapshot_id"].integer() == Some(id))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// `state` with the append that led from `before` to `after`. Its files count as another engine's where the layout differs.
+fn with_picked(mut state: Manifest, before: &Manifest, after: &Manifest) -> Option<Manifest> {
+    state.sources = state.sources.with_picked(&before.sources, &after.sources)?;
+    state.commits.push(after.commits.last()?.clone());
+    Some(state)
+}
+
+/// A column whose type was changed has a new id, under which the older files have no values.
+fn with_schema(metadata: &Metadata, state: String) -> Found {
+    let ancestry = Vec::from_iter(metadata.ancestry(metadata.current_snapshot_id));
+    let base = ancestry.iter().find(|own| is_ours(own)).or(ancestry.last());
+    let Some((base, schema)) = base.and_then(|base| Some((base, metadata.schema_of(base)?))) else {
+        return Found::Other(state, None);
     };
     let has_all = |fields: &[Field]| {
         let ids = Field::index(fields);
         Field::index(&schema.fields).keys().all(|id| ids.contains_key(id))
     };
-    Ok(match schema_of(ancestry[0]).filter(|current| has_all(&current.fields)) {
-        _ if has_all(metadata.fields()) => Found::Undone(state, None),
-        Some(current) => Found::Undone(state, Some(current.schema_id)),
+    match metadata.schema_of(ancestry[0]).filter(|current| has_all(&current.fields)) {
+        _ if has_all(metadata.fields()) => Found::Other(state, None),
+        Some(current) => Found::Other(state, Some(current.schema_id)),
         None => Found::Lost(format!(
             "it was rolled back across a change of its columns, and written to since, so it has values that only snapshot {} shows",
             base.snapshot_id
         )),
-    })
+    }
 }

@@ -13,7 +13,7 @@ use super::metrics::metric;
 use super::rollback::{self, Found, STATE};
 use crate::LakeError;
 use crate::error::Result;
-use crate::manifest::{DataFile, Manifest, StoredSchema, stays_inside};
+use crate::manifest::{DataFile, Manifest, StoredSchema, commit_id, generation_of, stays_inside};
 use crate::write::SIDES;
 
 const LOOSE: &str = "-loose";
@@ -29,7 +29,7 @@ pub(crate) struct Opened {
     pub(crate) fault: Option<String>,
     /// The manifest's state, as it was stored.
     pub(super) state: String,
-    /// Whether the table's metadata still has the state and the columns of commits that were rolled back.
+    /// Whether the table's metadata has a state or columns that a rollback or a cherry-pick has outdated.
     pub(crate) is_undone: bool,
     /// By those paths.
     pub(super) files: HashMap<String, LiveFile>,
@@ -47,6 +47,13 @@ pub(super) fn stored_path(file: &DataFile) -> String {
     let (stem, loose) =
         (file.path.trim_end_matches(".parquet"), if file.loose { LOOSE } else { "" });
     format!("data/{stem}{loose}{merges}.parquet")
+}
+
+/// Whether geoshard wrote a file in a commit that the state would remember, and does not.
+fn is_unrecorded(path: &str, state: &Manifest) -> bool {
+    let is_recent =
+        || state.commits.first().is_some_and(|oldest| generation_of(path) >= oldest.generation);
+    commit_id(path).is_some_and(|id| !state.has_commit(id) && is_recent())
 }
 
 /// The box of a file's rows, from the bounds of the covering.
@@ -117,7 +124,7 @@ impl Opened {
             (stored.as_ref().map(parse).transpose()?, stored.unwrap_or_default());
         let (mut view, mut fault, mut is_undone) = (Cow::Borrowed(&table), None, false);
         match manifest.as_ref().map(|latest| rollback::find(&table, latest)).transpose()? {
-            Some(Found::Undone(earlier, schema_id)) => {
+            Some(Found::Other(earlier, schema_id)) => {
                 (manifest, state, is_undone) = (Some(parse(&earlier)?), earlier, true);
                 view.to_mut().metadata.current_schema_id =
                     schema_id.unwrap_or(table.metadata.current_schema_id);
@@ -160,6 +167,16 @@ impl Opened {
             listed.push(file);
         })?;
         drop(partition_of);
+        if let Some(path) = manifest
+            .as_ref()
+            .and_then(|state| live.iter().find(|file| is_unrecorded(&file.path, state)))
+            && let Found::Lost(reason) = rollback::in_doubt(
+                &table,
+                &format!("it has {}, of a commit that was undone", path.url),
+            )
+        {
+            (manifest, fault) = (None, Some(reason));
+        }
         let files = HashMap::<_, _>::from_iter(
             live.into_iter().map(|file| (paths[&file.path].clone(), file)),
         );
