@@ -32,6 +32,7 @@ _TASK = "__geoshard_task"
 _ORDER = "__geoshard_order"
 _SAMPLED_POSITIONS = 1_000_000
 _SAMPLED_ROWS = 10_000
+_COVERING = "struct<xmin:float,ymin:float,xmax:float,ymax:float>"
 _LAYOUT_KEY = re.compile(r"^cell$|_key(_\d+)?$")
 _DERIVED_KEY = re.compile(r"_(hour|day|month|year|key)(_\d+)?$")
 # One more than a lake may have, so that too many are refused and never collected.
@@ -84,6 +85,8 @@ def write_lake(
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
     path = lake._address(path, given)
     reads_files, snapshots = (_reads(df, path), _snapshots(df)) if given.get("overwrite") else (False, [])
+    if given.get("overwrite") and not snapshots and not df.inputFiles():
+        _refuse_untraced(df, path)
     df, schema = _without_layout(*_with_wkb(df), reading, _derived_keys(df, path))
     with _inputs.files() as files:
         given |= lake._layout_keyword(files, layout)
@@ -119,6 +122,21 @@ def _snapshots(df: DataFrame) -> list[int]:
     with contextlib.redirect_stdout(io.StringIO()) as plan:
         df.explain()
     return [int(found) for found in re.findall(r"\bschemaId=\d+, snapshotId=(-?\d+)", plan.getvalue())]
+
+
+def _refuse_untraced(df: DataFrame, path: Path) -> None:
+    """Rows that have the lake's covering may be its own, which a checkpoint has cut off from their source."""
+    boxes = {field.name for field in df.schema if field.dataType.simpleString() == _COVERING}
+    try:
+        covering = lake.info(path)["layout"]["covering"] if boxes else None
+    except Error:
+        # There is no lake, so it has nothing to lose.
+        return
+    if covering in boxes:
+        raise OptionError(
+            f"these rows may be the lake's own, but Spark no longer knows where they were read. "
+            f"To keep its layout and sources, use cache() and no checkpoint. To replace those too, drop {covering!r}"
+        )
 
 
 def _derived_keys(df: DataFrame, path: Path) -> set[str]:

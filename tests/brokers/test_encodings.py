@@ -191,6 +191,31 @@ def test_no_message_becomes_a_letter_for_want_of_its_registry(name, registry, st
     assert len(geoshard("key", target, with_login).stdout.splitlines()) == 3
 
 
+def test_a_sink_needs_its_registry_again_and_lands_a_letter_of_avro(name, registry, start, tmp_path):
+    lake, log = tmp_path / "lake", tmp_path / "log"
+    sink = ["lake", "write", f"kafka://{KAFKA}/{name}", "--to", lake, "--append", "--follow", "--commit-every=100ms"]
+    with_login = f"--schema-registry={registry.url.replace('//', f'//{registry.login}@')}"
+
+    def add(kind, value):
+        schema = PLACE | {"fields": [*PLACE["fields"], {"name": "v", "type": kind}]}
+        serializer = AvroSerializer(client(registry), json.dumps(schema))
+        send(name, serialized(name, [(serializer, {"lon": 1, "lat": 2, "v": value})]))
+
+    def run_until(words, *flags):
+        process = start(*sink, with_login, *flags, stderr=log.open("w"))
+        eventually(lambda: words in log.read_text())
+        process.terminate()
+        process.wait()
+
+    add("int", 1)
+    run_until("Committed 1 row")
+    add("string", "abc")
+    assert "--schema-registry" in geoshard(*sink, status=2).stderr
+    run_until("Committed 0 rows")
+    run_until("Landed 1 dead letter", "--type=v=VARCHAR")
+    assert sorted(row["v"] for row in rows_of(lake)) == ["1", "abc"]
+
+
 def test_a_registrys_messages_may_follow_those_of_json(name, registry):
     target = f"kafka://{KAFKA}/{name}-keyed"
     values = [

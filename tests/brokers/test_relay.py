@@ -213,3 +213,10 @@ def test_each_side_has_its_own_settings_and_oauth_tokens_are_renewed(name, broke
         send(name, map(position, range(10, 20)))
         eventually(lambda: committed(f"{name}-out", name) == 20)
         assert [process.poll() for process in relays] == [None, None] and "WARN" not in log.read_text()
+
+        tokens.is_down = True
+        eventually(lambda: log.read_text().count("token endpoint") > 8)
+        tokens.is_down = False
+        send(name, map(position, range(20, 30)))
+        eventually(lambda: committed(f"{name}-out", name) == 30)
+        assert [process.poll() for process in relays] == [None, None]

@@ -81,6 +81,29 @@ def test_a_group_shows_its_progress_and_a_quiet_topic_makes_no_commit(topic, sta
     assert '"TIMESTAMPTZ"' in geoshard("lake", "info", lake, "--json").stdout
 
 
+def test_it_lands_what_it_has_read_of_a_deleted_topic_and_waits_for_the_next(name, start, tmp_path):
+    lake, log = tmp_path / "lake", tmp_path / "log"
+    topic = send(name, events(0, 50).splitlines())
+    sink = start("lake", "write", topic, "--to", lake, "--append", "--follow", "--timeout=3s", stderr=log.open("w"))
+    eventually(lambda: "assigned" in log.read_text())
+    time.sleep(3)
+    administer("delete_topics", name)
+    eventually(lambda: "there is no topic" in log.read_text())
+    assert sink.poll() is None and rows_in(lake) == 50
+
+
+def test_a_running_sink_holds_up_no_migration(topic, start, tmp_path):
+    geoshard("produce", "-", "--to", topic, feed=events(0, 100))
+    start("lake", "write", topic, "--to", tmp_path / "lake", *SINK)
+    watch = ["watch", topic, "--group=geoshard-lake-lake", "--once", "--json", "--interval=100ms"]
+    eventually(lambda: json.loads(geoshard(*watch).stdout)["lag"] == 0)
+    geoshard("plan", "-", "--partitions=3", "-o", tmp_path / "plan.json", feed=events(0, 100))
+    geoshard("migrate", "start", topic, "--to", f"{topic}-new", "--plan", tmp_path / "plan.json")
+    geoshard("migrate", "finish", topic)
+    geoshard("produce", "-", "--to", topic, feed=events(100, 200))
+    eventually(lambda: rows_in(tmp_path / "lake") == 200)
+
+
 def test_a_topic_that_is_made_again_is_read_from_its_start(name, start, tmp_path):
     lake, log = tmp_path / "lake", tmp_path / "log"
     topic = send(name, events(0, 50).splitlines())

@@ -107,7 +107,24 @@ fn a_table_that_is_restored_from_an_earlier_version_takes_the_later_inputs_again
     let here = with_table();
     here.write("b.csv", "id,who,lon,lat\n4,bo,4,4\n");
     here.run("lake write b.csv --to table --append").ok();
+    here.run("lake write table --to table --overwrite --by id").ok();
     here.run("lake write table/metadata/v1.metadata.json --to table --overwrite").ok();
     here.run("lake write a.csv b.csv --to table --append").ok();
     assert_eq!(count(&here, "table"), 4);
+    let info = here.run("lake info table --json").json();
+    assert_eq!(
+        (&info["layout"]["column"], info["sources"]["files"].as_array().unwrap().len()),
+        (&"who".into(), 2)
+    );
+}
+
+#[test]
+fn an_emptied_lake_has_no_problem_and_meets_no_window() {
+    let here = with_table();
+    here.run("lake write a.csv --to hive --by who").ok();
+    for lake in ["table", "hive"] {
+        here.run(&format!("lake delete {lake} --where id>0")).ok();
+        here.run(&format!("lake check {lake} --report {lake}.html")).ok();
+        assert_eq!(here.run(&format!("lake where {lake} --bbox 0,0,9,9")).ok(), "FALSE\n");
+    }
 }

@@ -143,7 +143,12 @@ fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
     drop(sink);
     send(&here, 0, &[row(50, json!("slow"))]);
     Sink::start(&here, "--type speed=VARCHAR").catch_up(&here);
-    assert_eq!(self::rows(&here).pop().unwrap()["speed"], "slow");
+    let rows = self::rows(&here);
+    assert_eq!(
+        (rows.len(), &rows[7]["speed"], &rows[40]["speed"]),
+        (41, &json!("fast"), &json!("slow"))
+    );
+    assert_eq!(here.run("dead-letters list raw").ok().lines().count(), 1);
 }
 
 #[test]
@@ -375,4 +380,95 @@ fn a_chosen_type_needs_no_value_in_every_commit_and_cuts_nanoseconds() {
     let flags = "--type speed=DOUBLE --type seen=TIMESTAMPTZ --by day(seen) --table-format iceberg";
     Sink::start(&here, flags).catch_up(&here);
     assert_eq!(rows(&here)[0]["seen"], "2026-01-05T08:00:00.123456Z");
+}
+
+#[test]
+fn a_letter_lands_once_and_only_in_the_lake_that_passed_it_over() {
+    let here = with_raw_topic();
+    let row = |id: u32, a: Value, b: Value| json!({ "id": id, "a": a, "b": b, "e": 1e6, "n": 6e6 });
+    send(&here, 0, &[row(0, json!(1), json!(1))]);
+    let mut sink =
+        Sink::start(&here, "--crs EPSG:3857 --lon-column e --lat-column n --add-columns offset");
+    sink.catch_up(&here);
+    here.shell("cp -r lake before").ok();
+    send(&here, 0, &[row(1, json!("x"), json!(1)), row(2, json!(1), json!("y"))]);
+    sink.catch_up(&here);
+    drop(sink);
+    here.shell("cp -r raw/dead-letters letters").ok();
+    let land = |flags: &str, id: u32| {
+        send(&here, 1, &[row(id, json!(1), json!(1))]);
+        Sink::start(&here, flags).catch_up(&here);
+        Vec::from_iter(rows(&here).iter().map(|row| row["id"].as_u64().unwrap()))
+    };
+    assert_eq!(land("--type a=VARCHAR", 3), [0, 1, 3]);
+    assert_eq!(land("--type b=VARCHAR", 4), [0, 1, 2, 3, 4]);
+    assert_eq!(here.run("dead-letters list raw").ok(), "");
+    assert_eq!(
+        (
+            &rows(&here)[2]["_offset"],
+            here.run("lake read lake --bbox 8,47,10,48").ok().lines().count()
+        ),
+        (&json!(2), 5)
+    );
+    // As after a kill before they were dismissed, and after one before the commit that made them.
+    here.shell("rm -r raw/dead-letters && cp -r letters raw/dead-letters").ok();
+    assert_eq!(land("", 5), [0, 1, 2, 3, 4, 5]);
+    here.shell("rm -r lake && mv before lake").ok();
+    assert_eq!(land("--type a=VARCHAR --type b=VARCHAR", 6), [0, 1, 2, 3, 4, 5, 6]);
+}
+
+#[test]
+fn a_letter_completes_its_row_unless_that_has_changed_or_gone() {
+    let here = with_raw_topic();
+    let change = |op: &str, id: Value, n: Value| {
+        let row = json!({ "id": id, "n": n, "lon": 1, "lat": 2, "_sent": "own" });
+        json!({ "op": op, "before": row, "after": row })
+    };
+    send(&here, 0, &[change("c", json!(0), json!(1))]);
+    let mut sink = Sink::start(&here, "--upsert-by id");
+    sink.catch_up(&here);
+    send(&here, 0, &[1, 2, 3].map(|id| change("u", json!(id), json!("word"))));
+    send(&here, 0, &[change("c", json!("a"), json!(1)), change("c", json!("b"), json!(1))]);
+    sink.catch_up(&here);
+    send(
+        &here,
+        0,
+        &[
+            change("u", json!(2), json!(7)),
+            change("d", json!(3), json!(1)),
+            change("d", json!("b"), json!(1)),
+        ],
+    );
+    sink.catch_up(&here);
+    drop(sink);
+    send(&here, 0, &[change("d", json!(0), json!(1))]);
+    Sink::start(&here, "--type n=VARCHAR --type id=VARCHAR").catch_up(&here);
+    let mut found = Vec::from_iter(
+        rows(&here).iter().map(|row| format!("{} {} {}", row["id"], row["n"], row["_sent_field"])),
+    );
+    found.sort();
+    assert_eq!(found, [r#""1" "word" "own""#, r#""2" "7" "own""#, r#""a" "1" "own""#]);
+}
+
+#[test]
+fn a_new_lake_waits_for_a_value_of_its_time_key() {
+    let here = with_raw_topic();
+    let row =
+        |id: u32, seen: Value| json!({ "id": id, "seen": seen, "cell": "all", "lon": 1, "lat": 2 });
+    send(&here, 0, &[row(1, Value::Null)]);
+    let mut sink = Sink::start(&here, "--by day(seen)");
+    eventually(|| here.read("log").contains("no message has had a value"));
+    send(&here, 0, &[row(2, json!("2026-01-05"))]);
+    sink.catch_up(&here);
+    assert_eq!((rows(&here).len(), &rows(&here)[0]["cell"]), (2, &json!("all")));
+}
+
+#[test]
+fn a_sink_holds_up_no_migration() {
+    let here = Folder::new();
+    here.run("produce towns --to raw").ok();
+    Sink::start(&here, "").catch_up(&here);
+    here.run("plan towns --partitions 3 -o plan.json").ok();
+    here.run("migrate start raw --to next --plan plan.json").ok();
+    here.run("migrate finish raw").ok();
 }

@@ -244,6 +244,7 @@ def test_engines_refuse_to_roll_back_across_another_type(sql, tmp_path):
     spark.call("set_current_snapshot", f"snapshot_id => {theirs}")
     assert [row["n"] for row in read(spark.table)] == [1, 1]
     assert geoshard("normalize", spark.table).stdout.count('"n":1') == 2
+    assert "lake compact" in geoshard("lake", "check", spark.table, status=3).stdout
     geoshard("lake", "compact", spark.table)
     assert sql(f"SELECT sum(n) n FROM {spark.name}") == [{"n": 2}] and spark.append(wider) == 1
     spark.expire()
@@ -294,8 +295,11 @@ def test_a_table_whose_history_is_gone_is_refused_unless_its_rows_tell(sql, tmp_
     spark.compact()
     forget()
     assert "geoshard.trust-state" in refusal("write", second, "--to", spark.table, "--append")
+    assert second.name in geoshard("lake", "info", spark.table, "--json").stdout
+    geoshard("lake", "check", spark.table, status=3)
     spark.set("geoshard.trust-state", "true")
     assert write(second, spark.table, "--append", "--again")["rows"] == 1
+    assert in_pyiceberg(spark.table).properties["geoshard.trust-state"] == "false"
 
 
 def test_a_cherry_picked_input_is_known(sql, tmp_path):
@@ -307,6 +311,7 @@ def test_a_cherry_picked_input_is_known(sql, tmp_path):
     spark.call("cherrypick_snapshot", f"snapshot_id => {snapshots[2]}")
     assert [spark.append(path) for path in inputs[:3]] == [0, 1, 0]
     spark.call("cherrypick_snapshot", f"snapshot_id => {snapshots[3]}")
+    spark.expire()
     assert spark.append(inputs[3]) == 0 and ids(spark.table) == [0, 1, 2, 3]
 
     growing, before = tmp_path / "growing.jsonl", spark.now()
@@ -317,6 +322,32 @@ def test_a_cherry_picked_input_is_known(sql, tmp_path):
     spark.roll_back(before)
     spark.call("cherrypick_snapshot", f"snapshot_id => {last}")
     assert "cherry-picked" in refusal("write", growing, "--to", spark.table, "--append")
+    spark.set("geoshard.trust-state", "true")
+    assert [spark.append(saved(tmp_path, [n])) for n in (20, 21)] == [1, 1]
+
+
+@pytest.mark.parametrize("is_in_catalog", [False, True])
+def test_a_changed_type_leaves_no_order_key_or_branch_without_its_column(catalog, sql, tmp_path, is_in_catalog):
+    name = "rest.db.ordered" if is_in_catalog else "disk.db.ordered"
+    table, flags = ("db.ordered", [f"--catalog={catalog}"]) if is_in_catalog else (sql.folder / "ordered", [])
+    wider = saved(tmp_path, [2], n=1.5)
+    write(saved(tmp_path, [1], n=1), table, ICEBERG, *flags)
+    for change in "WRITE ORDERED BY n", "ADD PARTITION FIELD bucket(4, n)", "CREATE BRANCH side":
+        sql(f"ALTER TABLE {name} {change}")
+    sql(f"INSERT INTO {name} SELECT * FROM {name}")
+    assert '"side"' in refusal("write", wider, "--to", table, "--append", *flags)
+    sql(f"ALTER TABLE {name} DROP BRANCH side")
+    assert any("sort order" in note for note in write(wider, table, "--append", *flags)["notes"])
+    assert sql(f"SELECT sum(n) n FROM {name}") == [{"n": 3.5}]
+    if not is_in_catalog:
+        assert all(sum(reader(table)["n"].to_pylist()) == 3.5 for reader in TABLE_READERS.values())
+
+
+def test_every_reader_opens_a_table_that_has_lost_the_column_of_its_key(tmp_path):
+    table = tmp_path / "table"
+    write(saved(tmp_path, [1], zone=1), table, ICEBERG, "--by=zone")
+    write(saved(tmp_path, [2]), table, "--overwrite")
+    assert all(reader(table)["id"].to_pylist() == [2] for reader in TABLE_READERS.values())
 
 
 def test_write_lake_from_the_table_itself_keeps_its_layout_and_receipts(tmp_path):

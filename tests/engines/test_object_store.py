@@ -111,6 +111,9 @@ def test_a_sink_goes_on_past_a_new_field_and_a_value_that_no_directory_can_carry
     topic = tmp_path / "other"
     sink("made", {"id": 0, "kind": "k0"}, flags=["--by=kind"])
     sink("made", {"id": 1, "kind": "a b", "note": "new"})
+    sink("numbered", {"id": 2, "kind": "k0"}, flags=["--by=id"])
+    assert "--no-readers" in sink("numbered", {"id": 3, "kind": "k0"}, flags=["--type=id=VARCHAR"])
+    assert geoshard("dead-letters", "list", topic).stdout == ""
     assert pq.read_table("bucket/made", filesystem=client).sort_by("id")["kind"].to_pylist() == ["k0", "a b"]
 
 

@@ -70,6 +70,14 @@ pub struct ColumnType {
     pub(crate) data_type: DataType,
 }
 
+impl ColumnType {
+    /// Whether it is for the column or member at this path.
+    #[doc(hidden)]
+    pub fn is_for(&self, path: &str) -> bool {
+        crate::schema::is_same_name(&self.path, path)
+    }
+}
+
 impl FromStr for ColumnType {
     type Err = String;
 

@@ -61,7 +61,7 @@ pub enum JobError {
     },
     /// The dead letters are of a topic that geoshard does not produce to.
     #[error(
-        "{topic} has no plan, so nothing is replayed into it. To land a sink's letters, pipe `geoshard dead-letters list` with `records=` to `geoshard lake write -`"
+        "{topic} has no plan, so nothing is replayed into it. A sink lands its own letters when it starts with a `type=` that they fit"
     )]
     NoPlanToReplay {
         /// Which topic.

@@ -162,12 +162,14 @@ impl Service {
     }
 }
 
-/// Whether a broker or a registry did not answer, or the input is still to be created, as by a relay that starts too.
+/// Whether a broker or a registry did not answer, or the input is still to be created, or to be made again.
 pub(crate) fn is_outage(error: &JobError) -> bool {
     match error {
         JobError::Stopped { source, .. } => is_outage(source),
         JobError::Topic(TopicError::Rejected(fault)) => fault.kind() == RejectionKind::Unavailable,
-        JobError::Topic(TopicError::NotATopic(NotATopic::Missing { .. })) => true,
+        JobError::Topic(TopicError::NotATopic(
+            NotATopic::Missing { .. } | NotATopic::Deleted { .. },
+        )) => true,
         other => matches!(other, JobError::Topic(TopicError::Unavailable(_))),
     }
 }

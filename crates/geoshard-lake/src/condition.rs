@@ -31,6 +31,9 @@ pub fn condition(lake: &Location, windows: &[Window]) -> Result<String> {
     let boxes: Vec<Bounds> =
         windows.iter().flat_map(|window| window.boxes()).map(Bounds::from).collect();
     let (lake, manifest) = snapshot::as_it_is(lake)?;
+    if inventory::is_emptied(&lake, &manifest)? {
+        return Ok("FALSE".to_owned());
+    }
     let (files, _) = inventory::list(&lake)?;
     let manifest = if files[0].path.is_empty() { None } else { manifest? };
     let (bounds, covering) = file_bounds(&lake, &files, manifest)?;

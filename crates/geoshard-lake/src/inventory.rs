@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::LakeError;
 use crate::error::Result;
-use crate::manifest::MANIFEST;
+use crate::manifest::{MANIFEST, Manifest};
 
 /// Footers in an object store are slow to fetch and cheap to parse.
 const READERS: usize = 8;
@@ -49,6 +49,12 @@ pub(crate) enum Extent {
         /// Whether some row's box must have xmin > xmax.
         wraps: bool,
     },
+}
+
+/// Whether it is a lake of ours that has no rows now.
+pub(crate) fn is_emptied(lake: &Location, manifest: &Result<Option<Manifest>>) -> Result<bool> {
+    let has_none = matches!(manifest, Ok(Some(own)) if own.is_lake() && own.files.is_empty());
+    Ok(has_none && !lake.list()?.iter().any(Listed::looks_like_parquet))
 }
 
 /// The lake's Parquet files, hidden ones too, and its other files.

@@ -73,8 +73,8 @@ pub use write::{
 #[doc(hidden)]
 pub use {
     load::{
-        Feed, FeedEvent, FeedRows, Intake, Sent, stored_offsets, stored_topic_options,
-        write_with_feeds,
+        Feed, FeedEvent, FeedRows, Intake, Sent, stored_letters, stored_offsets,
+        stored_topic_options, write_with_feeds,
     },
     manifest::Offsets,
     upkeep::{expire_when_due, merge_runs},

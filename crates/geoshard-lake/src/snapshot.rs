@@ -65,8 +65,12 @@ pub(crate) fn files_of(
     input: &Input,
     notes: &mut Vec<String>,
 ) -> Result<(Vec<InputFile>, Option<Manifest>)> {
-    if let Some(Opened { folder, manifest, .. }) = Opened::at(input)? {
-        return Ok((input.files_in(&folder)?, manifest));
+    if let Some(Opened { folder, manifest, fault, .. }) = Opened::at(input)? {
+        let note = |fault| {
+            format!("The record of the sources of {} is not taken over, since {fault}.", **input)
+        };
+        notes.extend(fault.as_ref().map(note));
+        return Ok((input.files_in(&folder)?, manifest.filter(|_| fault.is_none())));
     }
     let mut files = input.files(notes)?;
     if files[0].listed().path.is_empty() {

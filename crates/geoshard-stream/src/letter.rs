@@ -21,6 +21,10 @@ pub struct DeadLetter {
     content: Content,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carried: Option<Box<CarriedJson>>,
+    /// What a sink needs to land it later. The jobs crate has its form.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<Box<serde_json::Value>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,6 +83,7 @@ impl DeadLetter {
             reason: rejection.to_string(),
             content,
             carried: None,
+            row: None,
         }
     }
 

@@ -266,9 +266,10 @@ fn updates(base: &Metadata, next: &Metadata) -> Vec<Value> {
     if is_new || next.default_spec_id != base.default_spec_id {
         add("set-default-spec", json!({ "spec-id": added.map_or(next.default_spec_id, |_| -1) }));
     }
-    if is_new {
+    // geoshard only ever takes an order away.
+    if next.rest.get(super::SORT_ORDER) != base.rest.get(super::SORT_ORDER) {
         add("add-sort-order", json!({ "sort-order": { "order-id": 0, "fields": [] } }));
-        add("set-default-sort-order", json!({ "sort-order-id": -1 }));
+        add("set-default-sort-order", json!({ "sort-order-id": if is_new { -1 } else { 0 } }));
     }
     let changed =
         next.properties.iter().filter(|(name, own)| base.properties.get(*name) != Some(own));

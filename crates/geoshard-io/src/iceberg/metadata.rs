@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 /// The branch that readers see.
 pub const MAIN: &str = "main";
 
+/// Among the rest of the metadata, the id of the order in which engines write. 0 is none.
+pub const SORT_ORDER: &str = "default-sort-order-id";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
 pub struct Metadata {

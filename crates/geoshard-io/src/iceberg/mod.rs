@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use catalog::CatalogEntry;
 pub(crate) use columns::{Columns, HIDDEN};
-pub use metadata::{Field, MAIN, Metadata, Schema, Snapshot, Spec, SpecField, Type};
+pub use metadata::{Field, MAIN, Metadata, SORT_ORDER, Schema, Snapshot, Spec, SpecField, Type};
 use xxhash_rust::xxh3::xxh3_128;
 
 pub use crate::avro::{AvroFile, Datum};

@@ -39,7 +39,10 @@ impl Source {
         let suspects = self.columns().enumerate().filter_map(|(index, column)| {
             Some(Suspect { index, kind: self.kind_of(column)?, matches: 0, misses: 0 })
         });
-        let mut suspects = Vec::from_iter(suspects);
+        // A few messages may all have a value such as `all` by chance.
+        let is_topic = self.location.parsed().is_some();
+        let mut suspects =
+            Vec::from_iter(suspects.filter(|own| !is_topic || matches!(own.kind, Kind::Covering)));
         if suspects.is_empty() {
             return Ok(Vec::new());
         }

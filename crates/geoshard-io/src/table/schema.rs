@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::pandas::Pandas;
 use super::{Contents, Table, columns};
 use crate::schema::{
-    Column, Marks, Origin, Role, changes, is_renamed, is_same_name, plain_schema, respelled,
-    turned_to_text,
+    Column, Content, Marks, Origin, Role, changes, is_renamed, is_same_name, plain_schema,
+    respelled, turned_to_text,
 };
 use crate::{ColumnType, GeometryColumn, ReadError};
 
@@ -64,8 +64,20 @@ impl TableSchema {
         earlier: &Self,
         chosen: &[ColumnType],
     ) -> Option<(String, String)> {
-        let is_chosen = |path: &str| chosen.iter().any(|own| is_same_name(&own.path, path));
+        let is_chosen = |path: &str| chosen.iter().any(|own| own.is_for(path));
         turned_to_text(None, &self.columns(), &earlier.columns(), &is_chosen)
+    }
+
+    /// Whether the column or member with these names has had no value, and so has no type yet.
+    pub fn has_only_nulls(&self, path: &[String]) -> bool {
+        let whole =
+            |children| Column { children, ..Column::of_text("", Content::Typed, Origin::Lake) };
+        let member = |parent: Column, name: &String| {
+            parent.children.into_iter().find(|own| own.name() == name)
+        };
+        path.iter()
+            .try_fold(whole(self.columns()), member)
+            .is_some_and(|own| own.content == Content::Nulls)
     }
 
     /// What a file's footer says of the columns, under `columns` in its `geoshard` entry.

@@ -22,6 +22,7 @@ pub(super) fn recall(
         [only] if Topic::is_at(only) => given.topics.topic(only)?,
         _ => return Ok((options, None)),
     };
+    let mut has_schema = given.read.schemas.is_some() || given.topics.schemas.is_some();
     let (address, id) = topic.address_and_id()?;
     let all = given.append.then(|| geoshard_lake::stored_topic_options(lake)).transpose()?;
     // A topic may be made again at its address, and its broker's address may change.
@@ -34,6 +35,15 @@ pub(super) fn recall(
         };
         let format = stored["format"].as_str().unwrap_or_default();
         options.read = JsonFormat::options_of(format, &given.read).map_err(JobError::Format)?;
+        has_schema |= stored["has_schema"] == true;
+        let is_open = |own: &String| {
+            own.rsplit_once('=')
+                .is_some_and(|(path, _)| !given.read.types.iter().any(|one| one.is_for(path)))
+        };
+        options
+            .read
+            .types
+            .extend(names("types").into_iter().filter(is_open).filter_map(|own| own.parse().ok()));
         if options.upsert_by.is_empty() {
             options.upsert_by = names("upsert_by");
         }
@@ -47,6 +57,8 @@ pub(super) fn recall(
     let remembered = json!({
         "id": id,
         "format": JsonFormat::new(&plain).description(),
+        "has_schema": has_schema,
+        "types": Vec::from_iter(options.read.types.iter().map(ToString::to_string)),
         "upsert_by": options.upsert_by,
         "add_columns": Vec::from_iter(options.add_columns.iter().map(|column| column.name())),
     });

@@ -59,12 +59,20 @@ impl Source {
         left_out.sort_unstable();
         let mut reading = lock(&reading);
         let ranks = std::mem::take(&mut reading.order).ranks().into_iter();
-        let events = ranks
-            .zip(&reading.is_delete)
-            .map(|(rank, &is_delete)| FeedEvent { sent: Sent([0, 0, rank]), is_delete });
+        let events = ranks.zip(&reading.is_delete).map(|(rank, &is_delete)| FeedEvent {
+            sent: Sent([0, 0, rank]),
+            is_delete,
+            is_completion: false,
+        });
         let kept = (0..).zip(events).filter(|(event, _)| left_out.binary_search(event).is_err());
         let events = kept.map(|(_, event)| event).collect();
-        Ok(FeedRows { input, offsets: reading.consumer.delivered().to_entries(), events })
+        Ok(FeedRows {
+            input,
+            offsets: reading.consumer.delivered().to_entries(),
+            events,
+            new_letters: None,
+            landed_letters: Vec::new(),
+        })
     }
 
     fn check_cancelled(&self) -> Result<()> {

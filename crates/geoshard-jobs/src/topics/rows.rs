@@ -1,13 +1,15 @@
 //! What a topic's message is to a lake: a row, a delete, or nothing.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::str::FromStr;
 use std::time::{Duration, UNIX_EPOCH};
 
 use geoshard_core::{ChangeKind, Rejection, RejectionKind, text_of};
-use geoshard_io::{JsonFormat, RowEvent, with_members};
+use geoshard_io::{JsonFormat, RowEvent, name_aside, with_members};
 use geoshard_lake::Sent;
 use geoshard_stream::Message;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 /// A column that a lake can have for where a row came from. Its name starts with `_`.
@@ -64,9 +66,10 @@ pub(crate) enum Made {
     /// The message's value is the row, and nothing was appended.
     SameRow,
     Row,
-    /// A row that a table's change has given a sink. Its id alone comes first, in so many bytes.
-    Change {
+    /// A row that a sink upserts. Its id alone comes first, in so many bytes.
+    Upsert {
         id_bytes: usize,
+        is_change: bool,
     },
     /// It has only the id.
     Delete,
@@ -135,9 +138,8 @@ impl RowMaker {
             }
         };
         let start = out.len();
-        let is_change = upserts && self.is_continuous && event.kind.is_some();
-        let made = match is_change && self.write_id(event, out).is_ok() {
-            true => Made::Change { id_bytes: out.len() - start },
+        let made = match upserts && self.is_continuous && self.write_id(event, out).is_ok() {
+            true => Made::Upsert { id_bytes: out.len() - start, is_change: event.kind.is_some() },
             false => Made::Row,
         };
         self.write_row(row, message, format, out).map(|()| made)
@@ -164,12 +166,26 @@ impl RowMaker {
             out.extend_from_slice(row.as_bytes());
             return Ok(());
         }
-        with_members(row, (&names, &added), format, out).map_err(|name| {
+        let Err(name) = with_members(row, (&names, &added), format, out) else { return Ok(()) };
+        let refusal = || {
             Rejection::new(
                 RejectionKind::Field,
                 format!("it has a field {name:?}, which is a column that geoshard adds"),
             )
-        })
+        };
+        // The message's own field gives way, as it does to a key.
+        let members =
+            serde_json::from_str::<BTreeMap<String, &RawValue>>(row).map_err(|_| refusal())?;
+        let aside = |own: &String| match names.iter().any(|name| name.eq_ignore_ascii_case(own)) {
+            true => name_aside(own),
+            false => own.clone(),
+        };
+        let renamed = BTreeMap::from_iter(members.iter().map(|(own, value)| (aside(own), value)));
+        let row = serde_json::to_string(&renamed)
+            .ok()
+            .filter(|_| renamed.len() == members.len())
+            .ok_or_else(refusal)?;
+        with_members(&row, (&names, &added), format, out).map_err(|_| refusal())
     }
 
     /// Only a key whose fields are the id's is taken to name a row.

@@ -112,7 +112,7 @@ impl<'a> TrialLakes<'a> {
         let (table, observer) = (&self.table, &self.observer);
         commit::retrying(lake, options, |writer| {
             let start = Start::check(&writer, options, &[])?;
-            let mut transaction = Transaction::afresh(writer, start, options, table, false)?;
+            let mut transaction = Transaction::afresh(writer, start, options, table, None)?;
             let ingested = transaction.ingest(&[Selection::all(table)], observer)?;
             transaction.choose_layout(table, &ingested.values)?;
             transaction.set_schema(&table.table_schema());

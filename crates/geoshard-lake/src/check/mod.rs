@@ -8,6 +8,7 @@ mod sizes;
 use geoshard_io::{Bounds, Listed, Location};
 use serde::Serialize;
 
+use crate::commit::iceberg::Opened;
 use crate::error::Result;
 use crate::inventory::{self, Extent, FileFacts};
 use crate::manifest::Settings;
@@ -128,9 +129,28 @@ fn those<'a>(
 /// # Errors
 /// If there is no lake there, or it cannot be listed. A damaged file is a finding.
 pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
-    let (lake, manifest) = snapshot::as_it_is(lake)?;
-    let (lake, (listed, others)) = (&lake, inventory::list(&lake)?);
     let (mut findings, mut files, mut unreadable) = (Findings::default(), Vec::new(), Vec::new());
+    if let Some(table) = Opened::at(lake)? {
+        let message = "geoshard will not change this table.";
+        findings.add(
+            Severity::Problem,
+            "history",
+            &table.fault,
+            message,
+            "Mend it as its reason says.",
+        );
+        findings.add(
+            Severity::Problem,
+            "rolled_back",
+            table.has_other_columns.then_some(lake),
+            "It was rolled back across a change of its columns, so engines miss some of its values.",
+            "`geoshard lake compact` restores them.",
+        );
+    }
+    let (lake, manifest) = snapshot::as_it_is(lake)?;
+    let is_emptied = inventory::is_emptied(&lake, &manifest)?;
+    let (listed, others) = if is_emptied { Default::default() } else { inventory::list(&lake)? };
+    let lake = &lake;
     for (file, facts) in listed.iter().zip(inventory::read_all(lake, &listed)) {
         match facts {
             Ok(facts) => files.push((file, facts)),
@@ -146,7 +166,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
         fix,
     );
 
-    let manifest = match listed[0].path.is_empty() {
+    let manifest = match listed.first().is_some_and(|file| file.path.is_empty()) {
         true => None,
         false => manifest.or_else(|error| {
             let LakeError::Refused(reason) = error else { return Err(error) };
@@ -183,7 +203,7 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
             "Another engine wrote these files, so they may be unclustered, and a geometry that it changed may have its old bbox.",
             "`geoshard lake compact` mends both.",
         );
-    } else {
+    } else if !is_emptied {
         paths::check(&listed, &others, &files, manifest.as_ref(), &mut findings);
         paths::check_root(lake, &mut findings);
         metadata::check(&files, &mut findings);

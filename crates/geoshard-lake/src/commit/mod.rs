@@ -117,6 +117,8 @@ pub(crate) struct Writer {
     pub(crate) is_undone: bool,
     /// The ids of an Iceberg table's snapshots, each with whether it is the current one.
     pub(crate) snapshots: Vec<(i64, bool)>,
+    /// One that it has beside the main one.
+    pub(crate) branch: Option<String>,
     pub(crate) id: String,
     /// The manifest that the commit follows. It may be that of a first write that was interrupted.
     stored: Option<Manifest>,
@@ -195,13 +197,8 @@ impl Writer {
             .as_ref()
             .map_or_else(|| iceberg::require_none(lake), iceberg::Opened::require_writable)?;
         let is_undone = opened.as_ref().is_some_and(|own| own.is_undone);
-        let snapshots = opened.iter().map(|own| &own.table.metadata).flat_map(|table| {
-            table
-                .snapshots
-                .iter()
-                .map(|own| (own.snapshot_id, Some(own.snapshot_id) == table.current_snapshot_id))
-        });
-        let snapshots = snapshots.collect();
+        let snapshots = opened.as_ref().map(iceberg::Opened::snapshots).unwrap_or_default();
+        let branch = opened.as_ref().and_then(iceberg::Opened::branch);
         let folder = opened.as_ref().map_or(lake, |own| &own.folder).clone();
         let (stored, format): (_, Option<Box<dyn TableFormat>>) = match dry_run {
             true => (opened.and_then(|own| own.manifest), None),
@@ -215,6 +212,7 @@ impl Writer {
             is_iceberg: true,
             is_undone,
             snapshots,
+            branch,
             id,
             stored,
             format,
@@ -237,6 +235,7 @@ impl Writer {
             is_iceberg: false,
             is_undone: false,
             snapshots: Vec::new(),
+            branch: None,
             id,
             stored,
             format,

@@ -32,6 +32,10 @@ pub struct FeedRows {
     pub offsets: Offsets,
     /// One for each row.
     pub events: Vec<FeedEvent>,
+    /// The id of the dead letters that it has stored in place of rows.
+    pub new_letters: Option<String>,
+    /// The ids of the earlier ones that these rows and letters come from.
+    pub landed_letters: Vec<String>,
 }
 
 /// What an upsert must know of a feed's row.
@@ -41,10 +45,12 @@ pub struct FeedEvent {
     pub sent: Sent,
     /// It only takes out the row with its id.
     pub is_delete: bool,
+    /// It only takes the place of a row that was stored without some values of the same event.
+    pub is_completion: bool,
 }
 
 /// A time, a writer, and a number that grows with each of that writer's events.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Sent(pub [u64; 3]);
 
 impl Sent {
@@ -57,7 +63,8 @@ impl Sent {
         if writer == other_writer { number > other_number } else { time > other_time }
     }
 
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    /// From the text that it displays as.
+    pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('/').map(|part| u64::from_str_radix(part, 16).ok());
         Some(Self([parts.next()??, parts.next()??, parts.next()??]))
     }
@@ -76,6 +83,14 @@ impl std::fmt::Display for Sent {
 /// If its manifest cannot be read.
 pub fn stored_offsets(lake: &Location) -> Result<Option<Offsets>> {
     Ok(snapshot::manifest(lake)?.map(|manifest| manifest.sources.topics))
+}
+
+/// The ids of the dead letters that sinks have made in place of a lake's rows.
+///
+/// # Errors
+/// If its manifest cannot be read.
+pub fn stored_letters(lake: &Location) -> Result<Vec<String>> {
+    Ok(snapshot::manifest(lake)?.map(|own| own.sources.letters).unwrap_or_default())
 }
 
 /// What a lake remembers of how it has read each topic, by that topic's address.

@@ -88,7 +88,12 @@ pub(super) fn under_lake<'a>(
         [given.schema(), table.schema(), &schema.declared].map(|one| names_of(one.fields()));
     let keys = layout.levels().filter(|level| !level.is_column()).map(|level| level.name);
     let keys = keys.chain(layout.keys.cell.as_deref()).chain([&*layout.keys.bbox]);
-    let clashes = keys.filter(|name| kept.has(name)).chain(area.filter(|name| own.has(name)));
+    let clashes = keys
+        .filter(|name| {
+            kept.has(name)
+                || (options.is_continuous && own.has(name) && stored.has(&name_aside(name)))
+        })
+        .chain(area.filter(|name| own.has(name)));
     let gives_way = |name: &&str| options.is_continuous || stored.has(&name_aside(name));
     let names = Vec::from_iter(clashes.filter(gives_way));
     Ok((if names.is_empty() { table } else { under(&names)? }, names))

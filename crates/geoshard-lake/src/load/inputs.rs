@@ -13,7 +13,7 @@ use super::intake::Intake;
 use super::receipts::{Known, Receipts};
 use crate::commit::Writer;
 use crate::error::Result;
-use crate::manifest::{By, Digest, Manifest, Offsets, Receipt, RowDigests, Sources};
+use crate::manifest::{By, Digest, Layout, Manifest, Offsets, Receipt, RowDigests, Sources};
 use crate::write::{Budget, check_cancelled, workers};
 use crate::{LakeError, Mode, Observer, WriteOptions, snapshot};
 
@@ -21,8 +21,8 @@ use crate::{LakeError, Mode, Observer, WriteOptions, snapshot};
 #[derive(Default)]
 pub(super) struct Listing {
     pub(super) files: Vec<InputFile>,
-    /// The records of the inputs that are whole lakes of ours, each with the indices of its files.
-    lakes: Vec<(Sources, Range<usize>)>,
+    /// The records of the inputs that are whole lakes of ours, each with its layout and the indices of its files.
+    lakes: Vec<(Sources, Layout, Range<usize>)>,
     pub(super) notes: Vec<String>,
 }
 
@@ -71,15 +71,24 @@ impl Listing {
                     .filter(|file| file.address().is_none())
                     .map(|copy| (index, copy.clone())),
             );
-            let sources = manifest.map(|own| own.sources_to_inherit(input)).transpose()?;
-            let indices = listing.files.len()..listing.files.len() + files.len();
-            listing.lakes.extend(sources.map(|own| (own, indices)));
+            if let Some(own) = manifest {
+                let indices = listing.files.len()..listing.files.len() + files.len();
+                listing.lakes.push((own.sources_to_inherit(input)?, own.layout, indices));
+            }
             listing.files.extend(files);
         }
         Ok(listing)
     }
 
-    /// Which of its files are the lake's own.
+    /// If any of its files is the lake's own, the layout that it was written under.
+    pub(super) fn own_layout(&self, writer: &Writer) -> Option<Layout> {
+        let first =
+            self.own_files(&writer.lake, writer.base()).into_iter().position(|is_own| is_own)?;
+        let of_version = self.lakes.iter().find(|(.., files)| files.contains(&first));
+        of_version.map(|(_, layout, _)| layout).or(writer.base().map(|own| &own.layout)).cloned()
+    }
+
+    /// Which of its files are the lake's own, or in an Iceberg table once were.
     pub(super) fn own_files(&self, lake: &Location, stored: Option<&Manifest>) -> Vec<bool> {
         let root = format!("{}/", lake.address().trim_end_matches('/'));
         let is_own = |file: &InputFile| {
@@ -89,7 +98,9 @@ impl Listing {
                 Some(&**listed)
                     .filter(|_| lake.is_snapshot() && lake.join(listed).address() == address)
             };
-            stored?.file(in_table().or(address.strip_prefix(&root))?).map(drop)
+            let (stored, path) = (stored?, in_table().or(address.strip_prefix(&root))?);
+            (stored.file(path).is_some() || (lake.is_snapshot() && path.starts_with("data/")))
+                .then_some(())
         };
         self.files.iter().map(|file| is_own(file).is_some()).collect()
     }
@@ -133,7 +144,7 @@ pub(super) fn open(
     let (nothing, mut sources) = (Sources::default(), Sources::default());
     // An earlier version of a table shares files with it, and has a record of its own.
     let is_own_part =
-        |at: usize| is_own[at] && listing.lakes.iter().all(|(_, files)| !files.contains(&at));
+        |at: usize| is_own[at] && listing.lakes.iter().all(|(.., files)| !files.contains(&at));
     match writer.base() {
         Some(_) if options.appends() && is_own.contains(&true) => {
             return Err(LakeError::Refused(format!(
@@ -144,7 +155,7 @@ pub(super) fn open(
         Some(base) if options.appends() || (0..is_own.len()).any(is_own_part) => {
             sources = base.sources_to_inherit(&writer.lake)?;
         }
-        _ => listing.lakes.iter().for_each(|(lake, _)| sources.inherit(lake)),
+        _ => listing.lakes.iter().for_each(|(lake, ..)| sources.inherit(lake)),
     }
     let skips = options.mode == Mode::Append && !options.replace_partitions;
     let stored = if skips && writer.base().is_some() { &sources } else { &nothing };
@@ -230,6 +241,7 @@ pub(super) fn open(
     // A topic that is named twice, or by both sides of a migration, is read once.
     let mut offsets =
         if options.mode == Mode::AppendAgain { Offsets::new() } else { sources.topics.clone() };
+    let mut letters = Vec::new();
     for feed in feeds {
         let rows = feed
             .read(&offsets, &Intake { writer, options, schema }, &mut on_rejected)
@@ -237,6 +249,7 @@ pub(super) fn open(
         let is_unknown =
             is_partial && rows.offsets.keys().all(|topic| !offsets.contains_key(topic));
         offsets.extend(rows.offsets);
+        letters.push((rows.landed_letters, rows.new_letters));
         if !rows.events.is_empty() {
             files.extend(rows.input.files(&mut notes)?);
             taken.push(Taken {
@@ -251,6 +264,7 @@ pub(super) fn open(
         }
     }
     sources.topics.extend(offsets);
+    letters.iter().for_each(|(landed, new)| _ = sources.change_letters(landed, new));
     let table =
         (!files.is_empty()).then(|| Table::of_files(&files, &mut on_rejected)).transpose()?;
     for (receipt, file) in

@@ -1,14 +1,15 @@
 //! What a lake can take of a sink's rows. The sink leaves out the rest, so that no message stops a commit.
 
-use geoshard_io::{Table, TableSchema};
+use geoshard_io::{ColumnType, Table, TableSchema};
 
 use super::fit::under_lake;
-use crate::WriteOptions;
+use crate::column::Column;
 use crate::commit::Writer;
 use crate::commit::iceberg::fault_in_iceberg;
 use crate::error::Result;
 use crate::manifest::Manifest;
-use crate::write::{layout, naming, partition_of_each_row};
+use crate::write::{layout, naming, numbered, partition_of_each_row};
+use crate::{PartitionKey, WriteOptions};
 
 const WAYS_OUT: &str = "in an object store, that needs `no_readers=` or an Iceberg table";
 
@@ -36,12 +37,63 @@ impl Intake<'_> {
         }
     }
 
-    /// Why it cannot have these columns, which `earlier` were widened to.
-    pub fn fault_in(&self, columns: &Table, earlier: Option<&TableSchema>) -> Option<String> {
+    /// Whether it still waits for these sets of dead letters.
+    pub fn lacks_letters(&self, ids: &[String]) -> bool {
+        ids.iter().all(|id| self.writer.base().is_some_and(|own| own.sources.letters.contains(id)))
+    }
+
+    /// A column that a new lake is to be partitioned by, and that these rows show nothing of.
+    pub fn unknown_key(&self, columns: &TableSchema) -> Option<String> {
+        let keys = self.options.partitioning.as_ref().filter(|_| self.schema.is_none())?.keys()?;
+        let is_unknown =
+            |key: &PartitionKey| match Column::find(columns.declared.fields(), &key.column) {
+                Ok(column) => key.period().is_some() && columns.has_only_nulls(&column.path),
+                Err(_) => key.resolve(columns.declared.fields()).is_err(),
+            };
+        keys.into_iter().find(is_unknown).map(|key| key.column)
+    }
+
+    /// What lets a column of this type take a value that does not fit it.
+    pub fn advice_on(&self, column: &str, kind: &str) -> String {
+        let keys = self.writer.base().map(|own| own.layout.partitioning.keys().to_vec());
+        let keys = keys.or_else(|| self.options.partitioning.as_ref()?.keys()).unwrap_or_default();
+        let as_text = format!("`type={column}=VARCHAR` makes that text");
+        let as_text = match keys.iter().find(|key| key.column.eq_ignore_ascii_case(column)) {
+            Some(key) if key.period().is_some() => format!("the lake is partitioned by {key}"),
+            Some(_) if self.with_fixed_directories().is_some() => {
+                format!("with `no_readers=`, {as_text}")
+            }
+            _ => as_text,
+        };
+        match kind {
+            "TIMESTAMP" | "TIMESTAMPTZ" => {
+                format!("{as_text}, and `type={column}={kind}` cuts nanoseconds off")
+            }
+            _ => as_text,
+        }
+    }
+
+    /// Why it cannot have these columns, which `earlier` were widened to. A type that the user has `chosen` is no
+    /// fault of the rows, so the commit refuses that.
+    pub fn fault_in(
+        &self,
+        columns: &Table,
+        earlier: Option<&TableSchema>,
+        chosen: &[ColumnType],
+    ) -> Option<String> {
         if self.writer.is_iceberg {
-            return fault_in_iceberg(&columns.table_schema(), earlier);
+            let (schema, writer) = (columns.table_schema(), self.writer);
+            let lake = writer.base().filter(|_| writer.branch.is_some() && chosen.is_empty());
+            let for_branch = || {
+                writer
+                    .fault_for_branch(numbered(&lake?.layout, &schema, &writer.lake).ok()?.as_ref())
+            };
+            return fault_in_iceberg(&schema, earlier).or_else(for_branch);
         }
         let key = layout::retyped_key(self.with_fixed_directories()?, self.schema?, columns)?;
+        if chosen.iter().any(|own| own.is_for(key)) {
+            return None;
+        }
         Some(format!(
             "it would change the type of {key:?}, which the lake is partitioned by: {WAYS_OUT}"
         ))

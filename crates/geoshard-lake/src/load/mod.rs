@@ -19,7 +19,9 @@ mod unrecorded;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
-pub use feed::{Feed, FeedEvent, FeedRows, Sent, stored_offsets, stored_topic_options};
+pub use feed::{
+    Feed, FeedEvent, FeedRows, Sent, stored_letters, stored_offsets, stored_topic_options,
+};
 pub(crate) use fit::fit;
 use geoshard_io::{Input, InputFile, Location, Rejected, Rows, Table};
 pub(crate) use guards::refuse_metres;
@@ -34,7 +36,7 @@ pub(crate) use unrecorded::keep_sample;
 use crate::column::Column;
 use crate::commit::{self, Writer};
 use crate::error::Result;
-use crate::manifest::{By, DataFile, RowDigests};
+use crate::manifest::{By, DataFile, Layout, RowDigests};
 use crate::write::workers::lock;
 use crate::write::{
     Selection, Start, Transaction, check_cancelled, naming, no_rows, without_returned_keys,
@@ -97,7 +99,7 @@ pub fn write_with_feeds(
         }
         let listing = Listing::of(inputs, &mut pipes)?;
         let start = Start::check(&writer, options, &listing.files)?;
-        let is_rewrite = listing.own_files(&writer.lake, writer.base()).contains(&true);
+        let own_layout = listing.own_layout(&writer);
         let reprojects = listing.files.iter().any(InputFile::is_read_as_projected);
         let appended_to = writer.base().filter(|_| options.appends());
         let schema = appended_to.map(|base| base.table_schema(lake)).transpose()?;
@@ -108,7 +110,7 @@ pub fn write_with_feeds(
             .iter()
             .for_each(|table| inputs::note_keys_in_paths(table, inputs, lake, &mut opened.notes));
 
-        if is_rewrite && reprojects && opened.rejected == 0 {
+        if own_layout.is_some() && reprojects && opened.rejected == 0 {
             guards::refuse_degrees(&writer)?;
         }
 
@@ -124,7 +126,7 @@ pub fn write_with_feeds(
                 transaction.set_schema(&schema);
                 load.append(transaction, opened)
             }
-            None => load.afresh(writer, start, opened, is_rewrite),
+            None => load.afresh(writer, start, opened, own_layout.as_ref()),
         }
     })
 }
@@ -162,7 +164,7 @@ impl Load<'_> {
         writer: Writer,
         start: Start,
         mut opened: Opened,
-        is_rewrite: bool,
+        own_layout: Option<&Layout>,
     ) -> Result<Written> {
         let table = opened.table.take().filter(|table| table.rows() > 0);
         self.check_rejects(&writer, &opened, table.as_ref().map_or(0, Table::rows))?;
@@ -177,7 +179,7 @@ impl Load<'_> {
         let keys = Vec::from_iter(keys.filter_map(|key| key.resolve(table.schema().fields()).ok()));
         let time_keys = keys.iter().filter_map(|(key, _)| Some((key.period_name()?, key)));
         let table = writer.storable(without_returned_keys(&table, &Vec::from_iter(time_keys))?)?;
-        let mut transaction = Transaction::afresh(writer, start, self.options, &table, is_rewrite)?;
+        let mut transaction = Transaction::afresh(writer, start, self.options, &table, own_layout)?;
         self.check_replacing(&transaction)?;
         let new = self.new_rows(&transaction, &table, &mut opened)?;
         // A feed has deleted all that it had added.
@@ -229,6 +231,7 @@ impl Load<'_> {
         let mut new = self.new_rows(&transaction, &table, &mut opened)?;
         if self.options.is_continuous {
             old_rows::leave_out_overtaken(&mut transaction, &table.table_schema(), &mut new)?;
+            new.leave_out_unmatched();
         }
         self.check_rejects(&transaction.writer, &opened, new.count)?;
 

@@ -29,6 +29,8 @@ pub(super) struct NewRows {
 struct Latest {
     /// When it was sent. Rows of files all have the same, and so count in their order.
     sent: Sent,
+    /// Whether it is a completion, whose row has not been met in the lake.
+    needs_row: bool,
     part: u32,
     row: u32,
 }
@@ -100,9 +102,15 @@ impl NewRows {
                     names.join(" or no ")
                 )));
             };
-            let FeedEvent { sent, is_delete } = events.map(|all| all[index]).unwrap_or_default();
+            let FeedEvent { sent, is_delete, is_completion } =
+                events.map(|all| all[index]).unwrap_or_default();
             self.is_new[part][start + index] = !is_delete;
-            let own = Latest { sent, part: part as u32, row: (start + index) as u32 };
+            let own = Latest {
+                sent,
+                needs_row: is_completion,
+                part: part as u32,
+                row: (start + index) as u32,
+            };
             let latest = self.last.entry(id).or_insert(own);
             let earlier =
                 if latest.sent.is_after(own.sent) { own } else { std::mem::replace(latest, own) };
@@ -127,15 +135,29 @@ impl NewRows {
     pub(super) fn yield_to(&mut self, batch: &RecordBatch, sent: &Column) -> Result<()> {
         let Some(texts) = sent.values(batch).0.as_string_opt::<i32>() else { return Ok(()) };
         for (id, text) in row_hash::of_ids(batch, &self.id_columns)?.into_iter().zip(texts) {
-            if let Some(Entry::Occupied(new)) = id.map(|id| self.last.entry(id))
-                && text.and_then(Sent::parse).is_some_and(|old| old.is_after(new.get().sent))
-            {
-                let Latest { part, row, .. } = new.remove();
-                self.count -=
-                    u64::from(std::mem::take(&mut self.is_new[part as usize][row as usize]));
+            let Some((Entry::Occupied(mut new), old)) =
+                id.map(|id| self.last.entry(id)).zip(text.and_then(Sent::parse))
+            else {
+                continue;
+            };
+            new.get_mut().needs_row &= old != new.get().sent;
+            if old.is_after(new.get().sent) {
+                let overtaken = new.remove();
+                self.leave_out(overtaken);
             }
         }
         Ok(())
+    }
+
+    /// Comes after all the lake's rows were yielded to. A completion whose row was not among them would bring a deleted one back.
+    pub(super) fn leave_out_unmatched(&mut self) {
+        for (_, own) in Vec::from_iter(self.last.extract_if(|_, own| own.needs_row)) {
+            self.leave_out(own);
+        }
+    }
+
+    fn leave_out(&mut self, Latest { part, row, .. }: Latest) {
+        self.count -= u64::from(std::mem::take(&mut self.is_new[part as usize][row as usize]));
     }
 
     pub(super) fn id_columns(&self) -> &[Column] {

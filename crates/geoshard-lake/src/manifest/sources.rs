@@ -1,6 +1,6 @@
 //! How far each of a lake's sources has been read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -22,6 +22,9 @@ pub(crate) struct Sources {
     pub(crate) files: Vec<Receipt>,
     pub(crate) topics: Offsets,
     pub(crate) batches: Vec<String>,
+    /// The sets of a sink's dead letters whose messages were passed over, and have not landed since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) letters: Vec<String>,
     /// From version 1: a digest of the path, size and stamp of each file that was appended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) appended: Vec<String>,
@@ -144,11 +147,24 @@ impl Sources {
         self.batches.drain(..self.batches.len().saturating_sub(BATCH_IDS));
     }
 
+    /// Says whether it had all that have `landed`.
+    pub(crate) fn change_letters<'a>(
+        &mut self,
+        landed: &[String],
+        new: impl IntoIterator<Item = &'a String>,
+    ) -> bool {
+        let count = self.letters.extract_if(.., |id| landed.contains(id)).count();
+        self.letters.extend(new.into_iter().cloned());
+        self.letters.drain(..self.letters.len().saturating_sub(BATCH_IDS));
+        count == landed.len()
+    }
+
     /// Takes over the record of a lake whose rows are all copied.
     pub(crate) fn inherit(&mut self, other: &Self) {
         self.files.extend_from_slice(&other.files);
         self.topics.extend(other.topics.clone());
         other.batches.iter().for_each(|id| self.add_batch(id));
+        self.change_letters(&[], &other.letters);
         self.appended.extend_from_slice(&other.appended);
         self.is_partial |= other.is_partial;
         if self.sample.is_empty() {
@@ -188,6 +204,15 @@ impl Sources {
         }
         let mut merged = theirs.clone();
         merged.files.extend_from_slice(own_files);
+        let [own_letters, base_letters] =
+            [self, base].map(|one| HashSet::<&String>::from_iter(&one.letters));
+        let landed =
+            Vec::from_iter(base.letters.iter().filter(|id| !own_letters.contains(id)).cloned());
+        if !merged
+            .change_letters(&landed, self.letters.iter().filter(|id| !base_letters.contains(id)))
+        {
+            return None;
+        }
         let changed = self
             .topic_options
             .iter()

@@ -1,13 +1,13 @@
 //! Where a commit's preparation depends on the lake's format.
 
-use geoshard_io::{Table, TableSchema};
+use geoshard_io::{Location, Table, TableSchema};
 
 use super::encoder::covering_field;
 use super::{Transaction, WriteOptions, layout};
 use crate::commit::Writer;
 use crate::commit::iceberg::{self, NumberedColumns};
 use crate::error::Result;
-use crate::manifest::StoredSchema;
+use crate::manifest::{Layout, StoredSchema};
 use crate::{GeoParquet, LakeError};
 
 /// A table keeps its version through an overwrite, since its older snapshots stay.
@@ -30,7 +30,31 @@ pub(super) fn geoparquet_for_iceberg(
     }
 }
 
+/// An Iceberg table's columns once it has this schema.
+pub(crate) fn numbered(
+    layout: &Layout,
+    schema: &TableSchema,
+    lake: &Location,
+) -> Result<Option<NumberedColumns>> {
+    let Some(mut columns) = layout.iceberg.clone() else { return Ok(None) };
+    let with_area = StoredSchema::new(schema, layout).decode(lake)?;
+    columns.follow(
+        &with_area,
+        &covering_field(layout),
+        layout.settings.geoparquet == GeoParquet::V2_0,
+    )?;
+    Ok(Some(columns))
+}
+
 impl Writer {
+    /// Why the table cannot have these columns while it has another branch.
+    pub(crate) fn fault_for_branch(&self, columns: Option<&NumberedColumns>) -> Option<String> {
+        let (branch, earlier) = (self.branch.as_ref()?, self.base()?.layout.iceberg.as_ref()?);
+        columns?.renumbers(&earlier.fields).then(|| {
+            format!("this changes a column's type, so the table's branch {branch:?} would show it as null: drop that, or make it a tag")
+        })
+    }
+
     /// Whether an engine may list the lake's files while a commit changes them one by one.
     pub(crate) fn has_listing_readers(&self, no_readers: bool) -> bool {
         !self.is_iceberg && self.lake.local_path().is_none() && !no_readers
@@ -72,26 +96,19 @@ impl Transaction {
     }
 
     pub(super) fn number_columns(&mut self, schema: &TableSchema) -> Result<()> {
-        self.commit.next.layout.iceberg = self.numbered(schema)?;
+        let columns = numbered(&self.commit.next.layout, schema, self.lake())?;
+        if let Some(fault) = self.writer.fault_for_branch(columns.as_ref()) {
+            return Err(LakeError::Refused(fault));
+        }
+        self.commit.next.layout.iceberg = columns;
         Ok(())
-    }
-
-    fn numbered(&self, schema: &TableSchema) -> Result<Option<NumberedColumns>> {
-        let layout = &self.commit.next.layout;
-        let Some(mut columns) = layout.iceberg.clone() else { return Ok(None) };
-        let with_area = StoredSchema::new(schema, layout).decode(self.lake())?;
-        columns.follow(
-            &with_area,
-            &covering_field(layout),
-            layout.settings.geoparquet == GeoParquet::V2_0,
-        )?;
-        Ok(Some(columns))
     }
 
     /// Whether the lake's files stay as they are, when `table` widens its schema.
     pub(crate) fn widens_in_place(&self, table: &Table) -> Result<bool> {
         let (own, schema) = (&self.commit.next.layout, table.table_schema());
-        let Some((old, new)) = own.iceberg.as_ref().zip(self.numbered(&schema)?) else {
+        let Some((old, new)) = own.iceberg.as_ref().zip(numbered(own, &schema, self.lake())?)
+        else {
             return Ok(false);
         };
         let evolved =

@@ -35,6 +35,7 @@ mod wkb_point;
 pub(crate) mod workers;
 
 pub(crate) use encoder::{SIDES, geo_of_table};
+pub(crate) use formats::numbered;
 pub(crate) use ingest::{Ingested, Selection};
 pub(crate) use naming::first_fault;
 pub(crate) use options::{Budget, DEFAULTS};

@@ -9,7 +9,7 @@ use super::{Partitioning, Transaction, WriteOptions, formats, layout, partitioni
 use crate::commit::hive::foreign;
 use crate::commit::{Commit, Writer};
 use crate::error::Result;
-use crate::manifest::{Manifest, Settings};
+use crate::manifest::{Layout, Manifest, Settings};
 use crate::{ClusterColumn, LakeError, Mode, snapshot};
 
 /// What a write settles before it reads its inputs.
@@ -57,15 +57,14 @@ impl Transaction {
     }
 
     /// Writes a new lake in the place of any that is there. If the rows are that lake's own, what the
-    /// options leave open stays as it is.
+    /// options leave open stays as in the layout that they had.
     pub(crate) fn afresh(
         writer: Writer,
         start: Start,
         options: &WriteOptions,
         table: &Table,
-        is_rewrite: bool,
+        own: Option<&Layout>,
     ) -> Result<Self> {
-        let own = writer.base().map(|base| &base.layout).filter(|_| is_rewrite);
         let mut settings = options.settings(own.map(|layout| layout.settings))?;
         if writer.is_iceberg {
             settings.geoparquet = formats::geoparquet_for_iceberg(&writer, options)?;

@@ -149,6 +149,9 @@ impl Transaction {
         {
             return Ok(written);
         }
+        if self.writer.is_undone {
+            written.notes.push("Another engine has changed the table's history, and its columns and its record of the sources now follow that.".into());
+        }
         if next.files.is_empty() && !self.writer.is_iceberg {
             written.notes.push(
                 "The lake has no files left, so engines find no table there until the next append."

@@ -61,6 +61,9 @@ pub(crate) struct CommittedOffset {
     pub(crate) next: Position,
     /// The first chunk of each unfinished group, in order.
     pub(crate) held: Vec<Position>,
+    /// It only shows how far a reader with a checkpoint has come, so no migration need wait for it.
+    #[serde(default, rename = "shown", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_shown: bool,
 }
 
 impl CommittedOffset {
@@ -72,7 +75,7 @@ impl CommittedOffset {
 
 impl From<Position> for CommittedOffset {
     fn from(next: Position) -> Self {
-        Self { next, held: Vec::new() }
+        Self { next, ..Self::default() }
     }
 }
 

@@ -155,7 +155,11 @@ impl StoredPartition {
             }),
             None => None,
         };
-        Ok(PartitionEntry { offset: CommittedOffset { next, held }, last, joined: self.joined })
+        Ok(PartitionEntry {
+            offset: CommittedOffset { next, held, is_shown: false },
+            last,
+            joined: self.joined,
+        })
     }
 }
 

@@ -63,7 +63,7 @@ impl Progress {
         let not_yet_read = self.start.held.iter().filter(|held| held.cursor >= self.read.cursor);
         let mut held: Vec<Position> = open.chain(not_yet_read.copied()).collect();
         held.sort_unstable();
-        CommittedOffset { next: self.read.max(self.start.next), held }
+        CommittedOffset { next: self.read.max(self.start.next), held, is_shown: false }
     }
 }
 

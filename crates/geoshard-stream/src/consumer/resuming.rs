@@ -94,7 +94,9 @@ impl Consumer {
         let mut is_taken = true;
         for reader in self.readers() {
             let commit = |(&partition, progress): (&u32, &Progress)| {
-                (partition, progress.commit(reader.reassembly.first_chunks_in(partition)))
+                let mut commit = progress.commit(reader.reassembly.first_chunks_in(partition));
+                commit.is_shown = true;
+                (partition, commit)
             };
             let commits = Vec::from_iter(reader.assignment.owned.iter().map(commit));
             if !commits.is_empty() {

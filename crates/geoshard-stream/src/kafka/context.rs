@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use rdkafka::ClientContext;
 use rdkafka::client::Client;
@@ -12,13 +13,15 @@ use super::{Kafka, native};
 use crate::TopicError;
 use crate::error::{Refusal, Result, Unavailable};
 
+const TOKEN_MARGIN: Duration = Duration::from_secs(1);
+
 /// The latest reason that a connection failed. A request's own error says only that it timed out.
 #[derive(Default)]
 pub(super) struct LastError {
     /// With whether it is final.
     reason: Mutex<Option<(bool, String)>>,
-    /// The OAuth token that the client has.
-    token: Mutex<String>,
+    /// The OAuth token that the client has, and when it expires.
+    token: Mutex<Option<(String, SystemTime)>>,
 }
 
 impl LastError {
@@ -52,12 +55,17 @@ impl LastError {
             _ => TopicError::refused(topic, cause),
         })?;
         let mut given = lock(&self.token);
-        if *given != token {
+        if given.as_ref().is_none_or(|(own, _)| *own != token) {
             native::set_token(client, &token, expires_at, &topic.settings.extensions)
                 .map_err(|reason| TopicError::refused(topic, reason))?;
-            *given = token;
+            *given = Some((token, expires_at));
         }
         Ok(())
+    }
+
+    /// A token is renewed well before it expires, unless its server is down.
+    fn has_stale_token(&self) -> bool {
+        lock(&self.token).as_ref().is_some_and(|(_, end)| SystemTime::now() + TOKEN_MARGIN > *end)
     }
 
     pub(super) fn unavailable(&self, topic: &Kafka) -> TopicError {
@@ -71,7 +79,11 @@ impl ClientContext for LastError {
         let is_final = match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => return,
             // A broker that goes down during the handshake is reported under this code too.
-            Some(RDKafkaErrorCode::Authentication) => !reason.contains("handshake failed: Local:"),
+            Some(RDKafkaErrorCode::Authentication) => {
+                !reason.contains("handshake failed: Local:") && !self.has_stale_token()
+                // A broker answers so to a login that is renewed in the middle of another.
+                && !reason.contains("not valid in current SASL state")
+            }
             code => code == Some(RDKafkaErrorCode::SSL) && reason.contains("certificate"),
         };
         *lock(&self.reason) = Some((is_final, reason.to_owned()));

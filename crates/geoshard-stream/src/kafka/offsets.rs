@@ -88,7 +88,7 @@ impl KafkaSource {
                 let metadata =
                     Some(commits_to_json(commit)).filter(|text| text.len() <= METADATA_BYTES);
                 metadata
-                    .filter(|_| !commit.held.is_empty())
+                    .filter(|_| commit.is_shown || !commit.held.is_empty())
                     .inspect(|text| element.set_metadata(text));
             }
             match self.consumer.commit(&list, CommitMode::Sync) {

@@ -245,9 +245,12 @@ impl KafkaSource {
             {
                 Ok(None)
             }
-            _ => {
-                let refusal = self.consumer.context().last_error.refusal(&self.topic);
-                Err(refusal.unwrap_or(TopicError::refused(&self.topic, error.clone())))
+            (_, code) => {
+                let last_error = &self.consumer.context().last_error;
+                Err(last_error.refusal(&self.topic).unwrap_or_else(|| match code {
+                    Some(Authentication) => last_error.unavailable(&self.topic),
+                    _ => TopicError::refused(&self.topic, error.clone()),
+                }))
             }
         }
     }

@@ -199,6 +199,7 @@ fn backlogs(topic: &Topic, spans: &[Span]) -> Result<(Vec<Backlog>, Vec<String>)
     let (mut found, mut uncommitted) = (Vec::new(), Vec::new());
     for (name, answer) in names.iter().cloned().zip(answers) {
         match answer? {
+            unread if unread.iter().flat_map(|one| &one.commit).any(|own| own.is_shown) => {}
             unread if unread.iter().any(|one| one.commit.is_some()) => found.push((name, unread)),
             _ => uncommitted.push(name),
         }

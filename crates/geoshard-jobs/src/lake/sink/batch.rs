@@ -7,6 +7,7 @@ use geoshard_io::JsonFormat;
 use geoshard_lake::{FeedEvent, Sent};
 use geoshard_stream::{DeadLetter, HeldMessages, Message};
 
+use super::letters::KeptRow;
 use crate::topics::rows::{Made, RowMaker};
 
 #[derive(Default)]
@@ -16,8 +17,10 @@ pub(super) struct Batch {
     text: Vec<u8>,
     /// One for each message that is held.
     rows: Vec<(Option<Range<usize>>, FeedEvent)>,
-    /// For each row of a change that is upserted, the JSON of its id alone.
-    ids: Vec<(usize, Range<usize>)>,
+    /// For each row that is upserted, the JSON of its id alone, and whether it is a table's change.
+    ids: Vec<(usize, Range<usize>, bool)>,
+    /// One for each row, where it is of dead letters and holds no message.
+    earlier: Vec<DeadLetter>,
     /// Of the messages that could not be decoded.
     pub(super) letters: Vec<DeadLetter>,
     pub(super) messages: u64,
@@ -46,13 +49,20 @@ impl Batch {
                 self.held.push(message);
                 let span = (made != Made::SameRow).then_some(start..self.text.len());
                 let span = match (made, span) {
-                    (Made::Change { id_bytes }, Some(all)) => {
-                        self.ids.push((self.rows.len(), all.start..all.start + id_bytes));
+                    (Made::Upsert { id_bytes, is_change }, Some(all)) => {
+                        self.ids.push((
+                            self.rows.len(),
+                            all.start..all.start + id_bytes,
+                            is_change,
+                        ));
                         Some(all.start + id_bytes..all.end)
                     }
                     (_, span) => span,
                 };
-                self.rows.push((span, FeedEvent { sent, is_delete: made == Made::Delete }));
+                self.rows.push((
+                    span,
+                    FeedEvent { sent, is_delete: made == Made::Delete, is_completion: false },
+                ));
             }
         }
         (self.messages, self.last_message_ms) = (self.messages + 1, message.timestamp_ms());
@@ -62,7 +72,7 @@ impl Batch {
     /// About the bytes of its messages. A letter counts for more, since it takes more memory.
     #[inline]
     pub(super) fn bytes(&self) -> usize {
-        self.held.bytes().max(self.text.len()) + 1024 * self.letters.len()
+        self.held.bytes().max(self.text.len()) + 1024 * (self.letters.len() + self.earlier.len())
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -73,14 +83,35 @@ impl Batch {
         self.rows[row].1
     }
 
-    pub(super) fn letter(&self, row: usize, rejection: &Rejection) -> DeadLetter {
-        self.held.letter(row, rejection)
+    /// For the row that a letter has kept.
+    pub(super) fn add_again(&mut self, letter: DeadLetter, kept: &KeptRow) {
+        let start = self.text.len();
+        self.text.extend_from_slice(kept.json.as_bytes());
+        self.rows.push((Some(start..self.text.len()), kept.event()));
+        self.earlier.push(letter);
     }
 
-    /// The id as an object, if the row is that of a change to a table.
-    pub(super) fn changed_id(&self, row: usize) -> Option<&[u8]> {
-        let at = self.ids.binary_search_by_key(&row, |(own, _)| *own).ok()?;
-        Some(&self.text[self.ids[at].1.clone()])
+    /// With `event`, it keeps the row, to land as that later.
+    pub(super) fn letter(
+        &self,
+        row: usize,
+        rejection: &Rejection,
+        event: Option<FeedEvent>,
+    ) -> DeadLetter {
+        self.earlier.get(row).cloned().unwrap_or_else(|| {
+            let mut letter = self.held.letter(row, rejection);
+            event
+                .into_iter()
+                .for_each(|event| KeptRow::new(self.json(row), event).put_in(&mut letter));
+            letter
+        })
+    }
+
+    /// For a row that is upserted, its id as an object, and whether it is a table's change.
+    pub(super) fn id(&self, row: usize) -> Option<(&[u8], bool)> {
+        let (_, span, is_change) =
+            &self.ids[self.ids.binary_search_by_key(&row, |(own, ..)| *own).ok()?];
+        Some((&self.text[span.clone()], *is_change))
     }
 
     pub(super) fn json(&self, row: usize) -> &[u8] {

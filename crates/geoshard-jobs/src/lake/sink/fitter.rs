@@ -14,7 +14,7 @@ use super::batch::Batch;
 use crate::source::Source;
 use crate::{JobError, Result};
 
-/// In a column's first commit, a type stands against one value in so many, and against no more than so many in all.
+/// In a column's first commit, a type stands against one value in so many, and against no more than so many.
 const ROWS_FOR_EACH_STRAY: usize = 10;
 const MOST_STRAYS: usize = 1000;
 
@@ -26,6 +26,8 @@ pub(super) struct Fitted {
     pub(super) input: Input,
     pub(super) events: Vec<FeedEvent>,
     pub(super) letters: Vec<DeadLetter>,
+    /// A column that a new lake needs for its partitions, and that no row has.
+    pub(super) unknown_key: Option<String>,
 }
 
 pub(super) struct Fitter<'a> {
@@ -87,7 +89,7 @@ impl<'a> Fitter<'a> {
         }
         leave_out(&mut kept, &mut faults);
         let is_changed = kept.len() < parsed;
-        if self.keep_changes(&mut kept, &mut schema, &mut faults)? || is_changed || fit.is_err() {
+        if self.keep_upserts(&mut kept, &mut schema, &mut faults)? || is_changed || fit.is_err() {
             fit = self.attempt(&mut kept, self.lake.schema(), &mut faults)?;
         }
         let (mut input, table) = match fit {
@@ -95,6 +97,7 @@ impl<'a> Fitter<'a> {
             // No row is at fault by itself, so a column becomes text after all.
             Err(_) => (self.parse(&kept, &mut faults)?.map_err(JobError::Format)?, None),
         };
+        let unknown_key = table.as_ref().and_then(|own| self.lake.unknown_key(&own.table_schema()));
         let homeless =
             table.map(|table| self.lake.homeless(&table)).transpose()?.unwrap_or_default();
         if !homeless.is_empty() {
@@ -102,19 +105,26 @@ impl<'a> Fitter<'a> {
             leave_out(&mut kept, &mut faults);
             input = self.parse(&kept, &mut faults)?.map_err(JobError::Format)?;
         }
-        let letters = faults.iter().map(|(row, rejection)| self.batch.letter(*row, rejection));
+        let letters = faults.iter().map(|(row, rejection)| {
+            let remains = self.remains.get(row);
+            let may_land = rejection.kind() == RejectionKind::Field
+                && remains.is_none_or(|own| !own.is_delete);
+            let event = FeedEvent { is_completion: remains.is_some(), ..self.batch.event(*row) };
+            self.batch.letter(*row, rejection, may_land.then_some(event))
+        });
         let event = |row: &usize| {
             let (own, remains) = (self.batch.event(*row), self.remains.get(row));
             FeedEvent { is_delete: remains.map_or(own.is_delete, |left| left.is_delete), ..own }
         };
         Ok(Fitted {
             input,
+            unknown_key,
             events: kept.iter().map(event).collect(),
             letters: self.batch.letters.iter().cloned().chain(letters).collect(),
         })
     }
 
-    /// Finds the rows at fault among some that do not fit together, until it has over `most`. Earlier rows widen the
+    /// Finds the rows at fault among some that do not fit together, until over `most` have one reason. Earlier rows widen the
     /// schema for later ones.
     fn bisect(
         &self,
@@ -129,7 +139,7 @@ impl<'a> Fitter<'a> {
             return Ok(());
         }
         for half in <[_; 2]>::from(rows.split_at(rows.len() / 2)) {
-            if faults.len() > most {
+            if has_over(most, faults) {
                 break;
             }
             let mut half = half.to_vec();
@@ -157,7 +167,7 @@ impl<'a> Fitter<'a> {
             if of_all.turned_to_text_from(&schema, &self.source.options.read.types).is_some() {
                 let mut schema = Some(schema);
                 self.bisect(rows, Misfit::new(), &mut schema, &mut faults, most)?;
-                if faults.len() <= most {
+                if !has_over(most, &faults) {
                     return Ok((faults, schema));
                 }
             }
@@ -165,9 +175,9 @@ impl<'a> Fitter<'a> {
         Ok((Faults::new(), Some(of_all)))
     }
 
-    /// A table's change must not leave its old row behind. So it is kept without the members at fault, or else
-    /// deletes that row. Says whether there was any.
-    fn keep_changes(
+    /// An upsert must not leave its old row behind, so it is kept without the members at fault. If the rest is no row,
+    /// a table's change deletes the old one. Says whether there was any.
+    fn keep_upserts(
         &mut self,
         kept: &mut Vec<usize>,
         schema: &mut Option<TableSchema>,
@@ -175,17 +185,22 @@ impl<'a> Fitter<'a> {
     ) -> Result<bool> {
         let (batch, mut suspects) = (self.batch, Vec::new());
         for (row, fault) in faults {
-            let Some(id) = batch.changed_id(*row) else { continue };
+            let is_misfit = fault.kind() == RejectionKind::Field;
+            let Some((id, is_change)) =
+                batch.id(*row).filter(|(_, is_change)| *is_change || is_misfit)
+            else {
+                continue;
+            };
             let outcome = match self.without_faulty_members(*row, id, schema, &mut suspects)? {
                 true => format!("The row is stored without {}", suspects.join(", ")),
                 false
-                    if self
-                        .fault_as(*row, Remains { json: id.to_vec(), is_delete: true }, schema)?
-                        .is_none() =>
+                    if is_change
+                        && self
+                            .fault_as(*row, Remains { json: id.to_vec(), is_delete: true }, schema)?
+                            .is_none() =>
                 {
                     "The row is left out, and its earlier values are deleted".to_owned()
                 }
-                // Nor can the lake have a row with that id.
                 false => {
                     Arc::make_mut(&mut self.remains).remove(row);
                     continue;
@@ -284,11 +299,17 @@ impl<'a> Fitter<'a> {
             Ok(table)
         };
         Ok(misfit(open())?.and_then(|table| {
-            let as_text = schema.and_then(|own| table.table_schema().turned_to_text_from(own, types));
+            let as_text =
+                schema.and_then(|own| table.table_schema().turned_to_text_from(own, types));
             let as_text = as_text.map(|(column, kind)| {
-                format!("its value does not fit the column {column:?}, which is {kind}: `type={column}=VARCHAR` makes that text")
+                format!(
+                    "its value does not fit the column {column:?}, which is {kind}: {}",
+                    self.lake.advice_on(&column, &kind)
+                )
             });
-            as_text.or_else(|| self.lake.fault_in(&table, schema)).map_or(Ok((input, Some(table))), Err)
+            as_text
+                .or_else(|| self.lake.fault_in(&table, schema, types))
+                .map_or(Ok((input, Some(table))), Err)
         }))
     }
 
@@ -313,6 +334,12 @@ impl<'a> Fitter<'a> {
         });
         misfit(input.map_err(LakeError::from))
     }
+}
+
+/// Whether so many have the last one's reason, which names its column.
+fn has_over(most: usize, faults: &Faults) -> bool {
+    let alike = |last: &Rejection| faults.iter().filter(|(_, own)| own == last).count();
+    faults.len() > most && faults.last().is_some_and(|(_, last)| alike(last) > most)
 }
 
 fn rejection(reason: Misfit) -> Rejection {

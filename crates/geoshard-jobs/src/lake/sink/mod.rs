@@ -5,10 +5,11 @@
 
 mod batch;
 mod fitter;
+mod letters;
 mod offer;
 mod tally;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ use batch::Batch;
 use geoshard_core::RecordFormat;
 use geoshard_io::{Location, ReadError};
 use geoshard_lake::{LakeError, Offsets, UpkeepOptions, WriteOptions, Written};
+use geoshard_stream::error::NotATopic;
 use geoshard_stream::{
     Checkpoint, Consumer, ConsumerOptions, DeadLetter, Polled, Problem, Topic, TopicError,
 };
@@ -28,9 +30,6 @@ use crate::source::Source;
 use crate::topics::rows::RowMaker;
 use crate::units::counted;
 use crate::{JobError, Notice, Result, options};
-
-/// How long to wait for another writer of the lake.
-const BUSY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Its merges grow with the lake, and its memory must not.
 pub(super) const USUAL_MEMORY: u64 = 128_000_000;
@@ -96,10 +95,15 @@ impl Sink<'_> {
             (is_io && has_reached_lake.get() && self.lake.local_path().is_none())
                 || matches!(error, JobError::Lake(LakeError::Busy { .. }))
         };
+        let mut has_tried_letters = false;
         let attempt = |service: &mut Service| {
             while !service.observer.is_cancelled() {
                 let base = geoshard_lake::stored_offsets(self.lake)?;
                 has_reached_lake.set(true);
+                if !has_tried_letters {
+                    self.land_letters(service, &mut tally)?;
+                    has_tried_letters = true;
+                }
                 self.read(self.open(base)?, service, &mut tally)?;
             }
             Ok(())
@@ -125,7 +129,15 @@ impl Sink<'_> {
     fn read(&self, mut reading: Reading, service: &mut Service, tally: &mut Tally) -> Result<()> {
         service.set_up(true);
         for polls in 0u64.. {
-            let polled = reading.consumer.poll()?;
+            let polled = match reading.consumer.poll() {
+                // What it has read of that topic cannot be read again.
+                Err(error @ TopicError::NotATopic(NotATopic::Deleted { .. }))
+                    if reading.since.is_some() =>
+                {
+                    return self.commit(&mut reading, service, tally).and(Err(error.into()));
+                }
+                polled => polled?,
+            };
             let is_message = matches!(polled, Polled::Message(_));
             match polled {
                 Polled::Message(message) => {
@@ -183,67 +195,20 @@ impl Sink<'_> {
             Arc::new(std::mem::take(&mut reading.batch)),
             reading.consumer.delivered().to_entries(),
         );
-        let format = reading.records.records.format.description();
         let offer = Offer {
-            batch: &batch,
-            source: self.source,
-            format: &format,
-            topic: &self.topic,
+            sink: self,
             service,
+            batch: &batch,
+            format: &reading.records.records.format.description(),
             base: reading.base.as_ref(),
             offsets: &offsets,
             given_up: &reading.given_up,
-            letters: RefCell::default(),
+            landing: Vec::new(),
+            stored: Default::default(),
         };
-        let written = loop {
-            match geoshard_lake::write_with_feeds(&[], &[&offer], self.lake, &self.write, &()) {
-                Err(LakeError::Busy { .. } | LakeError::Conflict { .. }) => {
-                    std::thread::sleep(BUSY_PAUSE)
-                }
-                outcome => break outcome,
-            }
-        };
-        let letters = offer.letters.into_inner().unwrap_or_default();
-        let written = match written {
-            Err(LakeError::Feed(cause)) => match cause.downcast::<Declined>() {
-                Ok(overtaken @ Declined::Overtaken) => {
-                    service.observer.notice(Notice::Info(&format!(
-                        "Reading on from the lake's offsets: {overtaken}"
-                    )));
-                    return Ok(false);
-                }
-                // Rejected messages wait for a row, or until they are enough to stop at.
-                Ok(Declined::NoRows { letters })
-                    if !letters.is_empty() && batch.bytes() < self.follow.commit_size =>
-                {
-                    service.check_rejects(
-                        batch.messages,
-                        &letters,
-                        service.observer.is_cancelled(),
-                    )?;
-                    tally.tell(
-                        &format!(
-                            "No message has given a row yet, so nothing is committed: {}",
-                            letters[0]
-                        ),
-                        service,
-                    );
-                    (reading.batch, reading.since) = (
-                        Arc::into_inner(batch).expect("its readers have ended"),
-                        Some(Instant::now()),
-                    );
-                    return Ok(true);
-                }
-                Ok(Declined::NoRows { letters }) => {
-                    if !letters.is_empty() {
-                        self.topic.dead_letters().add(&letters)?;
-                    }
-                    reading.since = None;
-                    return service.count(batch.messages, &letters).map(|()| true);
-                }
-                Err(cause) => return Err(LakeError::Feed(cause).into()),
-            },
-            other => other?,
+        let (written, letters) = match offer.commit()? {
+            Ok(committed) => committed,
+            Err(declined) => return self.go_on_after(declined, batch, reading, service, tally),
         };
         service.count(batch.messages, &letters)?;
         service.count_commit(batch.last_message_ms);
@@ -260,6 +225,44 @@ impl Sink<'_> {
             .notice(Notice::Info(&format!("Committed {rows} to {}{removed}", self.lake)));
         tally.add(&written, service);
         self.keep_up(service, tally).map(|()| true)
+    }
+
+    /// As [`commit`](Self::commit), for a batch that was not committed.
+    fn go_on_after(
+        &self,
+        declined: Declined,
+        batch: Arc<Batch>,
+        reading: &mut Reading,
+        service: &mut Service,
+        tally: &mut Tally,
+    ) -> Result<bool> {
+        let note = match declined {
+            Declined::Overtaken => {
+                service.observer.notice(Notice::Info(&format!(
+                    "Reading on from the lake's offsets: {declined}"
+                )));
+                return Ok(false);
+            }
+            Declined::NoKey(_) => format!("Nothing is committed yet, since {declined}."),
+            // Rejected messages wait for a row, or until they are enough to stop at.
+            Declined::NoRows { letters }
+                if !letters.is_empty() && batch.bytes() < self.follow.commit_size =>
+            {
+                service.check_rejects(batch.messages, &letters, service.observer.is_cancelled())?;
+                format!("No message has given a row yet, so nothing is committed: {}", letters[0])
+            }
+            Declined::NoRows { letters } => {
+                if !letters.is_empty() {
+                    self.topic.dead_letters().add(&letters)?;
+                }
+                reading.since = None;
+                return service.count(batch.messages, &letters).map(|()| true);
+            }
+        };
+        tally.tell(&note, service);
+        reading.batch = Arc::into_inner(batch).expect("its readers have ended");
+        reading.since = Some(Instant::now());
+        Ok(true)
     }
 
     fn keep_up(&self, service: &Service, tally: &mut Tally) -> Result<()> {

@@ -294,7 +294,7 @@ impl NumberedColumns {
     }
 
     /// Whether a column or a member has another id than one of its name had.
-    pub(super) fn renumbers(&self, earlier: &[Field]) -> bool {
+    pub(crate) fn renumbers(&self, earlier: &[Field]) -> bool {
         renumbers(&self.fields, earlier)
     }
 

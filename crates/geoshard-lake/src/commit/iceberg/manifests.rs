@@ -85,6 +85,13 @@ impl Manifests<'_> {
                 .or_default()
                 .extend(self.carried_over(&listed, removed)?);
         }
+        // DuckDB aborts at a manifest whose spec has a column that is gone, even if all its files are too.
+        let ids = Field::index(self.next.fields());
+        by_spec.retain(|spec_id, entries| {
+            let keys = self.next.spec(*spec_id).map_or(&[][..], |spec| &spec.fields);
+            keys.iter().all(|key| ids.contains_key(&key.source_id))
+                || entries.iter().any(|own| own.status() != DELETED)
+        });
         let mut rows = Vec::new();
         for (spec_id, entries) in &by_spec {
             for entries in entries.chunks(MOST_ENTRIES) {

@@ -232,6 +232,10 @@ impl TableFormat for Iceberg {
         let ours = [(STATE, state), (ROWS, rows_after), (GEO, geo_of_table(&schema, layout))];
         next.properties.extend(ours.map(|(name, value)| (name.to_owned(), value)));
 
+        rollback::end_trust(&mut next);
+        let [before, after] = [&table.metadata, &next].map(next_metadata::sort_fields);
+        let note = (before != after).then(|| "The table's sort order is removed, since one of its columns has changed or is gone.".to_owned());
+
         let is_done = |now: &Metadata| {
             let state = now
                 .properties
@@ -243,7 +247,7 @@ impl TableFormat for Iceberg {
         self.may_have_won = true;
         self.may_have_won = table.commit(next, &is_done)? == Outcome::Committed;
         if self.may_have_won {
-            return Ok(Attempt::Committed(None));
+            return Ok(Attempt::Committed(note));
         }
         self.take_back(data_files);
         Ok(Attempt::Lost)

@@ -1,7 +1,7 @@
 //! A table's metadata after a commit, but for the manifests.
 
-use geoshard_io::iceberg::{MAIN, Metadata, Schema, Snapshot, Table};
-use serde_json::{Map, json};
+use geoshard_io::iceberg::{Field, MAIN, Metadata, SORT_ORDER, Schema, Snapshot, Table};
+use serde_json::{Map, Value, json};
 
 use super::columns::NumberedColumns;
 use super::rollback::COMMIT;
@@ -29,6 +29,22 @@ fn random_uuid() -> String {
     [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &text[part]).join("-")
 }
 
+fn unsorted() -> Value {
+    json!({ "order-id": 0, "fields": [] })
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Those of the order in which other engines write.
+pub(super) fn sort_fields(metadata: &Metadata) -> &[Value] {
+    let mut orders = metadata.rest.get("sort-orders").into_iter().flat_map(items);
+    orders
+        .find(|own| Some(&own["order-id"]) == metadata.rest.get(SORT_ORDER))
+        .map_or(&[], |own| items(&own["fields"]))
+}
+
 pub(super) fn with_columns(
     table: &Table,
     manifest: &Manifest,
@@ -43,14 +59,26 @@ pub(super) fn with_columns(
             next.table_uuid = random_uuid();
         }
         next.properties.extend(NEW_TABLE.map(|(name, value)| (name.into(), value.into())));
-        next.rest.insert("sort-orders".into(), json!([{ "order-id": 0, "fields": [] }]));
-        next.rest.insert("default-sort-order-id".into(), json!(0));
+        next.rest.insert("sort-orders".into(), json!([unsorted()]));
+        next.rest.insert(SORT_ORDER.into(), json!(0));
     }
     if next.fields() != columns.fields {
-        let rest = next.schema().map_or_else(
+        let mut rest = next.schema().map_or_else(
             || Map::from_iter([("type".into(), "struct".into())]),
             |own| own.rest.clone(),
         );
+        // Iceberg's library cannot open a table whose key or order names a field that is gone.
+        let ids = Field::index(&columns.fields);
+        let is_gone = |id: &Value| id.as_i64().is_none_or(|id| !ids.contains_key(&(id as i32)));
+        rest.retain(|name, own| name != "identifier-field-ids" || !items(own).iter().any(is_gone));
+        if sort_fields(&next).iter().any(|field| is_gone(&field["source-id"])) {
+            let orders = next.rest.get_mut("sort-orders").and_then(Value::as_array_mut);
+            orders
+                .into_iter()
+                .filter(|all| !all.contains(&unsorted()))
+                .for_each(|all| all.push(unsorted()));
+            next.rest.insert(SORT_ORDER.into(), json!(0));
+        }
         let same = next.schemas.iter().find(|own| own.fields == columns.fields && own.rest == rest);
         next.current_schema_id = same.map(|own| own.schema_id).unwrap_or_else(|| {
             let schema_id = next.schemas.iter().map(|own| own.schema_id + 1).max().unwrap_or(0);

@@ -30,7 +30,9 @@ pub(super) enum Found {
     Latest,
     /// With the state that holds in its place, and the schema if that must go back too.
     Other(String, Option<i32>),
-    /// Why it cannot be told.
+    /// What leaves it open which inputs the table has.
+    Doubt(String),
+    /// Why no state fits, and what to do.
     Lost(String),
 }
 
@@ -52,15 +54,21 @@ pub(crate) fn note_descendant(metadata: &mut Metadata, latest: &Manifest) {
     metadata.properties.extend(note);
 }
 
-/// For when `what` leaves it open which inputs the table has.
-pub(super) fn in_doubt(table: &Table, what: &str) -> Found {
-    match table.metadata.properties.get(TRUST).is_some_and(|own| own.eq_ignore_ascii_case("true")) {
-        true => Found::Latest,
-        false => Found::Lost(format!(
-            "{what}, so an append could leave rows out or add them twice. To go on from geoshard's last record, set the table's \
-             property {TRUST} to true, and give `again=` for any input that was undone"
-        )),
-    }
+pub(super) fn is_trusted(metadata: &Metadata) -> bool {
+    metadata.properties.get(TRUST).is_some_and(|own| own.eq_ignore_ascii_case("true"))
+}
+
+/// The user has vouched for the table as it was, and not for what may happen to it later.
+pub(super) fn end_trust(metadata: &mut Metadata) {
+    metadata.properties.entry(TRUST.into()).and_modify(|own| "false".clone_into(own));
+}
+
+pub(super) fn advice_on_doubt(what: &str) -> String {
+    format!(
+        "{what}, so an append could leave rows out or add them twice. `geoshard lake info` has the inputs that it last recorded. \
+         To go on from those, set the table's property {TRUST} to true. Then give `again=` for any that the table has lost, \
+         and leave out any other that it has"
+    )
 }
 
 /// `latest` is the property's state.
@@ -79,7 +87,8 @@ pub(super) fn find(table: &Table, latest: &Manifest) -> Result<Found> {
     lineage.extend(table, |own| {
         let has_state = |id: i64| metadata.snapshot(id).is_some() || own.states.contains_key(&id);
         let is_settled = has_latest(own) || own.last_of_ours(latest).is_some_and(has_state);
-        is_settled && own.picked().into_iter().all(|id| own.snapshot(id).is_some())
+        // An expired pick's states may be in any version.
+        is_settled && own.picked().into_iter().all(|id| metadata.snapshot(id).is_some())
     })?;
 
     let mut earlier = None;
@@ -91,16 +100,14 @@ pub(super) fn find(table: &Table, latest: &Manifest) -> Result<Found> {
             || oldest
                 .is_some_and(|(oldest, latest)| oldest.sequence_number < latest.sequence_number);
         if earlier.is_none() && is_undone {
-            return Ok(in_doubt(
-                table,
-                "it was replaced or rolled back past geoshard's record of its sources",
+            return Ok(Found::Doubt(
+                "it was replaced or rolled back past geoshard's record of its sources".into(),
             ));
         } else if earlier.is_none()
             && !(has_same_rows(metadata, latest) || has_entry_of(table, latest_id)?)
         {
-            return Ok(in_doubt(
-                table,
-                "the history has expired that would show whether it was rolled back",
+            return Ok(Found::Doubt(
+                "the history has expired that would show whether it was rolled back".into(),
             ));
         }
     }
@@ -112,17 +119,23 @@ pub(super) fn find(table: &Table, latest: &Manifest) -> Result<Found> {
             continue;
         }
         let state = earlier.as_ref().map_or_else(|| Ok(latest.without_files()), parse)?;
-        let stored = |key| stored_in(table, id, key)?.as_ref().map(parse).transpose();
-        match stored(STATE_BEFORE)?
-            .zip(stored(STATE)?)
-            .and_then(|(before, after)| with_picked(state, &before, &after))
-        {
+        let stored = |key, commit: Option<i64>| {
+            let text = stored_in(table, id, key)?.or_else(|| lineage.states.get(&commit?).cloned());
+            text.as_ref().map(parse).transpose()
+        };
+        let after = stored(STATE, Some(id))?;
+        let previous = after
+            .as_ref()
+            .and_then(|own| own.commits.iter().nth_back(1))
+            .map(|own| snapshot_id(&own.id));
+        let both = stored(STATE_BEFORE, previous)?.zip(after);
+        match both.and_then(|(before, after)| with_picked(state, &before, &after)) {
             Some(state) => earlier = Some(to_text(&state)),
             None => {
                 let what = format!(
                     "snapshot {id} was cherry-picked, and has expired or goes on from rows that the table lacks"
                 );
-                return Ok(in_doubt(table, &what));
+                return Ok(Found::Doubt(what));
             }
         }
     }
@@ -205,7 +218,8 @@ fn with_schema(metadata: &Metadata, state: String) -> Found {
         _ if has_all(metadata.fields()) => Found::Other(state, None),
         Some(current) => Found::Other(state, Some(current.schema_id)),
         None => Found::Lost(format!(
-            "it was rolled back across a change of its columns, and written to since, so it has values that only snapshot {} shows",
+            "it was rolled back across a change of its columns, and written to since, so it has values that only snapshot {} shows. \
+             Roll back to that, and run `geoshard lake compact` before the next write",
             base.snapshot_id
         )),
     }

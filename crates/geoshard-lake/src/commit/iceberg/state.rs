@@ -5,16 +5,18 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use geoshard_io::iceberg::{Datum, LiveFile, OTHERS, Table};
+use geoshard_io::iceberg::{Datum, LiveFile, MAIN, OTHERS, Table};
 use geoshard_io::{Bounds, Location};
 
 use super::columns::NumberedColumns;
 use super::metrics::metric;
 use super::rollback::{self, Found, STATE};
-use crate::LakeError;
 use crate::error::Result;
 use crate::manifest::{DataFile, Manifest, StoredSchema, commit_id, generation_of, stays_inside};
 use crate::write::SIDES;
+use crate::{CommitSummary, LakeError, Operation};
+
+const STILL_AN_INPUT: &str = "It can still be read, or be the input of a write to a new place";
 
 const LOOSE: &str = "-loose";
 const MERGES: &str = "-merged";
@@ -23,10 +25,12 @@ pub(crate) struct Opened {
     pub(crate) table: Table,
     /// The current snapshot's files, under the paths that the manifest has.
     pub(crate) folder: Location,
-    /// `None` if the table can only be read, as any other engine's.
+    /// `None` if the table is as any other engine's.
     pub(crate) manifest: Option<Manifest>,
-    /// Why so, if geoshard created it.
+    /// Why it must not be changed, though geoshard created it.
     pub(crate) fault: Option<String>,
+    /// Whether a rollback has left engines with other columns than its files have.
+    pub(crate) has_other_columns: bool,
     /// The manifest's state, as it was stored.
     pub(super) state: String,
     /// Whether the table's metadata has a state or columns that a rollback or a cherry-pick has outdated.
@@ -49,11 +53,26 @@ pub(super) fn stored_path(file: &DataFile) -> String {
     format!("data/{stem}{loose}{merges}.parquet")
 }
 
-/// Whether geoshard wrote a file in a commit that the state would remember, and does not.
-fn is_unrecorded(path: &str, state: &Manifest) -> bool {
-    let is_recent =
-        || state.commits.first().is_some_and(|oldest| generation_of(path) >= oldest.generation);
-    commit_id(path).is_some_and(|id| !state.has_commit(id) && is_recent())
+/// A file of a commit that the state would remember, and does not. It remembers them all afterwards.
+fn take_unrecorded<'a>(state: &mut Manifest, files: &'a [LiveFile]) -> Option<&'a LiveFile> {
+    let (oldest, mut found) = (state.commits.first()?.clone(), None);
+    for file in files.iter().filter(|file| generation_of(&file.path) >= oldest.generation) {
+        if let Some(id) = commit_id(&file.path).filter(|id| !state.has_commit(id)) {
+            let unknown = CommitSummary {
+                id: id.to_owned(),
+                generation: generation_of(&file.path),
+                time: oldest.time.clone(),
+                operation: Operation::Append,
+                rows_added: 0,
+                rows_removed: 0,
+                files_added: 0,
+                files_removed: 0,
+            };
+            state.commits.insert(state.commits.len() - 1, unknown);
+            found = Some(file);
+        }
+    }
+    found
 }
 
 /// The box of a file's rows, from the bounds of the covering.
@@ -123,19 +142,21 @@ impl Opened {
         let (mut manifest, mut state) =
             (stored.as_ref().map(parse).transpose()?, stored.unwrap_or_default());
         let (mut view, mut fault, mut is_undone) = (Cow::Borrowed(&table), None, false);
+        let mut doubt = None;
         match manifest.as_ref().map(|latest| rollback::find(&table, latest)).transpose()? {
             Some(Found::Other(earlier, schema_id)) => {
                 (manifest, state, is_undone) = (Some(parse(&earlier)?), earlier, true);
                 view.to_mut().metadata.current_schema_id =
                     schema_id.unwrap_or(table.metadata.current_schema_id);
             }
-            Some(Found::Lost(reason)) => (manifest, fault) = (None, Some(reason)),
+            Some(Found::Doubt(what)) => doubt = Some(what),
+            Some(Found::Lost(reason)) => fault = Some(reason),
             Some(Found::Latest) | None => {}
         }
         let covering =
             match manifest.as_mut().map(|manifest| adopt_columns(manifest, &view)).transpose() {
                 Err(LakeError::Refused(reason)) => {
-                    (manifest, fault) = (None, Some(reason));
+                    (manifest, fault) = (None, Some(format!("{reason}. {STILL_AN_INPUT}")));
                     None
                 }
                 other => other?,
@@ -167,15 +188,15 @@ impl Opened {
             listed.push(file);
         })?;
         drop(partition_of);
-        if let Some(path) = manifest
-            .as_ref()
-            .and_then(|state| live.iter().find(|file| is_unrecorded(&file.path, state)))
-            && let Found::Lost(reason) = rollback::in_doubt(
-                &table,
-                &format!("it has {}, of a commit that was undone", path.url),
-            )
-        {
-            (manifest, fault) = (None, Some(reason));
+        if let Some(state) = &mut manifest {
+            let unrecorded = take_unrecorded(state, &live);
+            let doubt = doubt
+                .or(unrecorded
+                    .map(|file| format!("it has {}, of a commit that was undone", file.url)));
+            match rollback::is_trusted(&table.metadata) {
+                true => is_undone = true,
+                false => fault = fault.or(doubt.as_deref().map(rollback::advice_on_doubt)),
+            }
         }
         let files = HashMap::<_, _>::from_iter(
             live.into_iter().map(|file| (paths[&file.path].clone(), file)),
@@ -184,28 +205,48 @@ impl Opened {
         if let Some(manifest) = &mut manifest {
             manifest.files = listed.into();
         }
-        Ok(Self { table, folder, manifest, fault, state, is_undone, files })
+        let has_other_columns = view.metadata.current_schema_id != table.metadata.current_schema_id;
+        Ok(Self { table, folder, manifest, fault, has_other_columns, state, is_undone, files })
     }
 
     /// Refuses a table that has no manifest.
     pub(crate) fn require_manifest(&self) -> Result<()> {
-        let reason = self
-            .fault
-            .as_deref()
-            .unwrap_or("another engine created this Iceberg table, so it has no layout");
-        self.manifest.as_ref().map(drop).ok_or_else(|| {
-            LakeError::Refused(format!(
-                "{}: {reason}. It can still be read, or be the input of a write to a new place",
-                self.table.name
-            ))
-        })
+        let otherwise = || {
+            format!(
+                "another engine created this Iceberg table, so it has no layout. {STILL_AN_INPUT}"
+            )
+        };
+        self.refuse(self.manifest.is_none().then(|| self.fault.clone().unwrap_or_else(otherwise)))
     }
 
     /// Refuses a table that is not geoshard's to change.
     pub(crate) fn require_writable(&self) -> Result<()> {
-        match self.table.why_read_only() {
-            Some(reason) => Err(LakeError::Refused(format!("{}: {reason}", self.table.name))),
-            None => self.require_manifest(),
-        }
+        self.refuse(self.table.why_read_only().or(self.fault.clone()))?;
+        self.require_manifest()
+    }
+
+    fn refuse(&self, reason: Option<String>) -> Result<()> {
+        reason.map_or(Ok(()), |reason| {
+            Err(LakeError::Refused(format!("{}: {reason}", self.table.name)))
+        })
+    }
+
+    /// The ids of its snapshots, also of geoshard's that have expired, each with whether it is the current one.
+    pub(crate) fn snapshots(&self) -> Vec<(i64, bool)> {
+        let metadata = &self.table.metadata;
+        let ours = self
+            .manifest
+            .iter()
+            .flat_map(|own| &own.commits)
+            .map(|own| rollback::snapshot_id(&own.id));
+        let ids = metadata.snapshots.iter().map(|own| own.snapshot_id).chain(ours);
+        ids.map(|id| (id, Some(id) == metadata.current_snapshot_id)).collect()
+    }
+
+    /// A branch beside the main one. Unlike a tag, it is read under the current columns.
+    pub(crate) fn branch(&self) -> Option<String> {
+        let mut refs = self.table.metadata.refs.iter();
+        refs.find(|(name, own)| *name != MAIN && own["type"] == "branch")
+            .map(|(name, _)| name.clone())
     }
 }

@@ -57,13 +57,14 @@ impl Driver {
         let read = Vec::from_iter(writer.snapshots.iter().filter(|(id, _)| snapshots.contains(id)));
         if !read.is_empty() && read.iter().all(|(_, is_current)| !is_current) {
             return Err(LakeError::Refused(format!(
-                "the rows are of an earlier snapshot of {lake}, so this would lose what was committed since: read the table again, \
+                "the rows are of an earlier snapshot of {lake}, so this would lose what was committed since: run REFRESH TABLE and read it again, \
                  or to restore a version, give its metadata file to `geoshard lake write`"
             )));
         }
         let is_rewrite = reads_files || !read.is_empty();
         let own = writer.base().filter(|_| is_rewrite);
         let inherited = own.map(|base| base.sources_to_inherit(lake)).transpose()?;
+        let own_layout = own.map(|base| base.layout.clone());
         let (transaction, table, changes) = if options.appends() && writer.base().is_some() {
             let mut transaction = Transaction::on_lake(writer, options)?;
             let (table, changes) = fit(&mut transaction, table, options)?;
@@ -71,7 +72,8 @@ impl Driver {
             (transaction, table, changes)
         } else {
             let table = writer.storable(table.clone())?;
-            let mut transaction = Transaction::afresh(writer, start, options, &table, is_rewrite)?;
+            let mut transaction =
+                Transaction::afresh(writer, start, options, &table, own_layout.as_ref())?;
             transaction.next().sources = inherited.unwrap_or_default();
             (transaction, table, Vec::new())
         };
