@@ -69,6 +69,11 @@ fn a_lake_keeps_its_format_and_version() {
         ("write a.csv --to new --iceberg-version 1", 2, "is 2 or 3"),
         ("write a.csv --to new --table-format iceberg --geoparquet 2.0", 2, "--iceberg-version 3"),
         ("write dotted.json --to table --append", 1, "cannot tell \"u.id\""),
+        (
+            "write a.csv --to new --table-format iceberg --type who=TIMESTAMP_NS",
+            2,
+            "have microseconds",
+        ),
         ("write kept.csv --to new --table-format iceberg", 1, "keeps the name"),
         ("write a.csv --to a.b --catalog 127.0.0.1:1", 2, "https://"),
         ("expire hive", 1, "keeps no old snapshots"),

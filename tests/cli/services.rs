@@ -383,38 +383,37 @@ fn a_chosen_type_needs_no_value_in_every_commit_and_cuts_nanoseconds() {
 }
 
 #[test]
-fn a_letter_lands_once_and_only_in_the_lake_that_passed_it_over() {
+fn a_letter_lands_once_in_each_lake_that_has_passed_it_over() {
     let here = with_raw_topic();
     let row = |id: u32, a: Value, b: Value| json!({ "id": id, "a": a, "b": b, "e": 1e6, "n": 6e6 });
     send(&here, 0, &[row(0, json!(1), json!(1))]);
-    let mut sink =
-        Sink::start(&here, "--crs EPSG:3857 --lon-column e --lat-column n --add-columns offset");
-    sink.catch_up(&here);
-    here.shell("cp -r lake before").ok();
-    send(&here, 0, &[row(1, json!("x"), json!(1)), row(2, json!(1), json!("y"))]);
-    sink.catch_up(&here);
-    drop(sink);
-    here.shell("cp -r raw/dead-letters letters").ok();
-    let land = |flags: &str, id: u32| {
-        send(&here, 1, &[row(id, json!(1), json!(1))]);
+    let flags = "--crs EPSG:3857 --lon-column e --lat-column n --add-columns offset";
+    Sink::start(&here, flags).catch_up(&here);
+    here.shell("cp -r lake first").ok();
+    let land = |flags: &str, rows: &[Value]| {
+        send(&here, 0, rows);
         Sink::start(&here, flags).catch_up(&here);
-        Vec::from_iter(rows(&here).iter().map(|row| row["id"].as_u64().unwrap()))
+        Vec::from_iter(self::rows(&here).iter().map(|row| row["id"].as_u64().unwrap()))
     };
-    assert_eq!(land("--type a=VARCHAR", 3), [0, 1, 3]);
-    assert_eq!(land("--type b=VARCHAR", 4), [0, 1, 2, 3, 4]);
-    assert_eq!(here.run("dead-letters list raw").ok(), "");
-    assert_eq!(
-        (
-            &rows(&here)[2]["_offset"],
-            here.run("lake read lake --bbox 8,47,10,48").ok().lines().count()
-        ),
-        (&json!(2), 5)
+    let good = |id| [row(id, json!(1), json!(1))];
+    // As after a kill between the letters and their commit.
+    land("", &[row(1, json!("x"), json!(1)), row(2, json!(1), json!("y"))]);
+    here.shell("rm -r lake && mv first lake").ok();
+    assert_eq!(land("", &good(3)), [0, 3]);
+    here.shell("cp -r lake second").ok();
+    here.run("dead-letters replay raw").fails(3, "in the topic already");
+
+    assert_eq!(land("--type a=VARCHAR --add-columns partition", &good(4)), [0, 1, 3, 4]);
+    assert!(
+        here.run("dead-letters list raw").json()["reason"].as_str().unwrap().contains("b=VARCHAR")
     );
-    // As after a kill before they were dismissed, and after one before the commit that made them.
-    here.shell("rm -r raw/dead-letters && cp -r letters raw/dead-letters").ok();
-    assert_eq!(land("", 5), [0, 1, 2, 3, 4, 5]);
-    here.shell("rm -r lake && mv before lake").ok();
-    assert_eq!(land("--type a=VARCHAR --type b=VARCHAR", 6), [0, 1, 2, 3, 4, 5, 6]);
+    assert_eq!(land("--type b=VARCHAR", &good(5)), [0, 1, 2, 3, 4, 5]);
+    assert_eq!(here.run("dead-letters list raw").ok(), "");
+    assert!(rows(&here).iter().all(|row| row["_offset"] == row["id"]));
+    assert_eq!(here.run("lake read lake --bbox 8,47,10,48").ok().lines().count(), 6);
+    assert_eq!(land("", &good(6)), [0, 1, 2, 3, 4, 5, 6]);
+    here.shell("rm -r lake && mv second lake").ok();
+    assert_eq!(land("--type a=VARCHAR --type b=VARCHAR", &good(7)), [0, 1, 2, 3, 4, 5, 6, 7]);
 }
 
 #[test]
@@ -428,26 +427,21 @@ fn a_letter_completes_its_row_unless_that_has_changed_or_gone() {
     let mut sink = Sink::start(&here, "--upsert-by id");
     sink.catch_up(&here);
     send(&here, 0, &[1, 2, 3].map(|id| change("u", json!(id), json!("word"))));
-    send(&here, 0, &[change("c", json!("a"), json!(1)), change("c", json!("b"), json!(1))]);
+    send(&here, 0, &[change("c", json!("a"), json!(1))]);
     sink.catch_up(&here);
-    send(
-        &here,
-        0,
-        &[
-            change("u", json!(2), json!(7)),
-            change("d", json!(3), json!(1)),
-            change("d", json!("b"), json!(1)),
-        ],
-    );
+    send(&here, 0, &[change("u", json!(2), json!(7)), change("d", json!(3), json!(1))]);
     sink.catch_up(&here);
     drop(sink);
+    // Nothing would show that this row was deleted, so its letter must never land.
+    send(&here, 0, &[change("d", json!("a"), json!(1))]);
+    here.run("lake write raw --to lake --append --type id=VARCHAR").ok();
     send(&here, 0, &[change("d", json!(0), json!(1))]);
-    Sink::start(&here, "--type n=VARCHAR --type id=VARCHAR").catch_up(&here);
-    let mut found = Vec::from_iter(
-        rows(&here).iter().map(|row| format!("{} {} {}", row["id"], row["n"], row["_sent_field"])),
-    );
+    Sink::start(&here, "--type n=VARCHAR").catch_up(&here);
+    let text = |row: &Value| format!("{} {} {}", row["id"], row["n"], row["_sent_field"]);
+    let mut found = Vec::from_iter(rows(&here).iter().map(text));
     found.sort();
-    assert_eq!(found, [r#""1" "word" "own""#, r#""2" "7" "own""#, r#""a" "1" "own""#]);
+    assert_eq!(found, [r#""1" "word" "own""#, r#""2" "7" "own""#]);
+    assert_eq!(here.run("dead-letters list raw").ok().lines().count(), 1);
 }
 
 #[test]

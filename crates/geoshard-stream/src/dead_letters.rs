@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use geoshard_core::{Chunk, Rejection};
+use geoshard_core::{Chunk, Rejection, RejectionKind};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Log;
@@ -21,6 +21,9 @@ pub struct DeadLetters(pub(crate) Arc<dyn Log>);
 struct Dismissal {
     #[serde(default)]
     dismissed: Vec<String>,
+    /// Whether a sink did it. A lake that is restored or copied may need them again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    landed: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,11 +50,24 @@ impl DeadLetters {
     /// If they cannot be read, or `visit` fails.
     pub fn for_each<E: From<TopicError>>(
         &self,
+        visit: impl FnMut(&str, DeadLetter) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read(false, visit)
+    }
+
+    /// As [`for_each`](Self::for_each), and `with_landed` also those that a sink has dismissed.
+    ///
+    /// # Errors
+    /// The same.
+    #[doc(hidden)]
+    pub fn read<E: From<TopicError>>(
+        &self,
+        with_landed: bool,
         mut visit: impl FnMut(&str, DeadLetter) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut passed = HashSet::new();
         slices::read(&*self.0, |_, entry: Dismissal| {
-            passed.extend(entry.dismissed);
+            passed.extend(entry.dismissed.into_iter().filter(|_| !(with_landed && entry.landed)));
             Ok::<(), E>(())
         })?;
         slices::read(&*self.0, |id, entry| match entry {
@@ -66,8 +82,18 @@ impl DeadLetters {
     /// # Errors
     /// If that cannot be stored.
     pub fn dismiss(&self, ids: &[String]) -> Result<()> {
-        let entries =
-            Vec::from_iter(ids.chunks(1000).map(|ids| Dismissal { dismissed: ids.to_vec() }));
+        self.dismiss_as(ids, false)
+    }
+
+    /// As [`dismiss`](Self::dismiss), which says whether a sink has `landed` them.
+    ///
+    /// # Errors
+    /// The same.
+    #[doc(hidden)]
+    pub fn dismiss_as(&self, ids: &[String], landed: bool) -> Result<()> {
+        let entries = Vec::from_iter(
+            ids.chunks(1000).map(|ids| Dismissal { dismissed: ids.to_vec(), landed }),
+        );
         if entries.is_empty() { Ok(()) } else { slices::append(&*self.0, &entries) }
     }
 
@@ -87,6 +113,12 @@ impl DeadLetters {
         // A record is named by its chunks' group, or else by its letter.
         let (mut letters, mut sent) = (HashMap::new(), HashSet::new());
         self.for_each(|id, letter| {
+            if letter.row.is_some() {
+                let reason = "it is in the topic already, and only a sink's lake lacks it: start that sink with a `type=` that it fits";
+                letters.insert(id.to_owned(), String::new());
+                stays(id, &Rejection::new(RejectionKind::Field, reason));
+                return Ok(());
+            }
             let carried = letter.carried();
             for message in letter.messages() {
                 let chunk = Chunk::parse(&message).ok().flatten();

@@ -87,6 +87,13 @@ impl DeadLetter {
         }
     }
 
+    /// The same, with another reason.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn rejected_again(self, rejection: &Rejection) -> Self {
+        Self { reason: rejection.to_string(), ..self }
+    }
+
     /// Where it came from.
     pub fn source(&self) -> &str {
         &self.source

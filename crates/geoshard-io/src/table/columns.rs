@@ -152,6 +152,12 @@ impl Unifier<'_> {
         }
         let mut merged = merged.map_err(|clash| explain(&clash, name, parts))?;
         merged.field.set_name(name);
+        let is_other = |own: &Column| own.origin == Origin::Chosen && !own.data_type().is_string();
+        if has_lake && merged.data_type().is_string() && own.iter().flatten().any(is_other) {
+            self.notes.push(format!(
+                "Column {name:?} is text in the lake, which an append does not undo. To convert it, write the lake from itself with `overwrite=` and `type=`."
+            ));
+        }
         self.notes.extend(merger.mixed.iter().filter(|_| !has_lake).map(|path| {
             format!("Column {path:?} has several types among the inputs, and becomes text.")
         }));

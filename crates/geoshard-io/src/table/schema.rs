@@ -108,6 +108,12 @@ impl Table {
         TableSchema { declared: self.0.declared.clone(), geometries: self.0.geometries.clone() }
     }
 
+    /// The types that the user has chosen for its inputs.
+    #[doc(hidden)]
+    pub fn chosen_types(&self) -> impl Iterator<Item = &ColumnType> {
+        self.kept().flat_map(|source| source.chosen_types())
+    }
+
     /// The same rows, with each column in the form that `retype` gives. A value that does not fit fails as it is read.
     ///
     /// # Errors

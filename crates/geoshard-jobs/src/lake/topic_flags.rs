@@ -47,10 +47,8 @@ pub(super) fn recall(
         if options.upsert_by.is_empty() {
             options.upsert_by = names("upsert_by");
         }
-        if options.add_columns.is_empty() {
-            options.add_columns =
-                names("add_columns").iter().filter_map(|name| name.parse().ok()).collect();
-        }
+        let remembered = names("add_columns").into_iter().filter_map(|name| name.parse().ok());
+        options.add_columns.extend(remembered.filter(|own| !given.add_columns.contains(own)));
     }
     let mut plain = options.read.clone();
     plain.schemas = None;

@@ -67,7 +67,9 @@ impl Intake<'_> {
         };
         match kind {
             "TIMESTAMP" | "TIMESTAMPTZ" => {
-                format!("{as_text}, and `type={column}={kind}` cuts nanoseconds off")
+                format!(
+                    "{as_text}, and if it has nanoseconds, `type={column}={kind}` cuts those off"
+                )
             }
             _ => as_text,
         }

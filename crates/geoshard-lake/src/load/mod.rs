@@ -370,7 +370,15 @@ impl Load<'_> {
         if !sample.is_empty() {
             sources.sample = sample;
         }
-        sources.topic_options.extend(self.options.topic_options.clone().filter(|_| new_rows > 0));
+        // Only a row proves the columns of a position or an id.
+        let is_proven = |(topic, own): &&(String, serde_json::Value)| {
+            let is_as_before = |key| {
+                sources.topic_options.get(topic).is_some_and(|stored| stored[key] == own[key])
+            };
+            new_rows > 0 || ["format", "upsert_by"].into_iter().all(is_as_before)
+        };
+        let proven = self.options.topic_options.as_ref().filter(is_proven).cloned();
+        sources.topic_options.extend(proven);
         self.options.batch_id.iter().filter(|_| new_rows > 0).for_each(|id| sources.add_batch(id));
         transaction.finish(self.operation, new_rows)
     }

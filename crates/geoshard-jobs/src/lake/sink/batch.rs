@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use geoshard_core::Rejection;
+use geoshard_core::{Rejection, RejectionKind};
 use geoshard_io::JsonFormat;
 use geoshard_lake::{FeedEvent, Sent};
 use geoshard_stream::{DeadLetter, HeldMessages, Message};
@@ -86,25 +86,30 @@ impl Batch {
     /// For the row that a letter has kept.
     pub(super) fn add_again(&mut self, letter: DeadLetter, kept: &KeptRow) {
         let start = self.text.len();
-        self.text.extend_from_slice(kept.json.as_bytes());
+        self.text.extend_from_slice(kept.json.as_deref().unwrap_or_default().as_bytes());
         self.rows.push((Some(start..self.text.len()), kept.event()));
         self.earlier.push(letter);
     }
 
-    /// With `event`, it keeps the row, to land as that later.
+    /// `is_stored_in_part` says that the lake gets the row without some values.
     pub(super) fn letter(
         &self,
         row: usize,
         rejection: &Rejection,
-        event: Option<FeedEvent>,
+        is_stored_in_part: bool,
     ) -> DeadLetter {
-        self.earlier.get(row).cloned().unwrap_or_else(|| {
-            let mut letter = self.held.letter(row, rejection);
-            event
-                .into_iter()
-                .for_each(|event| KeptRow::new(self.json(row), event).put_in(&mut letter));
-            letter
-        })
+        if let Some(earlier) = self.earlier.get(row) {
+            return earlier.clone().rejected_again(rejection);
+        }
+        let (mut letter, event) = (self.held.letter(row, rejection), self.event(row));
+        // Only a stored row could show later that an upsert has not been overtaken.
+        let is_plain =
+            !event.is_delete && self.id(row).is_none() && rejection.kind() == RejectionKind::Field;
+        let json =
+            (is_plain || is_stored_in_part).then(|| String::from_utf8_lossy(self.json(row)).into());
+        let sent = is_stored_in_part.then(|| event.sent.to_string());
+        KeptRow { json, sent, ..KeptRow::default() }.put_in(&mut letter);
+        letter
     }
 
     /// For a row that is upserted, its id as an object, and whether it is a table's change.

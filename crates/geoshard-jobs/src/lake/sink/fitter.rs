@@ -106,11 +106,11 @@ impl<'a> Fitter<'a> {
             input = self.parse(&kept, &mut faults)?.map_err(JobError::Format)?;
         }
         let letters = faults.iter().map(|(row, rejection)| {
-            let remains = self.remains.get(row);
-            let may_land = rejection.kind() == RejectionKind::Field
-                && remains.is_none_or(|own| !own.is_delete);
-            let event = FeedEvent { is_completion: remains.is_some(), ..self.batch.event(*row) };
-            self.batch.letter(*row, rejection, may_land.then_some(event))
+            self.batch.letter(
+                *row,
+                rejection,
+                self.remains.get(row).is_some_and(|own| !own.is_delete),
+            )
         });
         let event = |row: &usize| {
             let (own, remains) = (self.batch.event(*row), self.remains.get(row));

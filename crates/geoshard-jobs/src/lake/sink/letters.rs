@@ -13,34 +13,26 @@ use serde::{Deserialize, Serialize};
 
 use super::Sink;
 use super::batch::Batch;
-use super::offer::Offer;
+use super::offer::{Declined, Offer};
 use super::tally::Tally;
 use crate::formats::TopicRecords;
 use crate::service::Service;
 use crate::units::counted;
 use crate::{Notice, Result};
 
-/// The row that a message stood for. `docs/formats.md` describes it.
-#[derive(Serialize, Deserialize)]
+/// What a sink adds to a letter. `docs/formats.md` describes it.
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct KeptRow {
     pub(super) set: String,
-    pub(super) json: String,
-    sent: String,
-    delete: bool,
-    completion: bool,
+    pub(super) lake: String,
+    pub(super) upsert_by: Vec<String>,
+    /// `None` if it can never land.
+    pub(super) json: Option<String>,
+    /// In an upsert, that of the row which it completes.
+    pub(super) sent: Option<String>,
 }
 
 impl KeptRow {
-    pub(super) fn new(json: &[u8], event: FeedEvent) -> Self {
-        Self {
-            set: String::new(),
-            json: String::from_utf8_lossy(json).into(),
-            sent: event.sent.to_string(),
-            delete: event.is_delete,
-            completion: event.is_completion,
-        }
-    }
-
     pub(super) fn of(letter: &DeadLetter) -> Option<Self> {
         Self::deserialize(letter.row.as_deref()?).ok()
     }
@@ -50,10 +42,11 @@ impl KeptRow {
     }
 
     pub(super) fn event(&self) -> FeedEvent {
+        let sent = self.sent.as_deref().and_then(Sent::parse);
         FeedEvent {
-            sent: Sent::parse(&self.sent).unwrap_or_default(),
-            is_delete: self.delete,
-            is_completion: self.completion,
+            sent: sent.unwrap_or_default(),
+            is_delete: false,
+            is_completion: sent.is_some(),
         }
     }
 }
@@ -66,23 +59,11 @@ impl Sink<'_> {
         }
         let mut untried = HashSet::<String>::from_iter(geoshard_lake::stored_letters(self.lake)?);
         while !untried.is_empty() && !service.observer.is_cancelled() {
-            let (mut batch, mut sets, mut ids) = (Batch::default(), HashSet::new(), Vec::new());
-            self.topic.dead_letters().for_each(|id, letter| {
-                let Some(kept) = KeptRow::of(&letter) else { return Ok(()) };
-                sets.extend(
-                    (batch.bytes() < self.follow.commit_size)
-                        .then(|| untried.take(&kept.set))
-                        .flatten(),
-                );
-                if sets.contains(&kept.set) {
-                    ids.push(id.to_owned());
-                    batch.add_again(letter, &kept);
-                }
-                Ok::<(), TopicError>(())
-            })?;
+            let (batch, sets, ids) = self.next_letters(&mut untried)?;
             if ids.is_empty() {
                 break;
             }
+            let count = batch.rows();
             let records = TopicRecords::open(&self.topic, &self.source.options.read, None)?;
             let offer = Offer {
                 sink: self,
@@ -92,20 +73,57 @@ impl Sink<'_> {
                 base: None,
                 offsets: &Offsets::new(),
                 given_up: &[],
-                landing: Vec::from_iter(sets),
+                landing: sets,
                 stored: Default::default(),
             };
-            let Ok((written, left)) = offer.commit()? else { continue };
-            self.topic.dead_letters().dismiss(&ids)?;
-            let (letters, rows) = (
-                counted((ids.len() - left.len()) as u64, "dead letter"),
-                counted(written.rows, "row"),
-            );
+            let (written, left) = match offer.commit()? {
+                Ok(committed) => committed,
+                Err(Declined::NoRows { letters }) => {
+                    tally.tell(
+                        &format!("Some dead letters still do not fit, such as {}.", letters[0]),
+                        service,
+                    );
+                    continue;
+                }
+                Err(_) => continue,
+            };
+            let landed = counted((count - left.len()) as u64, "dead letter");
+            self.topic.dead_letters().dismiss_as(&ids, true)?;
+            let rows = counted(written.rows, "row");
             service
                 .observer
-                .notice(Notice::Info(&format!("Landed {letters} in {}, as {rows}", self.lake)));
+                .notice(Notice::Info(&format!("Landed {landed} in {}, as {rows}", self.lake)));
             tally.add(&written, service);
         }
         Ok(())
+    }
+
+    /// The rows of about one commit, the sets that it has taken out of `untried`, and the ids of all their letters.
+    fn next_letters(
+        &self,
+        untried: &mut HashSet<String>,
+    ) -> Result<(Batch, Vec<String>, Vec<String>)> {
+        let (mut batch, mut sets, mut ids) = (Batch::default(), HashSet::new(), Vec::new());
+        let (mut sources, mut copies, lake) = (HashSet::new(), Vec::new(), self.lake.address());
+        self.topic.dead_letters().read(true, |id, letter| {
+            let can_land =
+                |kept: &KeptRow| kept.json.is_some() && kept.upsert_by == self.write.upsert_by;
+            let Some(kept) = KeptRow::of(&letter).filter(can_land) else { return Ok(()) };
+            let has_room = batch.bytes() < self.follow.commit_size;
+            sets.extend(has_room.then(|| untried.take(&kept.set)).flatten());
+            if sets.contains(&kept.set) {
+                ids.push(id.to_owned());
+                sources.insert(letter.source().to_owned());
+                batch.add_again(letter, &kept);
+            } else if kept.lake == lake && !untried.contains(&kept.set) {
+                copies.push((letter.source().to_owned(), id.to_owned()));
+            }
+            Ok::<(), TopicError>(())
+        })?;
+        // A commit that failed has left these for the same messages.
+        ids.extend(
+            copies.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, id)| id),
+        );
+        Ok((batch, Vec::from_iter(sets), ids))
     }
 }

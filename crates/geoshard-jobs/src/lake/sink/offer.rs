@@ -122,18 +122,19 @@ impl Offer<'_> {
     /// They are stored first, since a kill after the commit would lose them. Gives their set's id, if any can land.
     fn store(&self, letters: Vec<DeadLetter>) -> Result<Option<String>> {
         let mut stored = self.stored.borrow_mut();
-        let has_rows = letters.iter().any(|letter| letter.row.is_some());
+        let has_rows = letters.iter().filter_map(KeptRow::of).any(|kept| kept.json.is_some());
         let is_same = |own: &[DeadLetter]| {
             own.iter().map(DeadLetter::source).eq(letters.iter().map(DeadLetter::source))
         };
         if stored.as_ref().is_none_or(|(own, _)| !is_same(own)) {
             let set = format!("{:016x}", RandomState::new().hash_one(()));
+            let lake = self.sink.lake.address();
             let given_up = self.given_up.iter().filter(|_| stored.is_none());
             let mut new = Vec::from_iter(letters.iter().chain(given_up).cloned());
             for letter in &mut new {
-                if let Some(mut kept) = KeptRow::of(letter) {
-                    kept.set.clone_from(&set);
-                    kept.put_in(letter);
+                if let Some(kept) = KeptRow::of(letter) {
+                    let (set, upsert_by) = (set.clone(), self.sink.write.upsert_by.clone());
+                    KeptRow { set, lake: lake.clone(), upsert_by, ..kept }.put_in(letter);
                 }
             }
             if !new.is_empty() {

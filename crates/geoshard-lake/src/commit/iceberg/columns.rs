@@ -221,6 +221,13 @@ pub(crate) fn fault_in_iceberg(schema: &TableSchema, lake: Option<&TableSchema>)
 
 /// The same rows, in the types that an Iceberg table gives back.
 pub(crate) fn storable(table: &Table) -> Result<Table> {
+    if let Some(own) =
+        table.chosen_types().find(|own| own.to_string().trim_end_matches("[]").ends_with("_NS"))
+    {
+        return Err(LakeError::Option(format!(
+            "Iceberg's times have microseconds, so `type={own}` cannot be kept: leave out the _NS to cut them, or choose VARCHAR"
+        )));
+    }
     table.retyped(|field| to_arrow(&unnumbered(field)?))
 }
 
