@@ -1,12 +1,9 @@
 """Lakes and routes on Spark 4.1 or later. Every executor needs this release of geoshard."""
 
-import contextlib
-import io
 import json
 import os
 import re
 import tempfile
-import urllib.parse
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
@@ -19,10 +16,10 @@ try:
 except ImportError as error:
     raise ImportError("geoshard.spark needs PySpark: pip install 'geoshard[spark]'") from error
 
-from geoshard import _inputs, _native, _tables, lake
-from geoshard._errors import Error, OptionError
+from geoshard import _inputs, _native, _spark_origin, _tables, lake
+from geoshard._errors import OptionError
 from geoshard._lake_options import SparkOptions
-from geoshard._options import ColumnOptions, Path, keywords, located
+from geoshard._options import ColumnOptions, Path, keywords
 from geoshard._plan import Plan
 
 __all__ = ["route", "write_lake"]
@@ -32,9 +29,7 @@ _TASK = "__geoshard_task"
 _ORDER = "__geoshard_order"
 _SAMPLED_POSITIONS = 1_000_000
 _SAMPLED_ROWS = 10_000
-_COVERING = "struct<xmin:float,ymin:float,xmax:float,ymax:float>"
 _LAYOUT_KEY = re.compile(r"^cell$|_key(_\d+)?$")
-_DERIVED_KEY = re.compile(r"_(hour|day|month|year|key)(_\d+)?$")
 # One more than a lake may have, so that too many are refused and never collected.
 _COLLECTED_PARTITIONS = 100_001
 _SURVEY = pa.schema(
@@ -84,10 +79,12 @@ def write_lake(
         given["batch_id"] = f"{query}/{given['batch_id']}"
     reading = {name: value for name, value in given.items() if name in _COLUMN_OPTIONS}
     path = lake._address(path, given)
-    reads_files, snapshots = (_reads(df, path), _snapshots(df)) if given.get("overwrite") else (False, [])
-    if given.get("overwrite") and not snapshots and not df.inputFiles():
-        _refuse_untraced(df, path)
-    df, schema = _without_layout(*_with_wkb(df), reading, _derived_keys(df, path))
+    reads_files, snapshots = (
+        (_spark_origin.reads(df, path), _spark_origin.snapshots(df)) if given.get("overwrite") else (False, [])
+    )
+    if given.get("overwrite") and not snapshots and not _spark_origin.inputs_of(df):
+        _spark_origin.refuse_untraced(df, path)
+    df, schema = _without_layout(*_with_wkb(df), reading, _spark_origin.derived_keys(df, path))
     with _inputs.files() as files:
         given |= lake._layout_keyword(files, layout)
         driver = _native.Driver(_NAME, schema, path, reads_files, snapshots, given)
@@ -107,49 +104,6 @@ def _streaming_query(df: DataFrame) -> str | None:
     session = df.sparkSession
     # Spark Connect has no context.
     return session.sparkContext.getLocalProperty("sql.streaming.queryId") if hasattr(session, "_jsc") else None
-
-
-def _reads(df: DataFrame, lake: str) -> bool:
-    """Whether the rows come from that lake. Spark spells schemes in its own way, as `s3a` for `s3`."""
-    folder = lake.partition("://")[2] or os.path.realpath(lake)
-    paths = (urllib.parse.unquote(url.partition(":")[2]) for url in df.inputFiles())
-    places = (path.lstrip("/") if "://" in lake else os.path.realpath(path) for path in paths)
-    return any(place.startswith(folder.rstrip("/") + "/") for place in places)
-
-
-def _snapshots(df: DataFrame) -> list[int]:
-    """Those of the Iceberg tables that the rows come from. Spark lists none of their files, so its plan is read."""
-    with contextlib.redirect_stdout(io.StringIO()) as plan:
-        df.explain()
-    return [int(found) for found in re.findall(r"\bschemaId=\d+, snapshotId=(-?\d+)", plan.getvalue())]
-
-
-def _refuse_untraced(df: DataFrame, path: Path) -> None:
-    """Rows that have the lake's covering may be its own, which a checkpoint has cut off from their source."""
-    boxes = {field.name for field in df.schema if field.dataType.simpleString() == _COVERING}
-    try:
-        covering = lake.info(path)["layout"]["covering"] if boxes else None
-    except Error:
-        # There is no lake, so it has nothing to lose.
-        return
-    if covering in boxes:
-        raise OptionError(
-            f"these rows may be the lake's own, but Spark no longer knows where they were read. "
-            f"To keep its layout and sources, use cache() and no checkpoint. To replace those too, drop {covering!r}"
-        )
-
-
-def _derived_keys(df: DataFrame, path: Path) -> set[str]:
-    """If the rows are read from that lake, its keys that are no columns of it. Spark has typed those of times."""
-    if not any(_DERIVED_KEY.search(name) for name in df.columns) or not _reads(df, located(path)):
-        return set()
-    try:
-        stored = lake.info(path)
-    except Error:
-        # Another tool wrote those files, so their keys are data.
-        return set()
-    keys = stored["layout"]["keys"][: len(stored["layout"]["by_keys"])]
-    return set(keys) - {column["name"] for column in stored["schema"]}
 
 
 def _column(name: str) -> Column:

@@ -24,4 +24,4 @@ with builder.getOrCreate() as spark:
         write_lake(spark.sql(f"FROM disk.db.own VERSION AS OF {earlier}"), f"{warehouse}/db/own", overwrite=True)
     with pytest.raises(Error, match="no checkpoint"):
         write_lake(spark.table("disk.db.own").localCheckpoint(), f"{warehouse}/db/own", overwrite=True)
-    write_lake(spark.table("disk.db.own").where("id != 2"), f"{warehouse}/db/own", overwrite=True)
+    write_lake(spark.table("disk.db.own").where("id != 2").cache(), f"{warehouse}/db/own", overwrite=True)

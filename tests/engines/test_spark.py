@@ -182,6 +182,18 @@ def test_metres_with_no_crs_fail_the_write(spark, tmp_path):
     assert write_lake(metres, tmp_path / "lake", crs=32632)["placeless"] == 0
 
 
+def test_cached_rows_of_the_lake_itself_keep_its_layout_and_sources(spark, tmp_path):
+    source, path = tmp_path / "in.csv", tmp_path / ("a long name " * 10 + "100%")
+    source.write_text("id,kind,lon,lat\n1,a,1,1\n2,b,2,2\n")
+    lake.write(source, path, by="kind")
+    cached = spark.read.parquet(str(path)).where("id = 1").cache()
+    assert cached.count() == 1
+    with pytest.raises(OptionError, match="no checkpoint"):
+        write_lake(cached.localCheckpoint(), path, overwrite=True)
+    write_lake(cached, path, overwrite=True)
+    assert (lake.write(source, path, append=True)["rows"], lake.info(path)["layout"]["column"]) == (0, "kind")
+
+
 def test_an_iceberg_table_is_written_widened_and_replaced(frame, store, towns, tmp_path):
     table, names = tmp_path / "table", pq.read_schema(towns).names
     write_lake(frame.where("geonameid % 2 = 0"), table, table_format="iceberg", by="country_code", max_rows=20_000)

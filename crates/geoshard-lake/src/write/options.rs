@@ -246,8 +246,7 @@ impl WriteOptions {
     }
 
     /// The format that it asks for, in either way.
-    #[doc(hidden)]
-    pub fn wanted_format(&self) -> Option<LakeFormat> {
+    pub(crate) fn wanted_format(&self) -> Option<LakeFormat> {
         self.table_format.or(self.iceberg_version.map(|_| LakeFormat::Iceberg))
     }
 
