@@ -466,3 +466,12 @@ fn a_sink_holds_up_no_migration() {
     here.run("migrate start raw --to next --plan plan.json").ok();
     here.run("migrate finish raw").ok();
 }
+
+#[test]
+fn a_sink_goes_on_from_what_one_stored_in_version_1() {
+    let here = Folder::new();
+    here.shell(&format!("cp -r '{}'/tests/fixtures/sink-v1/* .", env!("CARGO_MANIFEST_DIR"))).ok();
+    send(&here, 0, &[json!({ "id": 1, "n": "one", "lon": 9.5, "lat": 47.1 })]);
+    Sink::start(&here, "--type n=VARCHAR").catch_up(&here);
+    assert!(rows(&here).iter().map(|row| &row["n"]).eq(&[json!("one"), json!("two")]));
+}
