@@ -22,18 +22,52 @@ def _plan(df: DataFrame) -> str:
     return text.getvalue()
 
 
+def _roots(df: DataFrame) -> list[str]:
+    """The first URL that each of its relations was opened with."""
+    return re.findall(r"^Location: \w+ \[(.*?)(?:, \.\.\. \d+ entries)?\]$", _plan(df), re.MULTILINE)
+
+
+def _files(df: DataFrame) -> list[str]:
+    """`inputFiles` leaves out those of cached rows, and Spark Connect has nothing else."""
+    urls = set(df.inputFiles())
+    if hasattr(df.sparkSession, "_jsc"):
+        leaves = df._jdf.queryExecution().analyzed().collectLeaves()
+        for leaf in map(leaves.apply, range(leaves.size())):
+            if (
+                leaf.nodeName() == "LogicalRelation"
+                and leaf.relation().getClass().getSimpleName() == "HadoopFsRelation"
+            ):
+                urls.update(leaf.relation().inputFiles())
+    return [urllib.parse.unquote(url) for url in urls]
+
+
+def _paths_in(lake: str, urls: list[str]) -> list[str]:
+    """Of the URLs that lie there. Spark spells schemes in its own way, as `s3a` for `s3`."""
+    folder = (lake.partition("://")[2] or os.path.realpath(lake)).rstrip("/") + "/"
+    paths = (url.partition(":")[2] for url in urls)
+    places = (f"{path.lstrip('/') if '://' in lake else os.path.realpath(path)}/" for path in paths)
+    return [place.removeprefix(folder) for place in places if place.startswith(folder)]
+
+
 def inputs_of(df: DataFrame) -> list[str]:
-    """The URLs of its files. Of rows that are cached, only the plan has those, as the first of each relation."""
-    named = re.findall(r"^Location: \w+ \[(.*?)(?:, \.\.\. \d+ entries)?\]$", _plan(df), re.MULTILINE)
-    return [urllib.parse.unquote(url) for url in df.inputFiles()] + named
+    return _files(df) + _roots(df)
 
 
 def reads(df: DataFrame, lake: str) -> bool:
-    """Whether the rows come from that lake. Spark spells schemes in its own way, as `s3a` for `s3`."""
-    folder = lake.partition("://")[2] or os.path.realpath(lake)
-    paths = (url.partition(":")[2] for url in inputs_of(df))
-    places = (path.lstrip("/") if "://" in lake else os.path.realpath(path) for path in paths)
-    return any(f"{place}/".startswith(folder.rstrip("/") + "/") for place in places)
+    """Whether the rows come from that lake's files."""
+    return bool(_paths_in(lake, inputs_of(df)))
+
+
+def refuse_stale(df: DataFrame, path: str) -> None:
+    """Spark lists a lake when it is opened. The rows of a later append would go, and their receipts would stay."""
+    listed = len(_paths_in(path, _files(df))) if "" in _paths_in(path, _roots(df)) else 0
+    try:
+        is_stale = 0 < listed < lake.info(path)["files"]
+    except Error:
+        # Another tool wrote those files.
+        return
+    if is_stale:
+        raise Error("the lake has files that these rows were not read from, and would lose them: read it again")
 
 
 def snapshots(df: DataFrame) -> list[int]:

@@ -82,6 +82,8 @@ def write_lake(
     reads_files, snapshots = (
         (_spark_origin.reads(df, path), _spark_origin.snapshots(df)) if given.get("overwrite") else (False, [])
     )
+    if reads_files:
+        _spark_origin.refuse_stale(df, path)
     if given.get("overwrite") and not snapshots and not _spark_origin.inputs_of(df):
         _spark_origin.refuse_untraced(df, path)
     df, schema = _without_layout(*_with_wkb(df), reading, _spark_origin.derived_keys(df, path))

@@ -193,6 +193,13 @@ def test_cached_rows_of_the_lake_itself_keep_its_layout_and_sources(spark, tmp_p
     write_lake(cached, path, overwrite=True)
     assert (lake.write(source, path, append=True)["rows"], lake.info(path)["layout"]["column"]) == (0, "kind")
 
+    cached.unpersist()
+    stale = spark.read.parquet(str(path))
+    lake.write(source, path, append=True, again=True)
+    for make in lambda: stale, stale.cache:
+        with pytest.raises(Error, match="read it again"):
+            write_lake(make(), path, overwrite=True)
+
 
 def test_an_iceberg_table_is_written_widened_and_replaced(frame, store, towns, tmp_path):
     table, names = tmp_path / "table", pq.read_schema(towns).names
