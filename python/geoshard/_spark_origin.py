@@ -60,14 +60,21 @@ def reads(df: DataFrame, lake: str) -> bool:
 
 def refuse_stale(df: DataFrame, path: str) -> None:
     """Spark lists a lake when it is opened. The rows of a later append would go, and their receipts would stay."""
-    listed = len(_paths_in(path, _files(df))) if "" in _paths_in(path, _roots(df)) else 0
+    if "" not in _paths_in(path, _roots(df)):
+        return
     try:
-        is_stale = 0 < listed < lake.info(path)["files"]
+        stored = lake.info(path)
     except Error:
         # Another tool wrote those files.
         return
-    if is_stale:
-        raise Error("the lake has files that these rows were not read from, and would lose them: read it again")
+    listed = _paths_in(path, _files(df))
+    changes = [commit for commit in stored["commits"] if commit["files_added"] or commit["files_removed"]]
+    lacks_last = any(last["files_added"] and last["id"] not in "".join(listed) for last in changes[-1:])
+    if len(listed) < stored["files"] or lacks_last:
+        raise Error(
+            "the lake has files that these rows may not have been read from, and would lose them: "
+            "read it again, and on Spark Connect do not cache it"
+        )
 
 
 def snapshots(df: DataFrame) -> list[int]:

@@ -273,7 +273,7 @@ def test_a_rollback_is_known_after_more_commits_and_an_expiry(sql, tmp_path):
     assert ids(spark.table) == [1] * 5 + [2]
 
 
-def test_a_table_whose_history_is_gone_is_refused_unless_its_rows_tell(sql, tmp_path):
+def test_a_table_whose_history_is_gone_is_refused_unless_its_files_tell(sql, tmp_path):
     spark, (first, second) = Undoer(sql, "gone"), (saved(tmp_path, [n]) for n in (1, 2))
 
     def forget():
@@ -285,13 +285,14 @@ def test_a_table_whose_history_is_gone_is_refused_unless_its_rows_tell(sql, tmp_
     for change in spark.copy_a_row, spark.compact:
         spark.append(saved(tmp_path, [len(ids(spark.table)) + 10]))
         change()
-        change()
+        spark.copy_a_row()
         forget()
         assert spark.append(first) == 0
     before = spark.now()
     spark.append(second)
     spark.roll_back(before)
-    spark.compact()
+    # It then has as many rows as before the rollback.
+    spark.copy_a_row()
     spark.compact()
     forget()
     assert "geoshard.trust-state" in refusal("write", second, "--to", spark.table, "--append")

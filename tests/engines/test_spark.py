@@ -199,6 +199,12 @@ def test_cached_rows_of_the_lake_itself_keep_its_layout_and_sources(spark, tmp_p
     for make in lambda: stale, stale.cache:
         with pytest.raises(Error, match="read it again"):
             write_lake(make(), path, overwrite=True)
+    # It then has no more files than Spark has listed.
+    assert stale.count() == 1 and lake.compact(path)["files_removed"] == 2
+    lake.delete(path, where="id = 2")
+    lake.write(path, path, overwrite=True)
+    with pytest.raises(Error, match="read it again"):
+        write_lake(stale, path, overwrite=True)
 
 
 def test_an_iceberg_table_is_written_widened_and_replaced(frame, store, towns, tmp_path):

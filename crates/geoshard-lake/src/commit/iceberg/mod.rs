@@ -24,7 +24,7 @@ use geoshard_io::{Footer, Location, refuse_other_table};
 use manifests::{Entry, Manifests};
 pub(crate) use next_metadata::touch;
 pub(crate) use rollback::note_descendant;
-use rollback::{ROWS, STATE, STATE_BEFORE};
+use rollback::{SEQUENCE, STATE, STATE_BEFORE};
 use spec::Key;
 use staging::{STAGE, Staging};
 pub(crate) use state::Opened;
@@ -206,7 +206,6 @@ impl TableFormat for Iceberg {
         {
             snapshot.parent_snapshot_id = None;
         }
-        let rows_after = snapshot.summary["total-records"].clone();
         let (table, stem) =
             (&self.opened.table, format!("metadata/geoshard-{}-{}", self.id, self.attempts));
         snapshot.manifest_list = table.url_of(&format!("{stem}.avro"));
@@ -229,7 +228,11 @@ impl TableFormat for Iceberg {
             &[(STATE, state.clone()), (STATE_BEFORE, self.opened.state.clone())],
         )?;
         next_metadata::add_snapshot(&mut next, snapshot, rows);
-        let ours = [(STATE, state), (ROWS, rows_after), (GEO, geo_of_table(&schema, layout))];
+        let ours = [
+            (STATE, state),
+            (SEQUENCE, next.last_sequence_number.to_string()),
+            (GEO, geo_of_table(&schema, layout)),
+        ];
         next.properties.extend(ours.map(|(name, value)| (name.to_owned(), value)));
 
         rollback::end_trust(&mut next);

@@ -4,7 +4,7 @@
 //! were, so each list of manifests also has the states before and after its commit. The latest holds only where
 //! something shows that its commit does.
 
-use geoshard_io::iceberg::{Field, Metadata, Snapshot, Table};
+use geoshard_io::iceberg::{Datum, Field, Metadata, Snapshot, Table};
 
 use super::lineage::Lineage;
 use super::state::to_text;
@@ -14,8 +14,8 @@ use crate::manifest::Manifest;
 pub(super) const STATE: &str = "geoshard.state";
 pub(super) const STATE_BEFORE: &str = "geoshard.state-before";
 
-/// The table's count of rows after the latest commit.
-pub(super) const ROWS: &str = "geoshard.rows";
+/// The sequence number of the latest commit.
+pub(super) const SEQUENCE: &str = "geoshard.sequence-number";
 
 /// The latest commit's id, a space, and a snapshot that was seen to come from it.
 const DESCENDANT: &str = "geoshard.descendant";
@@ -103,9 +103,7 @@ pub(super) fn find(table: &Table, latest: &Manifest) -> Result<Found> {
             return Ok(Found::Doubt(
                 "it was replaced or rolled back past geoshard's record of its sources".into(),
             ));
-        } else if earlier.is_none()
-            && !(has_same_rows(metadata, latest) || has_entry_of(table, latest_id)?)
-        {
+        } else if earlier.is_none() && !has_file_of_latest(table)? {
             return Ok(Found::Doubt(
                 "the history has expired that would show whether it was rolled back".into(),
             ));
@@ -169,26 +167,19 @@ fn state_before_rollback(
     first.map_or(Ok(None), |first| stored_in(table, first.snapshot_id, STATE_BEFORE))
 }
 
-/// Whether it has as many rows as the latest commit left, and no rollback would have given it that many.
-fn has_same_rows(metadata: &Metadata, latest: &Manifest) -> bool {
-    let changes = latest.commits.iter().rev().filter(|own| own.rows_added + own.rows_removed > 0);
-    let mut undone = changes.scan(0, |sum, own| {
-        *sum += i128::from(own.rows_added) - i128::from(own.rows_removed);
-        Some(*sum)
-    });
-    let now = metadata.current().and_then(|own| own.summary.get("total-records"));
-    now.is_some() && now == metadata.properties.get(ROWS) && undone.all(|sum| sum != 0)
-}
-
-/// Whether a manifest still says of some file that this snapshot added it.
-fn has_entry_of(table: &Table, id: i64) -> Result<bool> {
+/// Whether some file has the latest commit's sequence number. So have those that it added, and those of a compaction
+/// that began at its snapshot.
+fn has_file_of_latest(table: &Table) -> Result<bool> {
+    let Some(latest) = table.metadata.property::<i64>(SEQUENCE) else { return Ok(false) };
     for listed in table.manifests()? {
-        if listed["added_snapshot_id"].integer() == Some(id)
-            || table
-                .read_avro(listed["manifest_path"].text())?
-                .rows
-                .iter()
-                .any(|entry| entry["snapshot_id"].integer() == Some(id))
+        let number = |entry: &Datum| {
+            entry["sequence_number"].integer().or(listed["sequence_number"].integer())
+        };
+        if table
+            .read_avro(listed["manifest_path"].text())?
+            .rows
+            .iter()
+            .any(|entry| number(entry) == Some(latest))
         {
             return Ok(true);
         }
