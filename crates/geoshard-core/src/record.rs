@@ -20,6 +20,7 @@ pub trait RecordFormat: Send + Sync {
     fn description(&self) -> String;
 
     /// Whether its records can lie in a topic that has stored this description.
+    #[doc(hidden)]
     fn can_join(&self, stored: &str) -> bool {
         self.description() == stored
     }

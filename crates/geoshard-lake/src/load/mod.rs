@@ -33,13 +33,12 @@ use new_rows::NewRows;
 use old_rows::OldRows;
 pub(crate) use unrecorded::keep_sample;
 
-use crate::column::Column;
 use crate::commit::{self, Writer};
 use crate::error::Result;
 use crate::manifest::{By, DataFile, Layout, RowDigests};
 use crate::write::workers::lock;
 use crate::write::{
-    Selection, Start, Transaction, check_cancelled, naming, no_rows, without_returned_keys,
+    Selection, Start, Transaction, check_cancelled, layout, naming, no_rows, without_returned_keys,
 };
 use crate::{
     LakeError, MaxRejects, Mode, Observer, Operation, Partitioning, WriteOptions, Written,
@@ -389,18 +388,12 @@ fn remove_partitions(
     table: &Table,
     values: &[Option<String>],
 ) -> Result<()> {
-    // A period has one name, whatever the type of its times.
-    let keys = transaction.commit.next.layout.partitioning.keys().iter();
-    for column in keys.filter(|key| key.period().is_none()).map(|key| &key.column) {
-        let type_in = |fields| {
-            Column::find(fields, column).ok().map(|column| geoshard_io::sql_type(&column.data_type))
-        };
-        let stored = transaction.schema()?;
-        if type_in(stored.declared.fields()) != type_in(table.declared_schema().fields()) {
-            return Err(LakeError::Refused(format!(
-                "column {column:?} has another type here than in the lake, so `replace_partitions=` cannot match their values"
-            )));
-        }
+    if let Some(column) =
+        layout::retyped_key(&transaction.commit.next, &transaction.schema()?, table)
+    {
+        return Err(LakeError::Refused(format!(
+            "column {column:?} has another type here than in the lake, so `replace_partitions=` cannot match their values"
+        )));
     }
     if transaction.commit.next.files.iter().any(DataFile::is_foreign) {
         return Err(LakeError::Refused(format!(

@@ -68,12 +68,11 @@ impl Transaction {
     ) -> Result<()> {
         let (next, schema) = (&self.commit.next, table.table_schema());
         let (files, partition_of) = (Vec::from_iter(next.files.iter()), next.partition_finder());
-        let tables =
-            |file: &DataFile| Self::rows_in(&self.writer.lake, std::slice::from_ref(file), &schema);
-        let (folder, settings) = (self.writer.staging(), self.settings);
+        let (lake, folder, settings) = (self.lake(), self.writer.staging(), self.settings);
         let widen = |index: usize| {
             let (file, name) = (files[index], format!("widened-{index}.staged"));
-            let (rows, path) = (tables(file)?, folder.join(&name));
+            let (rows, path) =
+                (Self::rows_in(lake, std::slice::from_ref(file), &schema)?, folder.join(&name));
             let value = partition_of(file).and_then(|at| next.partitions[at].value.clone());
             let output = File::options().read(true).write(true).create_new(true).open(&path);
             let output = output.during("write in", folder.display())?;
