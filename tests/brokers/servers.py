@@ -75,11 +75,11 @@ class Registry(Server):
 class Tokens(Server):
     """Its tokens are unsigned, which is what a broker takes by default."""
 
-    seconds, given = 6, 0
+    seconds, given, subject = 6, 0, "test"
 
     def answer(self, path, body):
         assert (path, body) == ("/token", b"grant_type=client_credentials&scope=kafka")
         self.given += 1
-        parts = [{"alg": "none"}, {"sub": "test", "iat": time.time() - 1, "exp": time.time() + self.seconds}]
+        parts = [{"alg": "none"}, {"sub": self.subject, "iat": time.time() - 1, "exp": time.time() + self.seconds}]
         token = ".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts)
         return 200, {"access_token": f"{token}.", "token_type": "Bearer", "expires_in": self.seconds}

@@ -16,9 +16,11 @@ from conftest import (
     REDIS,
     ROOT,
     committed,
+    events,
     eventually,
     fetch,
     geoshard,
+    numbers,
     received,
     send,
 )
@@ -180,21 +182,50 @@ def test_a_service_waits_out_an_outage_and_shows_it(name, brokers, start, tmp_pa
     assert len(set(geoshard("consume", tmp_path / "topic").stdout.splitlines())) == 200
 
 
+def oauth_settings(tokens, brokers, folder):
+    settings = {
+        "security.protocol": "SASL_SSL",
+        "ssl.ca.location": brokers.folder / "tls" / "ca.pem",
+        "sasl.mechanism": "OAUTHBEARER",
+        "sasl.oauthbearer.method": "oidc",
+        "sasl.oauthbearer.token.endpoint.url": f"{tokens.url}/token",
+        "sasl.oauthbearer.client.id": "user",
+        "sasl.oauthbearer.client.secret": "${env:SECRET}",
+        "sasl.oauthbearer.scope": "kafka",
+        "sasl.oauthbearer.extensions": "cluster=a",
+    }
+    file = folder / "oauth.conf"
+    file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    return file
+
+
+def test_a_consumer_that_is_held_up_for_longer_than_its_token_lasts_goes_on(name, brokers, start, tmp_path):
+    geoshard("produce", "-", "--to", f"kafka://{KAFKA}/{name}", feed=events(0, 100_000))
+    with Tokens() as tokens:
+        flags = ["-F", oauth_settings(tokens, brokers, tmp_path), f"--group={name}", "--until-end"]
+        env = {**os.environ, "SECRET": "s3cret"}
+        consumer = start("consume", f"kafka://{KAFKA_TLS}/{name}", *flags, env=env, stdout=subprocess.PIPE, text=True)
+        first = consumer.stdout.readline()
+        time.sleep(2 * tokens.seconds)
+        rest = consumer.stdout.read()
+        assert (consumer.wait(), len(set(numbers(first + rest)))) == (0, 100_000)
+
+
+def test_tokens_that_the_broker_no_longer_takes_stop_a_relay(name, brokers, start, tmp_path):
+    send(name, map(position, range(10)))
+    with Tokens() as tokens:
+        flags = [f"--source-settings-file={oauth_settings(tokens, brokers, tmp_path)}", f"--group={name}"]
+        streams = {"env": {**os.environ, "SECRET": "s3cret"}, "stderr": subprocess.PIPE, "text": True}
+        process = start("produce", f"kafka://{KAFKA_TLS}/{name}", "--to", tmp_path / "topic", *flags, **streams)
+        eventually(lambda: committed(name, name) == 10)
+        tokens.subject = ""
+        assert "invalid_token" in process.communicate(timeout=240)[1].splitlines()[-1]
+        assert process.returncode == 1
+
+
 def test_each_side_has_its_own_settings_and_oauth_tokens_are_renewed(name, brokers, start, tmp_path):
     with Tokens() as tokens:
-        settings = {
-            "security.protocol": "SASL_SSL",
-            "ssl.ca.location": brokers.folder / "tls" / "ca.pem",
-            "sasl.mechanism": "OAUTHBEARER",
-            "sasl.oauthbearer.method": "oidc",
-            "sasl.oauthbearer.token.endpoint.url": f"{tokens.url}/token",
-            "sasl.oauthbearer.client.id": "user",
-            "sasl.oauthbearer.client.secret": "${env:SECRET}",
-            "sasl.oauthbearer.scope": "kafka",
-            "sasl.oauthbearer.extensions": "cluster=a",
-        }
-        file = tmp_path / "oauth.conf"
-        file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        file = oauth_settings(tokens, brokers, tmp_path)
         source, guarded = send(name, map(position, range(10))), f"kafka://{KAFKA_TLS}/{name}-out"
         into = [source, guarded, f"--target-settings-file={file}"]
         assert '"SECRET", which is not set' in relay(*into, status=2).stderr

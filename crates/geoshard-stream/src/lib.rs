@@ -97,3 +97,10 @@ pub use topic::{BrokerOptions, TokenSource, Topic};
 pub use watch::{
     BusyCell, PartitionState, PartitionView, View, Warning, WarningKind, WatchOptions, Watcher,
 };
+
+/// Where `scripts/brokers` has the broker whose port is usually this one.
+#[cfg(all(test, any(feature = "kafka", feature = "redis")))]
+fn test_server(usual_port: u16) -> String {
+    let shift = std::env::var("GEOSHARD_PORT_SHIFT").map_or(0, |shift| shift.parse().unwrap());
+    format!("127.0.0.1:{}", usual_port + shift)
+}

@@ -58,9 +58,8 @@ impl Kafka {
         mut request: impl FnMut(&Metadata, Admin<'_, LastError>) -> KafkaResult<T>,
     ) -> Result<T> {
         let probe = self.probe()?;
-        probe.context().give_token(self, probe.client())?;
-        self.retry(probe.context(), |wait| {
-            let client = probe.client();
+        let client = probe.client();
+        self.retry(client, probe.context(), |wait| {
             let answer = client.fetch_metadata(Some(&self.name), wait).and_then(|metadata| {
                 // A bootstrap connection has no broker's id.
                 let answering = Some(metadata.orig_broker_id()).filter(|&id| id >= 0);
@@ -70,6 +69,11 @@ impl Kafka {
             });
             answer.inspect_err(|_| probe.poll(Duration::from_millis(10)))
         })
+    }
+
+    /// Connects a new client.
+    pub(super) fn log_in(&self) -> Result<()> {
+        Self { probe: Arc::default(), ..self.clone() }.ask(|_, _| Ok(()))
     }
 
     /// `None` if the topic does not exist.

@@ -20,8 +20,14 @@ const TOKEN_MARGIN: Duration = Duration::from_secs(1);
 pub(super) struct LastError {
     /// With whether it is final.
     reason: Mutex<Option<(bool, String)>>,
-    /// The OAuth token that the client has, and when it expires.
-    token: Mutex<Option<(String, SystemTime)>>,
+    token: Mutex<Option<Token>>,
+}
+
+/// The OAuth token that a client has.
+struct Token {
+    text: String,
+    expires_at: SystemTime,
+    is_first: bool,
 }
 
 impl LastError {
@@ -47,25 +53,32 @@ impl LastError {
         client: &Client<impl ClientContext>,
     ) -> Result<()> {
         let Some(source) = &topic.settings.tokens else { return Ok(()) };
-        let (token, expires_at) = source().map_err(|cause| match cause.kind() {
-            ErrorKind::Other => {
-                let (topic, waited) = (topic.to_string(), topic.timeout);
-                Unavailable::NoAnswer { topic, waited, source: Some(cause.into()) }.into()
-            }
+        let no_answer = |cause| {
+            let (topic, waited) = (topic.to_string(), topic.timeout);
+            Unavailable::NoAnswer { topic, waited, source: Some(cause) }.into()
+        };
+        let (text, expires_at) = source().map_err(|cause| match cause.kind() {
+            ErrorKind::Other => no_answer(cause.into()),
             _ => TopicError::refused(topic, cause),
         })?;
         let mut given = lock(&self.token);
-        if given.as_ref().is_none_or(|(own, _)| *own != token) {
-            native::set_token(client, &token, expires_at, &topic.settings.extensions)
-                .map_err(|reason| TopicError::refused(topic, reason))?;
-            *given = Some((token, expires_at));
+        if given.as_ref().is_none_or(|own| own.text != text) {
+            native::set_token(client, &text, expires_at, &topic.settings.extensions).map_err(
+                |reason| match SystemTime::now() < expires_at {
+                    true => TopicError::refused(topic, reason),
+                    false => no_answer(reason.into()),
+                },
+            )?;
+            *given = Some(Token { text, expires_at, is_first: given.is_none() });
         }
         Ok(())
     }
 
-    /// A token is renewed well before it expires, unless its server is down.
-    fn has_stale_token(&self) -> bool {
-        lock(&self.token).as_ref().is_some_and(|(_, end)| SystemTime::now() + TOKEN_MARGIN > *end)
+    /// Whether a failed login may be due to a token that had expired. A failure is learnt of at the next
+    /// poll, so it may be that of any earlier token.
+    fn doubts_token(&self) -> bool {
+        let soon = SystemTime::now() + TOKEN_MARGIN;
+        lock(&self.token).as_ref().is_some_and(|own| !own.is_first || own.expires_at < soon)
     }
 
     pub(super) fn unavailable(&self, topic: &Kafka) -> TopicError {
@@ -80,8 +93,8 @@ impl ClientContext for LastError {
             Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => return,
             // A broker that goes down during the handshake is reported under this code too.
             Some(RDKafkaErrorCode::Authentication) => {
-                !reason.contains("handshake failed: Local:") && !self.has_stale_token()
-                // A broker answers so to a login that is renewed in the middle of another.
+                !reason.contains("handshake failed: Local:") && !self.doubts_token()
+                // A broker answers so to a login that is renewed twice in a second.
                 && !reason.contains("not valid in current SASL state")
             }
             code => code == Some(RDKafkaErrorCode::SSL) && reason.contains("certificate"),

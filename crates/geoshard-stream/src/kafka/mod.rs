@@ -22,6 +22,8 @@ use std::time::{Duration, Instant};
 
 use context::{LastError, is_retriable};
 use geoshard_core::Plan;
+use rdkafka::ClientContext;
+use rdkafka::client::Client;
 use rdkafka::error::KafkaResult;
 use settings::Settings;
 use side::SideTopic;
@@ -90,11 +92,14 @@ impl Kafka {
     /// Repeats a request until it succeeds, is refused, or the timeout has passed.
     fn retry<T>(
         &self,
+        client: &Client<impl ClientContext>,
         last_error: &LastError,
         mut request: impl FnMut(Duration) -> KafkaResult<T>,
     ) -> Result<T> {
         let (deadline, mut wait) = (Instant::now() + self.timeout, Duration::from_secs(1));
         loop {
+            // An outage may outlast a token.
+            last_error.give_token(self, client)?;
             let left = deadline.saturating_duration_since(Instant::now());
             let error = match request(wait.min(left).max(Duration::from_millis(100))) {
                 Ok(answer) => return Ok(answer),

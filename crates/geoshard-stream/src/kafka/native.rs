@@ -13,6 +13,7 @@ use rdkafka::ClientContext;
 use rdkafka::bindings::*;
 use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 
 /// A topic's settings, by name.
 pub(super) type Configs = BTreeMap<String, Config>;
@@ -236,6 +237,13 @@ pub(super) fn fetched_first_offset<C: ClientContext>(
         rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut first, &mut end)
     };
     first.try_into().ok()
+}
+
+/// -1 if the broker gave none.
+#[inline]
+pub(super) fn leader_epoch(message: &BorrowedMessage<'_>) -> i32 {
+    // SAFETY: it only reads the message, which is alive.
+    unsafe { rd_kafka_message_leader_epoch(message.ptr()) }
 }
 
 unsafe fn activity(group: *const rd_kafka_ConsumerGroupDescription_t) -> KafkaResult<Activity> {

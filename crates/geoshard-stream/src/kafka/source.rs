@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 
 use super::Kafka;
 use super::context::{is_retriable, lock};
-use super::continuity::{Arrival, Expected};
+use super::continuity::{Arrival, Expected, Fingerprint};
 use super::group::{Member, Membership};
 use super::native::fetched_first_offset;
 use super::offsets::{at, number};
@@ -72,12 +72,7 @@ impl KafkaSource {
     }
 
     pub(super) fn ask<T>(&self, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
-        self.authenticate()?;
-        self.topic.retry(&self.consumer.context().last_error, request)
-    }
-
-    fn authenticate(&self) -> Result<()> {
-        self.consumer.context().last_error.give_token(&self.topic, self.consumer.client())
+        self.topic.retry(self.consumer.client(), &self.consumer.context().last_error, request)
     }
 
     /// A new group that starts at the end commits that at once, so that it is new only this one time.
@@ -176,19 +171,39 @@ impl KafkaSource {
         fetched.map_or_else(|| Ok(self.bounds(&[partition], Offset::Beginning)?[0]), Ok)
     }
 
-    fn on_message(&mut self, partition: u32, offset: u64) -> Result<Event> {
+    /// Says whether the log still has this message, by reading it with another client.
+    fn still_holds(&self, partition: u32, message: Fingerprint) -> Result<bool> {
+        let (mut reader, mut received) =
+            (Self::open(&self.topic, self.partitions, None)?, Received::default());
+        reader.seek(partition, at(message.offset))?;
+        loop {
+            match reader.poll(PROBE_AFTER, &mut received)? {
+                Event::Idle => {}
+                Event::Message => return Ok(reader.expected[&partition].last == Some(message)),
+                _ => return Ok(false),
+            }
+        }
+    }
+
+    fn on_message(&mut self, partition: u32, message: Fingerprint) -> Result<Event> {
         let Some(slot) = self.expected.get_mut(&partition) else { return Ok(Event::Idle) };
-        let arrival = slot.classify(offset);
-        if arrival == Arrival::Reported {
+        let (arrival, offset) = (slot.classify(message), message.offset);
+        if arrival == Arrival::Known {
             return Ok(Event::Idle);
         }
-        let mut before = std::mem::replace(slot, Expected::after_message(offset));
+        let mut before = std::mem::replace(slot, Expected::after(message));
         let loss = match arrival {
             Arrival::AfterGap => {
                 before.trim_to(partition, self.first_offset(partition)?.min(offset))
             }
             Arrival::Backwards if !self.is_same_topic()? => return Ok(Event::Idle),
             Arrival::Backwards => {
+                if before.last.map_or(Ok(false), |last| self.still_holds(partition, last))? {
+                    self.seek(partition, at(before.next))?;
+                    before.has_position = false;
+                    self.expected.insert(partition, before);
+                    return Ok(Event::Idle);
+                }
                 let span = Span { first: at(offset), end: self.spans_of(&[partition])?[0].end };
                 Some(Event::Rewound { partition, unread: 0, span })
             }
@@ -245,13 +260,12 @@ impl KafkaSource {
             {
                 Ok(None)
             }
-            (_, code) => {
-                let last_error = &self.consumer.context().last_error;
-                Err(last_error.refusal(&self.topic).unwrap_or_else(|| match code {
-                    Some(Authentication) => last_error.unavailable(&self.topic),
-                    _ => TopicError::refused(&self.topic, error.clone()),
-                }))
-            }
+            (_, code) => match self.consumer.context().last_error.refusal(&self.topic) {
+                Some(refusal) => Err(refusal),
+                // librdkafka logs in again. A new client shows whether that can succeed.
+                None if code == Some(Authentication) => self.topic.log_in().map(|()| None),
+                None => Err(TopicError::refused(&self.topic, error.clone())),
+            },
         }
     }
 }
@@ -275,8 +289,12 @@ impl Source for KafkaSource {
             std::thread::sleep(wait);
             return Ok(Event::Idle);
         }
-        match self.consumer.poll(wait).map(|polled| polled.map(|message| receive(&message, into))) {
-            Some(Ok(())) => self.on_message(into.partition, into.before.offset),
+        let take = |message| {
+            receive(&message, into);
+            Fingerprint::of(&message)
+        };
+        match self.consumer.poll(wait).map(|polled| polled.map(take)) {
+            Some(Ok(message)) => self.on_message(into.partition, message),
             Some(Err(error)) => Ok(self.on_error(&error)?.unwrap_or(Event::Idle)),
             None if self.last_heard.elapsed() > PROBE_AFTER && !wait.is_zero() => {
                 if self.is_same_topic()? {
@@ -290,7 +308,7 @@ impl Source for KafkaSource {
     }
 
     fn check(&mut self) -> Result<()> {
-        self.authenticate()?;
+        self.consumer.context().last_error.give_token(&self.topic, self.consumer.client())?;
         let Some((count, topic_id)) = self.topic.count_and_id()? else {
             let Some(identity) = &mut self.identity else { return Ok(()) };
             return match identity.missing_since.get_or_insert_with(Instant::now).elapsed() {
@@ -360,5 +378,35 @@ impl Source for KafkaSource {
     /// The broker takes them from anyone while the group has no member.
     fn commit_alone(&mut self, commits: &[(u32, CommittedOffset)]) -> Result<bool> {
         self.store(commits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::BrokerOptions;
+    use crate::backend::Backend;
+
+    #[test]
+    #[ignore = "needs `scripts/brokers start`"]
+    fn messages_that_librdkafka_gives_again_are_no_loss_and_come_once() {
+        let address = format!("{}/t{:x}", crate::test_server(19092), fastrand::u64(..));
+        let topic = Kafka::at(&address, &BrokerOptions::default()).unwrap();
+        topic.journal().append(&|_| vec![b"same".to_vec(); 40]).unwrap();
+        let topic = topic.beside(super::super::PLANS).topic;
+        let mut source = KafkaSource::open(&topic, 1, Some(&topic.name)).unwrap();
+        let (mut received, mut offsets) = (Received::default(), Vec::new());
+        while offsets.len() < 40 {
+            match source.poll(PROBE_AFTER, &mut received).unwrap() {
+                Event::Message => offsets.push(received.before.offset),
+                Event::Idle | Event::Assigned(_) => continue,
+                _ => panic!("a loss or an end after {offsets:?}"),
+            }
+            if let Some(back) = [(10, 9), (20, 12), (30, 0)].iter().find(|it| it.0 == offsets.len())
+            {
+                source.consumer.seek(&topic.name, 0, Offset::Offset(back.1), None).unwrap();
+            }
+        }
+        assert_eq!(offsets, Vec::from_iter(0..40));
     }
 }

@@ -43,9 +43,13 @@ impl Bed {
         let topic = match self.kind {
             Kind::Directory => Topic::at(self.path(name)),
             #[cfg(feature = "kafka")]
-            Kind::Kafka => Topic::at(format!("kafka://{}/{}{name}", server(19092), self.prefix)),
+            Kind::Kafka => {
+                Topic::at(format!("kafka://{}/{}{name}", crate::test_server(19092), self.prefix))
+            }
             #[cfg(feature = "redis")]
-            Kind::Redis => Topic::at(format!("redis://{}/{}{name}", server(16379), self.prefix)),
+            Kind::Redis => {
+                Topic::at(format!("redis://{}/{}{name}", crate::test_server(16379), self.prefix))
+            }
         };
         topic.unwrap()
     }
@@ -134,20 +138,18 @@ impl Bed {
 
     #[cfg(feature = "redis")]
     pub(super) fn redis(&self, command: &str, key: &str, rest: &[&str]) {
-        let mut client = redis::Client::open(format!("redis://{}", server(16379))).unwrap();
+        let mut client =
+            redis::Client::open(format!("redis://{}", crate::test_server(16379))).unwrap();
         redis::cmd(command).arg(self.prefix.clone() + key).arg(rest).exec(&mut client).unwrap();
     }
 }
 
-#[cfg(any(feature = "kafka", feature = "redis"))]
-fn server(usual_port: u16) -> String {
-    let shift = std::env::var("GEOSHARD_PORT_SHIFT").map_or(0, |shift| shift.parse().unwrap());
-    format!("127.0.0.1:{}", usual_port + shift)
-}
-
 #[cfg(feature = "kafka")]
 fn kafka_admin() -> rdkafka::admin::AdminClient<rdkafka::client::DefaultClientContext> {
-    rdkafka::ClientConfig::new().set("bootstrap.servers", server(19092)).create().unwrap()
+    rdkafka::ClientConfig::new()
+        .set("bootstrap.servers", crate::test_server(19092))
+        .create()
+        .unwrap()
 }
 
 #[cfg(feature = "kafka")]
