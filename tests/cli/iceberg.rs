@@ -38,6 +38,7 @@ fn a_copy_is_read_and_never_changes_the_files_of_its_original() {
     {
         here.run(&format!("lake {command}")).fails(1, "was moved or copied");
     }
+    assert!(here.run("lake check copy").out.contains("was moved or copied"));
     here.shell("rm -r table").ok();
     here.run("lake write copy --to table --table-format iceberg").ok();
     assert_eq!(count(&here, "table"), 3);
@@ -131,5 +132,18 @@ fn an_emptied_lake_has_no_problem_and_meets_no_window() {
         here.run(&format!("lake delete {lake} --where id>0")).ok();
         here.run(&format!("lake check {lake} --report {lake}.html")).ok();
         assert_eq!(here.run(&format!("lake where {lake} --bbox 0,0,9,9")).ok(), "FALSE\n");
+        here.run(&format!("lake read {lake} -o {lake}.parquet")).ok();
+        here.run(&format!("lake write {lake} --to copy")).fails(1, "has no rows");
     }
+}
+
+#[test]
+fn a_compaction_takes_off_the_files_that_are_gone() {
+    let here = with_table();
+    here.run("lake write a.csv --to table --append --again").ok();
+    here.shell("rm -r table/data/*zebedee* table/data/*ann*/part-0000*").ok();
+    here.run("lake read table").fails(1, "`geoshard lake compact` takes it off");
+    here.run("lake compact table").ok();
+    here.run("lake check table").ok();
+    assert_eq!(count(&here, "table"), 2);
 }

@@ -136,6 +136,52 @@ def test_a_new_column_rewrites_nothing_and_another_type_everything(sql, tmp_path
     assert sql(f"SELECT id, n FROM disk.db.evolving VERSION AS OF {first}") == [{"id": 1, "n": 1}]
 
 
+@pytest.mark.parametrize("layout", [[], ["--by=city"], ["--resolution=3"]])
+def test_a_new_column_may_have_the_name_of_what_geoshard_adds(layout, tmp_path):
+    write(saved(tmp_path, range(20)), table := tmp_path / "table", ICEBERG, "--max-rows=3", *layout)
+    assert write(saved(tmp_path, [20], cell="tower"), table, "--append")["files_removed"] == 0
+    assert ids(table, "--where=cell IS NULL") == list(range(20))
+    geoshard("lake", "compact", table)
+    write(saved(tmp_path, [21], bbox="text"), table, "--append")
+    for reader, rows in TABLE_READERS.items():
+        found = rows(table).sort_by("id").select(["cell", "bbox"]).to_pylist()
+        assert [tuple(row.values()) for row in found] == [*[(None, None)] * 20, ("tower", None), (None, "text")], reader
+    assert ids(table, "--where=cell = 'tower'", "--bbox=19,19,21,21") == [20]
+    geoshard("lake", "check", table)
+
+
+@pytest.mark.parametrize("period", ["hour", "day", "month", "year"])
+def test_a_filter_finds_times_before_1970(period, catalog, sql, tmp_path):
+    times = ["1900-02-28T05:10:00", "1965-03-15T12:30:00", "1969-12-31T23:59:59", "1970-01-01T00:00:01"]
+    inputs = [saved(tmp_path, [id], seen=seen) for id, seen in enumerate(times)]
+    name, table, keys = f"early_{period}", sql.folder / f"early_{period}", ["--by=city", f"--by={period}(seen)"]
+    for target in ([table, ICEBERG], [f"geo.{name}", f"--catalog={catalog}"]):
+        write(inputs[0], *target, *keys)
+        for later in inputs[1:]:
+            write(later, *target, "--append")
+    assert (
+        str(load_catalog("test", type="rest", uri=catalog).load_table(f"geo.{name}").spec().fields[1].transform)
+        == period
+    )
+    database = in_duckdb(table)
+    for id, seen in enumerate(times):
+        condition = f"seen >= '{seen}' AND seen <= '{seen}'"
+        assert database.sql(f"SELECT id FROM t WHERE {condition}").fetchall() == [(id,)]
+        assert len(list(in_pyiceberg(table).scan(condition).plan_files())) == 1
+        for place in ("disk.db", "rest.geo"):
+            assert sql(f"SELECT id FROM {place}.{name} WHERE {condition}") == [{"id": id}]
+
+
+def test_nanoseconds_are_cut_only_on_request(tmp_path):
+    seen = pa.array([1_000_001_999, -1], pa.timestamp("ns", "UTC"))
+    pq.write_table(
+        pa.table({"id": [1, 2], "seen": seen, "lon": [1, 2], "lat": [1, 2]}), path := tmp_path / "in.parquet"
+    )
+    assert "--type" in refusal("write", path, "--to", table := tmp_path / "table", ICEBERG)
+    write(path, table, ICEBERG, "--type=seen=TIMESTAMPTZ")
+    assert [row["seen"] for row in read(table)] == ["1970-01-01T00:00:01.000001Z", "1969-12-31T23:59:59.999999Z"]
+
+
 def test_version_3_has_the_geometry_type_and_row_ids(sql, tmp_path):
     table = sql.folder / "native"
     write(saved(tmp_path, range(1, 10)), table, "--iceberg-version=3", "--by=city")

@@ -164,6 +164,18 @@ def test_a_lake_is_kept_up_and_read(towns, tmp_path):
         lake.delete(path, "nation = 'LI'")
 
 
+@pytest.mark.parametrize("table_format", ["hive", "iceberg"])
+def test_no_rows_have_the_lakes_columns(towns, tmp_path, table_format):
+    path = tmp_path / "lake"
+    lake.write(towns[:20], path, by="country_code", table_format=table_format)
+    columns = lake.read(path).schema
+    assert lake.read(path, where="country_code = 'none'").schema == columns
+    lake.delete(path, "TRUE")
+    empty = lake.read(path)
+    assert (empty.num_rows, empty.schema) == (0, columns)
+    assert type(towns).from_arrow(empty).crs.equals(towns.crs, ignore_axis_order=True)
+
+
 def test_an_iceberg_table_is_kept_up_and_expired(towns, tmp_path):
     path, some = tmp_path / "table", towns[:100].assign(id=range(100)).astype({"id": "Int64"})
     lake.write(some, path, table_format="iceberg", by="country_code")

@@ -139,6 +139,11 @@ impl Footer {
         self.text(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
+    /// The keys of the file's directories that are geoshard's layout, and no columns.
+    pub fn layout_keys(&self) -> Vec<String> {
+        serde_json::from_value(self.json("geoshard")["keys"].take()).unwrap_or_default()
+    }
+
     /// DuckDB reads no file of an Iceberg table that has the key `geo`, so it has another there.
     fn text(&self, key: &str) -> Option<&str> {
         let in_table = || self.own_text(GEO).or(self.table_geo.as_deref()).filter(|_| key == "geo");

@@ -97,7 +97,17 @@ impl PartitionKey {
                 "column {name:?} is {sql}, and {self} needs a date or a timestamp. If it holds those as text, give `type={name}=TIMESTAMPTZ`, or TIMESTAMP for local times"
             ));
         }
-        if kind.is_nested() || matches!(kind, DataType::Binary | DataType::LargeBinary) {
+        if matches!(kind, DataType::FixedSizeBinary(16)) {
+            return Err(format!(
+                "column {name:?} has UUIDs, and a partition needs them as text: give `type={name}=VARCHAR`"
+            ));
+        }
+        if kind.is_nested()
+            || matches!(
+                kind,
+                DataType::Binary | DataType::LargeBinary | DataType::FixedSizeBinary(_)
+            )
+        {
             return Err(format!(
                 "column {name:?} is {sql}, and a partition needs text, a number or a date"
             ));

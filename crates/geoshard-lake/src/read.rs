@@ -48,7 +48,7 @@ pub struct Selected {
     /// Their rows, of which some may not be wanted.
     pub rows_scanned: u64,
     #[serde(skip)]
-    table: Option<Table>,
+    table: Table,
     #[serde(skip)]
     wanted: Wanted,
     #[serde(skip)]
@@ -83,13 +83,9 @@ pub fn read(lake: &Location, options: &ReadOptions) -> Result<Selected> {
     let schema = manifest.table_schema(lake)?;
     let wanted = wanted(&schema)?;
     let judge = wanted.judge_of_files(&manifest);
-    let mut files = Vec::from_iter(manifest.files.iter().filter(|file| judge(file).may_be_true));
+    let files = manifest.files.iter().filter(|file| judge(file).may_be_true);
+    let files = files.map(|file| input.file(file.listed())).collect();
     drop(judge);
-    // An empty result still has the columns.
-    if files.is_empty() {
-        files.extend(manifest.files.first());
-    }
-    let files = files.into_iter().map(|file| input.file(file.listed())).collect();
     wanted.select(files, &schema, manifest.layout.settings.geoparquet).map_err(|error| match error {
         LakeError::Read(geoshard_io::ReadError::Io { name, cause }) if cause.kind() == io::ErrorKind::NotFound => {
             LakeError::Refused(format!(
@@ -141,7 +137,9 @@ impl Wanted {
 
     /// Which of a file's row groups can hold a wanted row.
     fn groups_of(&self, file: &InputFile, footer: &Footer) -> Vec<bool> {
-        let (facts, keys) = (FileFacts::new(footer), file.listed().hive_keys());
+        let (facts, mut keys) = (FileFacts::new(footer), file.listed().hive_keys());
+        let layout = footer.layout_keys();
+        keys.retain(|(key, _)| !layout.contains(key));
         let is_lon_lat =
             facts.geometry.as_ref().is_some_and(|column| column.foreign_crs().is_none());
         let mut extents = facts.groups.iter().map(|group| group.extent);
@@ -188,18 +186,20 @@ impl Wanted {
             } else {
                 files[index].clone()
             };
-            Ok((index == 0 || !sizes.is_empty()).then_some((file, (is_read, sizes))))
+            Ok((!sizes.is_empty()).then_some((file, (is_read, sizes))))
         })?;
         let (files, (is_read, sizes)): (Vec<_>, (Vec<_>, Vec<_>)) =
             opened.into_iter().flatten().unzip();
-        let open = || Ok::<_, LakeError>(Table::of_files(&files, &mut |_| Ok(()))?.under(schema)?);
-        let table = (!files.is_empty()).then(open).transpose()?;
+        let table = match files.is_empty() {
+            true => Table::empty(schema),
+            false => Table::of_files(&files, &mut |_| Ok(()))?.under(schema)?,
+        };
         Ok(Selected {
-            files: sizes.iter().filter(|sizes| !sizes.is_empty()).count(),
+            files: files.len(),
             row_groups: sizes.iter().map(Vec::len).sum(),
             bytes: sizes.iter().flatten().map(|(_, bytes)| bytes).sum(),
             rows_scanned: sizes.iter().flatten().map(|(rows, _)| rows).sum(),
-            table: table.map(|table| table.pruned(|file, group| is_read[file][group])),
+            table: table.pruned(|file, group| is_read[file][group]),
             wanted: self,
             geoparquet,
         })
@@ -207,7 +207,7 @@ impl Wanted {
 }
 
 impl Selected {
-    pub(crate) fn into_parts(self) -> (Option<Table>, Filter) {
+    pub(crate) fn into_parts(self) -> (Table, Filter) {
         (self.table, self.wanted.filter)
     }
 
@@ -220,7 +220,7 @@ impl Selected {
         observer: &dyn Observer,
         mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<u64> {
-        let Some(table) = &self.table else { return Ok(0) };
+        let table = &self.table;
         let (geometry, mut scanned, mut count) = (&table.geometry_columns()[0], 0, 0);
         let edges = geometry.edges();
         for rows in table.read(0..table.parts()) {
@@ -254,10 +254,10 @@ impl Selected {
     /// # Errors
     /// As [`for_each`](Self::for_each). A failure of `out` is [`LakeError::Io`].
     pub fn write_lines(&self, out: &mut dyn io::Write, observer: &dyn Observer) -> Result<u64> {
-        let (Some(table), mut lines) = (&self.table, Vec::new()) else { return Ok(0) };
+        let mut lines = Vec::new();
         self.for_each(observer, |batch| {
             lines.clear();
-            let written = table.features(&batch, &mut |feature| {
+            let written = self.table.features(&batch, &mut |feature| {
                 lines.extend_from_slice(feature);
                 lines.push(b'\n');
                 Ok(())
@@ -272,11 +272,9 @@ impl Selected {
     /// Writes the wanted rows as GeoParquet, and counts them. `file` is open for reading too.
     ///
     /// # Errors
-    /// As [`write_lines`](Self::write_lines), or if the lake has no files.
+    /// As [`write_lines`](Self::write_lines).
     pub fn write_parquet(&self, file: File, observer: &dyn Observer) -> Result<u64> {
-        let table =
-            self.table.as_ref().ok_or_else(|| LakeError::Refused("the lake has no rows".into()))?;
-        let mut export = Export::new(table, self.geoparquet, file)?;
+        let mut export = Export::new(&self.table, self.geoparquet, file)?;
         let count = self.for_each(observer, |batch| export.write(batch))?;
         export.finish().map(|_| count)
     }

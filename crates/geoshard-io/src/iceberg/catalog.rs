@@ -261,10 +261,15 @@ fn updates(base: &Metadata, next: &Metadata) -> Vec<Value> {
             json!({ "schema-id": added.map_or(next.current_schema_id, |_| -1) }),
         );
     }
-    let added = next.partition_specs.get(base.partition_specs.len());
-    added.inspect(|spec| add("add-spec", json!({ "spec": spec })));
-    if is_new || next.default_spec_id != base.default_spec_id {
-        add("set-default-spec", json!({ "spec-id": added.map_or(next.default_spec_id, |_| -1) }));
+    for (at, spec) in next.partition_specs.iter().enumerate() {
+        let is_added = at >= base.partition_specs.len();
+        if is_added {
+            add("add-spec", json!({ "spec": spec }));
+        }
+        if spec.spec_id == next.default_spec_id && (is_new || spec.spec_id != base.default_spec_id)
+        {
+            add("set-default-spec", json!({ "spec-id": if is_added { -1 } else { spec.spec_id } }));
+        }
     }
     // geoshard only ever takes an order away.
     if next.rest.get(super::SORT_ORDER) != base.rest.get(super::SORT_ORDER) {

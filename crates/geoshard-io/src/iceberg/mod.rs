@@ -121,21 +121,25 @@ impl Table {
         Ok(Self { name: name.clone(), root, metadata, pointer })
     }
 
-    /// Why it cannot be changed from here, if so.
-    pub fn why_read_only(&self) -> Option<String> {
-        let location = &self.metadata.location;
+    /// The place that its metadata names, if its folder is no longer there.
+    pub fn moved_from(&self) -> Option<&str> {
+        let location = &*self.metadata.location;
         let is_here = || {
             Location::parse(plain(location).as_ref())
                 .is_ok_and(|own| plain(&own.address()) == plain(&self.root.address()))
         };
+        (matches!(self.pointer, Pointer::Versions(1..)) && !is_here()).then_some(location)
+    }
+
+    /// Why it cannot be changed from here, if so.
+    pub fn why_read_only(&self) -> Option<String> {
         match self.pointer {
             Pointer::None => Some(
                 "it is one version of a table: name the table's folder, or give `catalog=`".into(),
             ),
-            Pointer::Versions(1..) if !is_here() => Some(format!(
+            _ => self.moved_from().map(|location| format!(
                 "it was moved or copied from {location}, and engines still read the files there: write it to a new place"
             )),
-            _ => None,
         }
     }
 

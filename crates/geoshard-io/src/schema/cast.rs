@@ -10,6 +10,7 @@ use arrow_array::{
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::DataType::{self, *};
+use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
 use arrow_schema::{ArrowError, Field, FieldRef, Fields};
 use arrow_select::zip::zip;
 
@@ -117,9 +118,23 @@ fn rescale(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let given = ticks(array)?;
     let made = given.unary_opt::<_, Int64Type>(rescaled);
     match (0..made.len()).find(|&row| made.is_null(row) && given.is_valid(row)) {
-        Some(row) => Err(misfit(to_text(&array.slice(row, 1))?.value(0), to)),
+        Some(row) => Err(match (misfit(to_text(&array.slice(row, 1))?.value(0), to), to) {
+            (ArrowError::CastError(reason), Timestamp(Microsecond, _)) if own > wanted => {
+                ArrowError::CastError(format!(
+                    "{reason}, which has no nanoseconds: to cut them, give the column that type with `type=`"
+                ))
+            }
+            (error, _) => error,
+        }),
         None => from_ticks(made, to),
     }
+}
+
+/// Timestamps as text is read where the user has chosen microseconds. Other values stay as they are.
+pub(crate) fn without_nanoseconds(array: ArrayRef) -> Result<ArrayRef> {
+    let Timestamp(Nanosecond, zone) = array.data_type() else { return Ok(array) };
+    let cut = ticks(&array)?.unary(|tick| tick.div_euclid(1000));
+    from_ticks(cut, &Timestamp(Microsecond, zone.clone()))
 }
 
 /// One column from two that never both have a value.

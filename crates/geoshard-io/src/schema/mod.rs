@@ -14,7 +14,7 @@ mod names;
 mod scalars;
 
 pub use cast::narrow;
-pub(crate) use cast::{convert, either, to_json, to_text};
+pub(crate) use cast::{convert, either, to_json, to_text, without_nanoseconds};
 pub(crate) use changes::{changes, is_renamed, respelled, turned_to_text};
 pub(crate) use column::{Column, Content, Origin, Role};
 pub(crate) use forms::{plain, plain_schema};

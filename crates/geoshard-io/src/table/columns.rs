@@ -164,7 +164,7 @@ impl Unifier<'_> {
         self.notes.extend(merger.too_fine.iter().map(|path| {
             format!(
                 "Column {path:?} is text, since its times have nanoseconds, which Spark cannot read. \
-                 Make them timestamps with `type=` and TIMESTAMP_NS or TIMESTAMPTZ_NS."
+                 With `type=`, TIMESTAMP or TIMESTAMPTZ cuts them, and outside Iceberg TIMESTAMP_NS or TIMESTAMPTZ_NS keeps them."
             )
         }));
         Ok(merged)

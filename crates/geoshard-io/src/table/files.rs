@@ -60,6 +60,9 @@ impl Input {
         if files.is_empty() {
             let cause = match other_formats::among(others.iter().map(|file| &*file.path)) {
                 Some(reason) => return Err(ReadError::damaged(self, reason)),
+                None if others.iter().any(|file| file.path == selection::MANIFEST) => {
+                    "the lake has no rows"
+                }
                 None if exists || !others.is_empty() => {
                     "it holds no file with the name of a format that geoshard reads: give `input_format=`"
                 }

@@ -144,6 +144,23 @@ impl Table {
         Ok(table)
     }
 
+    /// These columns, and no rows.
+    #[doc(hidden)]
+    pub fn empty(schema: &TableSchema) -> Self {
+        Self(Arc::new(Contents {
+            sources: [].into(),
+            kept: Vec::new(),
+            parts: Vec::new(),
+            declared: schema.declared.clone(),
+            plain: plain_schema(&schema.declared),
+            geometries: schema.geometries.clone(),
+            targets: [].into(),
+            purpose: Purpose::Table,
+            notes: Vec::new(),
+            keeps_faults: false,
+        }))
+    }
+
     /// Parquet, for a reader that reports each row's fault in its turn.
     pub(crate) fn with_faults(
         files: &[InputFile],

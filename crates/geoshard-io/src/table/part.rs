@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, DataType, TimeUnit};
 use geoshard_core::Rejection;
 
 use super::batches::{Batches, StoredRows};
 use super::{Contents, Piece, Purpose, mixed_edges};
 use crate::rows::{DeferredColumns, Lines};
-use crate::schema::{Marks, Origin, convert, either, to_text};
+use crate::schema::{Marks, Origin, convert, either, to_text, without_nanoseconds};
 use crate::spelling::padded;
 use crate::{Edges, ReadError};
 
@@ -147,6 +147,12 @@ pub(super) fn as_rows(
             false if data_type.is_string() && source.has_written_numbers(own) => source
                 .values(own, stored, data_type)
                 .and_then(|numbers| table.spelled(at, &numbers)),
+            false
+                if matches!(data_type, DataType::Timestamp(TimeUnit::Microsecond, _))
+                    && source.chosen_types().iter().any(|chosen| chosen.is_for(name)) =>
+            {
+                source.values(own, stored, data_type).and_then(without_nanoseconds)
+            }
             false => source.values(own, stored, data_type),
         };
         let values =

@@ -33,7 +33,7 @@ const DESCRIPTIONS: [&str; 6] = [
     "schema.json",
     "readme.json",
 ];
-const MANIFEST: &str = "/_geoshard.json";
+pub(super) const MANIFEST: &str = "_geoshard.json";
 
 pub(super) fn is_companion(file: &Listed) -> bool {
     COMPANIONS.contains(&&*ending(&file.path)) || file.path.ends_with(".shp.xml")
@@ -51,7 +51,11 @@ pub(super) fn of_directory(
     is_glob: bool,
 ) -> (Vec<Listed>, Vec<Listed>) {
     let lakes = Vec::from_iter(
-        listed.iter().filter_map(|file| Some(format!("{}/", file.path.strip_suffix(MANIFEST)?))),
+        listed
+            .iter()
+            .filter_map(|file| file.path.strip_suffix(MANIFEST))
+            .filter(|lake| lake.ends_with('/'))
+            .map(String::from),
     );
     let is_in_lake = |file: &Listed| lakes.iter().any(|lake| file.path.starts_with(lake));
     let is_parquet = |file: &Listed| format(file) == Some(InputFormat::Parquet);

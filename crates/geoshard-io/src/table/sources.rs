@@ -226,9 +226,8 @@ impl Source {
             conversion.note_source();
         }
         let ours = footer.json("geoshard");
-        let is_ours = |key: &str| {
-            ours["keys"].as_array().is_some_and(|keys| keys.iter().any(|ours| ours == key))
-        };
+        let layout = footer.layout_keys();
+        let is_ours = |key: &str| layout.iter().any(|own| own == key);
         self.added
             .retain(|(key, _)| !is_ours(key.name()) && self.fields.find(key.name()).is_none());
         self.area_column = ours["area"].as_str().map(str::to_owned);

@@ -141,6 +141,13 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
         );
         findings.add(
             Severity::Problem,
+            "moved",
+            table.table.moved_from(),
+            "The table was moved or copied, and engines still look for its files in the old place.",
+            "Move it back, or write it to a new place with `geoshard lake write` and its layout's flags.",
+        );
+        findings.add(
+            Severity::Problem,
             "rolled_back",
             table.has_other_columns.then_some(lake),
             "It was rolled back across a change of its columns, so engines miss some of its values.",
@@ -157,7 +164,10 @@ pub fn check(lake: &Location, options: &CheckOptions) -> Result<Audit> {
             Err(error) => unreadable.push(error),
         }
     }
-    let fix = "Restore them, or move them out of the lake.";
+    let fix = match lake.is_snapshot() {
+        true => "Restore them. `geoshard lake compact` takes those that are gone off the table.",
+        false => "Restore them, or move them out of the lake.",
+    };
     findings.add(
         Severity::Problem,
         "unreadable",

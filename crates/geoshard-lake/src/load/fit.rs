@@ -86,8 +86,9 @@ pub(super) fn under_lake<'a>(
     let table = under(&[])?;
     let [own, kept, stored] =
         [given.schema(), table.schema(), &schema.declared].map(|one| names_of(one.fields()));
-    let keys = layout.levels().filter(|level| !level.is_column()).map(|level| level.name);
-    let keys = keys.chain(layout.keys.cell.as_deref()).chain([&*layout.keys.bbox]);
+    let keys = layout.levels().filter(|level| !level.is_column() && layout.shows(level));
+    let cell = layout.keys.cell.as_deref().filter(|_| layout.iceberg.is_none());
+    let keys = keys.map(|level| level.name).chain(cell).chain([&*layout.keys.bbox]);
     let clashes = keys
         .filter(|name| {
             kept.has(name)

@@ -293,13 +293,16 @@ impl Taken {
         self.receipt.is_some()
     }
 
-    /// Whether it has taken the place of the file that was at this path, or is in the directory which that has left.
-    pub(super) fn replaces(&self, path: &str) -> bool {
-        self.receipt.as_ref().is_some_and(|own| own.path.as_deref() == Some(path))
-            || self
-                .folder
-                .as_ref()
-                .is_some_and(|(folder, now)| path.starts_with(folder) && !now.contains(path))
+    /// The directory that it was listed in.
+    pub(super) fn folder(&self) -> Option<&str> {
+        self.folder.as_ref().map(|(folder, _)| &**folder)
+    }
+
+    /// Whether the file that was at this path has left that directory.
+    pub(super) fn folder_has_lost(&self, path: &str) -> bool {
+        self.folder
+            .as_ref()
+            .is_some_and(|(folder, now)| path.starts_with(folder) && !now.contains(path))
     }
 }
 

@@ -14,6 +14,7 @@ mod old_rows;
 mod receipts;
 mod repeats;
 mod row_hash;
+mod successors;
 mod unrecorded;
 
 use std::collections::{HashMap, HashSet};
@@ -264,7 +265,7 @@ impl Load<'_> {
         opened: &mut Opened,
     ) -> Result<NewRows> {
         let lake = LakeRows::new(transaction, table.table_schema(), self.observer)?;
-        let held = repeats::find(&lake, table, &opened.taken, self.options, &mut opened.notes)?;
+        let held = repeats::find(&lake, table, &mut opened.taken, self.options, &mut opened.notes)?;
         let new =
             NewRows::find(table, &opened.taken, &held, &self.options.upsert_by, self.observer)?;
         let known = opened.taken.iter().enumerate().map(|(index, one)| match held.get(&index) {

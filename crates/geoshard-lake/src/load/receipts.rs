@@ -144,10 +144,20 @@ impl<'a> Receipts<'a> {
             Ok((bytes + feed(&mut text, u64::MAX, &mut digest)?.0, head, start))
         };
         let (bytes, head, start) = read().during("read", file.input())?;
-        let (rows, rejected, last_rejected) = Default::default();
+        let (rows, rejected, last_rejected, succeeds) = Default::default();
         let (path, stamp, content) = (file.address(), stamp_of(file), Digest(digest.digest128()));
         Ok(Content {
-            receipt: Receipt { path, stamp, bytes, content, head, rows, rejected, last_rejected },
+            receipt: Receipt {
+                path,
+                stamp,
+                bytes,
+                content,
+                head,
+                rows,
+                rejected,
+                last_rejected,
+                succeeds,
+            },
             start,
         })
     }

@@ -1,14 +1,16 @@
 //! Rows that a lake has taken, in a file whose bytes do not show it: one that was compressed, converted,
 //! joined with others, mended or edited.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use geoshard_io::Table;
 
 use super::inputs::Taken;
 use super::lake_rows::LakeRows;
-use super::unrecorded;
+use super::{successors, unrecorded};
 use crate::error::Result;
-use crate::manifest::RowDigests;
+use crate::manifest::{Receipt, RowDigests};
 use crate::{LakeError, Mode, WriteOptions};
 
 /// A shorter run of rows in the middle of a file may equal an earlier file by chance.
@@ -18,7 +20,7 @@ const FEWEST_INNER_ROWS: usize = 8;
 pub(super) fn find(
     lake: &LakeRows<'_>,
     table: &Table,
-    taken: &[Taken],
+    taken: &mut [Taken],
     options: &WriteOptions,
     notes: &mut Vec<String>,
 ) -> Result<HashMap<usize, Vec<bool>>> {
@@ -35,7 +37,7 @@ pub(super) fn find(
         return Ok(found);
     }
     let mut earlier = Earlier::default();
-    receipts.iter().for_each(|receipt| earlier.add(receipt.rows.clone(), receipt.path.as_deref()));
+    receipts.iter().for_each(|receipt| earlier.add(receipt.rows.clone(), Some(receipt)));
     // Of two states of one growing file, the shorter goes first.
     let mut files = Vec::from_iter(
         taken
@@ -44,6 +46,8 @@ pub(super) fn find(
             .filter_map(|(index, one)| Some((index, one, one.receipt.as_ref()?))),
     );
     files.sort_by_key(|(_, _, receipt)| receipt.bytes);
+    // By directory, the receipts of the files that have left it, and some of whose rows are still there.
+    let mut gone = BTreeMap::<String, Vec<&Receipt>>::new();
     for (index, one, _) in files {
         let (rows, name) = (file(index), one.name());
         let by_schema = lake.hashers.for_receipts().map(|hasher| lake.hashed_by(hasher, &rows));
@@ -53,27 +57,34 @@ pub(super) fn find(
         by_schema.iter().for_each(|hashes| earlier.mark_whole_files(hashes, &mut is_taken));
         let shared =
             Vec::from_iter(by_schema.iter().flat_map(|own| earlier.sharing_rows(own, &is_taken)));
-        let replaced = Vec::from_iter(
-            shared
-                .iter()
-                .filter(|(_, path, _)| path.is_some_and(|path| one.replaces(path)))
-                .map(|(rows, ..)| *rows),
-        );
-        if !replaced.is_empty() {
-            is_taken = by_the_lakes_rows(lake, &rows, &by_schema, &replaced)?.ok_or_else(|| {
-                LakeError::Refused(format!(
-                    "{name} has changed since the lake took it, and still has some of those rows, so `append=` would add them twice. \
-                     Add `upsert_by=COLUMN` to replace rows by their id, or `again=` to add every row"
-                ))
-            })?;
-        } else if let Some((_, path, _)) = shared.iter().find(|(.., hits)| *hits > 1) {
-            let other = path.unwrap_or("an earlier input");
+        let paths =
+            shared.iter().filter_map(|(own, _)| own.zip(own.and_then(|own| own.path.as_deref())));
+        let replaced =
+            Vec::from_iter(paths.filter(|(_, path)| *path == name || one.folder_has_lost(path)));
+        if replaced.iter().any(|(_, path)| *path == name) {
+            let replaced = Vec::from_iter(replaced.iter().map(|(own, _)| &own.rows));
+            is_taken = by_the_lakes_rows(lake, &rows, &by_schema, &replaced)?
+                .ok_or_else(|| has_changed(name))?;
+        } else if let Some(folder) = one.folder().filter(|_| !replaced.is_empty()) {
+            gone.entry(folder.to_owned()).or_default().extend(replaced.iter().map(|(own, _)| *own));
+        } else if let Some((other, _)) = shared.iter().find(|(_, hits)| *hits > 1) {
+            let other = other.and_then(|own| own.path.as_deref()).unwrap_or("an earlier input");
             notes.push(format!("{name} shares rows with {other}, and both are kept. `upsert_by=COLUMN` would keep one of each id."));
         }
         earlier.add(RowDigests::of(&by_schema[0]), None);
         found.extend(is_taken.contains(&true).then_some((index, is_taken)));
     }
+    for (folder, gone) in gone {
+        successors::find(lake, table, taken, (&folder, gone), &mut found, notes)?;
+    }
     Ok(found)
+}
+
+pub(super) fn has_changed(name: &str) -> LakeError {
+    LakeError::Refused(format!(
+        "{name} has changed since the lake took it, and still has some of those rows, so `append=` would add them twice. \
+         Add `upsert_by=COLUMN` to replace rows by their id, or `again=` to add every row"
+    ))
 }
 
 /// A file that was only rearranged has no row that the lake lacks. One whose rejected lines were mended
@@ -97,19 +108,19 @@ fn by_the_lakes_rows(
 /// The files that were taken before, by the few rows that their receipts name.
 #[derive(Default)]
 struct Earlier<'a> {
-    files: Vec<(RowDigests, Option<&'a str>)>,
+    files: Vec<(RowDigests, Option<&'a Receipt>)>,
     by_row: HashMap<u64, Vec<usize>>,
 }
 
 impl<'a> Earlier<'a> {
-    fn add(&mut self, rows: RowDigests, path: Option<&'a str>) {
+    fn add(&mut self, rows: RowDigests, receipt: Option<&'a Receipt>) {
         for hash in rows.least_rows.iter().chain([&rows.first_row, &rows.last_row]) {
             let files = self.by_row.entry(hash.0).or_default();
             if files.last() != Some(&self.files.len()) {
                 files.push(self.files.len());
             }
         }
-        self.files.push((rows, path));
+        self.files.push((rows, receipt));
     }
 
     /// Marks each run of rows that is all of an earlier file.
@@ -141,11 +152,7 @@ impl<'a> Earlier<'a> {
     }
 
     /// The earlier files that have some of the other rows, and how many of their named rows those are.
-    fn sharing_rows(
-        &self,
-        hashes: &[u64],
-        is_taken: &[bool],
-    ) -> Vec<(&RowDigests, Option<&'a str>, usize)> {
+    fn sharing_rows(&self, hashes: &[u64], is_taken: &[bool]) -> Vec<(Option<&'a Receipt>, usize)> {
         let rows =
             || hashes.iter().zip(is_taken).filter(|(hash, _)| self.by_row.contains_key(hash));
         // A file that has grown may repeat a row of its own.
@@ -155,7 +162,7 @@ impl<'a> Earlier<'a> {
             rows().map(|(hash, _)| hash).filter(|hash| !own.contains(hash)).collect();
         let mut files = Vec::from_iter(named.into_iter().flat_map(|hash| &self.by_row[hash]));
         files.sort_unstable();
-        let count = |same: &[&usize]| (&self.files[*same[0]].0, self.files[*same[0]].1, same.len());
+        let count = |same: &[&usize]| (self.files[*same[0]].1, same.len());
         files.chunk_by(|a, b| a == b).map(count).collect()
     }
 }

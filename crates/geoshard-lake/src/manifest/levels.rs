@@ -23,6 +23,11 @@ pub(crate) struct Level<'a> {
 }
 
 impl Layout {
+    /// Whether readers know a level by its name. Those of an Iceberg table see no cells.
+    pub(crate) fn shows(&self, level: &Level<'_>) -> bool {
+        self.iceberg.is_none() || level.column.is_some()
+    }
+
     /// From the top. Adaptive cells have none.
     pub(crate) fn levels(&self) -> impl Iterator<Item = Level<'_>> {
         self.keys.partition.iter().enumerate().map(|(index, name)| {

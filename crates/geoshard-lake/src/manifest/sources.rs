@@ -62,6 +62,9 @@ pub(crate) struct Receipt {
     pub(crate) rows: RowDigests,
     pub(crate) rejected: u64,
     pub(crate) last_rejected: Digest<u64>,
+    /// The contents of the files that had left its directory, and whose rows it or its neighbours then held.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) succeeds: Vec<Digest<u128>>,
 }
 
 /// What tells that a file starts with the same rows, though it was saved afresh.

@@ -25,6 +25,7 @@ pub fn compact(
     observer: &dyn Observer,
 ) -> Result<Written> {
     super::run(lake, options, |mut transaction| {
+        transaction.forget_missing_in_table()?;
         let first_cells = |lake: &Manifest| lake.partitions.first().map(|all| all.cells.clone());
         let cells_before = first_cells(transaction.next());
         let (chosen, median_rows) = choose(transaction.next());

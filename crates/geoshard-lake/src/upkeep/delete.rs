@@ -72,7 +72,6 @@ fn count_matches(
     let (table, filter) = wanted
         .select(unsure, &transaction.schema()?, manifest.layout.settings.geoparquet)?
         .into_parts();
-    let Some(table) = table else { return Ok((counts, filter)) };
     let mut columns = Vec::from_iter(
         filter.roots().into_iter().filter_map(|name| table.schema().index_of(name).ok()),
     );

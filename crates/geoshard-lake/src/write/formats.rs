@@ -107,12 +107,10 @@ impl Transaction {
     /// Whether the lake's files stay as they are, when `table` widens its schema.
     pub(crate) fn widens_in_place(&self, table: &Table) -> Result<bool> {
         let (own, schema) = (&self.commit.next.layout, table.table_schema());
-        let Some((old, new)) = own.iceberg.as_ref().zip(numbered(own, &schema, self.lake())?)
-        else {
-            return Ok(false);
-        };
         let evolved =
             layout::evolve(own, table, &vec![None; own.keys.partition.len()], &mut Vec::new());
-        Ok(new.reads(old) && evolved == *own && !schema.has_renamed(&self.schema()?))
+        let Some(old) = own.iceberg.as_ref().filter(|_| evolved == *own) else { return Ok(false) };
+        let is_read = numbered(own, &schema, self.lake())?.is_some_and(|new| new.reads(old));
+        Ok(is_read && !schema.has_renamed(&self.schema()?))
     }
 }

@@ -191,7 +191,7 @@ pub(crate) fn evolve(
         }
         partition[level.index] = match (level.column, fault) {
             (Some(column), Some(fault)) => derived_key(column, &fault, &mut taken, notes),
-            _ if level.is_column() => continue,
+            _ if level.is_column() || !layout.shows(&level) => continue,
             _ => {
                 let period = level.key.and_then(PartitionKey::period_name);
                 let instead = key_for(period.as_deref().or(level.column).unwrap_or("cell"));
@@ -199,7 +199,9 @@ pub(crate) fn evolve(
             }
         };
     }
-    *cell = cell.as_ref().map(|cell| free(cell, "cell_key", &mut taken, notes));
+    if let Some(cell) = cell.as_mut().filter(|_| layout.iceberg.is_none()) {
+        *cell = free(cell, "cell_key", &mut taken, notes);
+    }
     *bbox = free(bbox, "geometry_bbox", &mut taken, notes);
     evolved
 }

@@ -75,7 +75,33 @@ impl Transaction {
             }
             present.insert(file.path);
         }
-        let missing = self.remove(|file| !present.contains(&file.path));
+        self.forget(|file| !present.contains(&file.path));
+        Ok(())
+    }
+
+    /// The same for an Iceberg table, whose snapshot lists its files whether or not they are there.
+    pub(crate) fn forget_missing_in_table(&mut self) -> Result<()> {
+        let (lake, mut missing) = (&self.writer.lake, HashSet::new());
+        if !lake.is_snapshot() {
+            return Ok(());
+        }
+        // One listing saves asking for each.
+        let data = lake.join("data");
+        let present = HashSet::<_>::from_iter(
+            data.list()?.iter().map(|file| data.join(&file.path).address()),
+        );
+        for file in self.commit.next.files.iter() {
+            let location = lake.join(&file.path);
+            if !present.contains(&location.address()) && location.list()?.is_empty() {
+                missing.insert(file.path.clone());
+            }
+        }
+        self.forget(|file| missing.contains(&file.path));
+        Ok(())
+    }
+
+    fn forget(&mut self, is_missing: impl Fn(&DataFile) -> bool) {
+        let missing = self.remove(is_missing);
         // This commit does not remove their rows.
         self.removed.0 -= missing.iter().map(|file| file.rows).sum::<u64>();
         self.notes.extend(missing.first().map(|first| {
@@ -85,7 +111,6 @@ impl Transaction {
                 first.path
             )
         }));
-        Ok(())
     }
 
     /// Takes files out of the lake, and gives them in the order in which they were written.

@@ -199,3 +199,42 @@ fn a_lake_that_feeds_another_may_be_compacted() {
     bronze.compact();
     assert_eq!(silver.append(&bronze.lake()).unwrap().rows, 0);
 }
+
+#[test]
+fn a_lake_that_feeds_another_may_grow_between_its_compactions() {
+    let (bronze, silver, mut random) = (Site::new(), Site::new(), fastrand::Rng::with_seed(5));
+    let mut fed = 0;
+    for day in 0..24 {
+        let input = bronze.input(20 * day, scattered("a", 20, day as u64));
+        let split = |options: &mut WriteOptions| {
+            (options.mode, options.max_rows) = (Mode::Append, Some(70));
+        };
+        bronze.write(&input, split).unwrap();
+        if random.bool() {
+            bronze.compact();
+        }
+        if random.bool() || day == 23 {
+            let written = silver.append(&bronze.lake()).unwrap();
+            fed += written.rows;
+            assert_eq!(fed, 20 * (day as u64 + 1));
+            assert!(written.notes.iter().all(|note| !note.contains("no longer has")));
+        }
+    }
+    silver.assert_holds_ids_below(480);
+}
+
+#[test]
+fn rows_that_a_feeding_lake_has_lost_are_told_of() {
+    let (bronze, silver) = (Site::new(), Site::new());
+    bronze.append(&bronze.input(0, scattered("a", 20, 0))).unwrap();
+    silver.append(&bronze.lake()).unwrap();
+    bronze.delete("id < 3");
+    bronze.append(&bronze.input(20, scattered("a", 20, 1))).unwrap();
+    let written = silver.append(&bronze.lake()).unwrap();
+    assert!(written.rows == 20 && written.notes.iter().any(|note| note.contains("no longer has")));
+
+    bronze.delete("id = 10");
+    bronze.append(&bronze.input(40, scattered("a", 20, 2))).unwrap();
+    bronze.compact();
+    assert!(silver.append(&bronze.lake()).unwrap_err().to_string().contains("has changed since"));
+}

@@ -53,11 +53,11 @@ fn number(datum: &Datum) -> i64 {
 }
 
 impl Manifests<'_> {
-    /// Writes them, and the snapshot's list with `header`. `removed` has the URLs of files, and of the manifests
-    /// that they are in. It gives how many row ids were used.
+    /// Writes them, and the snapshot's list with `header`. `by_spec` has the new files, and `removed` the URLs of
+    /// files and of the manifests that they are in. It gives how many row ids were used.
     pub(super) fn write(
         mut self,
-        (spec_id, added): (i64, &[Entry]),
+        mut by_spec: BTreeMap<i64, Vec<Entry>>,
         removed: &HashSet<&str>,
         header: &[(&str, String)],
     ) -> Result<i64> {
@@ -78,7 +78,6 @@ impl Manifests<'_> {
         let changes = |listed: &mut Datum| {
             removed.contains(listed["manifest_path"].text()) || (merges && is_small(listed))
         };
-        let mut by_spec = BTreeMap::from([(spec_id, added.to_vec())]);
         for listed in older.extract_if(.., changes) {
             by_spec
                 .entry(number(&listed["partition_spec_id"]))

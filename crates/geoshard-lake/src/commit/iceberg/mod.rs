@@ -15,7 +15,7 @@ mod staging;
 mod state;
 mod value;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 pub(crate) use columns::{NumberedColumns, fault_in_iceberg, storable};
@@ -43,8 +43,8 @@ pub(super) struct Iceberg {
     opened: Opened,
     id: String,
     staging: Staging,
-    /// Once the files are in their places.
-    added: Option<Vec<Entry>>,
+    /// Once the files are in their places, each with whether its spec is the one without periods.
+    added: Option<Vec<(Entry, bool)>>,
     attempts: u32,
     /// The paths in the table's folder that go unless a snapshot may name them.
     written: Vec<String>,
@@ -114,7 +114,7 @@ impl Iceberg {
         keys: &[Key<'_>],
         columns: &NumberedColumns,
         geometry: &str,
-    ) -> Result<Vec<Entry>> {
+    ) -> Result<Vec<(Entry, bool)>> {
         let (table, next) = (&self.opened.table, &commit.next);
         let files = Vec::from_iter(
             commit.staged.iter().filter_map(|(path, staged)| Some((next.file(path)?, staged))),
@@ -134,14 +134,11 @@ impl Iceberg {
                 metrics::describe(file, &Footer::read(staged, file.bytes)?, &fields, geometry)?;
             let partition =
                 partition_of(file).ok_or("it is in no partition").during("commit", &file.path)?;
-            let values = keys
-                .iter()
-                .map(|key| key.value(&next.partitions[partition], &extremes))
-                .collect::<Result<_>>()?;
+            let (values, is_early) = spec::values_of(keys, &next.partitions[partition], &extremes)?;
             let path = state::stored_path(file);
             table.root.join(&path).move_from(staged).during("write to", &table.name)?;
             record.set("file_path", table.url_of(&path).as_str());
-            Ok(Entry::added(record, values))
+            Ok((Entry::added(record, values), is_early))
         })
     }
 
@@ -193,6 +190,14 @@ impl TableFormat for Iceberg {
         if self.added.is_none() {
             self.added = Some(self.move_in(commit, &keys, columns, &schema.geometries[0].name)?);
         }
+        let mut by_spec = BTreeMap::<i64, Vec<Entry>>::new();
+        for (entry, is_early) in self.added.iter().flatten() {
+            let spec_id = match is_early {
+                true => spec::spec_for(&spec::without_periods(&keys), &mut next).spec_id,
+                false => spec_id,
+            };
+            by_spec.entry(spec_id.into()).or_default().push(entry.clone());
+        }
 
         let added: Vec<&DataFile> =
             commit.staged.iter().filter_map(|(path, _)| commit.next.file(path)).collect();
@@ -223,7 +228,7 @@ impl TableFormat for Iceberg {
             written: &mut self.written,
         };
         let rows = manifests.write(
-            (spec_id.into(), self.added.as_deref().unwrap_or_default()),
+            by_spec,
             &removed,
             &[(STATE, state.clone()), (STATE_BEFORE, self.opened.state.clone())],
         )?;

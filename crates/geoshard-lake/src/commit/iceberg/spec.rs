@@ -19,6 +19,7 @@ use crate::period::{Hours, Period};
 /// Ids of partition fields start after it.
 pub(super) const BEFORE_FIRST_ID: i32 = 999;
 
+#[derive(Clone)]
 pub(super) struct Key<'a> {
     level: Level<'a>,
     column: Column,
@@ -83,13 +84,33 @@ pub(super) fn spec_for(keys: &[Key<'_>], metadata: &mut Metadata) -> Spec {
     })
 }
 
+pub(super) fn without_periods<'a>(keys: &[Key<'a>]) -> Vec<Key<'a>> {
+    keys.iter().filter(|key| key.period.is_none()).cloned().collect()
+}
+
+/// A file's values of the keys, and whether they leave out the periods. DuckDB takes a time before 1970 for one of
+/// the next period, and so would miss its rows. Such a file is ruled out by the bounds of its column instead.
+pub(super) fn values_of(
+    keys: &[Key<'_>],
+    partition: &Partition,
+    extremes: &Extremes,
+) -> Result<(Vec<Option<Value>>, bool)> {
+    let of = |keys: &[Key<'_>]| {
+        keys.iter().map(|key| key.value(partition, extremes)).collect::<Result<Vec<_>>>()
+    };
+    let all = of(keys)?;
+    let is_early = |(key, value): (&Key<'_>, &Option<Value>)| {
+        key.period.is_some() && matches!(value, Some(Value::Integer(..0)))
+    };
+    match keys.iter().zip(&all).any(is_early) {
+        true => Ok((of(&without_periods(keys))?, true)),
+        false => Ok((all, false)),
+    }
+}
+
 impl Key<'_> {
     /// That of a file in this partition.
-    pub(super) fn value(
-        &self,
-        partition: &Partition,
-        extremes: &Extremes,
-    ) -> Result<Option<Value>> {
+    fn value(&self, partition: &Partition, extremes: &Extremes) -> Result<Option<Value>> {
         let Some(text) = self.level.value_of(partition) else { return Ok(None) };
         let value = match (&self.column.data_type, self.period) {
             // Statistics cut text short, and leave out NaN.

@@ -1,0 +1,68 @@
+//! Rows that a lake has taken, in files that have taken the place of others in an input's directory, as after a
+//! compaction. The rows of one old file may now lie in many, so they are judged together.
+
+use foldhash::{HashMap, HashSet};
+use geoshard_io::Table;
+
+use super::inputs::Taken;
+use super::lake_rows::LakeRows;
+use super::repeats::has_changed;
+use crate::error::Result;
+use crate::manifest::{Receipt, RowDigests};
+
+/// Marks in `found` the rows of the folder's files that the lake has. `gone` are the receipts of the files that left it.
+pub(super) fn find(
+    lake: &LakeRows<'_>,
+    table: &Table,
+    taken: &mut [Taken],
+    (folder, mut gone): (&str, Vec<&Receipt>),
+    found: &mut HashMap<usize, Vec<bool>>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let indices = Vec::from_iter((0..taken.len()).filter(|&at| taken[at].folder() == Some(folder)));
+    let files = Vec::from_iter(indices.iter().map(|&at| table.pruned(|own, _| own == at)));
+    let hashes = files.iter().map(|rows| lake.of_table(rows)).collect::<Result<Vec<_>>>()?;
+    let mut is_held = lake.hold(&hashes.concat())?.is_held.into_iter();
+
+    // For each schema, the rows that have come from the files that left.
+    let mut moved = Vec::from_iter(lake.hashers.for_receipts().map(|_| RowDigests::default()));
+    let (mut is_each_certain, mut has_new_rows) = (true, false);
+    for ((&index, rows), hashes) in indices.iter().zip(&files).zip(&hashes) {
+        let is_taken = found.entry(index).or_insert_with(|| vec![false; hashes.len()]);
+        let has_moved = Vec::from_iter(
+            is_taken
+                .iter_mut()
+                .zip(&mut is_held)
+                .map(|(is_taken, is_held)| is_held && !std::mem::replace(is_taken, true)),
+        );
+        let mut is_certain = !has_moved.contains(&true) || !is_taken.contains(&false);
+        for (hasher, all) in lake.hashers.for_receipts().zip(&mut moved) {
+            let own = lake.hashed_by(hasher, rows)?.into_iter().zip(&has_moved);
+            let own = RowDigests::of(&Vec::from_iter(own.filter(|own| *own.1).map(|own| own.0)));
+            is_certain |= gone.iter().any(|earlier| earlier.rows.has_same_rows(&own));
+            *all = std::mem::take(all).followed_by(own);
+        }
+        is_each_certain &= is_certain;
+        has_new_rows |= is_taken.contains(&false);
+    }
+
+    // Each row counts once, in the last file that was taken with it.
+    let receipts = &lake.transaction.commit.next.sources.files;
+    let mut counted = HashSet::from_iter(receipts.iter().flat_map(|own| &own.succeeds));
+    gone.retain(|own| counted.insert(&own.content));
+    let before =
+        gone.iter().fold(RowDigests::default(), |all, own| all.followed_by(own.rows.clone()));
+    if has_new_rows && !moved.iter().any(|all| all.has_same_rows(&before)) {
+        let folder = folder.trim_end_matches('/');
+        if !is_each_certain {
+            return Err(has_changed(folder));
+        }
+        notes.push(format!(
+            "{folder} no longer has some rows that the lake took from it, and they stay. If they were changed, `upsert_by=COLUMN` would replace them."
+        ));
+    }
+    if let Some(receipt) = indices.first().and_then(|&first| taken[first].receipt.as_mut()) {
+        receipt.succeeds = gone.iter().map(|own| own.content).collect();
+    }
+    Ok(())
+}
