@@ -225,3 +225,12 @@ def test_a_registrys_messages_may_follow_those_of_json(name, registry):
     geoshard(*relay, status=3)
     geoshard("dead-letters", "replay", target, f"--schema-registry={registry.url}", **AUTH)
     assert len(received(f"{name}-keyed")) == 4
+
+
+def test_a_message_waits_for_a_schema_that_a_replica_still_lacks(name, registry, tmp_path):
+    source, answer = send(name, serialized(name, avro(registry, {}))), registry.answer
+    # Only the first request misses it.
+    lagging = [(404, {"error_code": 40403})]
+    registry.answer = lambda *request: lagging.pop() if lagging else answer(*request)
+    geoshard("produce", source, "--to", tmp_path / "topic", f"--schema-registry={registry.url}", **AUTH)
+    assert not lagging

@@ -5,16 +5,19 @@ import json
 import os
 import random
 import re
+import signal
 import struct
 import subprocess
 import time
 
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 from conftest import (
     KAFKA,
     KAFKA_TLS,
     REDIS,
     ROOT,
+    SERVERS,
     committed,
     events,
     eventually,
@@ -87,7 +90,7 @@ def test_a_window_places_plain_messages_and_commits_none_that_it_cannot(name):
     assert len(geoshard(*window, "--lon-column=at.east", "--lat-column=at.north").stdout.splitlines()) == 3
 
 
-def changes(rng, count, has_before):
+def changes(rng, count, has_before, keys=25):
     """A table's history as Debezium sends it, and what the table then holds."""
 
     def row(key):
@@ -97,7 +100,7 @@ def changes(rng, count, has_before):
 
     table, sent = {}, []
     while len(sent) < count:
-        key = rng.randrange(25)
+        key = rng.randrange(keys)
         old = table.pop(key, None)
         op = rng.choice("cr" if old is None else "uuudr")
         if op != "d":
@@ -109,6 +112,52 @@ def changes(rng, count, has_before):
     return sent, table
 
 
+def rows_held(messages):
+    """By consumers that keep a state for each partition."""
+    held = {
+        (one.partition(), one.key()): one.value() and json.loads(one.value())["payload"]["after"] for one in messages
+    }
+    return sorted((row for row in held.values() if row), key=str)
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_relay_that_wakes_after_it_has_lost_its_partitions_leaves_no_stale_row(name, is_stopped, start, tmp_path):
+    sent, table = changes(random.Random(3), 6000, has_before=True, keys=500)
+    source, target, log = send(name, sent[:10]), f"kafka://{KAFKA}/{name}-out", tmp_path / "log"
+    flags = ["--keep-key", "--partitions=4", f"--group={name}"]
+    # One message at a time, so that most are still in its queue when it is frozen.
+    slow = [f"--target-setting={one}" for one in ("batch.num.messages=1", "max.in.flight=1")]
+    frozen = start("produce", source, "--to", target, *flags, *slow, stderr=log.open("w"))
+    eventually(lambda: committed(name, name) == 10)
+    watcher = Consumer({**SERVERS, "group.id": "watcher"})
+
+    def count():
+        return sum(watcher.get_watermark_offsets(TopicPartition(f"{name}-out", n))[1] for n in range(4))
+
+    before = count()
+    frozen.send_signal(signal.SIGSTOP)
+    send(name, sent[10:4000])
+    frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: count() > before)
+    frozen.send_signal(signal.SIGSTOP)
+    relay(send(name, sent[4000:]), target, *flags[:2], group=name)
+    assert rows_held(received(f"{name}-out")) == sorted(table.values(), key=str)
+
+    if is_stopped:
+        frozen.terminate()
+    frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: frozen.poll() is not None or log.read_text().count("assigned") > 1)
+    frozen.terminate()
+    assert frozen.wait() == 0
+    assert rows_held(received(f"{name}-out")) == sorted(table.values(), key=str)
+
+
+def test_a_burst_of_junk_stops_no_relay_where_good_messages_follow(name):
+    source = send(name, [position(0), *["junk"] * 1500, *map(position, range(1, 500))], partitions=1)
+    relay(source, f"kafka://{KAFKA}/{name}-out", status=3, group=name)
+    assert (committed(name, name), len(received(f"{name}-out"))) == (2000, 500)
+
+
 @pytest.mark.parametrize("has_before", [True, False])
 def test_no_partition_and_no_lake_is_left_with_a_stale_row(name, has_before, start, tmp_path):
     sent, table = changes(random.Random(has_before), 400, has_before)
@@ -117,11 +166,8 @@ def test_no_partition_and_no_lake_is_left_with_a_stale_row(name, has_before, sta
     for part in (sent[:150], sent[150:300], sent[300:]):
         relay(send(name, part), target, "--keep-key", "--partitions=6", group=name)
 
-    held, messages = {}, received(f"{name}-out")
-    for message in messages:
-        row = message.value() and json.loads(message.value())["payload"]["after"]
-        held[message.partition(), message.key()] = row
-    assert sorted((row for row in held.values() if row), key=str) == sorted(table.values(), key=str)
+    messages = received(f"{name}-out")
+    assert rows_held(messages) == sorted(table.values(), key=str)
     assert sorted(one.value() or b"" for one in messages if "retraction" not in dict(one.headers())) == sorted(
         (one["value"] or "").encode() for one in sent
     )

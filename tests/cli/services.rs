@@ -136,7 +136,7 @@ fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
     assert_eq!(letters.len(), 3);
     assert_eq!(
         letters[0]["reason"],
-        "its value does not fit the column \"speed\", which is DOUBLE: --type speed=VARCHAR makes that text"
+        "its value does not fit the column \"speed\", which is DOUBLE: --type speed=VARCHAR makes that text, and if it is a number in quotes, --type speed=DOUBLE reads that"
     );
     assert_eq!(letters[0]["record"], later[6].to_string());
 
@@ -474,4 +474,45 @@ fn a_sink_goes_on_from_what_one_stored_in_version_1() {
     send(&here, 0, &[json!({ "id": 1, "n": "one", "lon": 9.5, "lat": 47.1 })]);
     Sink::start(&here, "--type n=VARCHAR").catch_up(&here);
     assert!(rows(&here).iter().map(|row| &row["n"]).eq(&[json!("one"), json!("two")]));
+}
+
+#[test]
+fn a_member_named_geometry_moves_no_other_and_stops_no_upsert() {
+    let here = with_raw_topic();
+    let point = json!({ "type": "Point", "coordinates": [1, 2] });
+    let ewkb = json!({ "wkb": "AQEAAAAAAAAAAADwPwAAAAAAAABA", "srid": 4326 });
+    let geometries = [json!("POINT(1 2)"), Value::Null, point.clone(), ewkb];
+    let mut sink = Sink::start(&here, "--upsert-by id");
+    for (id, geometry) in geometries.iter().enumerate() {
+        send(&here, 0, &[json!({ "id": id, "n": id, "geometry": geometry })]);
+        sink.catch_up(&here);
+    }
+    send(&here, 0, &[json!({ "type": "Feature", "id": 9, "geometry": point })]);
+    sink.catch_up(&here);
+    let found = Vec::from_iter(rows(&here).iter().map(|row| [row["id"].clone(), row["n"].clone()]));
+    assert_eq!(json!(found), json!([[0, 0], [1, 1], [2, 2], [3, 3]]));
+    assert_eq!(here.run("lake read lake --bbox 0,0,3,3").ok().lines().count(), 3);
+    assert!(here.run("dead-letters list raw").ok().contains("only one names the rows"));
+}
+
+#[test]
+fn a_message_whose_id_is_in_another_column_is_a_dead_letter() {
+    let here = with_raw_topic();
+    let point = json!({ "type": "Point", "coordinates": [1, 2] });
+    let stray = json!({ "type": "Feature", "id": 2, "geometry": point });
+    send(&here, 0, &[json!({ "id": 1, "lon": 1, "lat": 2 }), stray]);
+    Sink::start(&here, "--upsert-by id").catch_up(&here);
+    assert_eq!(rows(&here).len(), 1);
+    assert!(here.run("dead-letters list raw").ok().contains("no value in the column id"));
+}
+
+#[test]
+fn a_new_lake_waits_for_a_message_with_a_position() {
+    let here = with_raw_topic();
+    send(&here, 0, &[json!({ "status": "starting" })]);
+    let mut sink = Sink::start(&here, "");
+    eventually(|| here.read("log").contains("no message has had a position"));
+    send(&here, 0, &[json!({ "id": 1, "lon": 1, "lat": 2 })]);
+    sink.catch_up(&here);
+    assert_eq!(rows(&here).len(), 2);
 }

@@ -7,17 +7,20 @@ use std::time::{Duration, Instant};
 use geoshard_core::RejectionKind;
 use geoshard_lake::MaxRejects;
 use geoshard_stream::error::NotATopic;
-use geoshard_stream::{Consumer, DeadLetter, Problem, TopicError};
+use geoshard_stream::{Consumer, DeadLetter, Problem, TopicError, UnconfirmedChanges};
 
 use crate::rejects::Rejects;
 use crate::{JobError, Notice, Observer, Result};
 
 /// The share of rejected messages is of about so many of the latest, and counts from so few.
 pub(crate) const JUDGED_MESSAGES: u64 = 1000;
-const FEWEST_JUDGED: f64 = 20.0;
+pub(crate) const FEWEST_JUDGED: u64 = 20;
 const USUAL_MAX_REJECTS: MaxRejects = MaxRejects::Share(0.9);
 
 const PAUSE: Duration = Duration::from_secs(1);
+
+/// A registry's outage shows only at a message. So after one, a start proves nothing until it has taken a message or lasted this long.
+const SETTLING: Duration = Duration::from_secs(5);
 
 /// What a relay or a sink has done since it started.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -44,6 +47,8 @@ pub(crate) struct Service {
     pub(crate) status: ServiceStatus,
     /// It outlasts each start, so that the file is not begun again.
     pub(crate) rejects: Option<Rejects>,
+    /// A relay's. They outlast each start too.
+    pub(crate) unconfirmed: UnconfirmedChanges,
     max_rejects: MaxRejects,
     /// The latest messages, and the rejected ones among them.
     recent: (f64, f64),
@@ -56,6 +61,7 @@ impl Service {
             observer: observer.clone(),
             status: ServiceStatus::default(),
             rejects: None,
+            unconfirmed: UnconfirmedChanges::default(),
             max_rejects,
             recent: (0.0, 0.0),
         }
@@ -85,7 +91,17 @@ impl Service {
         }
     }
 
-    pub(crate) fn set_up(&mut self, is_up: bool) {
+    /// Comes after each poll of a start that `began` then, once any message has been taken.
+    #[inline]
+    pub(crate) fn note_running(&mut self, began: Instant, has_message: bool) {
+        if !self.status.is_up
+            && (self.status.outages == 0 || has_message || began.elapsed() > SETTLING)
+        {
+            self.set_up(true);
+        }
+    }
+
+    fn set_up(&mut self, is_up: bool) {
         self.status.is_up = is_up;
         self.observer.status(&self.status);
     }
@@ -120,7 +136,9 @@ impl Service {
         let (all, rejected) = self.recent_with(messages, letters.len());
         let is_too_many = match self.max_rejects {
             MaxRejects::Count(most) => self.status.rejected + letters.len() as u64 > most,
-            MaxRejects::Share(most) => (are_all || all >= FEWEST_JUDGED) && rejected > most * all,
+            MaxRejects::Share(most) => {
+                (are_all || all >= FEWEST_JUDGED as f64) && rejected > most * all
+            }
             _ => false,
         };
         match is_too_many {

@@ -97,6 +97,11 @@ impl Envelopes {
         self.format = None;
     }
 
+    #[inline]
+    pub(crate) fn ends_with_change(&self) -> bool {
+        self.entries.last().is_some_and(|entry| entry.change.is_some())
+    }
+
     /// `fit` says how the envelope is to travel, or that it cannot.
     pub(crate) fn push(
         &mut self,

@@ -89,7 +89,7 @@ pub use message::Message;
 pub use migration::{
     GroupStatus, MigrationStatus, Migrator, Phase, ProducerStatus, StraySource, Strays,
 };
-pub use producer::{Producer, ProducerOptions};
+pub use producer::{Producer, ProducerOptions, UnconfirmedChanges};
 pub use sending_order::SendingOrder;
 pub use settings::{EnvelopeSettings, RecordSettings};
 pub use stored_format::{FormatFactory, StoredFormat};

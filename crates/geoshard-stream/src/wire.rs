@@ -216,7 +216,7 @@ fn write_string(text: Option<&[u8]>, out: &mut Vec<u8>) {
 }
 
 /// A [`Wire`] that owns its bytes. Reuse one to reuse its memory.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct OwnedWire {
     bytes: Vec<u8>,
     key: Option<Range<usize>>,

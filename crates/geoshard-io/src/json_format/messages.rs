@@ -92,7 +92,8 @@ pub fn with_members<'n>(
         out.extend_from_slice(record.as_bytes());
         return Ok(());
     };
-    let is_geojson = format.is_geojson(&own);
+    let has = |name| debezium::get(&own, name).is_some();
+    let is_geojson = format.is_geojson(&own) && (has("type") || has("properties"));
     let properties =
         debezium::get(&own, "properties").filter(|all| is_geojson && all.starts_with('{'));
     let taken = properties.and_then(members).unwrap_or(own);

@@ -155,7 +155,11 @@ impl JsonFormat {
             Some(true) => has_geometry || is_bare,
             // With `properties` too, it is a Feature whose type is misspelled, and validation says so.
             Some(false) if get("properties").is_none() => false,
-            _ => has_geometry && !self.builder.options.names_columns(),
+            _ => {
+                has_geometry
+                    && !self.builder.options.names_columns()
+                    && get("geometry").and_then(debezium::geometry).is_none()
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use geoshard_core::{Rejection, RejectionKind, login_in};
@@ -18,13 +18,20 @@ const MOST_REMEMBERED: usize = 10_000;
 const MOST_REFERENCES: usize = 1000;
 
 /// A schema that was not found is asked for again after this long, since a replica may lag.
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// A message waits for so many more attempts. But junk has ids too, so only one does in a while.
+const MORE_ATTEMPTS: usize = 3;
+const WAIT_EVERY: Duration = Duration::from_secs(60);
+
+const NOT_FOUND: &str = "is not in the schema registry";
 
 pub(super) struct Registry {
     /// With no user or password.
     url: String,
     login: Option<Vec<u8>>,
     known: RwLock<HashMap<SchemaId, Fetched>>,
+    last_waited: Mutex<Option<Instant>>,
 }
 
 type Fetched = Result<Arc<Schema>, (Instant, Rejection)>;
@@ -87,7 +94,12 @@ impl Registry {
                 (url.to_owned(), std::env::var("GEOSHARD_SCHEMA_REGISTRY_AUTH").ok().map(Vec::from))
             }
         };
-        Ok(Self { url: url.trim_end_matches('/').to_owned(), login, known: RwLock::default() })
+        Ok(Self {
+            url: url.trim_end_matches('/').to_owned(),
+            login,
+            known: RwLock::default(),
+            last_waited: Mutex::default(),
+        })
     }
 
     pub(super) fn fetched(&self) -> Vec<Arc<Schema>> {
@@ -107,7 +119,7 @@ impl Registry {
             Some(Err((at, fault))) if at.elapsed() < ASK_AGAIN_AFTER => return Err(fault.clone()),
             _ => {}
         }
-        let fetched = self.fetch(id).map(Arc::new);
+        let fetched = self.fetch_patiently(id).map(Arc::new);
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         if known.len() >= MOST_REMEMBERED {
             known.clear();
@@ -119,6 +131,26 @@ impl Registry {
     }
 
     #[cold]
+    fn fetch_patiently(&self, id: SchemaId) -> Result<Schema, Rejection> {
+        let is_missing = |fetched: &Result<_, Rejection>| {
+            fetched.as_ref().is_err_and(|fault| fault.to_string().ends_with(NOT_FOUND))
+        };
+        // Other threads wait too, and then find what this one did.
+        let mut last_waited = self.last_waited.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut fetched = self.fetch(id);
+        if is_missing(&fetched) && last_waited.is_none_or(|at| at.elapsed() > WAIT_EVERY) {
+            for _ in 0..MORE_ATTEMPTS {
+                std::thread::sleep(ASK_AGAIN_AFTER);
+                fetched = self.fetch(id);
+                if !is_missing(&fetched) {
+                    return fetched;
+                }
+            }
+            *last_waited = Some(Instant::now());
+        }
+        fetched
+    }
+
     fn fetch(&self, id: SchemaId) -> Result<Schema, Rejection> {
         let (own, mut texts) = (self.get(&id.path())?, Vec::new());
         let parsed = match own.kind.as_deref().unwrap_or("AVRO") {
@@ -172,9 +204,7 @@ impl Registry {
                 Ok(found) => return Ok(found),
                 Err(error) => (RejectionKind::Schema, format!("is no registry's answer: {error}")),
             },
-            Ok((404, _)) => {
-                (RejectionKind::Unparseable, "is not in the schema registry".to_owned())
-            }
+            Ok((404, _)) => (RejectionKind::Unparseable, NOT_FOUND.to_owned()),
             Ok((status @ (401 | 403), _)) => (
                 RejectionKind::Schema,
                 format!(

@@ -1,8 +1,12 @@
 //! What a lake can take of a sink's rows. The sink leaves out the rest, so that no message stops a commit.
 
+use std::collections::BTreeMap;
+
 use geoshard_io::{ColumnType, Table, TableSchema};
 
 use super::fit::under_lake;
+use super::old_rows::only;
+use super::row_hash;
 use crate::column::Column;
 use crate::commit::Writer;
 use crate::commit::iceberg::fault_in_iceberg;
@@ -71,6 +75,11 @@ impl Intake<'_> {
                     "{as_text}, and if it has nanoseconds, `type={column}={kind}` cuts those off"
                 )
             }
+            "BIGINT" | "DOUBLE" => {
+                format!(
+                    "{as_text}, and if it is a number in quotes, `type={column}={kind}` reads that"
+                )
+            }
             _ => as_text,
         }
     }
@@ -83,6 +92,17 @@ impl Intake<'_> {
         earlier: Option<&TableSchema>,
         chosen: &[ColumnType],
     ) -> Option<String> {
+        let splits_id = |id: &&String| {
+            let has = |schema: &TableSchema| {
+                Column::find(schema.declared.fields(), &format!("feature_{id}")).is_ok()
+            };
+            earlier.is_some_and(|own| !has(own)) && has(&columns.table_schema())
+        };
+        if let Some(id) = self.options.upsert_by.iter().find(splits_id) {
+            return Some(format!(
+                "a Feature's own {id:?} and a property of that name would be two columns, and only one names the rows"
+            ));
+        }
         if self.writer.is_iceberg {
             let (schema, writer) = (columns.table_schema(), self.writer);
             let lake = writer.base().filter(|_| writer.branch.is_some() && chosen.is_empty());
@@ -101,11 +121,32 @@ impl Intake<'_> {
         ))
     }
 
-    /// The rows that no directory could hold, by their indices, each with the reason.
+    /// The rows that have no id or no directory, by their indices, each with the reason.
     ///
     /// # Errors
     /// If they cannot be read.
     pub fn homeless(&self, rows: &Table) -> Result<Vec<(usize, String)>> {
+        let mut found = BTreeMap::from_iter(self.without_directory(rows)?);
+        let find = |name: &String| Column::find(rows.schema().fields(), name).ok();
+        let id =
+            self.options.upsert_by.iter().map(find).collect::<Option<Vec<_>>>().unwrap_or_default();
+        if !id.is_empty() {
+            let (ids, mut all) = (only(rows, id.iter()), Vec::new());
+            for rows in ids.read(0..ids.parts()) {
+                all.extend(row_hash::of_ids(&rows?.batch, &id)?);
+            }
+            let reason = format!(
+                "it has no value in the column {}, so it cannot be upserted",
+                self.options.upsert_by.join(" or ")
+            );
+            found.extend(
+                (0..all.len()).filter(|&row| all[row].is_none()).map(|row| (row, reason.clone())),
+            );
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    fn without_directory(&self, rows: &Table) -> Result<Vec<(usize, String)>> {
         let is_at_risk = |lake: &&Manifest| {
             lake.layout.levels().any(|level| level.key.is_some() && level.is_column())
         };

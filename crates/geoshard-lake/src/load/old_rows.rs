@@ -26,7 +26,7 @@ pub(super) struct OldRows<'a> {
 }
 
 /// With just the columns that these are, or are members of.
-fn only<'a>(table: &Table, columns: impl Iterator<Item = &'a Column>) -> Table {
+pub(super) fn only<'a>(table: &Table, columns: impl Iterator<Item = &'a Column>) -> Table {
     let roots = columns.filter_map(|column| table.schema().index_of(&column.path[0]).ok());
     table.projected(&Vec::from_iter(BTreeSet::from_iter(roots)))
 }

@@ -284,7 +284,7 @@ pub(crate) enum Event {
     Idle,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Received {
     pub(crate) partition: u32,
     pub(crate) before: Position,

@@ -157,6 +157,14 @@ impl Consumer {
         self.readers().for_each(TopicReader::checkpoint);
     }
 
+    /// Whether the group has the offset of every message that was handed over, as it has after a commit that was not dropped.
+    pub fn is_committed(&self) -> bool {
+        self.chain
+            .iter()
+            .flat_map(|chained| &chained.reader)
+            .all(|reader| reader.uncommitted().is_empty())
+    }
+
     /// Whether partitions go to another member at the next poll, which then delivers again whatever
     /// was not committed.
     pub fn is_revoking(&self) -> bool {

@@ -192,7 +192,7 @@ impl TopicReader {
         self.stop_if_done(partition, at_end)
     }
 
-    fn uncommitted(&self) -> Vec<(u32, CommittedOffset)> {
+    pub(super) fn uncommitted(&self) -> Vec<(u32, CommittedOffset)> {
         let open = |partition| self.reassembly.first_chunks_in(partition);
         let is_in_doubt = self.filter.as_ref().is_some_and(WindowFilter::is_in_doubt);
         let group = self.options.group.as_ref().filter(|_| !is_in_doubt);

@@ -13,6 +13,8 @@ pub enum Unavailable {
     /// `source` is the latest reason that a connection failed.
     #[error("{topic} did not answer within {} s{}", waited.as_secs_f64(), source.as_ref().map_or(String::new(), |cause| format!(": {cause}")))]
     NoAnswer { topic: String, waited: Duration, source: Option<Cause> },
+    #[error("{topic} cannot be logged in to: {source}")]
+    NoToken { topic: String, source: Cause },
     #[error("{topic} stayed full for {} s: {source}", waited.as_secs_f64())]
     Full { topic: String, waited: Duration, source: Cause },
     #[error("{topic}: its server did not write its log within {} s", waited.as_secs_f64())]

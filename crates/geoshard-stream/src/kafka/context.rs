@@ -53,12 +53,9 @@ impl LastError {
         client: &Client<impl ClientContext>,
     ) -> Result<()> {
         let Some(source) = &topic.settings.tokens else { return Ok(()) };
-        let no_answer = |cause| {
-            let (topic, waited) = (topic.to_string(), topic.timeout);
-            Unavailable::NoAnswer { topic, waited, source: Some(cause) }.into()
-        };
+        let no_token = |source| Unavailable::NoToken { topic: topic.to_string(), source }.into();
         let (text, expires_at) = source().map_err(|cause| match cause.kind() {
-            ErrorKind::Other => no_answer(cause.into()),
+            ErrorKind::Other => no_token(cause.into()),
             _ => TopicError::refused(topic, cause),
         })?;
         let mut given = lock(&self.token);
@@ -66,7 +63,7 @@ impl LastError {
             native::set_token(client, &text, expires_at, &topic.settings.extensions).map_err(
                 |reason| match SystemTime::now() < expires_at {
                     true => TopicError::refused(topic, reason),
-                    false => no_answer(reason.into()),
+                    false => no_token(reason.into()),
                 },
             )?;
             *given = Some(Token { text, expires_at, is_first: given.is_none() });

@@ -1,6 +1,7 @@
 mod chain;
 mod heartbeat;
 mod retractions;
+mod unconfirmed;
 mod writer;
 mod writers;
 
@@ -11,6 +12,7 @@ use chain::TopicChain;
 use geoshard_core::{Halo, Plan, Record, RecordFormat, Rejection, RejectionKind};
 use heartbeat::Heartbeat;
 pub(crate) use retractions::RowChange;
+pub use unconfirmed::UnconfirmedChanges;
 use writers::TopicWriters;
 
 use crate::envelope::hex;

@@ -4,6 +4,9 @@ use geoshard_core::ChangeKind;
 
 use crate::row_memory::RowMemory;
 
+/// In place of the partition that holds a row.
+const ANYWHERE: u32 = u32::MAX;
+
 /// What an envelope says of the row that it changes.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RowChange {
@@ -33,6 +36,11 @@ impl RowChange {
 }
 
 impl Holders {
+    /// The row's next change is retracted from every other partition.
+    pub(super) fn lose_track_of(&mut self, key: &[u8]) {
+        self.rows.set(key, ANYWHERE);
+    }
+
     /// The partition that takes the event, and the others that get a retraction. `routed` is its route's, of
     /// `count`. Halo copies may have put the row anywhere.
     pub(super) fn route(
@@ -46,7 +54,8 @@ impl Holders {
         if change.is_rejected && !self.has_met_change {
             return (routed, Vec::new());
         }
-        let known = key.and_then(|key| self.rows.get(key));
+        let mut known = key.and_then(|key| self.rows.get(key));
+        let is_anywhere = known.take_if(|own| *own == ANYWHERE).is_some();
         let mut holders = Vec::from_iter(
             known.into_iter().chain(change.before.filter(|own| Some(*own) != known)),
         );
@@ -60,7 +69,7 @@ impl Holders {
             (_, key) => key.is_some() && self.rows.is_complete,
         };
         let is_unknown = if holders.is_empty() { !is_new } else { has_halo };
-        if is_unknown || change.kind == Some(ChangeKind::Truncate) {
+        if is_unknown || is_anywhere || change.kind == Some(ChangeKind::Truncate) {
             holders = (0..count).collect();
         }
         holders.retain(|&partition| partition != home || change.is_rejected);

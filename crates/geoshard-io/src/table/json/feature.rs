@@ -50,11 +50,23 @@ impl<'a> Feature<'a> {
             None | Some("null") => Vec::new(),
             Some(object) => members(object)?,
         };
+        let is_object = !own.contains_key("type") && !own.contains_key("properties");
         own.retain(|name, _| !matches!(name.as_str(), "type" | "properties" | "bbox" | "crs"));
         let mut wkb = Vec::new();
         write_value(&geometry, &mut wkb)?;
         let own = own.into_iter().map(|(name, value)| (name.into(), value.get())).collect();
-        Some(Self { own, properties, wkb, was_plain: false })
+        let mut feature = Self { own, properties, wkb, was_plain: false };
+        feature.take_members_as_properties(is_object);
+        Some(feature)
+    }
+
+    /// With no `type` and no `properties` it is a plain object but for its geometry, which may only be null.
+    /// So its members go to the same columns as those of its neighbours.
+    #[inline]
+    fn take_members_as_properties(&mut self, is_object: bool) {
+        if is_object {
+            std::mem::swap(&mut self.own, &mut self.properties);
+        }
     }
 
     /// The fast path, which reads a Feature or a plain object in one pass. It judges nothing: it gives
@@ -118,6 +130,7 @@ impl<'a> Feature<'a> {
             Some(object) if object.starts_with('{') => {}
             Some(_) => return None,
         }
+        self.take_members_as_properties(kind.is_none() && properties.is_none());
         if has_wkb { Some(()) } else { self.set_geometry(geometry?) }
     }
 

@@ -28,6 +28,8 @@ pub(super) struct Fitted {
     pub(super) letters: Vec<DeadLetter>,
     /// A column that a new lake needs for its partitions, and that no row has.
     pub(super) unknown_key: Option<String>,
+    /// Why no row has the members for a position, which a new lake needs too.
+    pub(super) position_fault: Option<String>,
 }
 
 pub(super) struct Fitter<'a> {
@@ -98,6 +100,9 @@ impl<'a> Fitter<'a> {
             Err(_) => (self.parse(&kept, &mut faults)?.map_err(JobError::Format)?, None),
         };
         let unknown_key = table.as_ref().and_then(|own| self.lake.unknown_key(&own.table_schema()));
+        let first_rows = table.as_ref().filter(|_| self.lake.schema().is_none());
+        let position_fault =
+            first_rows.and_then(|own| own.check_positions(None).err()).map(|own| own.to_string());
         let homeless =
             table.map(|table| self.lake.homeless(&table)).transpose()?.unwrap_or_default();
         if !homeless.is_empty() {
@@ -119,6 +124,7 @@ impl<'a> Fitter<'a> {
         Ok(Fitted {
             input,
             unknown_key,
+            position_fault,
             events: kept.iter().map(event).collect(),
             letters: self.batch.letters.iter().cloned().chain(letters).collect(),
         })

@@ -127,7 +127,7 @@ impl Sink<'_> {
 
     /// Until it is cancelled, or must start again from the lake's offsets.
     fn read(&self, mut reading: Reading, service: &mut Service, tally: &mut Tally) -> Result<()> {
-        service.set_up(true);
+        let began = Instant::now();
         for polls in 0u64.. {
             let polled = match reading.consumer.poll() {
                 // What it has read of that topic cannot be read again.
@@ -158,6 +158,7 @@ impl Sink<'_> {
                 }
                 _ => {}
             }
+            service.note_running(began, is_message);
             let is_full = reading.batch.bytes() >= self.follow.commit_size;
             // Reading the clock for each message would show in a profile.
             if (is_message && !is_full && !polls.is_multiple_of(64))
@@ -243,7 +244,9 @@ impl Sink<'_> {
                 )));
                 return Ok(false);
             }
-            Declined::NoKey(_) => format!("Nothing is committed yet, since {declined}."),
+            Declined::NoKey(_) | Declined::NoPosition(_) => {
+                format!("Nothing is committed yet, since {declined}.")
+            }
             // Rejected messages wait for a row, or until they are enough to stop at.
             Declined::NoRows { letters }
                 if !letters.is_empty() && batch.bytes() < self.follow.commit_size =>

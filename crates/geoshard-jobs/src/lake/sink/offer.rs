@@ -14,7 +14,7 @@ use super::Sink;
 use super::batch::Batch;
 use super::fitter::Fitter;
 use super::letters::KeptRow;
-use crate::service::{JUDGED_MESSAGES, Service};
+use crate::service::{FEWEST_JUDGED, JUDGED_MESSAGES, Service};
 use crate::{JobError, Result};
 
 /// How long to wait for another writer of the lake.
@@ -45,6 +45,8 @@ pub(super) enum Declined {
     NoRows { letters: Vec<DeadLetter> },
     #[error("no message has had a value for {0:?}, which the lake is to be partitioned by")]
     NoKey(String),
+    #[error("no message has had a position: {0}")]
+    NoPosition(String),
 }
 
 impl Offer<'_> {
@@ -89,6 +91,11 @@ impl Offer<'_> {
             && !self.service.observer.is_cancelled();
         if let Some(column) = fitted.unknown_key.filter(|_| may_wait) {
             return Ok(Err(Declined::NoKey(column)));
+        }
+        if let Some(reason) =
+            fitted.position_fault.filter(|_| may_wait && self.batch.messages < FEWEST_JUDGED)
+        {
+            return Ok(Err(Declined::NoPosition(reason)));
         }
         Ok(Ok(FeedRows {
             new_letters: self.store(fitted.letters)?,

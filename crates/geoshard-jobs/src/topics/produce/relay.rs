@@ -1,5 +1,7 @@
 //! Feeds a producer from another topic.
 
+use std::time::{Duration, Instant};
+
 use geoshard_core::Rejection;
 use geoshard_stream::{
     Consumer, ConsumerOptions, DeadLetter, Envelopes, Keyer, Message, Polled, Producer, Topic,
@@ -10,10 +12,15 @@ use super::ProduceOptions;
 use crate::formats::TopicRecords;
 use crate::service::{JUDGED_MESSAGES, Service};
 use crate::source::Source;
+use crate::units::counted;
 use crate::{JobError, Notice, Result};
 
 /// Large records are sent before a batch has its count.
 const BATCH_BYTES: usize = 1 << 20;
+
+/// Too many rejected messages may be a burst. The relay reads this far on for good ones, and sends nothing meanwhile.
+const LOOK_AHEAD: Duration = Duration::from_secs(3);
+const LOOK_AHEAD_BYTES: usize = 32 << 20;
 
 pub(super) struct Relay {
     consumer: Consumer,
@@ -32,6 +39,7 @@ struct Keying {
     envelopes: Envelopes,
     messages: u64,
     letters: Vec<DeadLetter>,
+    letter_bytes: usize,
     last_message_ms: Option<u64>,
 }
 
@@ -51,6 +59,7 @@ impl Relay {
             envelopes: Envelopes::default(),
             messages: 0,
             letters: Vec::new(),
+            letter_bytes: 0,
             last_message_ms: None,
         };
         Ok(Self { consumer, keying, has_group })
@@ -66,7 +75,8 @@ impl Relay {
         let Self { mut consumer, mut keying, has_group } = self;
         let mut keyer = producer.keyer();
         producer.forget_rows()?;
-        service.set_up(true);
+        keying.mend(service, &mut keyer, producer)?;
+        let (began, mut suspect_since) = (Instant::now(), None);
         loop {
             let polled = consumer.poll()?;
             let (is_message, is_due) =
@@ -74,10 +84,16 @@ impl Relay {
             let has_ended = matches!(polled, Polled::End);
             let is_last = has_ended || service.observer.is_cancelled();
             match polled {
-                Polled::Message(message) => keying.add(message, &mut keyer, producer)?,
+                Polled::Message(message) => {
+                    keying.add(message, &mut keyer, producer)?;
+                    if has_group {
+                        service.unconfirmed.note(message, &keying.envelopes);
+                    }
+                }
                 Polled::Problem(problem) => service.tell_problem(&problem)?,
                 _ => {}
             }
+            service.note_running(began, is_message);
             if has_group && service.tell_reassignments(&mut consumer) {
                 producer.forget_rows()?;
             }
@@ -91,13 +107,19 @@ impl Relay {
             // A few rejected messages prove nothing, but the options are unproven too. So they wait for more.
             is_untried &= keying.messages == keying.letters.len() as u64;
             let is_in_doubt = has_group && is_untried && keying.messages > 0;
-            if has_group {
-                service.check_rejects(
-                    keying.messages,
-                    &keying.letters,
-                    is_in_doubt && has_ended,
-                )?;
+            let verdict = || {
+                service.check_rejects(keying.messages, &keying.letters, is_in_doubt && has_ended)
+            };
+            if let Some(Err(error)) = has_group.then(verdict) {
+                let has_time =
+                    suspect_since.get_or_insert_with(Instant::now).elapsed() < LOOK_AHEAD;
+                let has_room = keying.letter_bytes + keying.envelopes.bytes() < LOOK_AHEAD_BYTES;
+                if has_time && has_room && !is_last && !consumer.is_revoking() {
+                    continue;
+                }
+                return Err(error);
             }
+            suspect_since = None;
             if !is_in_doubt
                 || has_ended
                 || keying.messages >= JUDGED_MESSAGES
@@ -108,6 +130,11 @@ impl Relay {
             if (is_due || is_last) && keying.messages == 0 {
                 producer.flush()?;
                 consumer.commit()?;
+                if consumer.is_committed() {
+                    service.unconfirmed.confirm();
+                } else if is_last || consumer.is_revoking() {
+                    keying.mend(service, &mut keyer, producer)?;
+                }
                 service.count_commit(keying.last_message_ms);
             } else if !is_message {
                 producer.push()?;
@@ -132,20 +159,56 @@ impl Keying {
         if message.is_retraction() {
             return Ok(());
         }
+        (self.messages, self.last_message_ms) = (self.messages + 1, message.timestamp_ms());
+        if let Some(rejection) = self.add_envelope(message, keyer, producer)? {
+            let letter = self.letters.push_mut(keyer.letter(message, &rejection));
+            self.letter_bytes += letter.bytes().len() + 512;
+        }
+        Ok(())
+    }
+
+    /// Gives the reason if the message is at fault.
+    #[inline]
+    fn add_envelope(
+        &mut self,
+        message: Message<'_>,
+        keyer: &mut Keyer,
+        producer: &mut Producer,
+    ) -> Result<Option<Rejection>> {
         if self.records.follow(message)? {
-            producer.send(&self.envelopes)?;
-            self.envelopes.clear();
+            self.send_envelopes(producer)?;
             let format = self.records.records.format.clone();
             (*keyer, self.told) =
                 (producer.keyer().with_format(format).keeping_keys(self.keeps_keys), 0);
         }
-        (self.messages, self.last_message_ms) = (self.messages + 1, message.timestamp_ms());
         match self.key(message, keyer) {
-            Err(rejection) if !rejection.blames_record() => {
-                return Err(TopicError::from(rejection).into());
-            }
-            Err(rejection) => self.letters.push(keyer.letter(message, &rejection)),
-            Ok(()) => {}
+            Err(rejection) if !rejection.blames_record() => Err(TopicError::from(rejection).into()),
+            keyed => Ok(keyed.err()),
+        }
+    }
+
+    fn send_envelopes(&mut self, producer: &mut Producer) -> Result<()> {
+        producer.send(&self.envelopes)?;
+        self.envelopes.clear();
+        Ok(())
+    }
+
+    /// For changes whose offsets the group did not take, since another relay may have had their partitions by then.
+    fn mend(
+        &mut self,
+        service: &mut Service,
+        keyer: &mut Keyer,
+        producer: &mut Producer,
+    ) -> Result<()> {
+        let rows = service.unconfirmed.mend(producer, |message, producer| {
+            self.add_envelope(message, keyer, producer)?;
+            self.send_envelopes(producer)
+        })?;
+        if rows > 0 {
+            let rows = counted(rows as u64, "row");
+            service.observer.notice(Notice::Info(&format!(
+                "Sent the latest change of {rows} again, since the group took no commit after earlier ones"
+            )));
         }
         Ok(())
     }
@@ -177,8 +240,8 @@ impl Keying {
         let notes = self.records.records.notes.all();
         let untold = &notes[std::mem::replace(&mut self.told, notes.len())..];
         untold.iter().for_each(|note| service.observer.notice(Notice::Note(note)));
-        producer.send(&self.envelopes)?;
-        self.envelopes.clear();
+        self.send_envelopes(producer)?;
+        self.letter_bytes = 0;
         service.count(std::mem::take(&mut self.messages), &self.letters)?;
         self.letters.drain(..).try_for_each(|letter| Ok(producer.reject(letter)?))
     }
