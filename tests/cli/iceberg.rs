@@ -147,3 +147,34 @@ fn a_compaction_takes_off_the_files_that_are_gone() {
     here.run("lake check table").ok();
     assert_eq!(count(&here, "table"), 2);
 }
+
+#[test]
+fn a_lake_whose_rows_are_replaced_feeds_only_an_upsert() {
+    for format in ["hive", "iceberg"] {
+        let here = Folder::new();
+        for (day, state) in ["open", "shut", "open"].into_iter().enumerate() {
+            here.write("day.csv", format!("id,state,lon,lat\n1,{state},9,47\n"));
+            here.run(&format!(
+                "lake write day.csv --to a --table-format {format} --append --upsert-by id"
+            ))
+            .ok();
+            here.run("lake write a --to b --append --upsert-by id").ok();
+            assert_eq!(count(&here, &format!("b --where state='{state}'")), 1);
+            let plain = here.run("lake write a --to c --append");
+            assert_eq!(plain.err.contains("has replaced rows"), day == 1, "{plain:?}");
+            assert_eq!((count(&here, "b"), count(&here, "c")), (1, 1));
+        }
+    }
+}
+
+#[test]
+fn a_field_named_geometry_gives_way_to_the_lakes() {
+    let here = with_table();
+    here.write(
+        "b.jsonl",
+        r#"{"id":4,"who":"bo","lon":4,"lat":4,"geometry":"LINESTRING(0 0,1 1)"}"#,
+    );
+    here.run("lake write b.jsonl --to table --append --lon-column lon --lat-column lat").ok();
+    let row = here.run("lake read table --bbox 3.5,3.5,5,5").json();
+    assert_eq!(row["properties"]["geometry_field"], "LINESTRING(0 0,1 1)");
+}

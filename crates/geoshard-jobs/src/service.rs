@@ -19,7 +19,7 @@ const USUAL_MAX_REJECTS: MaxRejects = MaxRejects::Share(0.9);
 
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// A registry's outage shows only at a message. So after one, a start proves nothing until it has taken a message or lasted this long.
+/// A registry's outage shows only at a message. So after one, a start proves nothing until it has lasted this long.
 const SETTLING: Duration = Duration::from_secs(5);
 
 /// What a relay or a sink has done since it started.
@@ -91,12 +91,10 @@ impl Service {
         }
     }
 
-    /// Comes after each poll of a start that `began` then, once any message has been taken.
+    /// Comes after each poll of a start that `began` then.
     #[inline]
-    pub(crate) fn note_running(&mut self, began: Instant, has_message: bool) {
-        if !self.status.is_up
-            && (self.status.outages == 0 || has_message || began.elapsed() > SETTLING)
-        {
+    pub(crate) fn note_running(&mut self, began: Instant) {
+        if !self.status.is_up && (self.status.outages == 0 || began.elapsed() > SETTLING) {
             self.set_up(true);
         }
     }

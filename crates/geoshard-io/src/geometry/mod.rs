@@ -332,9 +332,11 @@ fn padded_coordinate(column: &str, text: &str) -> Result<Option<f64>, Rejection>
     }
 }
 
+pub(crate) const SECOND_NAME: &str = "feature_geometry";
+
 /// A name for the geometry that none of these columns has.
 pub(crate) fn geometry_name<'a>(taken: impl Iterator<Item = &'a String> + Clone) -> &'static str {
-    let mut names = ["geometry", "feature_geometry"].into_iter();
+    let mut names = ["geometry", SECOND_NAME].into_iter();
     names
         .find(|name| !taken.clone().any(|taken| taken.eq_ignore_ascii_case(name)))
         .unwrap_or("geoshard_geometry")

@@ -247,7 +247,9 @@ fn geometries(
     let mut all = lake.map_or_else(|| vec![primary.clone()], |lake| lake.geometries.clone());
     let of_lake = lake.map_or(0, |lake| lake.geometries.len());
     for (source, targets) in sources {
-        matching::check_primary(source, primary)?;
+        if lake.is_none() || !matching::has_made_way(source) {
+            matching::check_primary(source, primary)?;
+        }
         for own in &source.geometries {
             let Some(name) = source.target_of(&own.name, targets) else { continue };
             match all.iter().position(|known| *known.name == **name) {

@@ -44,6 +44,9 @@ pub(super) fn lists<'a>(
                 Some((_, Optional::Positions)) => is_in_lake(name).unwrap_or(labels.contains(name)),
             }
         });
+        if lake.is_some() && has_made_way(source) && source.geometries[0].name != primary {
+            set_aside_in(&mut list, &[primary]);
+        }
         for entry in &mut list {
             entry.is_added = entry.index >= source.fields.len();
             if entry.name == source.geometries[0].name {
@@ -60,17 +63,24 @@ pub(super) fn lists<'a>(
 
 /// Gives each input's column that has one of these names another. The lake's list is the first.
 pub(super) fn set_aside(lists: &mut [Vec<Entry<'_>>], names: &[&str]) {
-    for list in &mut lists[1..] {
-        for at in 0..list.len() {
-            if names.iter().any(|name| is_same_name(name, &list[at].name)) {
-                let mut name = name_aside(&list[at].name);
-                while list.iter().any(|other| is_same_name(&other.name, &name)) {
-                    name = name_aside(&name);
-                }
-                list[at].name = name.into();
+    lists[1..].iter_mut().for_each(|list| set_aside_in(list, names));
+}
+
+fn set_aside_in(list: &mut [Entry<'_>], names: &[&str]) {
+    for at in 0..list.len() {
+        if names.iter().any(|name| is_same_name(name, &list[at].name)) {
+            let mut name = name_aside(&list[at].name);
+            while list.iter().any(|other| is_same_name(&other.name, &name)) {
+                name = name_aside(&name);
             }
+            list[at].name = name.into();
         }
     }
+}
+
+/// Whether its main geometry has a name of geoshard's, since a field has the usual one. In a lake, the field gives way.
+pub(super) fn has_made_way(source: &Source) -> bool {
+    source.geometries[0].name == crate::geometry::SECOND_NAME
 }
 
 /// The name of a column whose own is that of a lake's key or covering.

@@ -15,7 +15,7 @@ use crate::commit::Writer;
 use crate::error::Result;
 use crate::manifest::{By, Digest, Layout, Manifest, Offsets, Receipt, RowDigests, Sources};
 use crate::write::{Budget, check_cancelled, workers};
-use crate::{LakeError, Mode, Observer, WriteOptions, snapshot};
+use crate::{CommitSummary, LakeError, Mode, Observer, Operation, WriteOptions, snapshot};
 
 /// The files that the inputs stand for.
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub(super) struct Listing {
     pub(super) files: Vec<InputFile>,
     /// The records of the inputs that are whole lakes of ours, each with its layout and the indices of its files.
     lakes: Vec<(Sources, Layout, Range<usize>)>,
+    /// For each of those, the generation of its last commit that replaced rows, or 0.
+    restatements: Vec<u64>,
     pub(super) notes: Vec<String>,
 }
 
@@ -31,6 +33,8 @@ pub(super) struct Taken {
     pub(super) receipt: Option<Receipt>,
     /// For a file of a directory, that directory, and all that it holds now.
     folder: Option<(String, Arc<HashSet<String>>)>,
+    /// For a file of a lake of ours, the generation of that lake's last commit that replaced rows, or 0.
+    pub(super) restated_at: u64,
     is_parquet: bool,
     pub(super) format: Option<InputFormat>,
     /// How many of its first rows the lake has.
@@ -73,6 +77,13 @@ impl Listing {
             );
             if let Some(own) = manifest {
                 let indices = listing.files.len()..listing.files.len() + files.len();
+                let restates = |commit: &&CommitSummary| {
+                    matches!(commit.operation, Operation::Upsert | Operation::ReplacePartitions)
+                        && commit.rows_removed > 0
+                };
+                listing
+                    .restatements
+                    .push(own.commits.iter().rfind(restates).map_or(0, |last| last.generation));
                 listing.lakes.push((own.sources_to_inherit(input)?, own.layout, indices));
             }
             listing.files.extend(files);
@@ -173,13 +184,17 @@ pub(super) fn open(
             .zip(file.input().local_path())
             .is_some_and(|(folder, path)| path.starts_with(folder))
     };
+    let lake_of =
+        |index: usize| listing.lakes.iter().position(|(.., files)| files.contains(&index));
     let judged = workers::run(
         listing.files.len(),
         Budget::new(options.memory, options.threads)?.workers,
         |index| {
             check_cancelled(observer)?;
             let file = &listing.files[index];
-            (!is_own[index] && !is_temporary(file)).then(|| receipts.judge(file)).transpose()
+            (!is_own[index] && !is_temporary(file))
+                .then(|| receipts.judge(file, lake_of(index).is_some()))
+                .transpose()
         },
     )?;
 
@@ -188,7 +203,7 @@ pub(super) fn open(
     let (mut tallies, mut contents, listed) = (HashMap::new(), HashSet::new(), listing.files.len());
     let paths = Arc::new(HashSet::from_iter(listing.files.iter().filter_map(InputFile::address)));
     let mut geometry_from = None;
-    for (file, judged) in listing.files.into_iter().zip(judged) {
+    for (index, (file, judged)) in listing.files.into_iter().zip(judged).enumerate() {
         let (known, receipt) =
             judged.map_or((Known::Nothing, None), |(known, receipt)| (known, Some(receipt)));
         let is_copy = skips && receipt.as_ref().is_some_and(|own| !contents.insert(own.content));
@@ -215,6 +230,7 @@ pub(super) fn open(
         taken.push(Taken {
             receipt,
             folder,
+            restated_at: lake_of(index).map_or(0, |at| listing.restatements[at]),
             is_parquet,
             format,
             known_rows,
@@ -255,6 +271,7 @@ pub(super) fn open(
             taken.push(Taken {
                 receipt: None,
                 folder: None,
+                restated_at: 0,
                 is_parquet: false,
                 format: None,
                 known_rows: 0,

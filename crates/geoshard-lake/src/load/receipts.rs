@@ -82,8 +82,9 @@ impl<'a> Receipts<'a> {
         }
     }
 
-    /// What the lake has of a file, and the start of its new receipt.
-    pub(super) fn judge(&self, file: &InputFile) -> Result<(Known<'a>, Receipt)> {
+    /// What the lake has of a file, and the start of its new receipt. `is_current` says that it is one of a
+    /// lake's present files, which an upsert takes even if an earlier one had the same content.
+    pub(super) fn judge(&self, file: &InputFile, is_current: bool) -> Result<(Known<'a>, Receipt)> {
         let latest = file.address().and_then(|path| self.latest_at.get(&*path).copied());
         if let Some(same) =
             latest.filter(|latest| latest.stamp.is_some() && latest.stamp == stamp_of(file))
@@ -92,6 +93,7 @@ impl<'a> Receipts<'a> {
         }
         let Content { receipt, start } = self.read(file, latest)?;
         let known = match (self.find(receipt.content, latest), start) {
+            (Some(_), _) if self.is_upsert && is_current && latest.is_none() => Known::Nothing,
             (Some(_), _) => Known::Everything,
             _ if latest.is_none() && self.appended.contains(&*version_1_digest(file)) => {
                 Known::EverythingByStamp

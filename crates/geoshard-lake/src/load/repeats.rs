@@ -77,6 +77,7 @@ pub(super) fn find(
     for (folder, gone) in gone {
         successors::find(lake, table, taken, (&folder, gone), &mut found, notes)?;
     }
+    successors::refuse_restated(receipts, taken, &found)?;
     Ok(found)
 }
 

@@ -7,8 +7,9 @@ use geoshard_io::Table;
 use super::inputs::Taken;
 use super::lake_rows::LakeRows;
 use super::repeats::has_changed;
+use crate::LakeError;
 use crate::error::Result;
-use crate::manifest::{Receipt, RowDigests};
+use crate::manifest::{Receipt, RowDigests, generation_of};
 
 /// Marks in `found` the rows of the folder's files that the lake has. `gone` are the receipts of the files that left it.
 pub(super) fn find(
@@ -63,6 +64,32 @@ pub(super) fn find(
     }
     if let Some(receipt) = indices.first().and_then(|&first| taken[first].receipt.as_mut()) {
         receipt.succeeds = gone.iter().map(|own| own.content).collect();
+    }
+    Ok(())
+}
+
+/// New versions of a file's rows share nothing with the old. But a lake's history tells that it has replaced rows.
+pub(super) fn refuse_restated(
+    receipts: &[Receipt],
+    taken: &[Taken],
+    found: &HashMap<usize, Vec<bool>>,
+) -> Result<()> {
+    let has_new_rows = |index| found.get(&index).is_none_or(|is_taken| is_taken.contains(&false));
+    let files =
+        taken.iter().enumerate().filter(|&(index, one)| one.restated_at > 0 && has_new_rows(index));
+    for (folder, one) in HashMap::from_iter(files.filter_map(|(_, one)| Some((one.folder()?, one))))
+    {
+        let paths = receipts.iter().filter_map(|own| own.path.as_deref());
+        let paths = Vec::from_iter(paths.filter(|path| path.starts_with(folder)));
+        if paths.iter().all(|path| generation_of(path) < one.restated_at)
+            && paths.iter().any(|path| one.folder_has_lost(path))
+        {
+            return Err(LakeError::Refused(format!(
+                "{} has replaced rows since the lake took it, so `append=` would keep both versions. \
+                 Add `upsert_by=COLUMN` to replace rows by their id, or `again=` to add every row",
+                folder.trim_end_matches('/')
+            )));
+        }
     }
     Ok(())
 }

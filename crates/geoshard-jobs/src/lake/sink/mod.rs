@@ -158,7 +158,7 @@ impl Sink<'_> {
                 }
                 _ => {}
             }
-            service.note_running(began, is_message);
+            service.note_running(began);
             let is_full = reading.batch.bytes() >= self.follow.commit_size;
             // Reading the clock for each message would show in a profile.
             if (is_message && !is_full && !polls.is_multiple_of(64))

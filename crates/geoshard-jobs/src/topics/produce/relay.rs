@@ -93,7 +93,7 @@ impl Relay {
                 Polled::Problem(problem) => service.tell_problem(&problem)?,
                 _ => {}
             }
-            service.note_running(began, is_message);
+            service.note_running(began);
             if has_group && service.tell_reassignments(&mut consumer) {
                 producer.forget_rows()?;
             }
