@@ -11,11 +11,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::feed::{Feed, FeedEvent};
 use super::intake::Intake;
 use super::receipts::{Known, Receipts};
+use super::successors::Past;
 use crate::commit::Writer;
 use crate::error::Result;
 use crate::manifest::{By, Digest, Layout, Manifest, Offsets, Receipt, RowDigests, Sources};
 use crate::write::{Budget, check_cancelled, workers};
-use crate::{CommitSummary, LakeError, Mode, Observer, Operation, WriteOptions, snapshot};
+use crate::{CommitSummary, LakeError, Mode, Observer, WriteOptions, snapshot};
 
 /// The files that the inputs stand for.
 #[derive(Default)]
@@ -23,8 +24,8 @@ pub(super) struct Listing {
     pub(super) files: Vec<InputFile>,
     /// The records of the inputs that are whole lakes of ours, each with its layout and the indices of its files.
     lakes: Vec<(Sources, Layout, Range<usize>)>,
-    /// For each of those, the generation of its last commit that replaced rows, or 0.
-    restatements: Vec<u64>,
+    /// Their histories.
+    commits: Vec<Vec<CommitSummary>>,
     pub(super) notes: Vec<String>,
 }
 
@@ -33,8 +34,8 @@ pub(super) struct Taken {
     pub(super) receipt: Option<Receipt>,
     /// For a file of a directory, that directory, and all that it holds now.
     folder: Option<(String, Arc<HashSet<String>>)>,
-    /// For a file of a lake of ours, the generation of that lake's last commit that replaced rows, or 0.
-    pub(super) restated_at: u64,
+    /// For a file of a lake of ours.
+    pub(super) past: Past,
     is_parquet: bool,
     pub(super) format: Option<InputFormat>,
     /// How many of its first rows the lake has.
@@ -77,14 +78,9 @@ impl Listing {
             );
             if let Some(own) = manifest {
                 let indices = listing.files.len()..listing.files.len() + files.len();
-                let restates = |commit: &&CommitSummary| {
-                    matches!(commit.operation, Operation::Upsert | Operation::ReplacePartitions)
-                        && commit.rows_removed > 0
-                };
-                listing
-                    .restatements
-                    .push(own.commits.iter().rfind(restates).map_or(0, |last| last.generation));
-                listing.lakes.push((own.sources_to_inherit(input)?, own.layout, indices));
+                let inherited = own.sources_to_inherit(input)?;
+                listing.commits.push(own.commits);
+                listing.lakes.push((inherited, own.layout, indices));
             }
             listing.files.extend(files);
         }
@@ -230,7 +226,9 @@ pub(super) fn open(
         taken.push(Taken {
             receipt,
             folder,
-            restated_at: lake_of(index).map_or(0, |at| listing.restatements[at]),
+            past: lake_of(index)
+                .map(|at| Past::of(&file.listed().path, &listing.commits[at]))
+                .unwrap_or_default(),
             is_parquet,
             format,
             known_rows,
@@ -271,7 +269,7 @@ pub(super) fn open(
             taken.push(Taken {
                 receipt: None,
                 folder: None,
-                restated_at: 0,
+                past: Past::default(),
                 is_parquet: false,
                 format: None,
                 known_rows: 0,

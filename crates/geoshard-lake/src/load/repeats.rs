@@ -48,6 +48,13 @@ pub(super) fn find(
     files.sort_by_key(|(_, _, receipt)| receipt.bytes);
     // By directory, the receipts of the files that have left it, and some of whose rows are still there.
     let mut gone = BTreeMap::<String, Vec<&Receipt>>::new();
+    let may_succeed = |one: &Taken| {
+        one.past.is_rewritten
+            && receipts
+                .iter()
+                .filter_map(|own| own.path.as_deref())
+                .any(|path| one.folder_has_lost(path))
+    };
     for (index, one, _) in files {
         let (rows, name) = (file(index), one.name());
         let by_schema = lake.hashers.for_receipts().map(|hasher| lake.hashed_by(hasher, &rows));
@@ -65,7 +72,9 @@ pub(super) fn find(
             let replaced = Vec::from_iter(replaced.iter().map(|(own, _)| &own.rows));
             is_taken = by_the_lakes_rows(lake, &rows, &by_schema, &replaced)?
                 .ok_or_else(|| has_changed(name))?;
-        } else if let Some(folder) = one.folder().filter(|_| !replaced.is_empty()) {
+        } else if let Some(folder) =
+            one.folder().filter(|_| !replaced.is_empty() || may_succeed(one))
+        {
             gone.entry(folder.to_owned()).or_default().extend(replaced.iter().map(|(own, _)| *own));
         } else if let Some((other, _)) = shared.iter().find(|(_, hits)| *hits > 1) {
             let other = other.and_then(|own| own.path.as_deref()).unwrap_or("an earlier input");

@@ -7,9 +7,33 @@ use geoshard_io::Table;
 use super::inputs::Taken;
 use super::lake_rows::LakeRows;
 use super::repeats::has_changed;
-use crate::LakeError;
 use crate::error::Result;
 use crate::manifest::{Receipt, RowDigests, generation_of};
+use crate::{CommitSummary, LakeError, Operation};
+
+/// What a lake's history tells of one of its files.
+#[derive(Default)]
+pub(super) struct Past {
+    /// Whether it may hold rows of older files. A delete may have left none of those that their receipts name.
+    pub(super) is_rewritten: bool,
+    /// The generation of the lake's last commit that replaced rows, or 0.
+    restated_at: u64,
+}
+
+impl Past {
+    pub(super) fn of(path: &str, commits: &[CommitSummary]) -> Self {
+        let (generation, mut newest_first) = (generation_of(path), commits.iter().rev());
+        let own = commits.iter().find(|commit| commit.generation == generation);
+        let restates = |commit: &&CommitSummary| {
+            matches!(commit.operation, Operation::Upsert | Operation::ReplacePartitions)
+                && commit.rows_removed > 0
+        };
+        Self {
+            is_rewritten: own.is_none_or(|commit| commit.files_removed > 0),
+            restated_at: newest_first.find(restates).map_or(0, |last| last.generation),
+        }
+    }
+}
 
 /// Marks in `found` the rows of the folder's files that the lake has. `gone` are the receipts of the files that left it.
 pub(super) fn find(
@@ -75,13 +99,15 @@ pub(super) fn refuse_restated(
     found: &HashMap<usize, Vec<bool>>,
 ) -> Result<()> {
     let has_new_rows = |index| found.get(&index).is_none_or(|is_taken| is_taken.contains(&false));
-    let files =
-        taken.iter().enumerate().filter(|&(index, one)| one.restated_at > 0 && has_new_rows(index));
+    let files = taken
+        .iter()
+        .enumerate()
+        .filter(|&(index, one)| one.past.restated_at > 0 && has_new_rows(index));
     for (folder, one) in HashMap::from_iter(files.filter_map(|(_, one)| Some((one.folder()?, one))))
     {
         let paths = receipts.iter().filter_map(|own| own.path.as_deref());
         let paths = Vec::from_iter(paths.filter(|path| path.starts_with(folder)));
-        if paths.iter().all(|path| generation_of(path) < one.restated_at)
+        if paths.iter().all(|path| generation_of(path) < one.past.restated_at)
             && paths.iter().any(|path| one.folder_has_lost(path))
         {
             return Err(LakeError::Refused(format!(

@@ -238,3 +238,14 @@ fn rows_that_a_feeding_lake_has_lost_are_told_of() {
     bronze.compact();
     assert!(silver.append(&bronze.lake()).unwrap_err().to_string().contains("has changed since"));
 }
+
+#[test]
+fn the_few_rows_that_a_delete_leaves_in_a_feeding_lake_are_not_taken_again() {
+    for kept in 40..45 {
+        let (bronze, silver) = (Site::new(), Site::new());
+        bronze.append(&bronze.input(0, scattered("a", 300, 0))).unwrap();
+        silver.append(&bronze.lake()).unwrap();
+        bronze.delete(&format!("id <> {kept}"));
+        assert_eq!(silver.append(&bronze.lake()).unwrap().rows, 0);
+    }
+}
