@@ -35,7 +35,7 @@ pub(super) struct Taken {
     /// For a file of a directory, that directory, and all that it holds now.
     folder: Option<(String, Arc<HashSet<String>>)>,
     /// For a file of a lake of ours.
-    pub(super) past: Past,
+    pub(super) past: Option<Past>,
     is_parquet: bool,
     pub(super) format: Option<InputFormat>,
     /// How many of its first rows the lake has.
@@ -226,9 +226,7 @@ pub(super) fn open(
         taken.push(Taken {
             receipt,
             folder,
-            past: lake_of(index)
-                .map(|at| Past::of(&file.listed().path, &listing.commits[at]))
-                .unwrap_or_default(),
+            past: lake_of(index).map(|at| Past::of(&file.listed().path, &listing.commits[at])),
             is_parquet,
             format,
             known_rows,
@@ -269,7 +267,7 @@ pub(super) fn open(
             taken.push(Taken {
                 receipt: None,
                 folder: None,
-                past: Past::default(),
+                past: None,
                 is_parquet: false,
                 format: None,
                 known_rows: 0,

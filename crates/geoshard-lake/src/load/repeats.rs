@@ -49,7 +49,7 @@ pub(super) fn find(
     // By directory, the receipts of the files that have left it, and some of whose rows are still there.
     let mut gone = BTreeMap::<String, Vec<&Receipt>>::new();
     let may_succeed = |one: &Taken| {
-        one.past.is_rewritten
+        one.past.is_some_and(|past| past.is_rewritten)
             && receipts
                 .iter()
                 .filter_map(|own| own.path.as_deref())

@@ -8,11 +8,11 @@ use super::inputs::Taken;
 use super::lake_rows::LakeRows;
 use super::repeats::has_changed;
 use crate::error::Result;
-use crate::manifest::{Receipt, RowDigests, generation_of};
+use crate::manifest::{Receipt, RowDigests, commit_id, generation_of};
 use crate::{CommitSummary, LakeError, Operation};
 
 /// What a lake's history tells of one of its files.
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Past {
     /// Whether it may hold rows of older files. A delete may have left none of those that their receipts name.
     pub(super) is_rewritten: bool,
@@ -22,15 +22,14 @@ pub(super) struct Past {
 
 impl Past {
     pub(super) fn of(path: &str, commits: &[CommitSummary]) -> Self {
-        let (generation, mut newest_first) = (generation_of(path), commits.iter().rev());
-        let own = commits.iter().find(|commit| commit.generation == generation);
+        let own = commits.iter().find(|commit| Some(&*commit.id) == commit_id(path));
         let restates = |commit: &&CommitSummary| {
             matches!(commit.operation, Operation::Upsert | Operation::ReplacePartitions)
                 && commit.rows_removed > 0
         };
         Self {
             is_rewritten: own.is_none_or(|commit| commit.files_removed > 0),
-            restated_at: newest_first.find(restates).map_or(0, |last| last.generation),
+            restated_at: commits.iter().rfind(restates).map_or(0, |last| last.generation),
         }
     }
 }
@@ -44,14 +43,18 @@ pub(super) fn find(
     found: &mut HashMap<usize, Vec<bool>>,
     notes: &mut Vec<String>,
 ) -> Result<()> {
-    let indices = Vec::from_iter((0..taken.len()).filter(|&at| taken[at].folder() == Some(folder)));
+    // A file that was only appended has new rows, also where they equal old ones.
+    let may_succeed =
+        |one: &Taken| one.folder() == Some(folder) && one.past.is_none_or(|past| past.is_rewritten);
+    let indices = Vec::from_iter((0..taken.len()).filter(|&at| may_succeed(&taken[at])));
     let files = Vec::from_iter(indices.iter().map(|&at| table.pruned(|own, _| own == at)));
     let hashes = files.iter().map(|rows| lake.of_table(rows)).collect::<Result<Vec<_>>>()?;
     let mut is_held = lake.hold(&hashes.concat())?.is_held.into_iter();
 
     // For each schema, the rows that have come from the files that left.
     let mut moved = Vec::from_iter(lake.hashers.for_receipts().map(|_| RowDigests::default()));
-    let (mut is_each_certain, mut has_new_rows) = (true, false);
+    let is_appended = |one: &Taken| one.folder() == Some(folder) && !may_succeed(one);
+    let (mut is_each_certain, mut has_new_rows) = (true, taken.iter().any(is_appended));
     for ((&index, rows), hashes) in indices.iter().zip(&files).zip(&hashes) {
         let is_taken = found.entry(index).or_insert_with(|| vec![false; hashes.len()]);
         let has_moved = Vec::from_iter(
@@ -99,15 +102,13 @@ pub(super) fn refuse_restated(
     found: &HashMap<usize, Vec<bool>>,
 ) -> Result<()> {
     let has_new_rows = |index| found.get(&index).is_none_or(|is_taken| is_taken.contains(&false));
-    let files = taken
-        .iter()
-        .enumerate()
-        .filter(|&(index, one)| one.past.restated_at > 0 && has_new_rows(index));
-    for (folder, one) in HashMap::from_iter(files.filter_map(|(_, one)| Some((one.folder()?, one))))
-    {
+    let restated = taken.iter().enumerate().filter(|&(index, _)| has_new_rows(index));
+    let restated =
+        restated.filter_map(|(_, one)| Some((one.folder()?, (one, one.past?.restated_at))));
+    for (folder, (one, restated_at)) in HashMap::from_iter(restated) {
         let paths = receipts.iter().filter_map(|own| own.path.as_deref());
         let paths = Vec::from_iter(paths.filter(|path| path.starts_with(folder)));
-        if paths.iter().all(|path| generation_of(path) < one.past.restated_at)
+        if paths.iter().all(|path| generation_of(path) < restated_at)
             && paths.iter().any(|path| one.folder_has_lost(path))
         {
             return Err(LakeError::Refused(format!(

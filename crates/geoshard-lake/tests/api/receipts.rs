@@ -249,3 +249,13 @@ fn the_few_rows_that_a_delete_leaves_in_a_feeding_lake_are_not_taken_again() {
         assert_eq!(silver.append(&bronze.lake()).unwrap().rows, 0);
     }
 }
+
+#[test]
+fn a_row_that_a_feeding_lake_gains_again_is_taken_beside_a_rewritten_file() {
+    let (bronze, silver) = (Site::new(), Site::new());
+    bronze.append(&bronze.save("a.csv", csv(0..300))).unwrap();
+    silver.append(&bronze.lake()).unwrap();
+    bronze.delete("id = 40");
+    bronze.append(&bronze.save("b.csv", csv(40..41))).unwrap();
+    assert_eq!(silver.append(&bronze.lake()).unwrap().rows, 1);
+}
