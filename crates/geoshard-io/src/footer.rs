@@ -140,6 +140,7 @@ impl Footer {
     }
 
     /// The keys of the file's directories that are geoshard's layout, and no columns.
+    #[doc(hidden)]
     pub fn layout_keys(&self) -> Vec<String> {
         serde_json::from_value(self.json("geoshard")["keys"].take()).unwrap_or_default()
     }

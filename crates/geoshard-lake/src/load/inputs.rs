@@ -22,11 +22,17 @@ use crate::{CommitSummary, LakeError, Mode, Observer, WriteOptions, snapshot};
 #[derive(Default)]
 pub(super) struct Listing {
     pub(super) files: Vec<InputFile>,
-    /// The records of the inputs that are whole lakes of ours, each with its layout and the indices of its files.
-    lakes: Vec<(Sources, Layout, Range<usize>)>,
-    /// Their histories.
-    commits: Vec<Vec<CommitSummary>>,
+    lakes: Vec<InputLake>,
     pub(super) notes: Vec<String>,
+}
+
+/// An input that is a whole lake of ours.
+struct InputLake {
+    sources: Sources,
+    layout: Layout,
+    commits: Vec<CommitSummary>,
+    /// The indices of its files.
+    files: Range<usize>,
 }
 
 /// One file of the table that is written.
@@ -77,10 +83,12 @@ impl Listing {
                     .map(|copy| (index, copy.clone())),
             );
             if let Some(own) = manifest {
-                let indices = listing.files.len()..listing.files.len() + files.len();
-                let inherited = own.sources_to_inherit(input)?;
-                listing.commits.push(own.commits);
-                listing.lakes.push((inherited, own.layout, indices));
+                listing.lakes.push(InputLake {
+                    sources: own.sources_to_inherit(input)?,
+                    layout: own.layout,
+                    commits: own.commits,
+                    files: listing.files.len()..listing.files.len() + files.len(),
+                });
             }
             listing.files.extend(files);
         }
@@ -91,8 +99,8 @@ impl Listing {
     pub(super) fn own_layout(&self, writer: &Writer) -> Option<Layout> {
         let first =
             self.own_files(&writer.lake, writer.base()).into_iter().position(|is_own| is_own)?;
-        let of_version = self.lakes.iter().find(|(.., files)| files.contains(&first));
-        of_version.map(|(_, layout, _)| layout).or(writer.base().map(|own| &own.layout)).cloned()
+        let of_version = self.lakes.iter().find(|lake| lake.files.contains(&first));
+        of_version.map(|lake| &lake.layout).or(writer.base().map(|own| &own.layout)).cloned()
     }
 
     /// Which of its files are the lake's own, or in an Iceberg table once were.
@@ -149,9 +157,9 @@ pub(super) fn open(
 ) -> Result<Opened> {
     let is_own = listing.own_files(&writer.lake, writer.base());
     let (nothing, mut sources) = (Sources::default(), Sources::default());
+    let lake_of = |index: usize| listing.lakes.iter().find(|lake| lake.files.contains(&index));
     // An earlier version of a table shares files with it, and has a record of its own.
-    let is_own_part =
-        |at: usize| is_own[at] && listing.lakes.iter().all(|(.., files)| !files.contains(&at));
+    let is_own_part = |at: usize| is_own[at] && lake_of(at).is_none();
     match writer.base() {
         Some(_) if options.appends() && is_own.contains(&true) => {
             return Err(LakeError::Refused(format!(
@@ -162,7 +170,7 @@ pub(super) fn open(
         Some(base) if options.appends() || (0..is_own.len()).any(is_own_part) => {
             sources = base.sources_to_inherit(&writer.lake)?;
         }
-        _ => listing.lakes.iter().for_each(|(lake, ..)| sources.inherit(lake)),
+        _ => listing.lakes.iter().for_each(|lake| sources.inherit(&lake.sources)),
     }
     let skips = options.mode == Mode::Append && !options.replace_partitions;
     let stored = if skips && writer.base().is_some() { &sources } else { &nothing };
@@ -180,8 +188,6 @@ pub(super) fn open(
             .zip(file.input().local_path())
             .is_some_and(|(folder, path)| path.starts_with(folder))
     };
-    let lake_of =
-        |index: usize| listing.lakes.iter().position(|(.., files)| files.contains(&index));
     let judged = workers::run(
         listing.files.len(),
         Budget::new(options.memory, options.threads)?.workers,
@@ -226,7 +232,7 @@ pub(super) fn open(
         taken.push(Taken {
             receipt,
             folder,
-            past: lake_of(index).map(|at| Past::of(&file.listed().path, &listing.commits[at])),
+            past: lake_of(index).map(|lake| Past::of(&file.listed().path, &lake.commits)),
             is_parquet,
             format,
             known_rows,

@@ -125,7 +125,7 @@ impl Intake<'_> {
     ///
     /// # Errors
     /// If they cannot be read.
-    pub fn homeless(&self, rows: &Table) -> Result<Vec<(usize, String)>> {
+    pub fn unstorable(&self, rows: &Table) -> Result<Vec<(usize, String)>> {
         let mut found = BTreeMap::from_iter(self.without_directory(rows)?);
         let find = |name: &String| Column::find(rows.schema().fields(), name).ok();
         let id =

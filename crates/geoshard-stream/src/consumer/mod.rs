@@ -158,6 +158,7 @@ impl Consumer {
     }
 
     /// Whether the group has the offset of every message that was handed over, as it has after a commit that was not dropped.
+    #[doc(hidden)]
     pub fn is_committed(&self) -> bool {
         self.chain
             .iter()

@@ -16,6 +16,7 @@ use crate::{Envelopes, Message, Topic, TopicError};
 const MOST_ROUNDS: usize = 100;
 
 /// The rows whose changes a relay has sent since its group last took a commit.
+#[doc(hidden)]
 #[derive(Default)]
 pub struct UnconfirmedChanges {
     topic: Option<Topic>,

@@ -103,10 +103,10 @@ impl<'a> Fitter<'a> {
         let first_rows = table.as_ref().filter(|_| self.lake.schema().is_none());
         let position_fault =
             first_rows.and_then(|own| own.check_positions(None).err()).map(|own| own.to_string());
-        let homeless =
-            table.map(|table| self.lake.homeless(&table)).transpose()?.unwrap_or_default();
-        if !homeless.is_empty() {
-            faults.extend(homeless.into_iter().map(|(at, reason)| (kept[at], rejection(reason))));
+        let unstorable =
+            table.map(|table| self.lake.unstorable(&table)).transpose()?.unwrap_or_default();
+        if !unstorable.is_empty() {
+            faults.extend(unstorable.into_iter().map(|(at, reason)| (kept[at], rejection(reason))));
             leave_out(&mut kept, &mut faults);
             input = self.parse(&kept, &mut faults)?.map_err(JobError::Format)?;
         }
