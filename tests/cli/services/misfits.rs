@@ -1,115 +1,9 @@
-//! The relay and the sink, on directories.
-
-use std::process::Child;
+//! Messages that do not fit a sink's lake, and their dead letters.
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, eventually, json_lines};
-
-const DEBEZIUM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/debezium");
-
-/// A topic to which `send` adds as another producer would.
-fn with_raw_topic() -> Folder {
-    let here = Folder::new();
-    here.run("produce - --to raw --partitions 2").ok();
-    here
-}
-
-fn send(here: &Folder, partition: u32, lines: &[Value]) {
-    let name = format!("raw/partition-{partition:04}.jsonl");
-    let file = std::fs::File::options().append(true).open(here.path(&name)).unwrap();
-    let text = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
-    std::io::Write::write_all(&mut &file, text.as_bytes()).unwrap();
-}
-
-fn rows(here: &Folder) -> Vec<Value> {
-    let features = json_lines(&here.run("lake read lake").out);
-    let mut rows = Vec::from_iter(features.iter().map(|row| row["properties"].clone()));
-    rows.sort_by_key(|row| row["id"].as_u64());
-    rows
-}
-
-struct Sink(Child);
-
-impl Sink {
-    fn start(here: &Folder, flags: &str) -> Self {
-        let mut command = here.command(&format!(
-            "lake write raw --to lake --append --follow --commit-every 20ms {flags}"
-        ));
-        Self(command.stderr(std::fs::File::create(here.path("log")).unwrap()).spawn().unwrap())
-    }
-
-    /// Until its group has no lag.
-    fn catch_up(&mut self, here: &Folder) {
-        eventually(|| {
-            assert!(self.0.try_wait().unwrap().is_none(), "{}", here.read("log"));
-            here.run("watch raw --group geoshard-lake-lake --once --json --interval 10ms").json()["lag"]
-                == 0
-        });
-    }
-}
-
-impl Drop for Sink {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
-#[test]
-fn debezium_needs_no_flags() {
-    let here = Folder::new();
-    for (name, last) in [("envelope", [13.4, 52.5]), ("flat", [2.35, 48.85])] {
-        let features = json_lines(&here.run(&format!("normalize {DEBEZIUM}/{name}.jsonl")).ok());
-        let places =
-            Vec::from_iter(features.iter().map(|one| one["geometry"]["coordinates"].clone()));
-        assert_eq!(places, [json!([13.4, 52.5]), json!(last)]);
-        here.run(&format!("produce {DEBEZIUM}/{name}.jsonl --to {name} --id-field id")).ok();
-    }
-    assert_eq!(here.run("consume flat --bbox 13,52,14,53").ok().lines().count(), 1);
-    assert_eq!(here.run("consume envelope --bbox 13,52,14,53").ok().lines().count(), 2);
-}
-
-#[test]
-fn the_old_partition_hears_of_a_move_and_every_one_of_a_delete_with_no_position() {
-    let here = Folder::new();
-    let at = |lon: i32| json!({ "id": 1, "lon": lon, "lat": 10 });
-    let changes = [
-        json!({ "op": "c", "before": null, "after": at(10) }),
-        json!({ "op": "u", "before": at(10), "after": at(100) }),
-        json!({ "op": "d", "before": { "id": 1, "lon": 0, "lat": 0 }, "after": null }),
-    ];
-    let lines = String::from_iter(changes.iter().map(|change| format!("{change}\n")));
-    assert_eq!(
-        here.feed("produce - --to topic --partitions 8 --json", lines).json()["produced"],
-        3
-    );
-    let found = json_lines(&here.run("consume topic --envelope").ok());
-    let partitions = |op: &str, is_retraction: bool| {
-        let own = found.iter().filter(|one| {
-            one["value"]["op"] == op && one["retraction"].is_string() == is_retraction
-        });
-        Vec::from_iter(own.map(|one| one["partition"].clone()))
-    };
-    assert_eq!(partitions("u", true), partitions("c", false));
-    assert_eq!((partitions("d", false).len(), partitions("d", true).len()), (1, 7));
-    assert_eq!(here.run("lake write topic --to lake --json").json()["rows"], 3);
-}
-
-#[test]
-fn a_relay_with_the_wrong_columns_stops_before_it_commits() {
-    let here = with_raw_topic();
-    send(&here, 0, &[json!({ "east": 1, "north": 2 })]);
-    let relay = "produce raw --to keyed --group g --until-end --json";
-    here.run(relay).fails(1, "1 of the last 1 messages were rejected");
-    assert_eq!(
-        here.run(&format!("{relay} --lon-column east --lat-column north")).json()["produced"],
-        1
-    );
-    // One bad message proves nothing once the target has events.
-    send(&here, 0, &[json!("junk")]);
-    here.run(relay).fails(3, "offset 1");
-    assert_eq!(here.run(relay).json()["records"], 0);
-}
+use super::{Sink, rows, send, with_raw_topic};
+use crate::support::json_lines;
 
 #[test]
 fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
@@ -152,102 +46,6 @@ fn a_sink_takes_a_new_field_and_makes_a_letter_of_a_value_that_does_not_fit() {
 }
 
 #[test]
-fn a_sink_keeps_its_files_few_and_each_row_once() {
-    let here = Folder::new();
-    here.run("produce towns --to raw").ok();
-    Sink::start(&here, "--commit-size 40kB").catch_up(&here);
-    let info = here.run("lake info lake --json").json();
-    assert_eq!(info["rows"], 18_000);
-    assert!(
-        info["files"].as_u64().unwrap() <= 9 && here.read("log").matches("Committed").count() > 40
-    );
-}
-
-#[test]
-fn an_event_that_is_read_late_replaces_no_later_row() {
-    let here = Folder::new();
-    // Each id visits every partition, and a partition's share fills several commits.
-    let event = |n: u32| {
-        format!("{}\n", json!({ "id": n % 10, "n": n, "lon": n * 7 % 170, "lat": n % 80 }))
-    };
-    here.feed("produce - --to raw --partitions 4", String::from_iter((0..300).map(event))).ok();
-    Sink::start(&here, "--upsert-by id --commit-size 1kB").catch_up(&here);
-    assert!(rows(&here).iter().map(|row| row["n"].as_u64().unwrap()).eq(290..300));
-}
-
-#[test]
-fn a_sink_applies_deletes() {
-    let here = with_raw_topic();
-    let create =
-        |id: u32| json!({ "op": "c", "before": null, "after": { "id": id, "lon": 1, "lat": 2 } });
-    let delete =
-        |id: u32| json!({ "op": "d", "before": { "id": id, "lon": "none" }, "after": null });
-    let mut sink = Sink::start(&here, "--upsert-by id");
-    for (events, left) in [
-        (vec![create(1), create(2), delete(2), create(3)], vec![1, 3]),
-        (vec![delete(1)], vec![3]),
-        (vec![delete(3)], vec![]),
-        (vec![create(1)], vec![1]),
-    ] {
-        send(&here, 0, &events);
-        sink.catch_up(&here);
-        assert_eq!(Vec::from_iter(rows(&here).iter().map(|row| row["id"].as_u64().unwrap())), left);
-    }
-}
-
-#[test]
-fn a_lake_remembers_how_a_topic_is_read() {
-    let here = with_raw_topic();
-    let at = |east: u32| json!({ "id": 1, "p": { "e": east, "n": 47 } });
-    send(&here, 0, &[at(9)]);
-    Sink::start(&here, "--lon-column p.e --lat-column p.n --upsert-by id").catch_up(&here);
-    send(&here, 0, &[at(10)]);
-    here.run("lake write raw --to lake --append --follow --commit-every 20ms --lon-column p.x --lat-column p.n")
-        .fails(1, "no record has a position");
-    Sink::start(&here, "").catch_up(&here);
-    assert_eq!(here.run("lake read lake").json()["geometry"]["coordinates"], json!([10.0, 47.0]));
-}
-
-#[test]
-fn a_change_is_not_replayed_over_later_ones() {
-    let here = with_raw_topic();
-    let update =
-        |lon: u32| json!({ "op": "u", "before": null, "after": { "id": 1, "lon": lon, "lat": 2 } });
-    here.feed("produce - --to raw", update(1).to_string()).ok();
-    here.feed("produce - --to raw", update(500).to_string()).fails(3, "rejected");
-    here.run("dead-letters replay raw").fails(3, "may have changed since");
-}
-
-#[test]
-fn a_sink_merges_and_expires_an_iceberg_table() {
-    let here = Folder::new();
-    here.run("produce towns --to raw").ok();
-    Sink::start(&here, "--commit-size 40kB --table-format iceberg --expire-older-than 1ms")
-        .catch_up(&here);
-    let info = here.run("lake info lake --json").json();
-    assert!(info["rows"] == 18_000 && info["files"].as_u64().unwrap() <= 9, "{info}");
-    assert!(here.path("lake/metadata").read_dir().unwrap().count() < 40);
-    assert_eq!(here.run("lake write raw --to lake --append --json").json()["rows"], 0);
-}
-
-#[test]
-fn what_a_relay_stored_in_version_1_is_read_whole() {
-    let here = Folder::new();
-    here.shell(&format!("cp -r '{}/tests/fixtures/relayed-v1' t", env!("CARGO_MANIFEST_DIR"))).ok();
-    let envelopes = json_lines(&here.run("consume t --envelope").ok());
-    let [created, retraction, moved] = &envelopes[..] else { panic!("{envelopes:?}") };
-    let headers = json!([["trace", { "base64": "/w==" }]]);
-    assert_eq!(
-        created["carried"],
-        json!({ "key": "7", "timestamp_ms": 1_767_225_600_000u64, "headers": headers })
-    );
-    assert_eq!(
-        (&retraction["retraction"], &retraction["carried"]["tombstone"]),
-        (&json!(moved["partition"].to_string()), &json!(true))
-    );
-}
-
-#[test]
 fn a_field_that_would_break_an_iceberg_table_is_a_dead_letter() {
     let here = with_raw_topic();
     let row = |name: &str| json!({ "lon": 1, "lat": 2, "u": { "id": 1 }, name: 2 });
@@ -268,22 +66,6 @@ fn a_message_that_lacks_the_lakes_key_does_not_stop_a_sink() {
     send(&here, 0, &[json!({ "id": 2, "lon": 1, "lat": 2 })]);
     sink.catch_up(&here);
     assert_eq!(rows(&here)[1]["seen"], Value::Null);
-}
-
-#[test]
-fn another_topic_of_the_same_name_inherits_no_flags() {
-    let here = with_raw_topic();
-    let row = json!({ "id": 1, "lon": 1, "lat": 2 });
-    send(&here, 0, std::slice::from_ref(&row));
-    here.run("lake write raw --to lake --append --upsert-by id").ok();
-    here.feed("produce - --to elsewhere/raw", row.to_string()).ok();
-    here.run("lake write elsewhere/raw --to lake --append").ok();
-    assert_eq!(rows(&here).len(), 2);
-    // It is still the same topic at another address.
-    send(&here, 0, &[row]);
-    here.shell("mv raw moved").ok();
-    here.run("lake write moved --to lake --append").ok();
-    assert_eq!(rows(&here).len(), 1);
 }
 
 #[test]
@@ -445,38 +227,6 @@ fn a_letter_completes_its_row_unless_that_has_changed_or_gone() {
 }
 
 #[test]
-fn a_new_lake_waits_for_a_value_of_its_time_key() {
-    let here = with_raw_topic();
-    let row =
-        |id: u32, seen: Value| json!({ "id": id, "seen": seen, "cell": "all", "lon": 1, "lat": 2 });
-    send(&here, 0, &[row(1, Value::Null)]);
-    let mut sink = Sink::start(&here, "--by day(seen)");
-    eventually(|| here.read("log").contains("no message has had a value"));
-    send(&here, 0, &[row(2, json!("2026-01-05"))]);
-    sink.catch_up(&here);
-    assert_eq!((rows(&here).len(), &rows(&here)[0]["cell"]), (2, &json!("all")));
-}
-
-#[test]
-fn a_sink_holds_up_no_migration() {
-    let here = Folder::new();
-    here.run("produce towns --to raw").ok();
-    Sink::start(&here, "").catch_up(&here);
-    here.run("plan towns --partitions 3 -o plan.json").ok();
-    here.run("migrate start raw --to next --plan plan.json").ok();
-    here.run("migrate finish raw").ok();
-}
-
-#[test]
-fn a_sink_goes_on_from_what_one_stored_in_version_1() {
-    let here = Folder::new();
-    here.shell(&format!("cp -r '{}'/tests/fixtures/sink-v1/* .", env!("CARGO_MANIFEST_DIR"))).ok();
-    send(&here, 0, &[json!({ "id": 1, "n": "one", "lon": 9.5, "lat": 47.1 })]);
-    Sink::start(&here, "--type n=VARCHAR").catch_up(&here);
-    assert!(rows(&here).iter().map(|row| &row["n"]).eq(&[json!("one"), json!("two")]));
-}
-
-#[test]
 fn a_member_named_geometry_moves_no_other_and_stops_no_upsert() {
     let here = with_raw_topic();
     let point = json!({ "type": "Point", "coordinates": [1, 2] });
@@ -504,15 +254,4 @@ fn a_message_whose_id_is_in_another_column_is_a_dead_letter() {
     Sink::start(&here, "--upsert-by id").catch_up(&here);
     assert_eq!(rows(&here).len(), 1);
     assert!(here.run("dead-letters list raw").ok().contains("no value in the column id"));
-}
-
-#[test]
-fn a_new_lake_waits_for_a_message_with_a_position() {
-    let here = with_raw_topic();
-    send(&here, 0, &[json!({ "status": "starting" })]);
-    let mut sink = Sink::start(&here, "");
-    eventually(|| here.read("log").contains("no message has had a position"));
-    send(&here, 0, &[json!({ "id": 1, "lon": 1, "lat": 2 })]);
-    sink.catch_up(&here);
-    assert_eq!(rows(&here).len(), 2);
 }
