@@ -94,6 +94,8 @@ class Load:
                 nonlocal repeats, rest
                 *lines, rest = (rest + file.read()).split(b"\n")
                 for line in lines:
+                    # The other consumer may have written a whole line straight after a torn one.
+                    line = line[max(line.rfind(b'{"type": "Feature"'), 0) :]
                     try:
                         producer, place, number = json.loads(line)["properties"]["of"]
                     except ValueError:

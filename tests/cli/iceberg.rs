@@ -47,6 +47,8 @@ fn a_copy_is_read_and_never_changes_the_files_of_its_original() {
 #[test]
 fn a_commit_stands_whatever_became_of_the_hint() {
     let here = with_table();
+    // As a file that another writer removes while the folder is listed.
+    here.shell("ln -s gone table/metadata/version-hint.temp").ok();
     for (hint, rows) in [("1", 6), ("1", 9), ("", 12), ("99", 15)] {
         here.write("table/metadata/version-hint.text", hint);
         here.run("lake write a.csv --to table --append --again").ok();

@@ -60,9 +60,10 @@ fn walk(path: &Path, relative: String, found: &mut Vec<Listed>) -> io::Result<()
             .ok_or_else(|| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
         let inner =
             if relative.is_empty() { text.to_owned() } else { format!("{relative}/{text}") };
-        // Another writer's draft may have been renamed since.
+        // Another writer's draft may have been renamed since. Iceberg's metadata comes and goes with every commit.
+        let may_go = text.contains(".new") || path.ends_with("metadata");
         match walk(&path.join(&name), inner, found) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && text.contains(".new") => {}
+            Err(error) if error.kind() == io::ErrorKind::NotFound && may_go => {}
             other => other?,
         }
     }

@@ -85,10 +85,10 @@ impl Transaction {
         if !lake.is_snapshot() {
             return Ok(());
         }
-        // One listing saves asking for each.
+        // One listing saves asking for each, unless it fails at a file that another writer has just moved.
         let data = lake.join("data");
         let present = HashSet::<_>::from_iter(
-            data.list()?.iter().map(|file| data.join(&file.path).address()),
+            data.list().unwrap_or_default().iter().map(|file| data.join(&file.path).address()),
         );
         for file in self.commit.next.files.iter() {
             let location = lake.join(&file.path);
